@@ -1,0 +1,41 @@
+"""Writing output so that nothing is lost."""
+
+import os
+import shutil
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from leastwise.errors import LeastwiseError
+
+
+@contextmanager
+def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
+    """Yield a scratch path that takes the place of `path` only once the block has finished."""
+    final = Path(os.path.realpath(os.path.expanduser(path)))
+    if final.exists() and not final.is_file():
+        raise LeastwiseError(f"Cannot write {path}: it is not an ordinary file.", "Give the name of a file.")
+    scratch = final.with_name(f".leastwise-{os.urandom(6).hex()}{final.suffix}")
+    try:
+        scratch.touch(exist_ok=False)
+        if final.exists():
+            shutil.copymode(final, scratch)
+        yield scratch
+        with scratch.open("rb+") as written:
+            os.fsync(written.fileno())
+        scratch.replace(final)
+    except OSError as error:
+        raise LeastwiseError(
+            f"Cannot write {path}: {error.strerror or error}.", "Check that the folder exists and has room."
+        ) from error
+    finally:
+        scratch.unlink(missing_ok=True)
+
+
+def refuse_overwrite(output: str | os.PathLike[str], inputs: Iterable[str | os.PathLike[str]]) -> None:
+    """Raise if `output` is one of `inputs`, under whatever name."""
+    output = os.path.expanduser(output)
+    for source in inputs:
+        both_exist = os.path.exists(output) and os.path.exists(source)
+        if os.path.samefile(output, source) if both_exist else os.path.realpath(output) == os.path.realpath(source):
+            raise LeastwiseError(f"The output {output} is also an input or another output.", "Choose another name.")

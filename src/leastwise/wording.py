@@ -1,0 +1,49 @@
+"""Small pieces of the sentences that the product writes."""
+
+import math
+from collections.abc import Iterable, Sequence
+
+
+def quoted(text: object) -> str:
+    """A user's name or value in quotes, cut to a readable length."""
+    shown = str(text)
+    return f"'{shown if len(shown) <= 60 else shown[:57] + '...'}'"
+
+
+def listed(items: Iterable[object], most: int = 6) -> str:
+    """`a, b and c`, or `a, b and 7 more`."""
+    words = [str(item) for item in items]
+    if len(words) > most:
+        words = [*words[: most - 1], f"{len(words) - most + 1:,} more"]
+    return " and ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
+
+
+def counted(count: float, noun: str) -> str:
+    return f"{count:,.0f} {noun}{'' if count == 1 else 's'}"
+
+
+def number(value: float, digits: int = 3) -> str:
+    """A figure for a sentence: grouped thousands, and no exponent unless it is very large or very small."""
+    if value == 0 or not math.isfinite(value):
+        return f"{value + 0.0:g}"
+    size = math.floor(math.log10(abs(value)))
+    if not -6 <= size < 15:
+        return f"{value:.{digits}g}"
+    text = f"{value:,.{max(digits - 1 - size, 0)}f}"
+    return text.rstrip("0").rstrip(".") if "." in text else text
+
+
+def equation(left: str, parts: Sequence[tuple[float, str]], constant: float = 0.0) -> str:
+    """`total = a + 2 * b - 3`."""
+    text = ""
+    for factor, name in [*parts, *([(constant, "")] if constant or not parts else [])]:
+        size = number(abs(factor), 6)
+        text += " - " if factor < 0 else " + "
+        text += size if not name else name if size == "1" else f"{size} * {name}"
+    return f"{left} = {text[3:] if text.startswith(' + ') else '-' + text[3:]}"
+
+
+def argument(text: str) -> str:
+    """Text as one word of a shell command."""
+    plain = text and all(character.isalnum() or character in "_-+=.,:/@%" for character in text)
+    return text if plain else "'" + text.replace("'", "'\\''") + "'"
