@@ -1,0 +1,78 @@
+"""Plain text that lines up in a terminal, and in which a user's words can do nothing."""
+
+import re
+import unicodedata
+from collections.abc import Iterator, Sequence
+
+WIDTH = 80
+# Control characters, line separators, the overrides of writing direction, and lone surrogates.
+_UNSAFE = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def printable(text: str) -> str:
+    r"""`text` with each control character spelt out, as in `\x1b`."""
+    return _UNSAFE.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
+
+
+def width(text: str) -> int:
+    """The terminal cells that `text` takes: two for a Chinese character, none for a combining accent."""
+    return len(text) if text.isascii() else sum(map(_cells, text))
+
+
+def _cells(character: str) -> int:
+    if unicodedata.category(character) in ("Mn", "Me", "Cf"):
+        return 0
+    return 2 if unicodedata.east_asian_width(character) in "WF" else 1
+
+
+def _head(text: str, most: int) -> str:
+    """The longest start of `text` that fits in `most` cells."""
+    for index, character in enumerate(text):
+        most -= _cells(character)
+        if most < 0:
+            return text[:index]
+    return text
+
+
+def clip(text: str, most: int) -> str:
+    """`text` in at most `most` cells. The middle goes, since long names often differ only at the end."""
+    if width(text) <= most:
+        return text
+    end = _head(text[::-1], (most - 1) // 2)[::-1]
+    return f"{_head(text, most - 1 - width(end))}…{end}"
+
+
+def _words(text: str, most: int) -> Iterator[str]:
+    for word in text.split(" "):
+        while width(word) > most:
+            yield (start := _head(word, most))
+            word = word[len(start) :]
+        yield word
+
+
+def wrap(text: str, indent: int = 0, most: int = WIDTH) -> list[str]:
+    """Printable lines of at most `most` cells, each indented."""
+    room = most - indent
+    lines: list[str] = []
+    for word in _words(printable(text), room):
+        if lines and width(lines[-1]) + 1 + width(word) <= room:
+            lines[-1] += " " + word
+        else:
+            lines.append(word)
+    return [(" " * indent + line).rstrip() for line in lines]
+
+
+def pad(text: str, cells: int, right: bool = False) -> str:
+    gap = " " * (cells - width(text))
+    return gap + text if right else text + gap
+
+
+def grid(rows: Sequence[Sequence[str]], words: int = 1, indent: int = 2) -> list[str]:
+    """Rows in aligned columns: the first `words` to the left, the rest to the right. The first gives way to fit."""
+    rows = [[printable(cell) for cell in row] for row in rows]
+    widths = [max(map(width, column)) for column in zip(*rows)]
+    widths[0] = min(widths[0], max(WIDTH - indent - sum(cells + 2 for cells in widths[1:]), 12))
+    return [
+        " " * indent + "  ".join(pad(clip(c, w), w, i >= words) for i, (c, w) in enumerate(zip(row, widths))).rstrip()
+        for row in rows
+    ]
