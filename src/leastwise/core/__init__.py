@@ -1,0 +1,1 @@
+"""The algebra. It sees arrays only: no names, files or options."""

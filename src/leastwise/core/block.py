@@ -1,0 +1,154 @@
+"""Rows of a model matrix in which dummies are never expanded."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+_PACK_CELLS = 256
+
+
+class Pack:
+    """Factors that share one joint code, so that a row is visited once for all of them.
+
+    A factor is a run of model columns (start, size). Its code is 0 for none of them, or k for the k-th.
+    """
+
+    def __init__(self, members: list[int], factors: Sequence[tuple[int, int]]) -> None:
+        self.members = members
+        self.shape = [factors[member][1] + 1 for member in members]
+        self.cells = math.prod(self.shape)
+        runs = [np.arange(start, start + size) for start, size in (factors[member] for member in members)]
+        self.columns = np.concatenate(runs)
+        self.index: Any = slice(runs[0][0], runs[0][-1] + 1) if len(members) == 1 else self.columns
+        self._dummies = None
+        if len(members) > 1:
+            codes = np.unravel_index(np.arange(self.cells), self.shape)
+            self._dummies = np.hstack([np.eye(levels)[code, 1:] for code, levels in zip(codes, self.shape)])
+
+    def code(self, codes: Sequence[np.ndarray]) -> np.ndarray:
+        joint = codes[self.members[0]].astype(np.intp)
+        for member, levels in zip(self.members[1:], self.shape[1:]):
+            joint *= levels
+            joint += codes[member]
+        return joint
+
+    def to_columns(self, by_cell: np.ndarray) -> np.ndarray:
+        """Sums by cell as sums by model column, along the first axis."""
+        return by_cell[1:] if self._dummies is None else self._dummies.T @ by_cell
+
+    def to_cells(self, by_column: np.ndarray) -> np.ndarray:
+        """Values for this pack's columns as each cell's total, along the first axis."""
+        if self._dummies is None:
+            return np.concatenate([np.zeros((1, *by_column.shape[1:])), by_column])
+        return self._dummies @ by_column
+
+    def pair(self, other: "Pack") -> Any:
+        """The index of the part of a square matrix where this pack's rows meet the other's columns."""
+        both_arrays = self._dummies is not None and other._dummies is not None
+        return (self.index[:, None] if both_arrays else self.index), other.index
+
+
+class Layout:
+    """Which of `width` model columns are held as numbers and which as factors. Column 0 is all ones."""
+
+    def __init__(self, width: int, factors: Sequence[tuple[int, int]] = ()) -> None:
+        self.width = width
+        groups: list[list[int]] = []
+        for member in sorted(range(len(factors)), key=lambda member: -factors[member][1]):
+            fits = (g for g in groups if math.prod(factors[m][1] + 1 for m in [*g, member]) <= _PACK_CELLS)
+            group = next(fits, None)
+            if group is None:
+                groups.append([member])
+            else:
+                group.append(member)
+        self.packs = [Pack(group, factors) for group in groups]
+        self.coded = np.concatenate([pack.columns for pack in self.packs] or [np.empty(0, np.intp)])
+        is_dense = np.ones(width, bool)
+        is_dense[self.coded] = False
+        self.dense = np.flatnonzero(is_dense)
+
+    def cells_to_columns(self, by_cell: np.ndarray) -> np.ndarray:
+        """Sums by the cells of all packs as sums by the `coded` columns."""
+        ends = np.cumsum([pack.cells for pack in self.packs])
+        return np.concatenate([pack.to_columns(by_cell[end - pack.cells : end]) for pack, end in zip(self.packs, ends)])
+
+
+@dataclass
+class Block:
+    """`values` has a line for each dense column and a last line for the target; `codes` has one for each pack.
+
+    `low` holds the low halves of `values` in extended precision.
+    """
+
+    layout: Layout
+    values: np.ndarray
+    codes: list[np.ndarray]
+    low: np.ndarray | None = None
+
+    def __len__(self) -> int:
+        return self.values.shape[1]
+
+    def take(self, rows: np.ndarray | slice) -> "Block":
+        def lines(matrix: np.ndarray) -> np.ndarray:
+            return matrix[:, rows] if isinstance(rows, slice) else matrix.take(rows, axis=1)
+
+        low = None if self.low is None else lines(self.low)
+        return Block(self.layout, lines(self.values), [code[rows] for code in self.codes], low)
+
+    def times(self, beta: np.ndarray) -> np.ndarray:
+        """X @ beta, for a vector or for a matrix with a column for each model."""
+        out = self.values[:-1].T @ beta[self.layout.dense]
+        for pack, code in zip(self.layout.packs, self.codes):
+            out += pack.to_cells(beta[pack.index]).take(code, axis=0)
+        return out
+
+    def sums(self, weights: np.ndarray) -> np.ndarray:
+        """X.T @ weights."""
+        out = np.empty(self.layout.width)
+        out[self.layout.dense] = self.values[:-1] @ weights
+        for pack, code in zip(self.layout.packs, self.codes):
+            out[pack.index] = pack.to_columns(np.bincount(code, weights, pack.cells))
+        return out
+
+    def level_sums(self, lines: np.ndarray, weights: np.ndarray | None = None) -> np.ndarray:
+        """D.T @ (lines * weights).T for the dummies D, in the order of `layout.coded`."""
+        if not self.codes:
+            return np.empty((0, len(lines)))
+        return self.layout.cells_to_columns(self.indicator(weights) @ lines.T)
+
+    def level_counts(self, weights: np.ndarray | None, out: np.ndarray) -> None:
+        """Write D.T @ (D * weights) into its places in a square matrix of zeros."""
+        packs = list(zip(self.layout.packs, self.codes))
+        for index, (pack, code) in enumerate(packs):
+            counts = np.bincount(code, weights, pack.cells)
+            if len(pack.members) == 1:
+                out[pack.columns, pack.columns] = counts[1:]
+            else:
+                out[pack.pair(pack)] = pack.to_columns(pack.to_columns(np.diag(counts)).T)
+            for other, other_code in packs[:index]:
+                joint = code * other.cells
+                joint += other_code
+                table = np.bincount(joint, weights, pack.cells * other.cells).reshape(pack.cells, other.cells)
+                both = other.to_columns(pack.to_columns(table).T)
+                out[other.pair(pack)], out[pack.pair(other)] = both, both.T
+
+    def indicator(self, weights: np.ndarray | None = None) -> Any:
+        """The sparse matrix of all packs' cells by rows, with each row's weight in its cells."""
+        from scipy.sparse import csc_array
+
+        packs = len(self.codes)
+        data = np.ones(len(self) * packs) if weights is None else np.repeat(weights, packs)
+        starts = np.arange(0, len(data) + 1, packs, dtype=np.int32)
+        return csc_array((data, self._cells, starts), shape=(sum(p.cells for p in self.layout.packs), len(self)))
+
+    @cached_property
+    def _cells(self) -> np.ndarray:
+        cells, first = np.empty((len(self), len(self.codes)), np.int32), 0
+        for index, (pack, code) in enumerate(zip(self.layout.packs, self.codes)):
+            cells[:, index] = code + first
+            first += pack.cells
+        return cells.ravel()

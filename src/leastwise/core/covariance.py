@@ -1,0 +1,156 @@
+"""Covariances, always held as a factor F with covariance F F': leverage, sandwiches, Wald tests and VIFs."""
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from leastwise.core.block import Block, Layout
+from leastwise.core.solve import Solution, solve
+from leastwise.core.summary import Summary
+
+
+class Whitener:
+    """Works with the rows x @ F of a block without expanding its dummies.
+
+    F is rotated so that the dense columns reach only as many directions as there are of them. In those directions a
+    row is computed; in all others it depends on its levels alone, and its length is looked up.
+    """
+
+    def __init__(self, layout: Layout, factor: np.ndarray) -> None:
+        self.layout, self.factor = layout, factor
+        if layout.packs:
+            self._basis = np.linalg.qr(factor[layout.dense].T)[0]
+            self._reach = factor @ self._basis
+        else:
+            self._reach = factor
+
+    @cached_property
+    def _rest(self) -> np.ndarray:
+        rest = self.factor - self._reach @ self._basis.T
+        rest[self.layout.dense] = 0.0
+        return rest
+
+    @cached_property
+    def _tables(self) -> list[tuple[int, int, np.ndarray]]:
+        packs, inner = self.layout.packs, self._rest @ self._rest.T
+        tables = []
+        for i, pack in enumerate(packs):
+            for j, other in enumerate(packs[: i + 1]):
+                table = pack.to_cells(other.to_cells(inner[other.pair(pack)]).T)
+                tables.append((i, j, np.diag(table).copy() if i == j else 2 * table.ravel()))
+        return tables
+
+    def whiten(self, block: Block) -> Block:
+        """The block with uncorrelated dense columns, so that sums over it lose no digits."""
+        return Block(self.layout, block.times(self._padded).T, block.codes)
+
+    @cached_property
+    def _padded(self) -> np.ndarray:
+        return np.pad(self._reach, ((0, 0), (0, 1)))
+
+    def squares(self, white: Block) -> np.ndarray:
+        """|x @ F|² for each row of a whitened block."""
+        out = np.einsum("ij,ij->j", white.values, white.values)
+        for i, j, table in self._tables if white.codes else ():
+            out += table.take(white.codes[i] if i == j else white.codes[i] * self.layout.packs[j].cells + white.codes[j])
+        return out
+
+    def unwhitening(self) -> np.ndarray:
+        """The matrix W with x @ F = whitened row @ W."""
+        if not self.layout.packs:
+            return np.eye(len(self.factor))
+        out = self._rest.copy()
+        out[self.layout.dense] = self._basis.T
+        return out
+
+
+def cluster_sums(white: Block, scores: np.ndarray, clusters: np.ndarray, count: int) -> Any:
+    """Each cluster's sum of score x row, as a sparse matrix of clusters by dense columns and then cells."""
+    from scipy import sparse
+
+    members = sparse.csr_array((scores, (clusters, np.arange(len(scores)))), shape=(count, len(scores)))
+    parts = [sparse.csr_array(white.values[:-1].T), *([white.indicator().T] if white.codes else [])]
+    return members @ sparse.hstack(parts, format="csr")
+
+
+def cluster_meat(sums: Any, layout: Layout) -> np.ndarray:
+    """The cross-products of `cluster_sums`, by model column."""
+    meat, dense = np.zeros((layout.width, layout.width)), len(layout.dense)
+    step = max(1, 4_000_000 // sums.shape[1])
+    for start in range(0, sums.shape[0], step):
+        part = sums[start : start + step].toarray().T
+        lines = np.empty((layout.width, part.shape[1]))
+        lines[layout.dense] = part[:dense]
+        if layout.packs:
+            lines[layout.coded] = layout.cells_to_columns(part[dense:])
+        meat += lines @ lines.T
+    return meat
+
+
+def sandwich(solution: Solution, whitener: Whitener, meat: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The triangular factor of bread x meat x bread, and its row for the unshifted intercept."""
+    live = np.flatnonzero(solution.live)
+    turn = whitener.unwhitening()[:, live]
+    white = turn.T @ meat @ turn
+    try:
+        # Reversing the order turns Cholesky's lower factor into an upper one.
+        root = np.linalg.cholesky(white[::-1, ::-1])[::-1, ::-1]
+    except np.linalg.LinAlgError:
+        values, vectors = np.linalg.eigh(white)
+        halves = vectors * np.sqrt(np.where(values > 1e-15 * values[-1], values, 0.0))
+        root = np.linalg.qr(halves[::-1].T, mode="r").T[::-1, ::-1]
+    factor, intercept = np.zeros_like(solution.factor), np.zeros(len(solution.live))
+    factor[:, live], intercept[live] = solution.factor[:, live] @ root, solution.intercept_factor[live] @ root
+    return factor, intercept
+
+
+def root_of(lines: np.ndarray) -> np.ndarray:
+    """The lower triangular L with L L' = lines @ lines.T, by QR where squaring would cost digits."""
+    inner = lines @ lines.T
+    try:
+        root = np.linalg.cholesky(inner)
+        if (np.diag(root) ** 2 > 1e-4 * np.diag(inner)).all():
+            return root
+    except np.linalg.LinAlgError:
+        pass
+    return np.linalg.qr(lines.T, mode="r").T
+
+
+def wald(beta: np.ndarray, factor: np.ndarray, tested: np.ndarray, given: np.ndarray | None = None) -> float:
+    """What `tested` adds to the Wald statistic of `given`, or NaN where their covariance is singular."""
+    columns = tested if given is None else np.concatenate([given, tested])
+    lines = factor[columns]
+    sizes = np.sqrt(np.einsum("ij,ij->i", lines, lines))
+    if not len(tested) or not sizes.all():
+        return np.nan
+    if len(columns) == 1:
+        return float((beta[columns[0]] / sizes[0]) ** 2)
+    root = root_of(lines / sizes[:, None])
+    if np.abs(np.diag(root)).min() < 1e-13:
+        return np.nan
+    scores = np.linalg.solve(root, beta[columns] / sizes)[len(columns) - len(tested) :]
+    return float(scores @ scores)
+
+
+def inflations(summary: Summary, solution: Solution, groups: list[np.ndarray]) -> np.ndarray:
+    """GVIF^(1/df) of each group of live columns: det(C_gg) det(inverse(C)_gg) for the centred cross-products C."""
+    single = summary.squares[:-1] * np.einsum("ij,ij->i", solution.factor, solution.factor)
+    out = np.full(len(groups), np.nan)
+    for index, group in enumerate(groups):
+        if len(group) == 1:
+            out[index] = single[group[0]]
+        elif len(group):
+            inverse = 2 * np.log(np.abs(np.diag(root_of(solution.factor[group])))).sum()
+            out[index] = np.exp((inverse + centred_log_det(summary, group)) / len(group))
+    return np.maximum(out, 1.0)
+
+
+def centred_log_det(summary: Summary, columns: np.ndarray) -> float:
+    """log det of the columns' centred cross-products."""
+    if len(columns) == 1:
+        return float(np.log(max(summary.squares[columns[0]], 1e-300)))
+    if summary.low is None:
+        return float(np.linalg.slogdet(summary.centred(columns))[1])
+    alone = solve(summary.take(np.append(0, columns)), np.ones(len(columns) + 1, bool))
+    return alone.log_det - float(np.log(summary.weight))
