@@ -66,26 +66,25 @@ class _Parser:
         raise self.cursor.error(start, "The target must be a column, log(column) or log1p(column)")
 
     def _sum(self) -> Terms:
-        terms: Terms = {}
-        sign = self.cursor.next
-        while True:
-            if self._negative():
-                self.adding = not self.adding
-                for term in self._cross():
-                    terms.pop(term, None)
-                self.adding = not self.adding
-            else:
-                self._add(terms, self._cross(), sign)
-            sign = self.cursor.next
-            if sign.kind not in ("+", "-"):
-                return terms
-
-    def _negative(self) -> bool:
-        """Take a run of signs, as in `x + -1`, and say whether it subtracts."""
-        negative = False
+        terms = self._signed()
         while sign := self.cursor.accept("+", "-"):
-            negative ^= sign.kind == "-"
-        return negative
+            if sign.kind == "+":
+                self._add(terms, self._signed(), sign)
+            else:
+                for term in self._signed(subtracted=True):
+                    terms.pop(term, None)
+        return terms
+
+    def _signed(self, subtracted: bool = False) -> Terms:
+        """As in R, a minus with nothing on its left subtracts from nothing: in `x + -1` it only sets the intercept."""
+        minuses = 0
+        while sign := self.cursor.accept("+", "-"):
+            minuses += sign.kind == "-"
+        outside = self.adding
+        self.adding ^= (minuses + subtracted) % 2 == 1
+        terms = self._cross()
+        self.adding = outside
+        return {} if minuses else terms
 
     def _cross(self) -> Terms:
         terms = self._interaction()
