@@ -1,0 +1,143 @@
+"""Where the records of delimited text begin and end, and how many fields each has.
+
+Polars pads a short row, passes a long one, and does not say which line a row came from. This scan supplies all three.
+"""
+
+from collections.abc import Mapping
+from functools import cached_property
+
+import numpy as np
+import polars as pl
+
+from leastwise.sources import bits
+from leastwise.sources.columns import key
+
+QUOTE, NEWLINE, RETURN, SPACE, TAB = b'"\n\r \t'
+
+
+class Records:
+    """The whole records at the start of `data`: UTF-8 whose lines end in LF or CRLF, beginning on `line`.
+
+    Record i is `data[bounds[i]:bounds[i + 1]]` and begins on `lines[i]`. Both arrays have a last entry for whatever
+    follows. `runaway` is the line of a quote that ran over a line end and met another that cannot be its partner.
+    """
+
+    def __init__(self, data: bytes, sep: str, line: int = 1, quoting: bool = True) -> None:
+        self.data, self.sep = data, sep
+        self.quoted = quoting and QUOTE in data
+        self.runaway: int | None = None
+        self._syntax: np.ndarray | None = None
+        self._codes = np.frombuffer(data, np.uint8, data.rfind(b"\n") + 1)
+        self._seps = bits.where_equal(self._codes, ord(sep))
+        newlines = bits.where_equal(self._codes, NEWLINE)
+        outside = ~self._in_quotes(newlines, line) if self.quoted else None
+        self.bounds = np.append(0, bits.positions(newlines if outside is None else newlines & outside) + 1)
+        if outside is None:
+            self.lines = line + np.arange(len(self.bounds))
+        else:
+            self._seps &= outside
+            self.lines = line + bits.count_before(newlines, self.bounds)
+
+    def __len__(self) -> int:
+        return len(self.bounds) - 1
+
+    @cached_property
+    def fields(self) -> np.ndarray:
+        return np.diff(bits.count_before(self._seps, self.bounds)) + 1
+
+    @cached_property
+    def blank(self) -> np.ndarray:
+        """Which records hold nothing but separators, spaces and quotes."""
+        starts = self.bounds[:-1]
+        doubtful = np.isin(self._codes[starts], (ord(self.sep), QUOTE, NEWLINE, RETURN, SPACE, TAB))
+        return np.diff(bits.count_before(self._content, self.bounds)) == 0 if doubtful.any() else doubtful
+
+    def overflowing(self, width: int, start: int, stop: int) -> np.ndarray:
+        """The records in a range that have a value beyond their first `width` fields."""
+        long = start + np.flatnonzero(self.fields[start:stop] > width)
+        if not len(long):
+            return long
+        beyond = bits.positions(self._seps)[bits.count_before(self._seps, self.bounds[long]) + width - 1]
+        return long[bits.count_before(self._content, self.bounds[long + 1]) > bits.count_before(self._content, beyond)]
+
+    def parse(self, start: int, stop: int, kinds: Mapping[int, type[pl.DataType]], decimal: str = ".") -> pl.DataFrame:
+        """One row for each record in a range, blank ones too. `kinds` gives the positions to read, and their types."""
+        schema = {key(at): kinds.get(at, pl.String) for at in range(max(kinds) + 1)}
+        body, sep, end = self._unquoted(start, stop) if self._syntax is not None else self._verbatim(start, stop)
+        # Polars takes the width from the first line, and takes bytes that start with `x^` for a compressed file.
+        frame = pl.scan_csv(
+            b"".join([(sep.join(schema) + end).encode(), body]),
+            schema=schema,
+            separator=sep,
+            eol_char=end,
+            quote_char='"' if self.quoted and self._syntax is None else None,
+            null_values="" if self.quoted else None,
+            truncate_ragged_lines=True,
+            decimal_comma=decimal == ",",
+        )
+        return (frame if len(kinds) == len(schema) else frame.select(map(key, kinds))).collect()
+
+    def cells(self, start: int, stop: int, width: int) -> pl.DataFrame:
+        """The first `width` fields of the records in a range, as text."""
+        return self.parse(start, stop, dict.fromkeys(range(width), pl.String))
+
+    @cached_property
+    def _content(self) -> np.ndarray:
+        return ~(self._seps | bits.where_equal(self._codes, QUOTE, NEWLINE, RETURN, SPACE, TAB))
+
+    def _in_quotes(self, newlines: np.ndarray, line: int) -> np.ndarray:
+        """Mark what is inside quoted fields. As a rule every other quote opens one, at the edge of a field."""
+        quotes = bits.where_equal(self._codes, QUOTE)
+        inside = bits.between(quotes)
+        edges = quotes | self._seps | newlines | bits.where_equal(self._codes, RETURN)
+        misplaced = (quotes & inside & ~bits.following(edges, first=True)) | (bits.following(quotes & ~inside) & ~edges)
+        return self._in_loose_quotes(quotes, newlines, line) if misplaced.any() else inside
+
+    def _in_loose_quotes(self, quotes: np.ndarray, newlines: np.ndarray, line: int) -> np.ndarray:
+        """The same where some quotes are plain text, as in `5" disk`, by the rules of Python's csv module.
+
+        An even run of quotes changes nothing. An odd run at the start of a field opens or closes; elsewhere it closes
+        or is text. So the state is the parity of the first kind since the last of the second.
+        """
+        places = bits.positions(quotes)
+        runs = np.flatnonzero(np.diff(places, prepend=-2) > 1)
+        starts, sizes = places[runs], np.diff(runs, append=len(places))
+        odd, leading = sizes % 2 == 1, self._meets_edge(starts - 1, -1)
+        flips = np.cumsum(odd & leading)
+        after = (flips - np.maximum.accumulate(np.where(odd & ~leading, flips, 0))) % 2 == 1
+        before = np.append(False, after[:-1])
+        literal = np.where(before, sizes // 2, np.where(leading, (sizes - 1) // 2, sizes))
+        self._syntax = places[np.arange(len(places)) - np.repeat(runs, sizes) >= np.repeat(literal, sizes)]
+
+        opens, closes = starts[after & ~before], before & ~after
+        first, last = (bits.count_before(newlines, at) for at in (opens[: closes.sum()], starts[closes]))
+        runaways = first[(last > first) & ~self._meets_edge((starts + sizes)[closes], 1)]
+        self.runaway = line + int(runaways[0]) if len(runaways) else None
+        turns = np.zeros(len(self._codes), np.uint8)
+        turns[starts[after != before]] = 1
+        return bits.between(bits.where_equal(turns, 1))
+
+    def _meets_edge(self, places: np.ndarray, step: int) -> np.ndarray:
+        """Whether a separator or a line end is at each place, or a few spaces on. Place -1 is a line end."""
+        for _ in range(0 if self.sep == " " else 64):
+            spaces = self._codes[places] == SPACE
+            if not spaces.any():
+                break
+            places = places + step * spaces
+        return np.isin(self._codes[places], (ord(self.sep), NEWLINE, RETURN))
+
+    def _verbatim(self, start: int, stop: int) -> tuple[memoryview, str, str]:
+        return memoryview(self.data)[self.bounds[start] : self.bounds[stop]], self.sep, "\n"
+
+    def _unquoted(self, start: int, stop: int) -> tuple[memoryview, str, str]:
+        """The records without their quoting, with unused control characters as separator and record end."""
+        assert self._syntax is not None
+        first, last = self.bounds[start], self.bounds[stop]
+        unused = (code for code in range(31, 0, -1) if code not in b"\t\n\r" and code not in self.data)
+        sep, end = next(unused, 31), next(unused, 30)
+        codes = self._codes[first:last].copy()
+        ends = self.bounds[start + 1 : stop + 1] - 1 - first
+        codes[bits.to_flags(self._seps[first // 64 : last // 64 + 1])[first % 64 :][: len(codes)]] = sep
+        codes[ends] = end
+        syntax = self._syntax[np.searchsorted(self._syntax, first) : np.searchsorted(self._syntax, last)] - first
+        return np.delete(codes, np.append(syntax, ends[codes[ends - 1] == RETURN] - 1)).data, chr(sep), chr(end)
