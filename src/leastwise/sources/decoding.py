@@ -94,4 +94,4 @@ def _sample(piece: bytes) -> bytes:
         return piece[:_SAMPLE_BYTES]
     first = int(np.argmax(np.frombuffer(piece, np.uint8) > 127))
     end = re.compile(rb"[\r\n]").search(piece, first + _SAMPLE_BYTES)
-    return piece[max(first - 500, 0) : end.end() if end else max(piece.rfind(b"\n", first) + 1, 0) or len(piece)]
+    return piece[max(first - 500, 0) : end.end() if end else piece.rfind(b"\n", first) + 1 or len(piece)]

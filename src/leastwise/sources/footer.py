@@ -112,8 +112,8 @@ class _Foot:
 
     def stands_out(self, at: int, factor: float) -> np.ndarray:
         """For each value in the row, whether it is `factor` times as large as any above it."""
-        sizes = np.nan_to_num(np.abs(self.numbers[0]), posinf=0)
-        return (sizes[at] / factor > sizes[:at].max(axis=0))[self.values[at]]
+        sizes = np.nan_to_num(np.abs(self.numbers))
+        return (sizes[:, at] / factor > sizes[:, :at].max(axis=1)).any(axis=0)[self.values[at]]
 
     def agreeing(self, at: int, means: bool = False) -> tuple[np.ndarray, np.ndarray]:
         """Which cells are the sum (or mean) of their column above, and how many numbers other than 0 it has."""

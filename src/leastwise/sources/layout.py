@@ -101,14 +101,21 @@ def _find_sep(sample: bytes, header_row: int | None) -> str:
     scores = {sep: _consistency(records) for sep, records in scans.items()}
     for score in sorted(set(scores.values()) - {0}, reverse=True):
         tied = [sep for sep in scans if scores[sep] == score and _has_header(scans[sep], header_row)]
-        if len(tied) > 1:
-            from clevercsv import Detector
-
-            dialect = Detector().detect(sample[:20_000].decode(errors="ignore"), delimiters=tied)
-            return dialect.delimiter if dialect and dialect.delimiter in tied else tied[0]
         if tied:
-            return tied[0]
+            return _break_tie(sample[:20_000].decode(errors="ignore"), tied) if len(tied) > 1 else tied[0]
     return NO_SEP
+
+
+def _break_tie(sample: str, tied: list[str]) -> str:
+    # Commas that all stand between digits are decimal marks, which clevercsv does not know.
+    if "," in tied and not re.search(r"\D,|,\D", sample.partition("\n")[2]):
+        tied = tied[1:]
+    if len(tied) == 1:
+        return tied[0]
+    from clevercsv import Detector
+
+    dialect = Detector().detect(sample, delimiters=tied)
+    return dialect.delimiter if dialect and dialect.delimiter in tied else tied[0]
 
 
 def _consistency(records: Records) -> int:

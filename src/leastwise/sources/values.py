@@ -12,6 +12,7 @@ from leastwise.errors import LeastwiseError
 from leastwise.sources.columns import Column
 
 _PLAIN: dict[type, type[pl.DataType]] = {float: pl.Float64, str: pl.String, int: pl.Int64, bool: pl.Boolean}
+_NOTHING = {"NAType", "NaTType", "MaskedConstant"}
 
 
 def comes_from(value: object, package: str) -> bool:
@@ -64,7 +65,7 @@ def _from_pandas(array: Any, name: str) -> Column:
     dtype = array.dtype
     if hasattr(dtype, "categories"):
         labels = [str(label) for label in dtype.categories]
-        levels = pl.Series(name, labels, pl.Enum(dict.fromkeys(labels)))
+        levels = pl.Series(name, labels, pl.Enum(list(dict.fromkeys(labels))))
         return levels.gather(pl.Series(array.codes).cast(pl.UInt32, strict=False))
     if getattr(dtype, "storage", None) == "pyarrow":
         return pl.Series(name, array.__arrow_array__())
@@ -102,6 +103,3 @@ def _built_in(value: Any) -> Any:
     if isinstance(value, bytes):
         return value.decode(errors="replace")
     return None if (isinstance(value, float) and value != value) or type(value).__name__ in _NOTHING else value
-
-
-_NOTHING = {"NAType", "NaTType", "MaskedConstant"}

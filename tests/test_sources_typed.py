@@ -1,0 +1,224 @@
+"""Sources that bring their own types: frames, arrays, Parquet, Arrow, JSON and sheets."""
+
+import datetime
+import json
+import pickle
+import subprocess
+import sys
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+import xlsxwriter
+
+from leastwise.errors import LeastwiseError
+from leastwise.schema import FileOptions
+from leastwise.sources import columnar
+from leastwise.sources.opening import open_table
+from leastwise.sources.table import Wanted
+
+DATA = {"*": [i + 0.25 for i in range(20)], "^a$": [f"k{i % 3}" for i in range(20)]}
+ROWS = [dict(zip(DATA, row)) for row in zip(*DATA.values())]
+
+
+def chunks_of(table, partitions=None):
+    return [read() for part in partitions or table.partitions for read in part.readers(Wanted(tuple(table.head)))]
+
+
+def values(data, **options):
+    table = open_table(data, FileOptions(**options))
+    chunks = chunks_of(table)
+    return {name: [value for chunk in chunks for value in chunk.columns[name]] for name in table.head}
+
+
+def dask_frame(data):
+    return pytest.importorskip("dask.dataframe").from_pandas(pd.DataFrame(data), npartitions=3)
+
+
+@pytest.mark.parametrize(
+    "make",
+    [dict, pl.DataFrame, pl.LazyFrame, pd.DataFrame, dask_frame, lambda d: pl.DataFrame(d).to_arrow(), lambda d: ROWS],
+)
+def test_frames(make):
+    assert values(make(DATA), batch_rows=7) == DATA
+    table = open_table(make(DATA), FileOptions(batch_rows=7))
+    assert {name: column.to_list() for name, column in table.head.items()} == DATA
+    assert [len(chunk.places) for chunk in chunks_of(table, pickle.loads(pickle.dumps(table.partitions)))] == [7, 7, 6]
+
+
+WRITERS = {
+    "t.parquet": lambda path: pl.DataFrame(DATA).write_parquet(path),
+    "t[1].parquet": lambda path: path.write_bytes(pd.DataFrame(DATA).to_parquet()),
+    "t.arrow": lambda path: pl.DataFrame(DATA).write_ipc(path),
+    "t.arrows": lambda path: pl.DataFrame(DATA).write_ipc_stream(path),
+    "t.jsonl": lambda path: pl.DataFrame(DATA).write_ndjson(path),
+    "t.jsonl.gz": lambda path: pd.DataFrame(DATA).to_json(path, orient="records", lines=True),
+    "lines.json": lambda path: pl.DataFrame(DATA).write_ndjson(path),
+    "rows.json": lambda path: path.write_text(json.dumps(ROWS, indent=1)),
+    "wrapped.json": lambda path: path.write_text(json.dumps({"count": 20, "data": ROWS})),
+    "columns.json": lambda path: pd.DataFrame(DATA).to_json(path),
+    "split.json": lambda path: pd.DataFrame(DATA).to_json(path, orient="split"),
+    "t.xlsx": lambda path: pd.DataFrame(DATA).to_excel(path, index=False),
+    "t.ods": lambda path: pd.DataFrame(DATA).to_excel(path, index=False),
+    "t.xls": lambda path: write_xls(path),
+}
+
+
+def write_xls(path):
+    book = pytest.importorskip("xlwt").Workbook()
+    sheet = book.add_sheet("one")
+    for column, (name, cells) in enumerate(DATA.items()):
+        for row, cell in enumerate([name, *cells]):
+            sheet.write(row, column, cell)
+    book.save(path)
+
+
+@pytest.mark.parametrize("name", WRITERS)
+def test_formats_whole_and_cut_off(tmp_path, name):
+    path = tmp_path / name
+    WRITERS[name](path)
+    assert values(path) == values(path, batch_rows=7) == DATA
+    path.write_bytes(path.read_bytes()[: path.stat().st_size // 2 + 3])
+    with pytest.raises(LeastwiseError, match="cut off"):
+        values(path)
+
+
+def test_parquet_splits_into_row_ranges(tmp_path, monkeypatch):
+    monkeypatch.setattr(columnar, "PARTITION_BYTES", 200)
+    pl.DataFrame(DATA).write_parquet(tmp_path / "t.parquet")
+    table = open_table(tmp_path / "t.parquet", FileOptions())
+    chunks = chunks_of(table, pickle.loads(pickle.dumps(table.partitions[0].split())))
+    assert len(chunks) > 2
+    assert [place for chunk in chunks for place in chunk.places] == list(range(1, 21))
+    assert [value for chunk in chunks for value in chunk.columns["*"]] == DATA["*"]
+
+
+def test_json_lines_with_gaps_and_mixed_values(tmp_path):
+    path = tmp_path / "t.jsonl"
+    path.write_text('{"a": 0.12345678901234566, "b": 1}\n\n{"a": "n/a"}\n')
+    assert values(path) == {"a": ["0.12345678901234566", "n/a"], "b": [1, None]}
+    path.write_text('{"a": 1.5}\n{"a": NaN}\n{"a": 2}\n')
+    assert np.array_equal(np.array(values(path)["a"], float), [1.5, np.nan, 2], equal_nan=True)
+    path.write_text('{"a": 1}\n{"a": 2}\n[3]\n')
+    with pytest.raises(LeastwiseError, match="line 3"):
+        values(path)
+
+
+def test_pandas_types():
+    frame = pd.DataFrame(
+        {
+            0: pd.Categorical(["lo", None, "hi"], ["lo", "mid", "hi"]),
+            "n": pd.array([1, None, 3], "Int64"),
+            "b": pd.array([True, None, False], "boolean"),
+            "mixed": [1.5, "n/a", pd.NA],
+            "numbers": pd.Series([1, 2.5, None], dtype=object),
+            "when": pd.to_datetime(["2020-01-02", None, "2020-01-03"]).tz_localize("Asia/Tokyo"),
+            "f": np.float32([1, 2, 3]),
+        }
+    ).set_axis([7, 7, 3])
+    found = values(frame.rename(columns={"b": "n"}))
+    assert found == {
+        "0": ["lo", None, "hi"],
+        "n": [1, None, 3],
+        "n_2": [True, None, False],
+        "mixed": ["1.5", "n/a", None],
+        "numbers": [1.0, 2.5, None],
+        "when": [datetime.datetime(2020, 1, 2), None, datetime.datetime(2020, 1, 3)],
+        "f": [1, 2, 3],
+    }
+    head = open_table(frame, FileOptions()).head
+    assert (head["0"].dtype, head["f"].dtype) == (pl.Enum(["lo", "mid", "hi"]), pl.Float32)
+
+
+def test_pandas_without_pyarrow_and_no_early_imports():
+    script = """
+import sys
+sys.modules["pyarrow"] = None
+from leastwise.schema import FileOptions
+from leastwise.sources.opening import open_table
+open_table({"a": [1]}, FileOptions())
+assert not {"pandas", "dask", "fastexcel", "clevercsv", "charset_normalizer"} & set(sys.modules)
+import pandas as pd
+frame = pd.DataFrame({"a": ["x", None], "b": pd.array(["x", None], "string"), "c": pd.Categorical(["x", None])})
+assert [column.to_list() for column in open_table(frame, FileOptions()).head.values()] == [["x", None]] * 3
+"""
+    subprocess.run([sys.executable, "-c", script], check=True)
+
+
+def test_floats_are_not_copied():
+    array = np.arange(60.0).reshape(20, 3)
+    for data in (array, pd.DataFrame(array, copy=False), (array[:, :2], array[:, 2])):
+        for chunk in chunks_of(open_table(data, FileOptions(batch_rows=7))):
+            assert all(np.shares_memory(column, array) for column in chunk.columns.values())
+
+
+@pytest.mark.parametrize(
+    ("data", "expected"),
+    [
+        ({"a": 1, " b": "x", "c": None, "d": np.float32(2)}, {"a": [1], "b": ["x"], "c": [None], "d": [2]}),
+        ({"a": [1, 2], "b": "x"}, {"a": [1, 2], "b": ["x", "x"]}),
+        ({"a": [2**70, 1]}, {"a": [str(2**70), "1"]}),
+        ([{"a": 1}, {"b": 2}], {"a": [1, None], "b": [None, 2]}),
+        ([[1, "u"], [2.5, "v"]], {"x1": [1, 2.5], "x2": ["u", "v"]}),
+        ([1, 2], {"x1": [1, 2]}),
+        (np.array(["u", "v"]), {"x1": ["u", "v"]}),
+        (np.ma.masked_equal([[1.0], [9.0]], 9), {"x1": [1, None]}),
+        ((np.eye(2), [3, 4]), {"x1": [1, 0], "x2": [0, 1], "y": [3, 4]}),
+        (([1, 2], pd.Series(["u", "v"], name="t")), {"x1": [1, 2], "t": ["u", "v"]}),
+        (({"y": [1]}, np.array([[2]])), {"y": [1], "y_2": [2]}),
+        (pl.LazyFrame({"a": []}), {"a": []}),
+    ],
+)
+def test_plain_values(data, expected):
+    assert values(data) == expected
+
+
+@pytest.mark.parametrize(
+    "data",
+    [
+        None,
+        5,
+        b"a,b",
+        [],
+        {},
+        [[1, 2], [3]],
+        [[1], 2],
+        {"a": [1], "b": [1, 2]},
+        {"a": np.eye(2)},
+        {"a": ["\ud800"]},
+        np.zeros((2, 2, 2)),
+        np.zeros((1, 20_001)),
+        np.array([1j]),
+        (np.eye(2), [1, 2, 3]),
+        (np.eye(2), np.eye(2)),
+        (np.eye(2), None),
+        pl.LazyFrame({"a": ["x"]}).cast(pl.Int64),
+    ],
+)
+def test_what_is_no_table_is_refused(data):
+    with pytest.raises(LeastwiseError):
+        values(data)
+
+
+def test_untidy_workbook(tmp_path, capfd):
+    path = tmp_path / "t.xlsx"
+    with xlsxwriter.Workbook(path) as book:
+        hidden, _, sheet = (book.add_worksheet(name) for name in ("Old", "Empty", "Data"))
+        hidden.write_column(0, 0, ["old", 1])
+        sheet.activate()
+        hidden.hide()
+        rows = [["Prices"], [], [None, "k", "x", "x"], [None, "007", 1e-12, 1], [], [None, "NA", 0.1234567890123, 2]]
+        for at, row in enumerate([*rows, [None, "b", "dirty", 4], [None, "Total", None, 7]]):
+            sheet.write_row(at + 1, 0, row)
+    assert values(path) == {"k": ["007", "NA", "b"], "x": ["1e-12", "0.1234567890123", "dirty"], "x_2": ["1", "2", "4"]}
+    table = open_table(path, FileOptions())
+    [chunk] = chunks_of(table)
+    assert (list(chunk.places), chunk.skipped) == ([5, 7, 8], {"title": 1, "blank": 3, "footer": 1})
+    assert table.details == {"format": "xlsx", "sheet": "Data", "header_row": "4"}
+    assert values(path, sheet="old") == values(path, sheet=1) == {"old": [1]}
+    assert values(path, sheet=1, header_row=0) == {"x1": ["old", "1"]}
+    for sheet in ("Empty", "Other", 9):
+        with pytest.raises(LeastwiseError, match=r"[Ss]heet"):
+            values(path, sheet=sheet)
+    assert capfd.readouterr() == ("", "")
