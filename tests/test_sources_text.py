@@ -93,6 +93,14 @@ def test_header_is_found(read, content, names, first):
     assert [column[0] for column in found.table.head.values()] == list(first)
 
 
+def test_a_row_of_units_is_a_title(read):
+    header, _, rows = BODY.partition("\n")
+    assert read(f"{header}\n,(kg),m/s2\n{rows}").skipped == {"title": 1}
+    assert read(f"{header}\n,(kg),m/s2\n{rows}", header_row=1).skipped == {}
+    for real in ("Ann,kg,m", ",NA,NA", ",bad,1", ",-1,.5"):
+        assert read(f"{header}\n{real}\n{rows}").skipped == {}
+
+
 def test_given_options(read):
     assert read("1.5,2\n3,4\n", header_row=0).names == ["x1", "x2"]
     assert read("a,b\nc,d\n1,2\n", header_row=2).skipped == {"title": 1}

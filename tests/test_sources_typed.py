@@ -204,7 +204,8 @@ def test_what_is_no_table_is_refused(data):
 def test_untidy_workbook(tmp_path, capfd):
     path = tmp_path / "t.xlsx"
     with xlsxwriter.Workbook(path) as book:
-        hidden, _, sheet = (book.add_worksheet(name) for name in ("Old", "Empty", "Data"))
+        hidden, _, cover, sheet = (book.add_worksheet(name) for name in ("Old", "Empty", "Read me", "Data"))
+        cover.write_column(0, 0, ["Prices", "Exported today"])
         hidden.write_column(0, 0, ["old", 1])
         sheet.activate()
         hidden.hide()

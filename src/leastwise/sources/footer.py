@@ -19,7 +19,7 @@ _TOTAL = re.compile(
     re.IGNORECASE,
 )
 _NOTE = re.compile(
-    r"[*†]+\s|#\s|©|\(?\d[\d,]* (rows?|records?)\b|end of (report|file|data|table)"
+    r"[*†]+\s|#\s|©|```|\(?\d[\d,]* (rows?|records?)\b|end of (report|file|data|table)"
     r"|(data )?(sources?|notes?|quelle|fuente|hinweis|注|备注|数据来源|出典)\s*[:：]"
     r"|(generated|exported|printed|downloaded|created|last updated|copyright)(:| on | at | by | from | \d)",
     re.IGNORECASE,

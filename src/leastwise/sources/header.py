@@ -14,6 +14,7 @@ Grid = Sequence[Sequence[str | None]]
 
 _VALUE = re.compile(r"[-+−(]?[$€£¥₹]?\s?[-−]?[.,]?\d")
 _FRACTION = re.compile(r"[-+]?\d*[.,]\d+([eE][-+]?\d+)?")
+_UNIT = re.compile(r"[(\[]?(1/)?\D{1,12}[23]?[)\]]?")
 _MISSING = re.compile(r"na|n/a|nan|null|none|-+|\?|\.|#n/a|#div/0!|#value!|-?inf", re.IGNORECASE)
 
 
@@ -69,6 +70,19 @@ def find_header(grid: Grid) -> int:
 
 def _is_title(filled: np.ndarray, used: np.ndarray) -> bool:
     return bool(used.sum() > 1 and not filled[np.argmax(used) + 1 :].any())
+
+
+def has_units(grid: Grid) -> bool:
+    """Whether the first of the rows under a header gives units: short words, and only above columns of numbers."""
+    rows = [row for row in stripped(grid) if any(row)]
+    if len(rows) < 5 or rows[0] != stripped(grid[:1])[0]:
+        return False
+    marked = [(cell, below) for cell, *below in zip(*rows) if cell]
+    return len(marked) > 1 and all(
+        _UNIT.fullmatch(cell)
+        and (cell == "-" or (not is_missing_mark(cell) and all(map(is_value, filter(None, below)))))
+        for cell, below in marked
+    )
 
 
 def refuse_numbers(header: Sequence[str | None], origin: str, place: int) -> None:

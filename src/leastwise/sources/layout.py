@@ -10,7 +10,15 @@ from leastwise.schema import FileOptions
 from leastwise.sources.blocks import LINE_BYTES, NO_SEP, line_too_long, mend_line_ends, unclosed_quote
 from leastwise.sources.columns import check_width, numbered_names, unique_names
 from leastwise.sources.decoding import Decoder
-from leastwise.sources.header import SAMPLE_COLUMNS, SAMPLE_ROWS, find_header, is_value, refuse_numbers, stripped
+from leastwise.sources.header import (
+    SAMPLE_COLUMNS,
+    SAMPLE_ROWS,
+    find_header,
+    has_units,
+    is_value,
+    refuse_numbers,
+    stripped,
+)
 from leastwise.sources.inputs import File, empty
 from leastwise.sources.records import Records
 from leastwise.wording import quoted
@@ -63,10 +71,13 @@ def _layout(name: str, records: Records, at: int, header_row: int | None, above:
     cells = stripped(records.cells(at, at + 1, width).rows())[0]
     if header_row == 0:
         return Layout(records.sep, numbered_names(width), width, 0, line, above)
+    units = 0
     if header_row is None:
         refuse_numbers(cells, f"{name}, line", line)
+        units = int(has_units(_grid(records)[at + 1 :]))
     needed = max((position + 1 for position, cell in enumerate(cells) if cell), default=1)
-    return Layout(records.sep, unique_names(cells, name), needed, line, int(records.lines[at + 1]), above)
+    above["title"] += units
+    return Layout(records.sep, unique_names(cells, name), needed, line, int(records.lines[at + 1 + units]), above)
 
 
 def _first_lines(file: File, decoder: Decoder, count: int) -> bytes:
@@ -114,7 +125,7 @@ def _break_tie(sample: str, tied: list[str]) -> str:
         return tied[0]
     from clevercsv import Detector
 
-    dialect = Detector().detect(sample, delimiters=tied)
+    dialect = Detector().detect(sample.replace("\0", ""), delimiters=tied)
     return dialect.delimiter if dialect and dialect.delimiter in tied else tied[0]
 
 

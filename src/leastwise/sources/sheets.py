@@ -12,7 +12,7 @@ from leastwise.schema import FileOptions, match_column
 from leastwise.sources.columns import check_width, key, numbered_names, unique_names
 from leastwise.sources.footer import TAIL_COLUMNS, TAIL_ROWS, count_footer
 from leastwise.sources.frames import HeldPart
-from leastwise.sources.header import SAMPLE_COLUMNS, SAMPLE_ROWS, find_header, refuse_numbers
+from leastwise.sources.header import SAMPLE_COLUMNS, SAMPLE_ROWS, find_header, has_units, refuse_numbers
 from leastwise.sources.inputs import File, empty
 from leastwise.wording import listed, quoted
 
@@ -32,13 +32,13 @@ def open_sheet(file: File, options: FileOptions, weight: float) -> HeldPart:
         raise file.damaged(error) from None
     origin = f"{file.name}, sheet {quoted(name)}, row"
     filled = np.append(any(cell.strip() for cell in top), _filled(frame))
-    header, cells = _header(top, frame, filled, options.header_row, origin)
+    header, cells, above = _header(top, frame, filled, options.header_row, origin)
     if header == 0:
         frame = _with_top(top, frame)
-    rows = header + np.flatnonzero(filled[header:])
+    rows = above + np.flatnonzero(filled[above:])
     frame = frame[rows - (header > 0)] if len(rows) < frame.height else frame
     footer = _count_footer(frame, rows)
-    title = int(filled[: max(header - 1, 0)].sum())
+    title = int(filled[:above].sum()) - (header > 0)
     skipped = {"title": title, "blank": int((~filled).sum()), "footer": footer}
     names = unique_names(cells, file.name)
     body = frame.head(frame.height - footer).get_columns()
@@ -50,17 +50,28 @@ def open_sheet(file: File, options: FileOptions, weight: float) -> HeldPart:
 
 def _read(book: fastexcel.ExcelReader, file: File, wanted: str | int | None) -> tuple[str, list[str], pl.DataFrame]:
     """A sheet's name, its first row as text and the rest as a frame, whose types are right if that was the header."""
-    for name in book.sheet_names if wanted is None else [_find_sheet(book.sheet_names, file, wanted)]:
+    sheet = _first_table(book) if wanted is None else _load(book, _find_sheet(book.sheet_names, file, wanted))
+    if sheet is None:
+        raise LeastwiseError(f"{file.name} has no visible sheet with data.", "Name a hidden one with --sheet.")
+    if not sheet.width:
+        raise empty(f"Sheet {quoted(sheet.name)} of {file.name}")
+    check_width(sheet.width, file.name)
+    frame = sheet.to_polars()
+    top = [column.partition(_ADDED)[0] for column in frame.columns]
+    frame.columns = [key(at) for at in range(frame.width)]
+    return sheet.name, top, _with_all_digits(book, sheet.name, frame)
+
+
+def _first_table(book: fastexcel.ExcelReader) -> fastexcel.ExcelSheet | None:
+    """The first visible sheet with data. One column of text is a cover or notes, if another sheet has more."""
+    cover = None
+    for name in book.sheet_names:
         sheet = _load(book, name)
-        if sheet.width and (wanted is not None or (sheet.visible == "visible" and sheet.height)):
-            check_width(sheet.width, file.name)
-            frame = sheet.to_polars()
-            top = [column.partition(_ADDED)[0] for column in frame.columns]
-            frame.columns = [key(at) for at in range(frame.width)]
-            return name, top, _with_all_digits(book, name, frame)
-    if wanted is None:
-        raise LeastwiseError(f"{file.name} has no visible sheet with rows.", "Name a hidden one with --sheet.")
-    raise empty(f"Sheet {quoted(wanted)} of {file.name}")
+        if sheet.visible == "visible" and sheet.width:
+            if sheet.height and (sheet.width > 1 or sheet.selected_columns[0].dtype != "string"):
+                return sheet
+            cover = cover or sheet
+    return cover
 
 
 def _find_sheet(names: list[str], file: File, wanted: str | int) -> str:
@@ -110,19 +121,21 @@ def _with_top(top: list[str], frame: pl.DataFrame) -> pl.DataFrame:
 
 def _header(
     top: list[str], frame: pl.DataFrame, filled: np.ndarray, given: int | None, origin: str
-) -> tuple[int, list[str]]:
-    """The header's row number, or 0, and its cells."""
+) -> tuple[int, list[str], int]:
+    """The header's row number, or 0; its cells; and how many rows lie above the data."""
     if given == 0:
-        return 0, numbered_names(frame.width)
+        return 0, numbered_names(frame.width), 0
     if given is not None and not filled[given - 1 : given].any():
         raise LeastwiseError(f"{origin} {given:,} is empty.", "Check --header-row.")
     first = given - 1 if given else int(np.argmax(filled))
     sample = _with_top(top, frame.head(first + SAMPLE_ROWS))[first:]
-    at = 0 if given else find_header(sample[:, :SAMPLE_COLUMNS].rows())
+    grid = sample[:, :SAMPLE_COLUMNS].rows()
+    at = 0 if given else find_header(grid)
     cells = [(cell or "").strip() for cell in sample.row(at)]
+    header = first + at + 1
     if given is None:
-        refuse_numbers(cells, origin, first + at + 1)
-    return first + at + 1, cells
+        refuse_numbers(cells, origin, header)
+    return header, cells, header + (given is None and has_units(grid[at + 1 :]))
 
 
 def _count_footer(frame: pl.DataFrame, rows: np.ndarray) -> int:
