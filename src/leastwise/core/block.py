@@ -106,6 +106,16 @@ class Block:
             out += pack.to_cells(beta[pack.index]).take(code, axis=0)
         return out
 
+    def parts(self, beta: np.ndarray, owners: np.ndarray) -> np.ndarray:
+        """X @ beta split into a column for each owner. `owners` numbers each model column's, and -1 for the ones."""
+        out = np.zeros((owners.max() + 1, len(self)))
+        for line, column in zip(self.values[1:], self.layout.dense[1:]):
+            out[owners[column]] += line * beta[column]
+        for pack, code in zip(self.layout.packs, self.codes):
+            for owner in np.unique(owners[pack.index]):
+                out[owner] = pack.to_cells(beta[pack.index] * (owners[pack.index] == owner)).take(code)
+        return out.T
+
     def sums(self, weights: np.ndarray) -> np.ndarray:
         """X.T @ weights."""
         out = np.empty(self.layout.width)

@@ -1,0 +1,1 @@
+"""From raw cells to typed, cleaned columns, by rules that are learned once and replayed."""

@@ -1,0 +1,80 @@
+"""Typed rows: every column is numbers or codes, and nothing has been filled or pooled yet."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import polars as pl
+
+MISSING_KEY = np.uint64(0)
+
+
+@dataclass(slots=True)
+class Numbers:
+    """`values` are NaN where `gaps` is true. The other figures are of the values that are present."""
+
+    values: np.ndarray
+    gaps: np.ndarray | None
+    low: float
+    high: float
+    total: float
+
+    @classmethod
+    def of(cls, values: np.ndarray) -> "Numbers":
+        """Infinities become missing."""
+        low, high = np.minimum.reduce(values, initial=np.inf), np.maximum.reduce(values, initial=-np.inf)
+        gaps, present = None, values
+        if not (low > -np.inf and high < np.inf):
+            gaps = ~np.isfinite(values)
+            present = values[~gaps]
+            if np.isinf(values).any():
+                values = np.where(gaps, np.nan, values)
+            low, high = present.min(initial=np.inf), present.max(initial=-np.inf)
+        return cls(values, gaps, float(low), float(high), float(np.add.reduce(present)) if -1e300 < low else 0.0)
+
+    def take(self, rows: np.ndarray | slice) -> "Numbers":
+        return Numbers.of(self.values[rows])
+
+
+@dataclass(slots=True)
+class Codes:
+    """Row i holds `labels[codes[i]]`. Labels with equal `keys` are one level, and MISSING_KEY marks no value."""
+
+    codes: np.ndarray
+    labels: pl.Series
+    keys: np.ndarray
+
+    @property
+    def gaps(self) -> np.ndarray | None:
+        missing = self.keys == MISSING_KEY
+        return missing.take(self.codes) if missing.any() else None
+
+    def take(self, rows: np.ndarray | slice) -> "Codes":
+        return Codes(self.codes[rows], self.labels, self.keys)
+
+
+Column = Numbers | Codes
+
+
+@dataclass
+class Batch:
+    """`key` orders the batches of a table. `places` and `origin` say where the user finds a row."""
+
+    columns: dict[str, Column]
+    places: range | np.ndarray
+    origin: str
+    key: tuple[int, int] = (0, 0)
+
+    def __len__(self) -> int:
+        return len(self.places)
+
+    def take(self, rows: np.ndarray | slice) -> "Batch":
+        """The rows at these indices."""
+        columns = {name: column.take(rows) for name, column in self.columns.items()}
+        return replace(self, columns=columns, places=place_array(self.places)[rows])
+
+    def place(self, row: int) -> str:
+        return f"{self.origin} {self.places[row]}"
+
+
+def place_array(places: range | np.ndarray) -> np.ndarray:
+    return np.arange(places.start, places.stop) if isinstance(places, range) else places

@@ -1,0 +1,230 @@
+"""Learning each column's rule from its profile, and what automatic choice leaves out before any fit."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import date, timedelta
+
+import numpy as np
+import polars as pl
+from msgspec.structs import replace
+
+from leastwise import limits
+from leastwise.clean.levels import MISSING_WORDS, keys_of, level_index
+from leastwise.clean.profile import LevelProfile, NumberProfile, Profile
+from leastwise.clean.reading import Reading, read
+from leastwise.clean.recipe import MISSING, OTHER, CategoryRule, Label, NumberRule, TargetRule
+from leastwise.errors import LeastwiseError
+from leastwise.wording import argument, counted, listed, number, quoted
+
+FEWEST_ROWS = 5
+MOST_LEVELS = 1_000
+MOST_MISSING = 0.95
+_ID_ENDINGS = {"id", "pid", "uid", "uuid", "guid", "key", "no", "nr", "num", "number", "serial", "code", "ref"}
+_ID_NAMES = {"index", "idx", "row", "rownum", "rowid", "obs", "record", "#", "编号", "序号"}
+_POSITIVE_WORDS = ("yes", "y", "true", "t", "positive", "pos", "success", "ja", "oui", "si", "sí", "是")
+_NEGATIVE_WORD = re.compile(r"(no|not|non|none|false|negative|nein)\b|否|un|in", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Policy:
+    """`pools` applies the rules for rare levels; `fills` keeps rows with missing values."""
+
+    pools: bool
+    fills: bool
+    reference: str | None = None
+    declared: Sequence[str] = ()
+
+
+def reason_to_leave_out(profile: Profile) -> str | None:
+    """Why a column says too little to be worth a term."""
+    if not profile.present:
+        return "it is empty"
+    share = profile.missing / (profile.missing + profile.present)
+    if share > MOST_MISSING:
+        return f"{share:.0%} of it is missing"
+    single = profile.low == profile.high if isinstance(profile, NumberProfile) else len(profile.tally.keys) == 1
+    return "it is constant" if single and profile.missing < FEWEST_ROWS else None
+
+
+def is_identifier(name: str, first: bool, profile: NumberProfile, head: pl.Series, reading: Reading) -> bool:
+    """A first column that counts from 0 or 1, or nearly distinct values under a blank or identifier-like name."""
+    rows = profile.present
+    counts_up = first and profile.low in (0, 1) and profile.high == profile.low + rows - 1
+    counts_up = counts_up and profile.total == rows * (profile.low + profile.high) / 2
+    words = re.split(r"[\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower().strip(" ._"))
+    blank = name.startswith("Unnamed: ")
+    named = words[-1] in _ID_ENDINGS or words[0] == "id" or name.lower().strip("_") in _ID_NAMES
+    named = named or bool(re.search(r"(customer|user|client|order|patient|employee|student|product)id$", name.lower()))
+    if not (counts_up or blank or named):
+        return False
+    values = read(head, reading).column.values  # type: ignore[union-attr]
+    values = values[~np.isnan(values)]
+    return len(np.unique(values)) >= 0.95 * len(values) > 0 and (blank or bool((values % 1 == 0).all()))
+
+
+def number_rule(name: str, reading: Reading, profile: NumberProfile, policy: Policy) -> tuple[NumberRule, list[str]]:
+    """The rule, and notes on what it does."""
+    if not profile.present:
+        raise LeastwiseError(f"{quoted(name)} has no value in the training rows.", f"Use --drop {argument(name)}.")
+    if max(-profile.low, profile.high) > 1e100 or 0 < profile.high - profile.low < 1e-100:
+        raise LeastwiseError(
+            f"The values of {quoted(name)} run from {profile.low:g} to {profile.high:g}, too extreme to square.",
+            "Rescale the column, or mark a code for missing with --na.",
+        )
+    origin = float(np.floor(profile.low)) if reading.kind == "date" else 0.0
+    notes = [f"a trend in days since {day(origin)}"] if reading.kind == "date" else []
+    fill = profile.mean - origin if policy.fills else None
+    indicator = policy.fills and profile.missing >= (FEWEST_ROWS if policy.pools else 1)
+    if fill is not None and profile.missing:
+        mean = day(profile.mean) if reading.kind == "date" else number(fill, 4)
+        own = "with an indicator" if indicator else "too few for an indicator"
+        notes.append(f"{profile.missing:,.0f} missing, filled with the mean {mean}, {own} (--missing drop)")
+    if reading.kind == "number" and max(-profile.low, profile.high) <= 1:
+        reading = replace(reading, style=replace(reading.style, percent=0.01))
+    return NumberRule(name, name, reading, profile.low - origin, profile.high - origin, fill, indicator, origin), notes
+
+
+def day(days: float) -> str:
+    """Days since 1970 as an ISO date."""
+    return str(date(1970, 1, 1) + timedelta(days=min(max(days, -719_162), 2_932_896)))
+
+
+def category_rule(
+    name: str, column: str, reading: Reading, profile: LevelProfile, policy: Policy
+) -> tuple[CategoryRule, list[str]]:
+    """The rule, and notes on what it does. It may have fewer than two levels."""
+    tally = profile.tally
+    if not policy.pools and (len(tally.keys) > limits.LEVELS or not profile.complete):
+        raise LeastwiseError(
+            f"{quoted(column)} has more than {limits.LEVELS:,} levels, which is the limit.",
+            f"Use --drop {argument(column)}, or leave the choice of columns automatic so that rare levels are pooled.",
+        )
+    own = np.ones(len(tally.keys), bool)
+    if policy.pools:
+        own = (tally.counts >= FEWEST_ROWS) & (np.arange(len(own)) < MOST_LEVELS)
+    first = 0 if policy.pools else None
+    if policy.reference is not None:
+        matches = np.flatnonzero(level_index((policy.reference,)).find(tally.keys) == 0)
+        if not len(matches):
+            raise LeastwiseError(
+                f"{quoted(column)} has no level {quoted(policy.reference)} in the training rows.",
+                f"Its levels are {listed(map(quoted, tally.labels.head(100)), 10)}.",
+            )
+        first = int(matches[0])
+        own[first] = True
+    counts = dict(zip(tally.labels.filter(own), tally.counts[own].tolist()))
+    levels = _ordered(list(counts), policy.declared)
+    if first is not None and levels:
+        levels.sort(key=tally.labels[first].__ne__)
+    sizes = [counts[level] for level in levels]
+    notes = [f"{counted(len(levels), 'level')}, against {quoted(levels[0])} (--reference)"] if levels else []
+
+    other = missing = None
+    merged: tuple[str, ...] = ()
+    pooled = profile.present - sum(sizes)
+    rare = f"{'' if profile.complete else 'over '}{counted((~own).sum(), 'rare level')} ({counted(pooled, 'row')})"
+    if pooled >= FEWEST_ROWS:
+        other, levels, sizes = len(levels), [*levels, _unused(OTHER, levels)], [*sizes, pooled]
+        notes.append(f"{rare} pooled as {OTHER} (--keep)")
+    elif pooled and levels:
+        merged, sizes[0] = tuple(tally.labels.filter(~own)), sizes[0] + pooled
+        notes.append(f"{rare} counted with the reference (--keep)")
+    if policy.fills and profile.missing >= (FEWEST_ROWS if policy.pools else 1):
+        missing, levels, sizes = len(levels), [*levels, _unused(MISSING, levels)], [*sizes, profile.missing]
+        notes.append(f"{profile.missing:,.0f} missing, as the level {MISSING} (--missing drop)")
+    elif policy.fills and profile.missing and levels:
+        missing, sizes[0] = 0, sizes[0] + profile.missing
+        notes.append(f"{profile.missing:,.0f} missing, counted with the reference (--missing drop)")
+    shares = tuple(size / sum(sizes) for size in sizes)
+    return CategoryRule(name, column, reading, tuple(levels), shares, other, missing, merged, policy.fills), notes
+
+
+def without_level(rule: CategoryRule, code: int) -> CategoryRule:
+    """The rule with its pooled or missing level counted as the reference."""
+
+    def moved(old: int | None) -> int | None:
+        return None if old is None else 0 if old == code else old - (old > code)
+
+    shares = (rule.shares[0] + rule.shares[code], *rule.shares[1:code], *rule.shares[code + 1 :])
+    levels = rule.levels[:code] + rule.levels[code + 1 :]
+    return replace(rule, levels=levels, shares=shares, other=moved(rule.other), missing=moved(rule.missing))
+
+
+def _unused(label: str, levels: list[str]) -> str:
+    return label if label not in map(str.lower, levels) else _unused(f"({label})", levels)
+
+
+def _ordered(levels: list[str], declared: Sequence[str]) -> list[str]:
+    """In declared order, or by value where all are numbers, or by code point."""
+    if declared:
+        rank = dict(zip(levels, level_index(tuple(declared)).find(keys_of(levels)).tolist()))
+        return sorted(levels, key=lambda level: (rank[level] < 0, rank[level], level))
+    try:
+        return sorted(levels, key=lambda level: (float(level), level))
+    except ValueError:
+        return sorted(levels)
+
+
+def target_rule(
+    name: str, reading: Reading, profile: Profile, family: str, positive: str | None, boolean: bool
+) -> TargetRule:
+    """Decide whether the target is a number or two classes, and which class is modelled."""
+    if reading.kind == "date":
+        raise LeastwiseError(f"The target {quoted(name)} holds dates.", "Turn them into a number, such as days.")
+    if not profile.present:
+        raise LeastwiseError(f"The target {quoted(name)} has no values.", "Choose another --target.")
+    if isinstance(profile, LevelProfile):
+        return _text_target(name, reading, profile, positive, boolean)
+    ends = tuple(int(end) if end.is_integer() else end for end in (profile.low, profile.high))
+    if positive is not None:
+        value = pl.Series([positive]).cast(pl.Float64, strict=False)[0]
+        if value is None or not profile.low <= value <= profile.high:
+            raise LeastwiseError(f"The target {quoted(name)} never is {quoted(positive)}.", "Check --positive.")
+        chosen: Label = int(value) if value.is_integer() else value
+        if profile.between or value not in ends:
+            return TargetRule(name, reading, (f"not {chosen}", chosen), True)
+        return TargetRule(name, reading, (ends[ends[0] == value], chosen))
+    if not profile.between and (ends == (0, 1) or family == "logistic"):
+        return TargetRule(name, reading, (ends[0], ends[1]))
+    if family == "logistic":
+        raise LeastwiseError(
+            f"A logistic model needs a target of two values, and {quoted(name)} has more.",
+            "Give --positive VALUE to fit one value against the rest, or use --family linear.",
+        )
+    return TargetRule(name, reading)
+
+
+def _text_target(name: str, reading: Reading, profile: LevelProfile, positive: str | None, boolean: bool) -> TargetRule:
+    labels = profile.tally.labels.head(MOST_LEVELS).to_list()
+    words = [label for label, found in zip(labels, level_index(MISSING_WORDS).find(keys_of(labels))) if found < 0]
+    if len(words) == 2 < len(labels):
+        reading, labels = replace(reading, marks=reading.marks + MISSING_WORDS), words
+    values = listed(map(quoted, labels), 8)
+    if len(labels) == 1:
+        raise LeastwiseError(f"The target {quoted(name)} is constant: every row is {values}.", "Choose another.")
+    if positive is not None:
+        found = level_index(tuple(labels)).find(keys_of([positive]))[0]
+        if found < 0:
+            raise LeastwiseError(f"The target {quoted(name)} never is {quoted(positive)}.", f"It holds {values}.")
+        chosen = labels[found]
+    elif len(labels) > 2:
+        digits = [label for label in labels if not re.search(r"\d", label)]
+        mostly_numbers = 0 < len(digits) < len(labels) / 2
+        raise LeastwiseError(
+            f"The target {quoted(name)} is text with {len(profile.tally.keys):,} values: {values}.",
+            f"To fit one against the rest, give it as in --positive {argument(labels[0])}."
+            + (f" If it is a number, mark the rest as in --na {argument(digits[0])}." if mostly_numbers else ""),
+        )
+    else:
+        chosen = max(labels, key=lambda v: (v.lower() in _POSITIVE_WORDS, not _denies(v, labels), v.lower()))
+    if len(labels) > 2:
+        return TargetRule(name, reading, (f"not {chosen}", chosen), True)
+    pair = (labels[labels[0] == chosen], chosen)
+    return TargetRule(name, reading, (pair[0] == "true", pair[1] == "true") if boolean else pair)
+
+
+def _denies(label: str, labels: list[str]) -> bool:
+    """`No`, `not paid`, or `inactive` beside `active`."""
+    found = _NEGATIVE_WORD.match(label)
+    return bool(found and (found[0].lower() not in ("un", "in") or label[2:].lower() in map(str.lower, labels)))

@@ -1,0 +1,116 @@
+"""What a pass learns about a column. Profiles merge, and their size is bounded."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+import polars as pl
+
+from leastwise.clean.batch import MISSING_KEY, Codes, Column, Numbers
+
+TRACKED_LEVELS = 100_000
+
+
+@dataclass(frozen=True, slots=True)
+class NumberProfile:
+    """`between` says whether any value lies between `low` and `high`. It is looked for only in a target."""
+
+    present: float
+    missing: float
+    low: float
+    high: float
+    total: float
+    between: bool = True
+
+    def __add__(self, other: "NumberProfile") -> "NumberProfile":
+        low, high = min(self.low, other.low), max(self.high, other.high)
+        inner = any(low < end < high for side in (self, other) if side.present for end in (side.low, side.high))
+        return NumberProfile(
+            self.present + other.present,
+            self.missing + other.missing,
+            low,
+            high,
+            self.total + other.total,
+            self.between or other.between or inner,
+        )
+
+    @property
+    def mean(self) -> float:
+        return min(max(self.total / self.present, self.low), self.high)
+
+
+@dataclass(frozen=True)
+class Tally:
+    """Levels by falling count, each under its most frequent spelling."""
+
+    labels: pl.Series
+    keys: np.ndarray
+    counts: np.ndarray
+
+
+@dataclass(frozen=True)
+class LevelProfile:
+    """Counts by spelling. Past `limit` spellings the rarer half is forgotten, and `complete` turns false."""
+
+    present: float
+    missing: float
+    limit: int
+    parts: list[Tally] = field(default_factory=list)
+    complete: bool = True
+
+    def __add__(self, other: "LevelProfile") -> "LevelProfile":
+        parts, complete = self.parts + other.parts, self.complete and other.complete
+        if len(parts) > 256 or sum(len(part.keys) for part in parts) > 2 * self.limit:
+            joined = _by_spelling(parts)
+            if len(joined.keys) > self.limit:
+                top = np.argsort(-joined.counts, kind="stable")[: self.limit // 2]
+                joined, complete = Tally(joined.labels.gather(top), joined.keys[top], joined.counts[top]), False
+            parts = [joined]
+        return LevelProfile(self.present + other.present, self.missing + other.missing, self.limit, parts, complete)
+
+    @cached_property
+    def tally(self) -> Tally:
+        spellings = _by_spelling(self.parts)
+        order = spellings.labels.arg_sort().to_numpy()
+        order = order[np.argsort(-spellings.counts[order], kind="stable")]
+        keys, first, level = np.unique(spellings.keys[order], return_index=True, return_inverse=True)
+        counts = np.bincount(level, spellings.counts[order], len(keys))
+        ranked = np.lexsort((first, -counts))
+        return Tally(spellings.labels.gather(order[first[ranked]]).str.strip_chars(), keys[ranked], counts[ranked])
+
+
+Profile = NumberProfile | LevelProfile
+
+
+def profile(column: Column, counts: np.ndarray | None = None, target: bool = False, limit: int = 0) -> Profile:
+    """The profile of one batch's column, whose rows repeat `counts` times."""
+    if isinstance(column, Codes):
+        return level_profile(column, counts, limit or TRACKED_LEVELS)
+    return _number_profile(column, counts, target)
+
+
+def level_profile(column: Codes, counts: np.ndarray | None = None, limit: int = TRACKED_LEVELS) -> LevelProfile:
+    by_label = np.bincount(column.codes, counts, len(column.keys)).astype(float)
+    seen = (by_label > 0) & (column.keys != MISSING_KEY)
+    labels = column.labels if seen.all() else column.labels.filter(seen)
+    present = float(by_label[seen].sum())
+    return LevelProfile(present, float(by_label.sum()) - present, limit, [Tally(labels, column.keys[seen], by_label[seen])])
+
+
+def _number_profile(column: Numbers, counts: np.ndarray | None, target: bool) -> NumberProfile:
+    values, gaps = column.values, column.gaps
+    between = not target or bool(((values > column.low) & (values < column.high)).any())
+    if counts is None:
+        rows, missing, total = float(len(values)), 0.0 if gaps is None else float(gaps.sum()), column.total
+    else:
+        rows, missing = float(counts.sum()), 0.0 if gaps is None else float(counts[gaps].sum())
+        total = float(np.nansum(values * counts))
+    return NumberProfile(rows - missing, missing, column.low, column.high, total, between)
+
+
+def _by_spelling(parts: list[Tally]) -> Tally:
+    labels = pl.concat([part.labels.rename("v") for part in parts])
+    _, first, spelling = np.unique(labels.hash().to_numpy(), return_index=True, return_inverse=True)
+    counts = np.bincount(spelling, np.concatenate([part.counts for part in parts]), len(first))
+    # Gathered strings would keep every batch's buffer alive; adding nothing to them makes a fresh one.
+    return Tally(labels.gather(first) + "", np.concatenate([part.keys for part in parts])[first], counts)

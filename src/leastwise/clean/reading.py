@@ -1,0 +1,117 @@
+"""A reading says how one column's cells become numbers or levels. The same code applies it to old and new rows."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+import polars as pl
+
+from leastwise.clean import dates, numbers
+from leastwise.clean.batch import MISSING_KEY, Codes, Column, Numbers
+from leastwise.clean.levels import encode, encode_numbers, keys_of, level_index
+from leastwise.schema import Record
+
+LEADING_ZERO = r"^\s*0[0-9]+\s*$"
+
+
+class Reading(Record, frozen=True):
+    """`marks` are texts and `codes` numbers that mean missing. `mapping` gives a `mapped` column its numbers."""
+
+    kind: Literal["number", "date", "category", "mapped"]
+    marks: tuple[str, ...] = ()
+    codes: tuple[float, ...] = ()
+    style: numbers.Style = numbers.Style()
+    day_first: bool | None = None
+    date_format: str | None = None
+    mapping: tuple[tuple[str, float], ...] = ()
+
+
+@dataclass(slots=True)
+class Read:
+    """A typed column. `odd` lists the rows whose `text` was not blank and not written the column's usual way.
+
+    Those that are missing in `column` could not be read. `ignored` lists rows whose unit was set aside.
+    """
+
+    column: Column
+    text: pl.Series | None = None
+    odd: np.ndarray | None = None
+    ignored: np.ndarray | None = None
+
+
+def is_text(column: pl.Series | np.ndarray) -> bool:
+    return isinstance(column, pl.Series) and column.dtype in (pl.String, pl.Categorical)
+
+
+def read(cells: pl.Series | np.ndarray, reading: Reading) -> Read:
+    if reading.kind in ("category", "mapped"):
+        series = cells if isinstance(cells, pl.Series) else pl.Series(cells)
+        codes = encode(series.fill_nan(None) if series.dtype.is_float() else _flat(series), reading.marks)
+        return Read(codes) if reading.kind == "category" else _mapped(codes, reading)
+    if isinstance(cells, np.ndarray):
+        cells = cells if reading.kind == "number" else pl.Series(cells, nan_to_null=True)
+    if isinstance(cells, np.ndarray):
+        return Read(Numbers.of(cells))
+    dtype = cells.dtype
+    if reading.kind == "date":
+        if dtype in (pl.Date, pl.Datetime):
+            return Read(Numbers.of(dates.days_of(cells).to_numpy()))
+    elif dtype == pl.Float64:
+        return Read(Numbers.of(cells.to_numpy()))
+    elif dtype == pl.Duration:
+        return Read(Numbers.of((cells.dt.total_microseconds() / 1e6).to_numpy()))
+    elif dtype.is_numeric() or dtype in (pl.Boolean, pl.Null):
+        return Read(Numbers.of(cells.cast(pl.Float64).to_numpy()))
+    return _from_text(_flat(cells).cast(pl.String), reading)
+
+
+def settle(column: Column, reading: Reading) -> Column:
+    """Apply what a reading came to say after the column was typed: that numbers are codes for missing, or levels."""
+    if isinstance(column, Codes):
+        if not reading.marks:
+            return column
+        marked = np.isin(column.keys, keys_of(reading.marks))
+        return Codes(column.codes, column.labels, np.where(marked, MISSING_KEY, column.keys))
+    if codes := [code for code in reading.codes if column.low <= code <= column.high]:
+        column = Numbers.of(np.where(np.isin(column.values, codes), np.nan, column.values))
+    return encode_numbers(column.values) if reading.kind == "category" else column
+
+
+def _flat(cells: pl.Series) -> pl.Series:
+    """Lists, objects and bytes are no values that a model can use."""
+    unusable = cells.dtype.is_nested() or cells.dtype in (pl.Object, pl.Binary)
+    return pl.repeat(None, len(cells), dtype=pl.String, eager=True) if unusable else cells
+
+
+def _mapped(codes: Codes, reading: Reading) -> Read:
+    levels, values = zip(*reading.mapping)
+    found = level_index(levels).find(codes.keys)
+    column = Numbers.of(np.append(values, np.nan)[found].take(codes.codes))
+    uncovered = (found < 0) & (codes.keys != MISSING_KEY)
+    if not uncovered.any():
+        return Read(column)
+    return Read(column, codes.labels.gather(codes.codes), np.flatnonzero(uncovered.take(codes.codes)))
+
+
+def _from_text(text: pl.Series, reading: Reading) -> Read:
+    if reading.kind == "date":
+        usual = dates.parse_dates(text, reading.day_first, reading.date_format)
+    else:
+        usual = numbers.parse_usual(text, reading.style)
+    values = usual.to_numpy()
+    if reading.marks and reading.kind == "date":
+        gaps = encode(text, reading.marks).gaps
+        values = values if gaps is None else np.where(gaps, np.nan, values)
+    if usual.null_count() == text.null_count():
+        return Read(Numbers.of(values))
+
+    rows = (usual.is_null() & text.is_not_null()).arg_true().to_numpy()
+    rest = encode(text.gather(rows), reading.marks)
+    spoken = rest.keys != MISSING_KEY
+    ignored = None
+    if reading.kind == "number" and spoken.any():
+        parsed, foreign = numbers.parse_any(rest.labels, reading.style)
+        values = values.copy()
+        values[rows] = np.where(spoken, parsed.to_numpy(), np.nan)[rest.codes]
+        ignored = rows[(foreign.fill_null(False).to_numpy() & spoken)[rest.codes]]
+    return Read(Numbers.of(values), text, rows[spoken[rest.codes]], ignored)

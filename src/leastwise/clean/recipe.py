@@ -1,0 +1,179 @@
+"""The recipe: a rule for each column that a model uses, and the cleaned rows that it makes."""
+
+from dataclasses import dataclass, field, fields
+from typing import Any
+
+import numpy as np
+
+from leastwise.clean.batch import MISSING_KEY, Batch, Codes, Column, Numbers, place_array
+from leastwise.clean.levels import level_index
+from leastwise.clean.reading import Reading, settle
+from leastwise.schema import Record
+
+OTHER, MISSING = "(other)", "(missing)"
+Label = bool | int | float | str
+
+
+class NumberRule(Record, frozen=True, tag="number"):
+    """A number or a date, less its `origin`. `low`, `high` and `fill` are after that subtraction.
+
+    A missing value takes `fill`, or makes the row unusable where that is None. `indicator` gives such rows a
+    coefficient of their own.
+    """
+
+    name: str
+    column: str
+    reading: Reading
+    low: float
+    high: float
+    fill: float | None = None
+    indicator: bool = False
+    origin: float = 0.0
+
+
+class CategoryRule(Record, frozen=True, tag="category"):
+    """`levels` begin with the reference, and `shares` are their parts of the training rows.
+
+    `other` and `missing` are the codes that unlisted and absent values take, if any. `merged` values are too rare for
+    a coefficient and count as the reference.
+    """
+
+    name: str
+    column: str
+    reading: Reading
+    levels: tuple[str, ...]
+    shares: tuple[float, ...]
+    other: int | None = None
+    missing: int | None = None
+    merged: tuple[str, ...] = ()
+    keeps_missing: bool = False
+
+    def lookup(self, keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The code of each key, -1 where it has none, and whether the rule lists it."""
+        found = level_index(self.levels + self.merged).find(keys)
+        listed = found >= 0
+        if self.merged:
+            found[found >= len(self.levels)] = 0
+        if not listed.all():
+            found[~listed] = -1 if self.other is None else self.other
+            found[keys == MISSING_KEY] = -1 if self.missing is None else self.missing
+        return found, listed
+
+
+Rule = NumberRule | CategoryRule
+
+
+class TargetRule(Record, frozen=True):
+    """`classes` are the labels for 0 and 1 of a two-valued target. With `rest`, every other value counts as 0."""
+
+    column: str
+    reading: Reading
+    classes: tuple[Label, Label] | None = None
+    rest: bool = False
+
+    def values(self, column: Column) -> np.ndarray:
+        """The target as numbers, NaN where it is missing or in neither class."""
+        column = settle(column, self.reading)
+        if isinstance(column, Numbers):
+            if self.classes is None or self.classes == (0, 1):
+                return column.values
+            negative = ~np.isnan(column.values) if self.rest else column.values == self.classes[0]
+            return np.where(column.values == self.classes[1], 1.0, np.where(negative, 0.0, np.nan))
+        found = level_index(tuple(map(str, self.classes or ()))).find(column.keys)
+        unlisted = np.where(self.rest & (column.keys != MISSING_KEY), 0.0, np.nan)
+        return np.where(found >= 0, found, unlisted).take(column.codes)
+
+
+@dataclass
+class Rows:
+    """Cleaned rows. `values` has numbers with their gaps filled, or level codes, by rule.
+
+    `gaps` marks what was missing and `unknown` the levels that have no code; rules with none of either are absent.
+    `origins` is one text for all rows, or one for each. The fields after it are set for rows that train or test.
+    """
+
+    values: dict[str, np.ndarray]
+    gaps: dict[str, np.ndarray]
+    unknown: dict[str, np.ndarray]
+    places: range | np.ndarray
+    origins: str | np.ndarray
+    y: np.ndarray = field(default_factory=lambda: np.empty(0))
+    precisions: np.ndarray | None = None
+    counts: np.ndarray | None = None
+    clusters: np.ndarray | None = None
+    positions: range | np.ndarray = range(0)
+
+    def __len__(self) -> int:
+        return len(self.places)
+
+    @property
+    def weights(self) -> np.ndarray | None:
+        """Precision times count, or None where every row counts once."""
+        if self.precisions is None or self.counts is None:
+            return self.counts if self.precisions is None else self.precisions
+        return self.precisions * self.counts
+
+    @property
+    def total(self) -> float:
+        return float(len(self) if self.counts is None else self.counts.sum())
+
+    def place(self, row: int) -> str:
+        return f"{self.origins if isinstance(self.origins, str) else self.origins[row]} {self.places[row]}"
+
+    def take(self, rows: np.ndarray | slice) -> "Rows":
+        def part(value: Any) -> Any:
+            if isinstance(value, dict):
+                return {name: array[rows] for name, array in value.items()}
+            if isinstance(value, range) and len(value) and not isinstance(rows, slice):
+                return place_array(value)[rows]
+            return value if value is None or isinstance(value, str) or not len(value) else value[rows]
+
+        return Rows(*(part(getattr(self, item.name)) for item in fields(self)))
+
+
+def concatenate(parts: list[Rows]) -> Rows:
+    if len(parts) == 1:
+        return parts[0]
+
+    def joined(name: str) -> Any:
+        values = [getattr(part, name) for part in parts]
+        if isinstance(values[0], dict):
+            keys = dict.fromkeys(key for value in values for key in value)
+            empty = [np.zeros(len(part), bool) for part in parts]
+            return {key: np.concatenate([v.get(key, none) for v, none in zip(values, empty)]) for key in keys}
+        if name == "origins":
+            return np.concatenate([np.broadcast_to(np.array(v, object), len(p)) for v, p in zip(values, parts)])
+        return None if values[0] is None else np.concatenate([place_array(value) for value in values])
+
+    return Rows(*(joined(item.name) for item in fields(Rows)))
+
+
+class Recipe(Record, frozen=True):
+    """`weights` and `counts` name the columns that weighed the training rows, with their readings."""
+
+    target: TargetRule
+    rules: dict[str, Rule]
+    weights: tuple[str, Reading] | None = None
+    counts: tuple[str, Reading] | None = None
+
+    def clean(self, batch: Batch) -> Rows:
+        """Replay every rule on typed rows. No row is dropped."""
+        rows = Rows({}, {}, {}, batch.places, batch.origin)
+        for name, rule in self.rules.items():
+            column = settle(batch.columns[rule.column], rule.reading)
+            gaps = column.gaps
+            if gaps is not None:
+                rows.gaps[name] = gaps
+            if isinstance(rule, NumberRule):
+                assert isinstance(column, Numbers)
+                values = column.values - rule.origin if rule.origin else column.values
+                if gaps is not None:
+                    values = np.where(gaps, rule.high if rule.fill is None else rule.fill, values)
+            else:
+                assert isinstance(column, Codes)
+                codes = rule.lookup(column.keys)[0]
+                if codes.min(initial=0) < 0:
+                    rows.unknown[name] = (codes < 0).take(column.codes)
+                values = np.maximum(codes, 0).astype(np.int16).take(column.codes)
+            rows.values[name] = values
+        return rows

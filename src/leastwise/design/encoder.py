@@ -1,0 +1,166 @@
+"""Cleaned rows as blocks of shifted model columns."""
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from msgspec.structs import replace
+
+from leastwise.clean.recipe import Recipe, Rows
+from leastwise.core.block import Block, Layout
+from leastwise.core.wide import Wide, two_sum, widen
+from leastwise.design.terms import INTERCEPT, Design, Term, category_of, rule_names
+from leastwise.design.values import evaluate, lines_of
+from leastwise.errors import LeastwiseError
+from leastwise.formula.spelling import columns_of, label
+from leastwise.formula.tree import Expression, Name
+from leastwise.wording import argument, number, quoted
+
+_BLOCK_CELLS = 2**25
+
+
+class Encoder:
+    """A design with its recipe. Column 0 is the ones, even without an intercept, and `shift` ends with the target's."""
+
+    def __init__(self, design: Design, recipe: Recipe, shift: np.ndarray | None = None) -> None:
+        self.design, self.recipe = design, recipe
+        self.names = [INTERCEPT, *(name for term in design.terms for name in term.names)]
+        self.width = len(self.names)
+        self.shift = np.zeros(self.width + 1) if shift is None else shift
+        self.spans: list[np.ndarray] = []
+        self._coded, factors, start = [], [], 1
+        for term in design.terms:
+            self.spans.append(np.arange(start, start + len(term.names)))
+            self._coded.append(bool(term.names) and all(category_of(v, recipe.rules) for v in term.variables))
+            factors += [(start, len(term.names))] * self._coded[-1]
+            start += len(term.names)
+        self.layout = Layout(self.width, factors)
+
+    @cached_property
+    def expanded(self) -> Layout:
+        """The plain layout, in which every dummy is a line of numbers."""
+        return Layout(self.width)
+
+    @property
+    def allowed(self) -> np.ndarray:
+        """The columns that get a coefficient."""
+        return np.arange(self.width) >= (not self.design.intercept)
+
+    @property
+    def block_rows(self) -> int:
+        """The most rows to encode at once."""
+        return min(_BLOCK_CELLS // len(self.layout.dense), 65_536)
+
+    def restricted(self, terms: Sequence[Term], recipe: Recipe | None = None) -> tuple["Encoder", np.ndarray]:
+        """The encoder of terms whose columns are all among these, and where they are."""
+        places = {(term.name, name): at for term, span in zip(self.design.terms, self.spans) for name, at in zip(term.names, span)}
+        columns = np.array([0, *(places[term.name, name] for term in terms for name in term.names)])
+        recipe = recipe or self.recipe
+        needed = {name for term in terms for variable in term.variables for name in rule_names(variable)}
+        recipe = replace(recipe, rules={name: rule for name, rule in recipe.rules.items() if name in needed})
+        return Encoder(replace(self.design, terms=tuple(terms)), recipe, self.shift[[*columns, -1]]), columns
+
+    def block(self, rows: Rows, wide: bool = False, expand: bool = False, strict: bool = True) -> Block:
+        """The rows' model columns. Unless `strict`, values that a function is not defined for are let through.
+
+        An unknown level counts as the reference here; see `apply`. The target's line is left at zero.
+        """
+        layout = self.expanded if expand else self.layout
+        values = np.empty((len(layout.dense) + 1, len(rows)))
+        low = np.zeros_like(values) if wide else None
+        values[0], values[-1] = 1.0, 0.0
+        shifts, codes, line = self.shift[layout.dense].tolist(), [], 1
+        with np.errstate(all="ignore"):
+            for term, coded in zip(self.design.terms, self._coded):
+                if coded and not expand:
+                    codes.append(self._joint_code(term, rows))
+                    continue
+                for raw in self._lines(term, rows, wide, strict):
+                    _store(raw, shifts[line], values, low, line)
+                    line += 1
+        return Block(layout, values, [pack.code(codes) for pack in layout.packs], low)
+
+    def with_target(self, rows: Rows, wide: bool = False) -> Block:
+        """The block with the target, on the model's scale, in its last line."""
+        block = self.block(rows, wide)
+        _store(self.response(rows), self.shift[-1], block.values, block.low, -1)
+        return block
+
+    def response(self, rows: Rows) -> np.ndarray:
+        """The target on the model's scale."""
+        with np.errstate(all="ignore"):
+            values = evaluate(self.design.target, lambda _: rows.y, {})
+        _require_finite(self.design.target, values, rows, lambda _: rows.y)
+        return values
+
+    def apply(self, rows: Rows, function: Callable[[Block], np.ndarray], strict: bool = True) -> np.ndarray:
+        """A result for each row, in which an unknown level has its column's row-weighted average effect."""
+        out = function(self.block(rows, strict=strict))
+        if rows.unknown:
+            unknown = np.flatnonzero(np.any(list(rows.unknown.values()), axis=0))
+            step = max(_BLOCK_CELLS // 8 // self.width, 1)
+            for start in range(0, len(unknown), step):
+                some = unknown[start : start + step]
+                out[some] = function(self.block(rows.take(some), expand=True, strict=strict))
+        return out
+
+    def matrix(self, rows: Rows) -> np.ndarray:
+        """The shifted model matrix itself, for a few rows."""
+        return self.block(rows, expand=True, strict=False).values[:-1].T
+
+    def _joint_code(self, term: Term, rows: Rows) -> np.ndarray:
+        if term.full == (False,):
+            return rows.values[label(term.variables[0])]
+        joint, inside, stride = np.ones(len(rows), np.intp), True, 1
+        for variable, full in zip(term.variables, term.full):
+            codes = rows.values[label(variable)].astype(np.intp) - (not full)
+            joint += codes * stride
+            inside = inside & (codes >= 0)
+            stride *= len(self.recipe.rules[label(variable)].levels) - (not full)  # type: ignore[union-attr]
+        return joint * inside
+
+    def _lines(self, term: Term, rows: Rows, wide: bool, strict: bool) -> Iterator[Any]:
+        lines = self._variable(term.variables[0], term.full[0], rows, wide, strict)
+        for variable, full in zip(term.variables[1:], term.full[1:]):
+            others = self._variable(variable, full, rows, wide, strict)
+            lines = [(widen(line) if wide else line) * other for other in others for line in lines]
+        yield from lines
+        for name in term.indicators:
+            yield rows.gaps.get(name, 0.0)
+
+    def _variable(self, variable: Expression, full: bool, rows: Rows, wide: bool, strict: bool) -> list[Any]:
+        if rule := category_of(variable, self.recipe.rules):
+            dummies = (rows.values[rule.name] == np.arange(len(rule.levels))[:, None]).astype(float)
+            if rule.name in rows.unknown:
+                dummies[:, rows.unknown[rule.name]] = np.array(rule.shares)[:, None]
+            return list(dummies[not full :])
+        if isinstance(variable, Name):
+            return [rows.values[variable.column]]
+        column = (lambda name: Wide(rows.values[name])) if wide else rows.values.__getitem__
+        lines = lines_of(variable, column, self.design.learned)
+        if strict:
+            _require_finite(variable, widen(lines[-1]).high, rows, rows.values.__getitem__)
+        return lines
+
+
+def _store(raw: Any, shift: float, values: np.ndarray, low: np.ndarray | None, line: int) -> None:
+    if low is None:
+        np.subtract(raw, shift, out=values[line])
+    elif isinstance(raw, Wide):
+        shifted = raw - shift
+        values[line], low[line] = shifted.high, shifted.low
+    else:
+        values[line], low[line] = two_sum(np.asarray(raw, float), -shift)
+
+
+def _require_finite(variable: Expression, values: np.ndarray, rows: Rows, column: Callable[[str], np.ndarray]) -> None:
+    if isinstance(variable, Name) or (fine := np.abs(values) < 1e120).all():
+        return
+    row, names = int(np.argmin(fine)), columns_of(variable)
+    cells = " and ".join(f"{quoted(name)} is {number(column(name)[row], 6)}" for name in names)
+    mend = f", or treat the value as missing with --na {argument(f'{names[0]}={column(names[0])[row]:.15g}')}" if names else ""
+    raise LeastwiseError(
+        f"{label(variable)} is undefined or too large in {rows.place(row)}{', where ' * bool(cells)}{cells}.",
+        f"Use a function that takes such values (log1p takes 0){mend}.",
+    )

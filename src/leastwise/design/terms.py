@@ -1,0 +1,120 @@
+"""The design: a model's terms, their columns, and what they learned from the data."""
+
+import itertools
+import math
+from collections.abc import Mapping, Sequence
+
+from leastwise import limits
+from leastwise.clean.recipe import MISSING, CategoryRule, NumberRule, Rule
+from leastwise.errors import LeastwiseError
+from leastwise.formula.spelling import columns_of, label, source
+from leastwise.formula.tree import Call, Expression, Name, Product
+from leastwise.schema import Record
+from leastwise.wording import argument, quoted
+
+INTERCEPT = "Intercept"
+
+
+class Term(Record, frozen=True):
+    """A product of variables, whose columns have the first variable changing fastest, as in R.
+
+    A category that is `full` has a column for its reference too. `indicators` are the number columns whose
+    missing-value indicators follow. `names` names all the columns.
+    """
+
+    name: str
+    variables: Product
+    full: tuple[bool, ...]
+    indicators: tuple[str, ...]
+    names: tuple[str, ...]
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        """The input columns that it reads."""
+        return tuple(dict.fromkeys(column for variable in self.variables for column in columns_of(variable)))
+
+    def contains(self, other: "Term") -> bool:
+        return len(self.variables) > len(other.variables) and set(self.variables) > set(other.variables)
+
+
+class Design(Record, frozen=True):
+    """`learned` holds, by label, the mean and deviation of each `scale` and the knots of each `ns`."""
+
+    target: Expression
+    terms: tuple[Term, ...]
+    intercept: bool
+    learned: dict[str, tuple[float, ...]]
+
+    @property
+    def logged(self) -> bool:
+        return isinstance(self.target, Call)
+
+    @property
+    def formula(self) -> str:
+        terms = [":".join(map(source, term.variables)) for term in self.terms]
+        return f"{source(self.target)} ~ {' + '.join(['0'] * (not self.intercept) + terms) or '1'}"
+
+
+def rule_name(variable: Expression) -> str | None:
+    """The name of the rule that gives a variable its values unchanged, if it is a column or C(column)."""
+    return label(variable) if isinstance(variable, Name) or getattr(variable, "function", "") == "C" else None
+
+
+def rule_names(variable: Expression) -> tuple[str, ...]:
+    """The rules that a variable needs."""
+    name = rule_name(variable)
+    return (name,) if name else columns_of(variable)
+
+
+def category_of(variable: Expression, rules: Mapping[str, Rule]) -> CategoryRule | None:
+    rule = rules.get(rule_name(variable) or "")
+    return rule if isinstance(rule, CategoryRule) else None
+
+
+def build_terms(products: Sequence[Product], intercept: bool, rules: Mapping[str, Rule]) -> tuple[Term, ...]:
+    """Code and name the terms by R's rules, and refuse a model that is too wide."""
+    terms: list[Term] = []
+    waiting = {name for name, rule in rules.items() if isinstance(rule, NumberRule) and rule.indicator}
+    needs_ones, width = not intercept, 1
+    for index, variables in enumerate(products):
+        full, parts = [], []
+        for variable in variables:
+            rule = category_of(variable, rules)
+            rest = set(variables) - {variable}
+            # A category loses its reference only where an earlier term already holds what that would add.
+            full.append(bool(rule) and (needs_ones or bool(rest and not any(rest <= set(p) for p in products[:index]))))
+            needs_ones = needs_ones and not rule
+            parts.append(_names(variable, rule, full[-1], rules))
+        indicators = tuple(dict.fromkeys(n for v in variables for n in rule_names(v) if n in waiting))
+        waiting -= set(indicators)
+        name = ":".join(map(label, variables))
+        size = math.prod(map(len, parts)) + len(indicators)
+        width += size
+        if width > limits.MODEL_COLUMNS:
+            size, name = max([(size, name), *((len(term.names), term.name) for term in terms)])
+            raise LeastwiseError(
+                f"The model has more than {limits.MODEL_COLUMNS:,} columns, which is the limit. "
+                f"Its widest term is {quoted(name)}, with {size:,}.",
+                f"Leave terms out, as with --drop {argument(name)}, or name fewer with --features.",
+            )
+        names = [":".join(reversed(cell)) for cell in itertools.product(*reversed(parts))]
+        terms.append(Term(name, variables, tuple(full), indicators, (*names, *(f"{n}[{MISSING}]" for n in indicators))))
+    return tuple(terms)
+
+
+def _names(variable: Expression, rule: CategoryRule | None, full: bool, rules: Mapping[str, Rule]) -> list[str]:
+    if rule:
+        return [f"{label(variable)}[{level}]" for level in rule.levels[not full :]]
+    for column in columns_of(variable):
+        if isinstance(rules[column], CategoryRule):
+            raise LeastwiseError(
+                f"{label(variable)} needs numbers, and {quoted(column)} is a category.",
+                "Use the column as it is, or give its levels numbers with --map.",
+            )
+    match variable:
+        case Call("poly", inner, int(degree)):
+            base = label(inner) if isinstance(inner, Name | Call) else f"({label(inner)})"
+            return [base if power == 1 else f"{base}^{power}" for power in range(1, degree + 1)]
+        case Call("ns", _, int(df)):
+            return [f"{label(variable)}[{index}]" for index in range(1, df + 1)]
+    return [label(variable)]

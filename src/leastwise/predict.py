@@ -1,0 +1,178 @@
+"""Predictions for new rows, from raw cells to the table that users get."""
+
+from collections.abc import Iterator, Mapping
+from functools import cached_property
+
+import numpy as np
+import polars as pl
+
+from leastwise.clean.batch import MISSING_KEY, Batch, Codes, Numbers
+from leastwise.clean.kinds import respell
+from leastwise.clean.levels import MISSING_WORDS, keys_of
+from leastwise.clean.reading import Read, Reading, read, settle
+from leastwise.clean.recipe import CategoryRule, NumberRule, Rows
+from leastwise.core.block import Block, Layout
+from leastwise.core.covariance import Whitener
+from leastwise.core.distributions import critical, logistic
+from leastwise.design.encoder import Encoder
+from leastwise.design.values import untransform
+from leastwise.results import Fitted
+from leastwise.schema import FileOptions, find_column
+from leastwise.sources.table import Chunk, Table
+
+Notes = Iterator[tuple[np.ndarray, str]]
+_BOUNDS = ("lower", "upper", "mean_lower", "mean_upper")
+
+
+class Predictor:
+    """A fitted model with what prediction derives from it. Threads may share it."""
+
+    def __init__(self, fitted: Fitted) -> None:
+        self.fitted = fitted
+        self.encoder = Encoder(fitted.design, fitted.recipe, np.append(fitted.estimates.shift, 0.0))
+        self._whiteners: dict[Layout, Whitener] = {}
+
+    @cached_property
+    def readings(self) -> dict[str, Reading]:
+        """How to type each input column. C(x) is derived from x where the model has both."""
+        rules = self.fitted.recipe.rules
+        return {rule.column: rules.get(rule.column, rule).reading for rule in rules.values()}
+
+    def match(self, table: Table, options: FileOptions, extra: Mapping[str, Reading]) -> dict[str, tuple[str, Reading]]:
+        """For each column that the model reads, its name in a new table and the reading that suits that table."""
+        readings = {**self.readings, **extra}
+        names = {column: find_column(column, table.head) for column in readings}
+        head = {column: table.head[name] for column, name in names.items()}
+        readings = respell(readings, head, options, table.details.get("sep"))
+        return {column: (names[column], readings[column]) for column in readings}
+
+    def linear(self, rows: Rows) -> tuple[np.ndarray, np.ndarray]:
+        """The prediction on the model's scale and its standard error, which is NaN for a penalized model."""
+        estimates = self.fitted.estimates
+
+        def both(block: Block) -> np.ndarray:
+            out = np.full((2, len(block)), np.nan)
+            out[0] = block.times(estimates.beta)
+            if estimates.factor is not None:
+                if block.layout not in self._whiteners:
+                    self._whiteners[block.layout] = Whitener(block.layout, estimates.factor)
+                whitener = self._whiteners[block.layout]
+                out[1] = np.sqrt(np.maximum(whitener.squares(whitener.whiten(block)), 0.0))
+            return out.T
+
+        with np.errstate(invalid="ignore", over="ignore"):
+            out = self.encoder.apply(rows, both, strict=False)
+        return out[:, 0], out[:, 1]
+
+    @property
+    def baseline(self) -> float:
+        """The average prediction for the training rows, on the model's scale."""
+        return float(self.fitted.estimates.means @ self.fitted.estimates.beta)
+
+    def contributions(self, rows: Rows) -> np.ndarray:
+        """Rows by terms: how far each term moves the prediction from the baseline."""
+        estimates, spans = self.fitted.estimates, self.encoder.spans
+        averages = [estimates.means[span] @ estimates.beta[span] for span in spans]
+        owners = np.repeat(np.arange(-1, len(spans)), [1, *map(len, spans)])
+        with np.errstate(invalid="ignore", over="ignore"):
+            return self.encoder.apply(rows, lambda block: block.parts(estimates.beta, owners), strict=False) - averages
+
+    def predict(
+        self, chunk: Chunk, matched: Mapping[str, tuple[str, Reading]], level: float, explain: bool = False
+    ) -> pl.DataFrame:
+        """One row for each row of the chunk. What cannot be predicted is null, with the reason in `note`."""
+        reads = {column: read(chunk.columns[name], reading) for column, (name, reading) in matched.items()}
+        batch = Batch({column: typed.column for column, typed in reads.items()}, chunk.places, chunk.origin)
+        rows = self.fitted.recipe.clean(batch)
+        step = self.encoder.block_rows
+        pieces = [rows] if len(rows) <= step else [rows.take(slice(at, at + step)) for at in range(0, len(rows), step)]
+        eta, error = map(np.concatenate, zip(*map(self.linear, pieces)))
+
+        notes = [note for rule in self.fitted.recipe.rules.values() for note in _notes(rule, reads[rule.column], rows)]
+        lost = ~np.isfinite(eta)
+        if lost.any():
+            notes.append((lost.copy(), "a term is undefined for these values, so there is no prediction"))
+        for name, gaps in rows.gaps.items():
+            rule = self.fitted.recipe.rules[name]
+            if not (rule.keeps_missing if isinstance(rule, CategoryRule) else rule.fill is not None):
+                lost |= gaps
+        eta[lost] = np.nan
+
+        columns = self._outcomes(eta, error, level, reads)
+        if explain:
+            parts = np.concatenate([self.contributions(piece) for piece in pieces])
+            parts[lost] = np.nan
+            columns["baseline"] = np.full(len(rows), self.baseline)
+            columns |= {f"contribution:{term.name}": part for term, part in zip(self.fitted.design.terms, parts.T)}
+        series = [v if isinstance(v, pl.Series) else pl.Series(n, v, nan_to_null=True) for n, v in columns.items()]
+        series.insert(len(_BOUNDS) + 1 + ("probability" in columns), _joined(notes, len(rows)))
+        return pl.DataFrame(series)
+
+    def _outcomes(
+        self, eta: np.ndarray, error: np.ndarray, level: float, reads: Mapping[str, Read]
+    ) -> dict[str, np.ndarray | pl.Series]:
+        estimates, account, target = self.fitted.estimates, self.fitted.account, self.fitted.design.target
+        reach = critical(level, account.inference.df)
+        means = (eta, eta - reach * error, eta + reach * error)
+        if classes := self.fitted.recipe.target.classes:
+            chance, *bounds = (logistic(v) if account.family == "logistic" else np.clip(v, 0.0, 1.0) for v in means)
+            labels = pl.Series("prediction", [*map(str, classes)] if isinstance(classes[0], str) else classes, strict=False)
+            calls = pl.Series(np.where(np.isnan(chance), np.nan, chance >= estimates.threshold), nan_to_null=True)
+            nothing = np.full(len(eta), np.nan)
+            intervals = dict(zip(_BOUNDS, [nothing, nothing, *bounds]))
+            return {"prediction": labels.gather(calls.cast(pl.UInt32)), **intervals, "probability": chance}
+        variance = np.nan if estimates.sigma is None else estimates.sigma**2
+        if (weights := self.fitted.recipe.weights) and weights[0] in reads:
+            given = reads[weights[0]].column.values  # type: ignore[union-attr]
+            variance = variance / np.where(given > 0, given, np.nan)
+        spread = reach * np.sqrt(error**2 + variance)
+        prediction, *bounds = (untransform(target, value, estimates.smearing) for value in means)
+        single = [untransform(target, eta - spread), untransform(target, eta + spread)]
+        return {"prediction": prediction, **dict(zip(_BOUNDS, single + bounds))}
+
+
+def _notes(rule: NumberRule | CategoryRule, typed: Read, rows: Rows) -> Notes:
+    """Rows on which a rule had to do more than read, each with what it did."""
+    column, gaps = settle(typed.column, rule.reading), rows.gaps.get(rule.name)
+    if isinstance(rule, CategoryRule):
+        assert isinstance(column, Codes)
+        new = ~rule.lookup(column.keys)[1] & (column.keys != MISSING_KEY)
+        if new.any():
+            did = "average effect used" if rule.other is None else f"counted as {rule.levels[rule.other]}"
+            yield new.take(column.codes), f"{rule.column} has a new or rare level: {did}"
+        did = "average effect used" if rule.missing is None else f"counted as {rule.levels[rule.missing]}"
+        did = did if rule.keeps_missing else "no prediction"
+    else:
+        assert isinstance(column, Numbers)
+        if column.low - rule.origin < rule.low or column.high - rule.origin > rule.high:
+            values = rows.values[rule.name]
+            yield (values < rule.low) | (values > rule.high), f"{rule.column} is outside the range of the training data"
+        if typed.ignored is not None and len(typed.ignored):
+            yield _marked(typed.ignored, len(rows)), f"{rule.column} has a unit that the training data lacked: ignored"
+        did = "no prediction" if rule.fill is None else "mean used"
+    if gaps is None:
+        return
+    if typed.odd is not None and typed.text is not None:
+        words = np.isin(keys_of(typed.text.gather(typed.odd)), keys_of(MISSING_WORDS))
+        unread = gaps & _marked(typed.odd[~words], len(rows))
+        yield unread, f"{rule.column} could not be read: {did}"
+        gaps = gaps & ~unread
+    yield gaps, f"{rule.column} is missing: {did}"
+
+
+def _marked(indices: np.ndarray, length: int) -> np.ndarray:
+    mask = np.zeros(length, bool)
+    mask[indices] = True
+    return mask
+
+
+def _joined(notes: list[tuple[np.ndarray, str]], length: int) -> pl.Series:
+    """The notes of each row in one text. Each combination that occurs is spelt once."""
+    combination = np.zeros(length, np.intp)
+    texts: list[str | None] = [None]
+    for mask, note in notes:
+        before, renumbered = np.unique(combination[mask], return_inverse=True)
+        combination[mask] = renumbered + len(texts)
+        texts += [f"{texts[index]}; {note}" if index else note for index in before.tolist()]
+    series = pl.Series("note", texts, pl.String)
+    return series if length == 1 and not notes else series.gather(combination)
