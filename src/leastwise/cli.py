@@ -50,7 +50,7 @@ OPTIONS: dict[str, dict[str, tuple[Any, str, str]]] = {
         "sep": (str, "CHAR", "The character between fields."),
         "decimal": (str, "CHAR", "The decimal mark: a point or a comma."),
         "encoding": (str, "NAME", "Such as utf-8, cp1252 or gbk."),
-        "header_row": (int, "N", "The row that holds the column names."),
+        "header_row": (int, "N", "The line that holds the column names, counting from 1."),
         "sheet": (str, "NAME", "The sheet of a workbook."),
         "date_format": (str, "FORMAT", "Such as %d/%m/%Y."),
     },
@@ -95,7 +95,7 @@ def _output(flag: str, description: str, metavar: str | None = None) -> Any:
     return typer.Option(flag, help=description, metavar=metavar, rich_help_panel="Output")
 
 
-Data = Annotated[Texts, typer.Argument(metavar="DATA...", help="Files or globs, or - for standard input.")]
+Data = Annotated[Texts, typer.Argument(metavar="DATA", help="Files, folders or globs, or - for standard input.")]
 ModelFile = Annotated[str, typer.Argument(metavar="MODEL", help="A file that --save wrote.")]
 Save = Annotated[str | None, _output("--save", "Save the model as JSON, for predict and evaluate.", "FILE")]
 Report = Annotated[str | None, _output("--report", "Write the report: one HTML file that works offline.", "FILE")]
@@ -237,6 +237,8 @@ def _check_outputs(outputs: Sequence[str | None], inputs: Sequence[str], parts: 
 
 def _files(name: str) -> list[str]:
     path = "/dev/stdin" if name == "-" else os.path.expanduser(name)
+    if os.path.isdir(path):
+        return [path, *(entry.path for entry in os.scandir(path))]
     return [path] if os.path.exists(path) else [path, *glob.glob(path, recursive=True)]
 
 

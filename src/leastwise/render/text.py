@@ -67,12 +67,19 @@ def pad(text: str, cells: int, right: bool = False) -> str:
     return gap + text if right else text + gap
 
 
-def grid(rows: Sequence[Sequence[str]], words: int = 1, indent: int = 2) -> list[str]:
-    """Rows in aligned columns: the first `words` to the left, the rest to the right. The first gives way to fit."""
+def grid(rows: Sequence[Sequence[str]], words: int = 1) -> list[str]:
+    """Rows in indented columns: the first `words` to the left, the rest to the right.
+
+    A first cell that is too long for the screen gets a line of its own, so that no name is cut.
+    """
     rows = [[printable(cell) for cell in row] for row in rows]
     widths = [max(map(width, column)) for column in zip(*rows)]
-    widths[0] = min(widths[0], max(WIDTH - indent - sum(cells + 2 for cells in widths[1:]), 12))
-    return [
-        " " * indent + "  ".join(pad(clip(c, w), w, i >= words) for i, (c, w) in enumerate(zip(row, widths))).rstrip()
-        for row in rows
-    ]
+    widths[0] = min(widths[0], max(WIDTH - 2 * len(widths) - sum(widths[1:]), 0))
+    lines = []
+    for name, *rest in rows:
+        if width(name) > widths[0]:
+            lines += wrap(name, 2)
+            name = ""
+        cells = (pad(cell, widths[index], index >= words) for index, cell in enumerate([name, *rest]))
+        lines.append(("  " + "  ".join(cells)).rstrip())
+    return lines

@@ -1,0 +1,44 @@
+"""All the figures of an analysis, by name. The report and notebooks show the same ones."""
+
+from typing import TYPE_CHECKING
+
+from leastwise.explain.whatif import WhatIf
+from leastwise.render import fit_charts, term_charts
+from leastwise.render.plots import Chart, label
+from leastwise.results import Analyzed
+
+if TYPE_CHECKING:
+    from plotly.graph_objects import Figure
+
+
+def charts(analyzed: Analyzed, what_if: WhatIf) -> dict[str, Chart]:
+    """The figures that this analysis has the numbers for."""
+    two_valued = analyzed.fitted.account.positive is not None
+    drawn = {
+        "importance": term_charts.importance(analyzed),
+        "coefficients": term_charts.coefficients(analyzed),
+        "correlations": term_charts.correlations(analyzed),
+        "vif": term_charts.vifs(analyzed),
+        **(fit_charts.class_charts(analyzed) if two_valued else fit_charts.linear_charts(analyzed)),
+        "leverage": fit_charts.leverage(analyzed),
+        **term_charts.shapes(analyzed, what_if),
+    }
+    return {name: chart for name, chart in drawn.items() if chart}
+
+
+def plotly_figures(analyzed: Analyzed) -> "dict[str, Figure]":
+    """Each figure with its title. How to read it is in `layout.meta["reading"]`."""
+    from plotly.graph_objects import Figure
+
+    figures = {}
+    for name, chart in charts(analyzed, WhatIf(analyzed)).items():
+        layout = chart.figure["layout"]
+        headed = {
+            "title": {"text": label(chart.title, 90), "x": 0, "xref": "paper", "y": 0.97, "yanchor": "top"},
+            "margin": {**layout["margin"], "t": 70 if layout["showlegend"] else 45},
+            "height": layout["height"] + 50,
+            "meta": {"reading": chart.reading},
+            "template": "none",
+        }
+        figures[name] = Figure(chart.figure["data"], layout | headed)
+    return figures

@@ -1,0 +1,106 @@
+"""Plotly figures as plain dicts, which need none of plotly's slow imports: the marks, the axes and the looks."""
+
+import html
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from leastwise.render.text import clip, printable
+
+Spec = dict[str, Any]
+BLUE, ORANGE, GREY, INK, GRID = "#2563a8", "#c8571b", "#8a94a1", "#1d2733", "#e9edf1"
+SERIES = [BLUE, ORANGE, "#1b8a6b", "#8455b5", "#9a7b00", "#5a6673"]
+FONT = 'system-ui, -apple-system, "Segoe UI", Roboto, "Noto Sans", sans-serif'
+
+
+@dataclass(frozen=True)
+class Chart:
+    """A figure, with its title and how to read it as plain text."""
+
+    title: str
+    reading: str
+    figure: Spec
+
+
+def label(text: str, most: int = 48) -> str:
+    """A user's text for plotly, which would otherwise act on tags, `%{fields}` and `$mathematics$`."""
+    return html.escape(clip(printable(text), most), quote=False).replace("$", "&#36;").replace("{", "&#123;")
+
+
+def numbers(values: Any) -> list[float | None]:
+    """Values for JSON, to about a millionth of their typical spread, with None for what is not finite."""
+    array = np.asarray(values, dtype=float)
+    finite = array[np.isfinite(array)]
+    spread = float(np.median(np.abs(finite - finite[len(finite) // 2]))) if len(finite) else 0.0
+    if 1e-15 < spread < 1e15:
+        array = array.round(6 - math.floor(math.log10(spread)))
+    return [value if math.isfinite(value) else None for value in array.tolist()]
+
+
+def faded(color: str, opacity: float) -> str:
+    return f"rgba({','.join(str(part) for part in bytes.fromhex(color[1:]))},{opacity})"
+
+
+def dots(x: Any, y: Any, hover: Sequence[str] | None = None, color: str = BLUE, **more: Any) -> Spec:
+    """Points, fainter the more there are. `hover` must have been through `label`."""
+    marker = {"color": faded(color, 0.3 if len(x) > 500 else 0.7), "size": 5 if len(x) > 100 else 7}
+    tips = {"hoverinfo": "x+y"} if hover is None else {"hovertext": list(hover), "hoverinfo": "x+y+text"}
+    return {"type": "scatter", "mode": "markers", "x": numbers(x), "y": numbers(y), "marker": marker, **tips, **more}
+
+
+def line(x: Any, y: Any, color: str = BLUE, **more: Any) -> Spec:
+    style = {"line": {"color": color, "width": 2.2}, "hoverinfo": "x+y"}
+    return {"type": "scatter", "mode": "lines", "x": numbers(x), "y": numbers(y), **style, **more}
+
+
+def guide(x: Any, y: Any) -> Spec:
+    """A dashed line to compare with."""
+    return line(x, y, line={"color": GREY, "width": 1.3, "dash": "dash"}, hoverinfo="skip")
+
+
+def band(x: np.ndarray, low: np.ndarray, high: np.ndarray, color: str = BLUE) -> Spec:
+    known = np.isfinite(low + high)
+    outline = np.append(x[known], x[known][::-1]), np.append(low[known], high[known][::-1])
+    return line(*outline, line={"width": 0}, fill="toself", fillcolor=faded(color, 0.14), hoverinfo="skip")
+
+
+def whiskers(middle: Any, low: Any, high: Any, color: str = BLUE) -> Spec:
+    above, below = np.subtract(high, middle), np.subtract(middle, low)
+    return {"array": numbers(above), "arrayminus": numbers(below), "color": color, "thickness": 1.5, "width": 0}
+
+
+def bars(values: Sequence[float], texts: Sequence[str]) -> Spec:
+    """Horizontal bars for the axis that `names` makes."""
+    tips = {"text": list(texts), "textposition": "outside", "cliponaxis": False, "hoverinfo": "skip"}
+    places = {"x": numbers(values), "y": list(range(len(values)))}
+    return {"type": "bar", "orientation": "h", "marker": {"color": BLUE}, **places, **tips}
+
+
+def axis(title: str = "", **more: Any) -> Spec:
+    looks = {"gridcolor": GRID, "zerolinecolor": "#c5ccd4", "automargin": True, "exponentformat": "SI"}
+    return {"title": {"text": label(title), "standoff": 8}, **looks, **more}
+
+
+def names(texts: Sequence[str], title: str = "", downward: bool = True, most: int = 26) -> Spec:
+    """An axis of names at 0, 1, 2 and so on, so that two names never merge and none is read as a number or date."""
+    ends = [-0.6, len(texts) - 0.4]
+    ticks = {"tickvals": list(range(len(texts))), "ticktext": [label(text, most) for text in texts]}
+    looks = {"showgrid": False, "zeroline": False, "ticklabelstandoff": 4}
+    return axis(title, range=ends[::-1] if downward else ends, **ticks, **looks)
+
+
+def figure(data: Sequence[Spec], x: Spec, y: Spec, rows: int | None = None, **more: Any) -> Spec:
+    """`rows` sizes a figure whose vertical axis holds that many names."""
+    layout = {
+        "height": 320 if rows is None else 70 + 24 * rows,
+        "margin": {"l": 10, "r": 16, "t": 10, "b": 10},
+        "font": {"family": FONT, "size": 12, "color": INK},
+        "paper_bgcolor": "white",
+        "plot_bgcolor": "white",
+        "showlegend": False,
+        "hovermode": "closest",
+    }
+    return {"data": list(data), "layout": {**layout, "xaxis": x, "yaxis": y, **more}}

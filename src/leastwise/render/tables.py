@@ -1,0 +1,247 @@
+"""Results as tables of text, which the terminal, the report and notebooks each lay out in their own way."""
+
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from leastwise.render import formats as show
+from leastwise.results import Account, Analyzed, Coefficient, Scores, Selection
+from leastwise.wording import counted, listed
+
+PARTS = {"cv": "Cross-validation", "test": "Test rows", "train": "Training rows"}
+SCORES: dict[str, tuple[str, show.Format]] = {
+    "rows": ("Rows", show.count),
+    "accuracy": ("Accuracy", show.percent),
+    "baseline_accuracy": ("Baseline", show.percent),
+    "auc": ("AUC", show.score),
+    "precision": ("Precision", show.percent),
+    "recall": ("Recall", show.percent),
+    "f1": ("F1", show.score),
+    "threshold": ("Threshold", show.rough),
+    "brier": ("Brier score", show.figure),
+    "log_loss": ("Log loss", show.figure),
+    "mcfadden_r2": ("McFadden R²", show.score),
+    "r2": ("R²", show.score),
+    "r2_centred": ("R², centred", show.score),
+    "r2_target": ("R², own units", show.score),
+    "adj_r2": ("Adjusted R²", show.score),
+    "rmse": ("RMSE", show.figure),
+    "mse": ("MSE", show.figure),
+    "mae": ("MAE", show.figure),
+    "mape": ("MAPE", show.in_percent),
+    "mape_left_out": ("Zeros left out of MAPE", show.count),
+    "sigma": ("Residual SD", show.figure),
+    "f_statistic": ("F", show.statistic),
+    "f_p_value": ("p of F", show.p_value),
+    "deviance": ("Deviance", show.statistic),
+    "log_likelihood": ("Log-likelihood", show.statistic),
+    "aic": ("AIC", show.statistic),
+    "bic": ("BIC", show.statistic),
+}
+_REASONS: dict[str, tuple[str, show.Format]] = {
+    "vif": ("Moves with other terms: VIF", show.statistic),
+    "p_value": ("Not significant: p", show.p_value),
+    "aic": ("Does not earn its place: AIC", show.statistic),
+    "bic": ("Does not earn its place: BIC", show.statistic),
+}
+
+
+@dataclass(frozen=True)
+class Table:
+    """The first `words` columns hold words and the rest figures. `omitted` counts rows that there was no room for."""
+
+    title: str
+    head: list[str]
+    rows: list[list[str]]
+    words: int = 1
+    notes: list[str] = field(default_factory=list)
+    omitted: int = 0
+
+    def first(self, most: int) -> "Table":
+        return replace(self, rows=self.rows[:most], omitted=self.omitted + max(len(self.rows) - most, 0))
+
+    def without(self, *headings: str) -> "Table":
+        kept = [index for index, heading in enumerate(self.head) if heading not in headings]
+        return replace(self, head=[self.head[i] for i in kept], rows=[[row[i] for i in kept] for row in self.rows])
+
+    def defined(self) -> "Table":
+        """Without the columns in which nothing is defined."""
+        empty = [name for name, *cells in zip(self.head, *self.rows) if set(cells) <= {show.UNDEFINED, ""}]
+        return self.without(*empty) if self.rows else self
+
+
+def scored(metrics: Mapping[str, Scores | None]) -> dict[str, Scores]:
+    """The parts that were scored, the most honest first, by the names that a reader sees."""
+    parts = {name: scores for part, name in PARTS.items() if (scores := metrics.get(part))}
+    return {name + (" (log)" if scores.get("scale") == "log" else ""): scores for name, scores in parts.items()}
+
+
+def _score(scores: Scores, key: str) -> str:
+    return SCORES[key][1](scores[key]) if key in scores else ""
+
+
+def all_scores(parts: Mapping[str, Scores]) -> Table:
+    """Every figure, with a column for each part. A blank is a figure that the part does not have."""
+    keys = [key for key in SCORES if any(key in scores for scores in parts.values())]
+    if not any(scores.get("mape_left_out") for scores in parts.values()):
+        keys = [key for key in keys if key != "mape_left_out"]
+    rows = [[SCORES[key][0], *(_score(scores, key) for scores in parts.values())] for key in keys]
+    return Table("Scores", ["Measure", *parts], rows)
+
+
+def main_scores(account: Account) -> Table:
+    """The few figures that matter, with a row for each part, and one for the other model that selection compared."""
+    parts = scored(account.metrics)
+    if (selection := account.selection) and selection.steps:
+        other, name = (
+            (selection.full, "Full") if account.inference.after_selection else (selection.simplified, "Simplified")
+        )
+        parts |= {f"{name}, {part.lower()}": scores for part, scores in list(scored(other.metrics).items())[:1]}
+    two_valued = account.positive is not None
+    keys = (
+        ["auc", "accuracy", "baseline_accuracy", "precision", "recall"] if two_valued else ["r2", "rmse", "mae", "mape"]
+    )
+    rows = [[name, *(_score(scores, key) for key in keys)] for name, scores in parts.items()]
+    return Table("Scores", ["", *(SCORES[key][0] for key in keys)], rows).defined()
+
+
+def confusion(scores: Scores, title: str = "Predicted against actual") -> Table:
+    counts = scores.get("confusion")
+    cells = {"Positive": ("true_positive", "false_negative"), "Negative": ("false_positive", "true_negative")}
+    rows = [[name, *(show.count(counts[key]) for key in keys)] for name, keys in cells.items()] if counts else []
+    return Table(title, ["Actual", "Predicted positive", "Predicted negative"], rows)
+
+
+def fair_share(items: Sequence[Any], most: int) -> list[Any]:
+    """At most `most` of the records, in order. Terms with many of them give way first."""
+    seen: Counter[str] = Counter()
+    ranks = []
+    for index, item in enumerate(items):
+        ranks.append((seen[item.term], index))
+        seen[item.term] += 1
+    return [items[index] for index in sorted(index for _, index in sorted(ranks)[:most])]
+
+
+def _reasons(coefficients: Sequence[Coefficient], most: int = 10) -> list[str]:
+    names = defaultdict(list)
+    for coefficient in coefficients:
+        if coefficient.note:
+            names[coefficient.note].append(coefficient.name)
+    return [f"{listed(group, 4)}: {note}" for note, group in list(names.items())[:most]]
+
+
+def coefficients(account: Account, most: int) -> Table:
+    shown = fair_share(account.coefficients, most)
+    level = show.coverage(account.inference.level)
+    test = "z" if account.inference.df is None else "t"
+    head = ["Name", "Estimate", "Std error", test, "p", f"{level} low", f"{level} high", "Standardized"]
+    rows = [
+        [
+            c.name,
+            show.figure(c.estimate),
+            show.figure(c.std_error),
+            show.statistic(c.statistic),
+            show.p_value(c.p_value),
+            show.figure(c.ci_low),
+            show.figure(c.ci_high),
+            show.score(c.standardized),
+        ]
+        for c in shown
+    ]
+    title = "Coefficients (log odds)" if account.family == "logistic" else "Coefficients"
+    return Table(title, head, rows, notes=_reasons(shown), omitted=len(account.coefficients) - len(shown)).defined()
+
+
+def terms(account: Account, importance: Mapping[str, float] | None = None) -> Table:
+    shares = importance or {}
+    head = ["Term", "df", "Chi-square" if account.family == "logistic" else "F", "p", "VIF", "Importance"]
+    rows = [
+        [
+            t.term,
+            str(t.df),
+            show.statistic(t.statistic),
+            show.p_value(t.p_value),
+            show.statistic(t.vif),
+            show.score(shares.get(t.term)),
+        ]
+        for t in sorted(account.terms, key=lambda test: -shares.get(test.term, 0))
+    ]
+    return Table("Terms", head, rows).defined()
+
+
+def columns(account: Account) -> Table:
+    """Columns that were left out come first, then those with a note."""
+    ordered = sorted(account.columns, key=lambda column: (column.used, not column.note))
+    rows = [[c.column, c.kind, "used" if c.used else "left out", c.note] for c in ordered]
+    return Table("Columns", ["Column", "Read as", "Status", "Note"], rows, words=4).defined()
+
+
+def steps(selection: Selection) -> Table:
+    rows = []
+    for step in selection.steps:
+        reason, value = _REASONS.get(step.reason, ("Follows exactly from other terms", lambda _: ""))
+        rows.append([step.term, f"{reason} {value(step.value)}".strip()])
+    return Table("Selection steps", ["Dropped", "Why"], rows, words=2)
+
+
+def compared(selection: Selection, most: int) -> Table:
+    """The coefficients of the full model beside those of the simplified one."""
+    after = {c.name: c for c in selection.simplified.coefficients}
+    shown = fair_share(selection.full.coefficients, most)
+    rows = [
+        [c.name, show.figure(c.estimate), show.p_value(c.p_value)]
+        + ([show.figure(kept.estimate), show.p_value(kept.p_value)] if (kept := after.get(c.name)) else ["dropped", ""])
+        for c in shown
+    ]
+    note = "The simplified model's p-values come after selection, so they look stronger than they are."
+    head = ["Name", "Full", "p", "Simplified", "p after"]
+    omitted = len(selection.full.coefficients) - len(shown)
+    return Table("Full and simplified coefficients", head, rows, notes=[note], omitted=omitted)
+
+
+def compared_scores(selection: Selection) -> Table:
+    rows = []
+    for name, candidate in (("Full", selection.full), ("Simplified", selection.simplified)):
+        size = counted(len(candidate.coefficients), "coefficient")
+        rows += [(f"{name} ({size}), {part.lower()}", scores) for part, scores in scored(candidate.metrics).items()]
+    two_valued = any("auc" in scores for _, scores in rows)
+    keys = ["auc", "accuracy", "log_loss", "aic"] if two_valued else ["r2", "adj_r2", "rmse", "aic"]
+    cells = [[name, *(_score(scores, key) for key in keys)] for name, scores in rows]
+    return Table("Full and simplified scores", ["Model", *(SCORES[key][0] for key in keys)], cells).defined()
+
+
+def effects(analyzed: Analyzed, most: int) -> Table:
+    """The sentences, most important term first, with odds ratios where the model has them."""
+    rank = {term: index for index, term in enumerate(analyzed.importance)}
+    shown = fair_share(sorted(analyzed.effects, key=lambda effect: rank.get(effect.term, len(rank))), most)
+    level = show.coverage(analyzed.fitted.account.inference.level)
+    rows = [
+        [e.message, *([show.rough(e.odds_ratio), show.interval(e.odds_low, e.odds_high)] if e.odds_ratio else ["", ""])]
+        for e in shown
+    ]
+    head = ["Association", "Odds ratio", f"Its {level} interval"]
+    return Table("Effects in words", head, rows, omitted=len(analyzed.effects) - len(shown)).defined()
+
+
+def robust(analyzed: Analyzed) -> Table:
+    """Coefficients whose conclusion changes come first."""
+    rows = [
+        [
+            r.name,
+            show.figure(r.std_error),
+            show.figure(r.hc3_std_error),
+            show.p_value(r.p_value),
+            show.p_value(r.hc3_p_value),
+            "changes" if r.changes else "same",
+        ]
+        for r in sorted(analyzed.robust, key=lambda row: not row.changes)
+    ]
+    return Table("Classical and robust errors", ["Name", "Classical", "HC3", "p", "HC3 p", "Verdict"], rows)
+
+
+def correlations(analyzed: Analyzed, most: int) -> Table:
+    """The strongest pairs."""
+    shown = sorted(analyzed.correlations, key=lambda pair: -abs(pair.r or 0))[:most]
+    rows = [[f"{pair.a} and {pair.b}", show.score(pair.r), show.p_value(pair.p_value)] for pair in shown]
+    return Table("Correlations", ["Pair", "r", "p"], rows, omitted=len(analyzed.correlations) - len(shown))

@@ -1,0 +1,182 @@
+"""Figures that show what the terms contribute, and how they relate to the target and to each other."""
+
+import numpy as np
+
+from leastwise.explain.whatif import Input, Profile, WhatIf
+from leastwise.render import formats as show
+from leastwise.render import plots, series, verdict
+from leastwise.render.plots import BLUE, GREY, ORANGE, Chart, Spec, axis, dots, figure, label, line, names
+from leastwise.results import Analyzed, Correlation
+
+BARS, MATRIX, POINTS, SHAPES = 15, 14, 1_000, 6
+
+
+_OUTSIDE = " A few far-off rows lie outside the frame."
+
+
+def _part(shown: int, total: int, what: str) -> str:
+    return f" Shown: the {shown} {what} of {total:,}." if shown < total else ""
+
+
+def importance(analyzed: Analyzed) -> Chart | None:
+    top = dict(list(analyzed.importance.items())[:BARS])
+    if not top:
+        return None
+    shares = list(top.values())
+    x = axis(tickformat=".1~%", range=[min(0, *shares), max(shares) * 1.2 or 1])
+    return Chart(
+        "Importance",
+        f"A longer bar means that the term accounts for more. The measure: {analyzed.importance_measure.rstrip('.')}."
+        + _part(len(top), len(analyzed.importance), "largest"),
+        figure([plots.bars(shares, [show.percent(share) for share in shares])], x, names(list(top)), len(top)),
+    )
+
+
+def coefficients(analyzed: Analyzed) -> Chart | None:
+    account = analyzed.fitted.account
+    known = [c for c in account.coefficients if c.standardized and c.estimate]
+    top = sorted(known, key=lambda c: -abs(c.standardized or 0))[:BARS]
+    if not top:
+        return None
+    size, estimate, low, high = np.array([[c.standardized, c.estimate, c.ci_low, c.ci_high] for c in top], float).T
+    tips = [f"{label(c.name)}: {show.rough(c.estimate)} ({show.interval(c.ci_low, c.ci_high)})" for c in top]
+    whiskers = plots.whiskers(size, low * size / estimate, high * size / estimate)
+    marks = dots(size, range(len(top)), tips, error_x=whiskers, hoverinfo="text", marker={"color": BLUE, "size": 7})
+    lines = (
+        f" A line is the {show.coverage(account.inference.level)} interval: where it crosses zero, the sign is unsure."
+    )
+    return Chart(
+        "Standardized coefficients",
+        "Coefficients on one scale, per standard deviation. Right of zero goes with more, and left with less."
+        + (lines if np.isfinite(low).any() else "")
+        + _part(len(top), len(known), "largest"),
+        figure([marks], axis(rangemode="tozero"), names([c.name for c in top]), len(top)),
+    )
+
+
+def vifs(analyzed: Analyzed) -> Chart | None:
+    known = sorted(((t.vif, t.term) for t in analyzed.fitted.account.terms if t.vif is not None), reverse=True)
+    if len(known) < 2:
+        return None
+    values, terms = zip(*known[:BARS])
+    marks = plots.bars(values, [show.statistic(value) for value in values])
+    return Chart(
+        "Variance inflation (VIF)",
+        "At 1, a term is unrelated to the others. The higher it is, the more the others repeat it, and the less sure "
+        "its own coefficient; predictions do not suffer." + _part(len(terms), len(known), "highest"),
+        figure([marks], axis(range=[0, values[0] * 1.25]), names(terms), len(terms)),
+    )
+
+
+def correlations(analyzed: Analyzed) -> Chart | None:
+    columns, pairs = series.correlation_matrix(analyzed, MATRIX)
+    if len(columns) < 2:
+        return None
+    down, across = columns[1:], columns[:-1]
+    cells = [[pairs.get((a, b)) if j <= i else None for j, b in enumerate(across)] for i, a in enumerate(down)]
+    heat = {
+        "type": "heatmap",
+        "z": [[pair and pair.r for pair in row] for row in cells],
+        "text": [[_starred(pair) for pair in row] for row in cells],
+        # Where a screen has no room for the figures, the page keeps the stars.
+        "meta": {"narrow": [["*" * _starred(pair).count("*") for pair in row] for row in cells]},
+        "hovertext": [[_described(pair) for pair in row] for row in cells],
+        "colorscale": [[0, "#e08a57"], [0.5, "#f7f7f7"], [1, "#6ba1dc"]],
+        "texttemplate": "%{text}",
+        "textfont": {"color": plots.INK},
+        "hoverinfo": "text",
+    } | {"zmin": -1, "zmax": 1, "xgap": 2, "ygap": 2, "showscale": False, "hoverongaps": False}
+    total = len({name for pair in analyzed.correlations for name in (pair.a, pair.b)})
+    return Chart(
+        "Correlations",
+        "Blue pairs rise together, and in orange pairs one falls as the other rises; 1 and -1 are perfect. A star "
+        "marks p below 0.05, two-sided." + _part(len(columns), total, "most relevant number columns"),
+        figure([heat], names(across, downward=False, most=18), names(down, most=18), height=130 + 30 * len(down)),
+    )
+
+
+def _starred(pair: Correlation | None) -> str:
+    if pair is None or pair.r is None:
+        return "" if pair is None else show.UNDEFINED
+    return f"{pair.r:z.2f}" + ("*" if pair.p_value is not None and pair.p_value < 0.05 else "")
+
+
+def _described(pair: Correlation | None) -> str:
+    if pair is None:
+        return ""
+    return f"{label(pair.a)} and {label(pair.b)}<br>r {show.score(pair.r)}, p {show.p_value(pair.p_value)}"
+
+
+def _along(column: Input) -> Spec:
+    """The horizontal axis for an input."""
+    if column.kind == "category":
+        return names(column.labels, column.name, downward=False, most=16)
+    if column.kind == "date":
+        ticks = series.spaced(len(column.values), 4)
+        return axis(column.name, tickvals=column.values[ticks].tolist(), ticktext=[column.labels[i] for i in ticks])
+    return axis(column.name, zeroline=False)
+
+
+def profile(analyzed: Analyzed, curves: Profile) -> Chart:
+    """The prediction as one input varies, with a line for each of a few values of a second input."""
+    account, along, marks = analyzed.fitted.account, curves.along, []
+    for index, ((name, (middle, low, high)), color) in enumerate(zip(curves.lines, plots.SERIES)):
+        named: Spec = {"name": label(name, 24), "showlegend": True}
+        if along.kind == "category":
+            x = np.arange(len(middle)) + 0.12 * (index - (len(curves.lines) - 1) / 2)
+            whiskers = plots.whiskers(middle, low, high, color)
+            marks.append(dots(x, middle, color=color, error_y=whiskers, hoverinfo="y", **named))
+        else:
+            marks.append(plots.band(along.values, low, high, color) | {"showlegend": False})
+            marks.append(line(along.values, middle, color, **named))
+    y = axis(f"Predicted {account.target}")
+    if account.positive is not None:
+        y = axis(f"Probability of {verdict.subject(account)}", tickformat=".0%")
+    reading = f"The prediction at each {along.name}, with the other columns at their typical values."
+    if account.penalty is None:
+        reading += f" Around it is the {show.coverage(account.inference.level)} interval for the average."
+    if curves.by is None:
+        return Chart(f"{account.target} along {along.name}", reading, figure(marks, _along(along), y))
+    legend = {"orientation": "h", "y": 1.02, "yanchor": "bottom", "title": {"text": label(curves.by.name, 24)}}
+    return Chart(
+        f"{account.target} by {along.name} and {curves.by.name}",
+        f"{reading} Where the colours differ in shape, the association with {along.name} depends on {curves.by.name}.",
+        figure(marks, _along(along), y, showlegend=True, legend=legend),
+    )
+
+
+def partial_residuals(analyzed: Analyzed, term: str, column: Input) -> Chart:
+    points = analyzed.points
+    shown = series.thinned(points, POINTS)
+    x, part = column.sample[shown], points.contributions[term][shown]
+    partial, along = part + points.residual[shown], _along(column)
+    reading = f"Each dot is a row, with what the other terms account for taken away. The model's part for {term} is "
+    if column.kind == "category":
+        levels = [np.flatnonzero(x == code) for code in column.values]
+        rows, places = np.concatenate(levels), np.repeat(np.arange(len(levels)), [len(level) for level in levels])
+        scatter = np.random.default_rng(0).uniform(-0.27, 0.27, len(rows))
+        dash = {"symbol": "line-ew", "size": 22, "line": {"color": BLUE, "width": 3}}
+        model = dots(range(len(levels)), [part[level[0]] if len(level) else np.nan for level in levels], marker=dash)
+        marks = [dots(places + scatter, partial[rows], color=GREY, hoverinfo="y"), model | {"hoverinfo": "y"}]
+        reading += "the blue dash." + _part(len(levels), column.levels, "commonest levels")
+    else:
+        distinct, first = np.unique(x, return_index=True)
+        average = line(*series.trend(x, partial), line={"color": ORANGE, "width": 2, "dash": "dot"})
+        marks = [dots(x, partial, color=GREY), line(distinct, part[first]), average]
+        reading += "the blue line. Where the dotted average bends away from it, a curve would fit better."
+    y = axis("Partial residual")
+    for values, spec in ((x, along), (partial, y)):
+        if "range" not in spec and (ends := series.bulk(values)):
+            margin = (ends[1] - ends[0]) / 20
+            spec["range"] = [float(ends[0] - margin), float(ends[1] + margin)]
+            reading = reading.removesuffix(_OUTSIDE) + _OUTSIDE
+    return Chart(f"Partial residuals: {term}", reading, figure(marks, along, y))
+
+
+def shapes(analyzed: Analyzed, what_if: WhatIf) -> dict[str, Chart]:
+    """A figure for each main curve and interaction, and for a linear model's main terms their partial residuals."""
+    charts = {f"profile:{curves.term}": profile(analyzed, curves) for curves in what_if.profiles(SHAPES)}
+    if analyzed.fitted.account.positive is None:
+        for term, column in what_if.simple_terms(SHAPES).items():
+            charts[f"partial:{term}"] = partial_residuals(analyzed, term, column)
+    return charts

@@ -1,0 +1,199 @@
+"""A model or an analysis as text for a terminal of 80 columns."""
+
+import sys
+from collections.abc import Iterable, Sequence
+
+from leastwise.render import tables, verdict
+from leastwise.render.tables import Table
+from leastwise.render.text import WIDTH, clip, grid, pad, printable, width, wrap
+from leastwise.results import Account, Analyzed, Finding, Scores
+from leastwise.wording import argument, counted, listed
+
+ALL = sys.maxsize
+DRIVERS, FINDINGS, LEFT_OUT, ROWS, BAR = 4, 3, 4, 60, 20
+_STYLES = {"heading": "1", "high": "1;31", "medium": "33", "low": "2", "bar": "34", "quiet": "2"}
+
+
+class _Screen:
+    """Lines of text. Users' words enter only through `wrap`, `grid` or `printable`, and colour is added after them."""
+
+    def __init__(self, color: bool = False, verbose: bool = False) -> None:
+        self.color, self.verbose = color, verbose
+        self.lines: list[str] = []
+
+    def most(self, brief: int) -> int:
+        return ALL if self.verbose else brief
+
+    def paint(self, text: str, style: str) -> str:
+        return f"\x1b[{_STYLES[style]}m{text}\x1b[0m" if self.color else text
+
+    def heading(self, text: str) -> None:
+        self.lines += ["", *(self.paint(line, "heading") for line in wrap(text))]
+
+    def say(self, *sentences: str, indent: int = 2) -> None:
+        self.lines += [line for sentence in sentences if sentence for line in wrap(sentence, indent)]
+
+    def hang(self, label: str, text: str, style: str = "", cells: int = 0) -> None:
+        """A label, with text that wraps beside it."""
+        label = pad(printable(label), cells) + " "
+        first, *rest = wrap(text, 2 + width(label))
+        self.lines += [f"  {self.paint(label, style) if style else label}{first.lstrip()}".rstrip(), *rest]
+
+    def more(self, count: int, noun: str) -> None:
+        if count > 0:
+            self.lines.append(self.paint(f"  {counted(count, 'more ' + noun)} with --verbose", "quiet"))
+
+    def table(self, table: Table, titled: bool = True) -> None:
+        if not table.rows:
+            return
+        if titled:
+            self.heading(table.title)
+        head, *rows = grid([table.head, *table.rows], table.words)
+        self.lines += [self.paint(head, "quiet"), *rows]
+        self.more(table.omitted, "row")
+        self.say(*table.notes)
+
+    def text(self) -> str:
+        return "\n".join(self.lines).strip("\n")
+
+
+def model_text(account: Account, verbose: bool = False, color: bool = False) -> str:
+    """The coefficients, term tests and scores of a fit. `verbose` lifts the limits on long tables."""
+    screen = _Screen(color, verbose)
+    _title(screen, account)
+    _estimates(screen, account, tables.terms(account))
+    _all_scores(screen, account)
+    screen.say(verdict.simplification(account))
+    if account.findings:
+        _findings(screen, account.findings)
+    _data(screen, account)
+    _notes(screen, account.notes)
+    return screen.text()
+
+
+def analysis_text(analyzed: Analyzed, verbose: bool = False, color: bool = False) -> str:
+    """The verdict in about one screen. `verbose` adds every finding and the long tables."""
+    account = analyzed.fitted.account
+    screen = _Screen(color, verbose)
+    _title(screen, account)
+    screen.heading("How well it predicts")
+    screen.say(verdict.performance(account))
+    screen.table(tables.main_scores(account), titled=False)
+    screen.say(verdict.simplification(account))
+    _drivers(screen, analyzed)
+    _findings(screen, account.findings)
+    _suggestions(screen, analyzed)
+    _data(screen, account)
+    if verbose:
+        _details(screen, analyzed)
+    _notes(screen, verdict.notes(analyzed))
+    return screen.text()
+
+
+def scores_text(scores: Scores) -> str:
+    """What `evaluate` found."""
+    screen = _Screen()
+    screen.table(tables.all_scores({"New rows": scores}))
+    screen.table(tables.confusion(scores))
+    _notes(screen, scores.get("notes") or [])
+    return screen.text()
+
+
+def _title(screen: _Screen, account: Account) -> None:
+    screen.heading(f"{verdict.subject(account)}: {verdict.description(account).lower()}")
+
+
+def _estimates(screen: _Screen, account: Account, terms: Table) -> None:
+    spare = ["Standardized"] if screen.verbose else ["Standardized", "t", "z"]
+    screen.table(tables.coefficients(account, screen.most(ROWS)).without(*spare))
+    screen.say(verdict.method(account))
+    screen.table(terms.first(screen.most(ROWS)))
+
+
+def _all_scores(screen: _Screen, account: Account) -> None:
+    screen.table(tables.all_scores(tables.scored(account.metrics)))
+    part, scores = verdict.best_scores(account)
+    screen.table(tables.confusion(scores, f"Labels ({tables.PARTS[part].lower()}; positive is {account.positive})"))
+
+
+def _drivers(screen: _Screen, analyzed: Analyzed) -> None:
+    drivers = verdict.drivers(analyzed, DRIVERS)
+    if not drivers:
+        return
+    screen.heading("What matters most (associations, not causes)")
+    names = [clip(printable(driver.term), 40) for driver in drivers]
+    for name, driver in zip(names, drivers):
+        bar = screen.paint("█" * max(round(BAR * driver.length), 1), "bar")
+        screen.lines.append(f"  {pad(name, max(map(width, names)))} {driver.share:>6} {bar}")
+        screen.say(driver.sentence, indent=4)
+
+
+def _findings(screen: _Screen, findings: Sequence[Finding]) -> None:
+    screen.heading("What to worry about")
+    shown = findings[: screen.most(FINDINGS)]
+    for finding in shown:
+        screen.hang(finding.severity, f"{finding.message} {finding.remedy}", finding.severity, len("medium"))
+    if rest := findings[len(shown) :]:
+        codes = dict.fromkeys(finding.code.replace("_", " ") for finding in rest)
+        screen.say(f"{len(rest):,} more with --verbose: {listed(codes)}.")
+    if not findings:
+        screen.say("The checks found nothing.")
+
+
+def _suggestions(screen: _Screen, analyzed: Analyzed) -> None:
+    if analyzed.suggestions:
+        screen.heading("What to try")
+    for suggestion in analyzed.suggestions[: screen.most(1)]:
+        screen.say(suggestion.message)
+        # The formula stays on one line, so that it can be copied.
+        screen.lines.append(f"    -f {printable(argument(suggestion.formula))}")
+
+
+def _data(screen: _Screen, account: Account) -> None:
+    screen.heading("The data")
+    screen.say(verdict.rows(account))
+    if screen.verbose:
+        screen.say(verdict.reading(account))
+        _columns(
+            screen, ((c.column, f"{c.kind}, {'used' if c.used else 'left out'}. {c.note}") for c in account.columns)
+        )
+        return
+    left_out = verdict.left_out(account)
+    if len(left_out) <= LEFT_OUT:
+        screen.say(*(f"Left out {column.column}: {column.note}" for column in left_out))
+    else:
+        screen.say(f"Left out: {listed((column.column for column in left_out), 10)}; --verbose says why.")
+    if noted := [column.column for column in account.columns if column.used and column.note]:
+        screen.say(f"Notes on {listed(noted)} with --verbose.")
+
+
+def _columns(screen: _Screen, notes: Iterable[tuple[str, str]]) -> None:
+    rows = [(clip(printable(name), WIDTH // 3), note) for name, note in notes]
+    cells = max((width(name) for name, _ in rows), default=0) + 1
+    for name, note in rows:
+        screen.hang(name, note, cells=cells)
+
+
+def _details(screen: _Screen, analyzed: Analyzed) -> None:
+    account = analyzed.fitted.account
+    screen.heading("Effects in words")
+    for effect in analyzed.effects:
+        screen.hang("-", effect.message)
+    _estimates(screen, account, tables.terms(account, analyzed.importance))
+    screen.say(f"Importance: {analyzed.importance_measure}")
+    _all_scores(screen, account)
+    screen.table(tables.robust(analyzed))
+    screen.table(tables.correlations(analyzed, ALL))
+    if account.selection and account.selection.steps:
+        screen.table(tables.steps(account.selection))
+        screen.table(tables.compared_scores(account.selection))
+        screen.table(tables.compared(account.selection, ALL))
+    screen.heading("To repeat this")
+    screen.lines.append("  " + printable(analyzed.command))
+
+
+def _notes(screen: _Screen, notes: Sequence[str]) -> None:
+    if notes:
+        screen.heading("Notes")
+    for note in notes:
+        screen.hang("-", note)

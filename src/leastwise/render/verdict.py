@@ -1,0 +1,160 @@
+"""The sentences that open every account of a model, wherever it is shown."""
+
+from dataclasses import dataclass
+
+from leastwise.render import formats as show
+from leastwise.render.tables import PARTS
+from leastwise.results import Account, Analyzed, ColumnAccount, Effect, Scores, Suggestion
+from leastwise.wording import counted, listed
+
+CAUTION = "These are associations in this table, not causes."
+_WHERE = {
+    "cv": "On rows it had not seen (cross-validation)",
+    "test": "On the test rows",
+    "train": "On the rows it was fitted to",
+}
+
+
+@dataclass(frozen=True)
+class Driver:
+    """An important term. `length` is its importance as a part of the greatest."""
+
+    term: str
+    share: str
+    length: float
+    sentence: str
+
+
+def subject(account: Account) -> str:
+    """What is modelled, the class included."""
+    return account.target if account.positive is None else f"{account.target} = {account.positive}"
+
+
+def description(account: Account) -> str:
+    kind = f"{account.penalty.kind} {account.family}" if account.penalty else account.family
+    terms = counted(len(account.terms), "term")
+    return f"{kind.capitalize()} model with {terms}, fitted to {counted(account.rows.train, 'row')}"
+
+
+def best_scores(account: Account) -> tuple[str, Scores]:
+    """The scores to judge the model by, and their part: rows that the user held out come first."""
+    return next(((part, scores) for part in ("test", *PARTS) if (scores := account.metrics.get(part))), ("train", {}))
+
+
+def performance(account: Account) -> str:
+    part, scores = best_scores(account)
+    claims = _fit_claims(account, scores) if account.positive is None else _class_claims(account, scores)
+    return f"{_WHERE[part]}, {claims}."
+
+
+def _fit_claims(account: Account, scores: Scores) -> str:
+    logged = scores.get("scale") == "log"
+    r2 = scores.get("r2_target" if logged else "r2_centred", None if logged else scores.get("r2"))
+    if r2 is None:
+        claim = "R² is not defined"
+    elif r2 <= 0:
+        claim = f"the model predicts {account.target} no better than its average does"
+    else:
+        claim = f"the model accounts for {show.percent(r2)} of the variation in {account.target}"
+    if scores.get("mae") is not None and not logged:
+        return f"{claim}. Its predictions are off by {show.rough(scores['mae'])} on average"
+    return claim
+
+
+def _class_claims(account: Account, scores: Scores) -> str:
+    claim = (
+        f"the model labels {show.percent(scores.get('accuracy'))} of rows correctly, against "
+        f"{show.percent(scores.get('baseline_accuracy'))} for always guessing the commoner class"
+    )
+    if scores.get("recall") is None:
+        return claim
+    return f"{claim}. It finds {show.percent(scores['recall'])} of the rows with {subject(account)}"
+
+
+def headline(account: Account) -> list[tuple[str, str]]:
+    """Two figures, each with the words that go under it."""
+    _, scores = best_scores(account)
+    if account.positive is not None:
+        return [(show.percent(scores.get("accuracy")), "labelled correctly"), (show.score(scores.get("auc")), "AUC")]
+    scale = " on the log scale" if scores.get("scale") == "log" else ""
+    error = ("mae", "average error") if "mae" in scores else ("rmse", "RMSE")
+    return [(show.score(scores.get("r2")), "R²" + scale), (show.rough(scores.get(error[0])), error[1] + scale)]
+
+
+def drivers(analyzed: Analyzed, most: int) -> list[Driver]:
+    top = [(term, share) for term, share in analyzed.importance.items() if share > 0][:most]
+    return [
+        Driver(term, show.percent(share), share / top[0][1], _clearest([e for e in analyzed.effects if e.term == term]))
+        for term, share in top
+    ]
+
+
+def _clearest(effects: list[Effect]) -> str:
+    """Of a category's sentences, the one whose interval lies furthest from zero."""
+
+    def distance(effect: Effect) -> float:
+        if effect.ci_low is None or effect.ci_high is None:
+            return abs(effect.estimate or 0)
+        return max(effect.ci_low, -effect.ci_high)
+
+    return max(effects, key=distance).message if effects else ""
+
+
+def gain(suggestion: Suggestion, account: Account) -> str:
+    """A suggestion's cross-validated score beside the model's own."""
+    key, name, form = (
+        ("log_loss", "log loss", show.figure) if account.family == "logistic" else ("r2", "R²", show.score)
+    )
+    now = (account.metrics.get("cv") or {}).get(key)
+    return f"Cross-validated {name}: {form(now)} now, {form(suggestion.cv.get(key))} with this formula."
+
+
+def simplification(account: Account) -> str:
+    selection = account.selection
+    if selection is None:
+        return ""
+    if not selection.steps:
+        return "Selection found no term to drop."
+    dropped = listed((step.term for step in selection.steps), 5)
+    if account.inference.after_selection:
+        return f"Selection dropped {dropped} from the full model."
+    return f"The simplified model keeps {counted(len(selection.kept), 'term')} and drops {dropped}; --select adopts it."
+
+
+def rows(account: Account) -> str:
+    counts = account.rows
+    text = f"{counted(counts.read, 'row')} read, {'all' if counts.used == counts.read else f'{counts.used:,}'} used"
+    text += f": {counts.train:,} to train and {counts.test:,} to test." if counts.test else "."
+    for verb, reasons in (("Dropped", counts.dropped), ("Lines skipped", counts.skipped)):
+        if parts := [f"{count:,} ({reason})" for reason, count in reasons.items() if count]:
+            text += f" {verb}: {listed(parts, 8)}."
+    return text
+
+
+def method(account: Account) -> str:
+    """How the estimates and their errors were made."""
+    inference = account.inference
+    if penalty := account.penalty:
+        chooser = "you" if penalty.chosen_by == "user" else penalty.chosen_by
+        mix = f" and L1 ratio {penalty.l1_ratio:g}" if penalty.kind == "elastic-net" else ""
+        return f"Penalty: {penalty.kind}, with strength {show.rough(penalty.strength)} (chosen by {chooser}){mix}."
+    errors = f"{inference.se} standard errors".replace("hc", "HC")
+    if inference.se == "cluster":
+        errors = f"standard errors clustered in {show.count(inference.clusters)} groups"
+    df = "" if inference.df is None else f" on {show.count(inference.df)} degrees of freedom"
+    name = "Firth's method" if inference.method == "firth" else inference.method
+    return f"Fitted by {name}, with {errors}{df}."
+
+
+def notes(analyzed: Analyzed) -> list[str]:
+    return list(dict.fromkeys([*analyzed.fitted.account.notes, *analyzed.notes]))
+
+
+def reading(account: Account) -> str:
+    """How the file was read."""
+    details = [f"{name.replace('_', ' ')} {value!r}" for name, value in account.source.items()]
+    return f"Read with {listed(details, 10)}." if details else ""
+
+
+def left_out(account: Account) -> list[ColumnAccount]:
+    return [column for column in account.columns if not column.used and column.column != account.target]
