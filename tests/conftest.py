@@ -54,9 +54,16 @@ def findings(result, code):
     return [finding for finding in result["findings"] if finding["code"] == code]
 
 
-def close(expected, tolerance):
-    """`pytest.approx` with a relative tolerance alone: its default absolute one lets any tiny value pass."""
-    return pytest.approx(expected, rel=tolerance, abs=0)
+def close(expected, tolerance, floor=0):
+    """`expected`, with each number in it compared to a relative tolerance and all else exactly.
+
+    `pytest.approx` alone has an absolute tolerance by default, which lets any tiny value pass.
+    """
+    if isinstance(expected, dict):
+        return {key: close(value, tolerance, floor) for key, value in expected.items()}
+    if isinstance(expected, list | tuple):
+        return type(expected)(close(value, tolerance, floor) for value in expected)
+    return expected if isinstance(expected, str | None) else pytest.approx(expected, rel=tolerance, abs=floor)
 
 
 @pytest.fixture(scope="session")

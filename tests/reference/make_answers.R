@@ -101,14 +101,15 @@ some_rows <- function(fit, V) {
   list(line = floor(as.numeric(rownames(X))), centre = drop(X %*% na.omit(coef(fit))), variance = rowSums(X %*% V * X))
 }
 
-# For a logged target, the mean is Duan's smearing estimate. A new row has weight 1.
+# For a logged target, the mean is Duan's smearing estimate. A row's own weight divides its noise variance.
 linear_predictions <- function(fit, V, df, level) {
   at <- some_rows(fit, V)
   target <- formula(fit)[[2]]
   back <- if (is.name(target)) identity else switch(as.character(target[[1]]), log = exp, log1p = expm1)
   smearing <- if (is.name(target)) 0 else log(mean(exp(resid(fit))))
   narrow <- qt((1 + level) / 2, df) * sqrt(at$variance)
-  wide <- qt((1 + level) / 2, df) * sqrt(at$variance + sigma(fit)^2)
+  weight <- if (is.null(weights(fit))) 1 else weights(fit)[PREDICTED]
+  wide <- qt((1 + level) / 2, df) * sqrt(at$variance + sigma(fit)^2 / weight)
   mean <- at$centre + smearing
   data.frame(line = at$line, prediction = back(mean), lower = back(at$centre - wide), upper = back(at$centre + wide),
              mean_lower = back(mean - narrow), mean_upper = back(mean + narrow))

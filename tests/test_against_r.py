@@ -1,0 +1,86 @@
+"""Agreement with R's lm, glm, car, sandwich and lmtest. `reference/make_answers.R` made the answers."""
+
+import json
+from pathlib import Path
+
+import pytest
+from conftest import close, terms
+
+import leastwise as lw
+
+
+def answers(name):
+    cases = json.loads((Path(__file__).parent / "reference" / f"{name}.json").read_text())
+    return pytest.mark.parametrize("answer", cases, ids=lambda case: ", ".join(map(str, case["options"].values())))
+
+
+def agreeing(field, expected, tolerance):
+    # Far in the tail, a p-value's relative error is the statistic's times t², which reaches 1,400 before underflow.
+    if field.endswith("p_value"):
+        return close(expected, 100 * tolerance, floor=1e-290)
+    return close(expected, tolerance)
+
+
+def assert_table(rows, expected, tolerance):
+    for field, values in expected.items():
+        assert [row[field] for row in rows] == agreeing(field, values, tolerance), field
+
+
+def assert_fit(result, answer, tolerance):
+    assert_table(result["coefficients"], answer["coefficients"], tolerance)
+    assert_table(result["terms"], answer.get("terms", {}), tolerance)
+    for field, value in answer["metrics"].items():
+        assert result["metrics"]["train"][field] == agreeing(field, value, tolerance), field
+
+
+def assert_predictions(model, path, answer, tolerance, folder):
+    """Three rows alone, so that knots, scales and levels must come from the saved model."""
+    expected = dict(answer["predictions"])
+    lines = path.read_text().splitlines(keepends=True)
+    few = folder / path.name
+    few.write_text("".join(lines[line - 1] for line in [1, *expected.pop("line")]))
+    model.save(folder / "model.json")
+    assert_table(lw.load(folder / "model.json").predict(few).to_dicts(), expected, tolerance)
+
+
+@answers("linear")
+def test_linear_fits(door, shared, answer):
+    assert_fit(door("fit", shared / "tables" / answer["table"], **answer["options"]), answer, 1e-8)
+
+
+@answers("linear")
+def test_linear_predictions(shared, tmp_path, answer):
+    path = shared / "tables" / answer["table"]
+    assert_predictions(lw.fit(path, **answer["options"]), path, answer, 1e-8, tmp_path)
+
+
+@answers("logistic")
+def test_logistic_fits_and_predictions(shared, tmp_path, answer):
+    path = shared / "tables" / answer["table"]
+    model = lw.fit(path, **answer["options"])
+    assert model.to_dict()["family"] == "logistic"
+    assert_fit(model.to_dict(), answer, 1e-7)
+    assert_predictions(model, path, answer, 1e-7, tmp_path)
+
+
+@answers("diagnostics")
+def test_diagnostics(shared, answer):
+    diagnostics = lw.analyze(shared / "tables" / answer["table"], **answer["options"]).to_dict()["diagnostics"]
+    for field in ("durbin_watson", "skewness", "excess_kurtosis"):
+        assert diagnostics[field] == close(answer[field], 1e-8), field
+    for field, value in answer["breusch_pagan"].items():
+        assert diagnostics["breusch_pagan"][field] == agreeing(field, value, 1e-8), field
+    assert_table(diagnostics["influence"][:3], answer["influence"], 1e-8)
+
+
+def test_a_prediction_interval_for_a_new_row(shared, tmp_path):
+    model = lw.fit(shared / "tables" / "Advertising.csv", formula="Sales ~ TV + Radio + Newspaper")
+    (tmp_path / "new.csv").write_text("TV,Radio,Newspaper\n100,20,0\n")
+    predicted = model.predict(tmp_path / "new.csv").select("prediction", "lower", "upper").row(0)
+    assert predicted == close((11.28595425, 7.934591977, 14.63731653), 1e-9)
+
+
+def test_importance_is_the_shapley_share_of_r2(door, shared):
+    result = door("analyze", shared / "tables" / "Advertising.csv", target="Sales")
+    expected = {"TV": 0.5852729774, "Radio": 0.2887865247, "Newspaper": 0.0231511361}
+    assert terms(result, "importance") == close(expected, 1e-8)
