@@ -84,8 +84,7 @@ class Predictor:
         reads = {column: read(chunk.columns[name], reading) for column, (name, reading) in matched.items()}
         batch = Batch({column: typed.column for column, typed in reads.items()}, chunk.places, chunk.origin)
         rows = self.fitted.recipe.clean(batch)
-        step = self.encoder.block_rows
-        pieces = [rows] if len(rows) <= step else [rows.take(slice(at, at + step)) for at in range(0, len(rows), step)]
+        pieces = rows.pieces(self.encoder.block_rows)
         eta, error = map(np.concatenate, zip(*map(self.linear, pieces)))
 
         notes = [note for rule in self.fitted.recipe.rules.values() for note in _notes(rule, reads[rule.column], rows)]
@@ -93,8 +92,7 @@ class Predictor:
         if lost.any():
             notes.append((lost.copy(), "a term is undefined for these values, so there is no prediction"))
         for name, gaps in rows.gaps.items():
-            rule = self.fitted.recipe.rules[name]
-            if not (rule.keeps_missing if isinstance(rule, CategoryRule) else rule.fill is not None):
+            if not self.fitted.recipe.rules[name].keeps_missing:
                 lost |= gaps
         eta[lost] = np.nan
 
@@ -116,7 +114,9 @@ class Predictor:
         means = (eta, eta - reach * error, eta + reach * error)
         if classes := self.fitted.recipe.target.classes:
             chance, *bounds = (logistic(v) if account.family == "logistic" else np.clip(v, 0.0, 1.0) for v in means)
-            labels = pl.Series("prediction", [*map(str, classes)] if isinstance(classes[0], str) else classes, strict=False)
+            labels = pl.Series(
+                "prediction", [*map(str, classes)] if isinstance(classes[0], str) else classes, strict=False
+            )
             calls = pl.Series(np.where(np.isnan(chance), np.nan, chance >= estimates.threshold), nan_to_null=True)
             nothing = np.full(len(eta), np.nan)
             intervals = dict(zip(_BOUNDS, [nothing, nothing, *bounds]))

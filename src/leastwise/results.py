@@ -1,7 +1,7 @@
 """The frozen records that a fit and an analysis consist of. Undefined figures are None."""
 
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 import numpy as np
 
@@ -70,6 +70,10 @@ class Finding(Record, frozen=True):
     remedy: str
     value: float | None = None
     rows: list[int] = []
+
+
+def by_severity(findings: list[Finding]) -> list[Finding]:
+    return sorted(findings, key=lambda finding: get_args(Severity).index(finding.severity))
 
 
 class Step(Record, frozen=True):

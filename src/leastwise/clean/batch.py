@@ -10,7 +10,10 @@ MISSING_KEY = np.uint64(0)
 
 @dataclass(slots=True)
 class Numbers:
-    """`values` are NaN where `gaps` is true. The other figures are of the values that are present."""
+    """`values` are NaN where `gaps` is true. The other figures are of the values that are present.
+
+    After `take` they are still those of the whole, and `Numbers.of` renews them.
+    """
 
     values: np.ndarray
     gaps: np.ndarray | None
@@ -29,10 +32,13 @@ class Numbers:
             if np.isinf(values).any():
                 values = np.where(gaps, np.nan, values)
             low, high = present.min(initial=np.inf), present.max(initial=-np.inf)
-        return cls(values, gaps, float(low), float(high), float(np.add.reduce(present)) if -1e300 < low else 0.0)
+        total = float(np.add.reduce(present)) if low > -1e300 and high < 1e300 else 0.0
+        return cls(values, gaps, float(low), float(high), total)
 
     def take(self, rows: np.ndarray | slice) -> "Numbers":
-        return Numbers.of(self.values[rows])
+        return Numbers(
+            self.values[rows], None if self.gaps is None else self.gaps[rows], self.low, self.high, self.total
+        )
 
 
 @dataclass(slots=True)
@@ -70,7 +76,7 @@ class Batch:
     def take(self, rows: np.ndarray | slice) -> "Batch":
         """The rows at these indices."""
         columns = {name: column.take(rows) for name, column in self.columns.items()}
-        return replace(self, columns=columns, places=place_array(self.places)[rows])
+        return replace(self, columns=columns, places=take_places(self.places, rows))
 
     def place(self, row: int) -> str:
         return f"{self.origin} {self.places[row]}"
@@ -78,3 +84,7 @@ class Batch:
 
 def place_array(places: range | np.ndarray) -> np.ndarray:
     return np.arange(places.start, places.stop) if isinstance(places, range) else places
+
+
+def take_places(places: range | np.ndarray, rows: np.ndarray | slice) -> range | np.ndarray:
+    return rows + places.start if isinstance(places, range) and not isinstance(rows, slice) else places[rows]  # type: ignore[index]

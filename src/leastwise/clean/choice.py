@@ -67,11 +67,7 @@ def number_rule(name: str, reading: Reading, profile: NumberProfile, policy: Pol
     """The rule, and notes on what it does."""
     if not profile.present:
         raise LeastwiseError(f"{quoted(name)} has no value in the training rows.", f"Use --drop {argument(name)}.")
-    if max(-profile.low, profile.high) > 1e100 or 0 < profile.high - profile.low < 1e-100:
-        raise LeastwiseError(
-            f"The values of {quoted(name)} run from {profile.low:g} to {profile.high:g}, too extreme to square.",
-            "Rescale the column, or mark a code for missing with --na.",
-        )
+    require_moderate(name, profile)
     origin = float(np.floor(profile.low)) if reading.kind == "date" else 0.0
     notes = [f"a trend in days since {day(origin)}"] if reading.kind == "date" else []
     fill = profile.mean - origin if policy.fills else None
@@ -83,6 +79,14 @@ def number_rule(name: str, reading: Reading, profile: NumberProfile, policy: Pol
     if reading.kind == "number" and max(-profile.low, profile.high) <= 1:
         reading = replace(reading, style=replace(reading.style, percent=0.01))
     return NumberRule(name, name, reading, profile.low - origin, profile.high - origin, fill, indicator, origin), notes
+
+
+def require_moderate(name: str, profile: NumberProfile) -> None:
+    if max(-profile.low, profile.high) > 1e100 or 0 < profile.high - profile.low < 1e-100:
+        raise LeastwiseError(
+            f"The values of {quoted(name)} run from {profile.low:g} to {profile.high:g}, too extreme to square.",
+            "Rescale the column, or mark a code for missing with --na.",
+        )
 
 
 def day(days: float) -> str:

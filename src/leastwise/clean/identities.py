@@ -48,7 +48,9 @@ class Identity:
             for name, factor, form, steps in zip((self.left, *self.columns), (-1.0, *self.factors), forms, self.steps):
                 value, step = _TRANSFORMS[form](values[name]), steps[0] + steps[1] * np.abs(values[name])
                 gap += factor * value
-                allowed += abs(factor) * (np.abs(_TRANSFORMS[form](values[name] + step) - value) + 1e-13 * np.abs(value))
+                allowed += abs(factor) * (
+                    np.abs(_TRANSFORMS[form](values[name] + step) - value) + 1e-13 * np.abs(value)
+                )
         return np.abs(gap), np.asarray(allowed)
 
     def tally(self, values: Mapping[str, np.ndarray]) -> tuple[int, int]:
@@ -87,7 +89,11 @@ def find_identity(target: str, values: Mapping[str, np.ndarray]) -> Identity | N
 
 
 def fit_identity(
-    left: str, names: list[str], values: Mapping[str, np.ndarray], most: int | None = None, forms: tuple[str, str] = ("{}", "{}")
+    left: str,
+    names: list[str],
+    values: Mapping[str, np.ndarray],
+    most: int | None = None,
+    forms: tuple[str, str] = ("{}", "{}"),
 ) -> Identity | None:
     """The identity that gives `left` from at most `most` of `names`, if the sample bears one out."""
     with np.errstate(all="ignore"):

@@ -10,8 +10,39 @@ from leastwise.clean.batch import MISSING_KEY, Codes
 
 # These mean "no value" among numbers and dates. Among words they are words.
 MISSING_WORDS = (
-    *("na", "n/a", "n.a.", "nan", "nat", "null", "none", "nil", "missing", "<na>", "\\n", "-", "--", "–", "—", "?", "."),
-    *("#n/a", "#value!", "#div/0!", "#ref!", "#num!", "#name?", "#null!", "inf", "+inf", "-inf", "infinity", "-infinity"),
+    *(
+        "na",
+        "n/a",
+        "n.a.",
+        "nan",
+        "nat",
+        "null",
+        "none",
+        "nil",
+        "missing",
+        "<na>",
+        "\\n",
+        "-",
+        "--",
+        "–",
+        "—",
+        "?",
+        ".",
+    ),
+    *(
+        "#n/a",
+        "#value!",
+        "#div/0!",
+        "#ref!",
+        "#num!",
+        "#name?",
+        "#null!",
+        "inf",
+        "+inf",
+        "-inf",
+        "infinity",
+        "-infinity",
+    ),
 )
 _FEW = 64
 _REMEMBERED = 20_000

@@ -94,7 +94,9 @@ def level_profile(column: Codes, counts: np.ndarray | None = None, limit: int = 
     seen = (by_label > 0) & (column.keys != MISSING_KEY)
     labels = column.labels if seen.all() else column.labels.filter(seen)
     present = float(by_label[seen].sum())
-    return LevelProfile(present, float(by_label.sum()) - present, limit, [Tally(labels, column.keys[seen], by_label[seen])])
+    return LevelProfile(
+        present, float(by_label.sum()) - present, limit, [Tally(labels, column.keys[seen], by_label[seen])]
+    )
 
 
 def _number_profile(column: Numbers, counts: np.ndarray | None, target: bool) -> NumberProfile:

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from leastwise.clean.batch import MISSING_KEY, Batch, Codes, Column, Numbers, place_array
+from leastwise.clean.batch import MISSING_KEY, Batch, Codes, Column, Numbers, place_array, take_places
 from leastwise.clean.levels import level_index
 from leastwise.clean.reading import Reading, settle
 from leastwise.schema import Record
@@ -29,6 +29,10 @@ class NumberRule(Record, frozen=True, tag="number"):
     fill: float | None = None
     indicator: bool = False
     origin: float = 0.0
+
+    @property
+    def keeps_missing(self) -> bool:
+        return self.fill is not None
 
 
 class CategoryRule(Record, frozen=True, tag="category"):
@@ -120,13 +124,16 @@ class Rows:
     def place(self, row: int) -> str:
         return f"{self.origins if isinstance(self.origins, str) else self.origins[row]} {self.places[row]}"
 
+    def pieces(self, most: int) -> "list[Rows]":
+        return [self] if len(self) <= most else [self.take(slice(at, at + most)) for at in range(0, len(self), most)]
+
     def take(self, rows: np.ndarray | slice) -> "Rows":
+        """The rows at these indices."""
+
         def part(value: Any) -> Any:
             if isinstance(value, dict):
                 return {name: array[rows] for name, array in value.items()}
-            if isinstance(value, range) and len(value) and not isinstance(rows, slice):
-                return place_array(value)[rows]
-            return value if value is None or isinstance(value, str) or not len(value) else value[rows]
+            return value if value is None or isinstance(value, str) or not len(value) else take_places(value, rows)
 
         return Rows(*(part(getattr(self, item.name)) for item in fields(self)))
 

@@ -53,7 +53,9 @@ class Whitener:
         """|x @ F|² for each row of a whitened block."""
         out = np.einsum("ij,ij->j", white.values, white.values)
         for i, j, table in self._tables if white.codes else ():
-            out += table.take(white.codes[i] if i == j else white.codes[i] * self.layout.packs[j].cells + white.codes[j])
+            out += table.take(
+                white.codes[i] if i == j else white.codes[i] * self.layout.packs[j].cells + white.codes[j]
+            )
         return out
 
     def unwhitening(self) -> np.ndarray:

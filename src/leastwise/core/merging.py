@@ -1,6 +1,9 @@
 """How the results of two batches become one. The earlier rows are always on the left."""
 
+from dataclasses import dataclass
 from typing import Any
+
+import numpy as np
 
 
 def merge(left: Any, right: Any) -> Any:
@@ -14,3 +17,22 @@ def merge(left: Any, right: Any) -> Any:
     if isinstance(left, tuple):
         return tuple(map(merge, left, right))
     return left + right
+
+
+@dataclass(frozen=True)
+class Largest:
+    """The `most` largest values, falling, each with the position of its row. Of equal ones the earlier is first."""
+
+    values: np.ndarray
+    positions: np.ndarray
+    most: int
+
+    @classmethod
+    def of(cls, values: np.ndarray, positions: range | np.ndarray, most: int) -> "Largest":
+        floor = np.partition(values, -most)[-most] if len(values) > most else -np.inf
+        rows = np.flatnonzero(values >= floor)
+        rows = rows[np.argsort(-values[rows], kind="stable")[:most]]
+        return cls(values[rows], np.array([positions[row] for row in rows], np.intp), most)
+
+    def __add__(self, other: "Largest") -> "Largest":
+        return Largest.of(np.append(self.values, other.values), np.append(self.positions, other.positions), self.most)

@@ -1,24 +1,58 @@
 """Sums that score predictions. They merge by addition, like the summary."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
-from leastwise.core.logistic import null_deviance
+from leastwise.core.logistic import chances, losses, null_deviance
 
 EXACT_RANKS = 100_000
 _BINS = 2**16
+# A linear model's scores are ranked on the scale of the log odds, which has this slope at one half.
+LINEAR_SLOPE = 4.0
+
+
+class Sums:
+    """A dataclass that merges field by field."""
+
+    def __add__(self, other: Self) -> Self:
+        return type(self)(**{name: value + getattr(other, name) for name, value in vars(self).items()})
 
 
 @dataclass(frozen=True)
-class Errors:
-    """Weighted sums for a number target. The spread is merged about each side's own mean, so no offset costs digits."""
+class Spread:
+    """A weighted mean and the squares about it. Each side keeps its own mean, so no offset costs digits."""
 
-    rows: float
     weight: float
     mean: float
-    spread: float
+    squares: float
+    low: float
+    high: float
+
+    @classmethod
+    def of(cls, values: np.ndarray, weights: np.ndarray | None) -> "Spread":
+        weight = float(len(values) if weights is None else weights.sum())
+        mean = weighted_sum(values, weights) / weight
+        return cls(weight, mean, weighted_sum(np.square(values - mean), weights), values.min(), values.max())
+
+    def __add__(self, other: "Spread") -> "Spread":
+        weight, gap = self.weight + other.weight, other.mean - self.mean
+        squares = self.squares + other.squares + gap * gap * self.weight * other.weight / weight
+        mean = self.mean + gap * other.weight / weight
+        return Spread(weight, mean, squares, min(self.low, other.low), max(self.high, other.high))
+
+
+def weighted_sum(values: np.ndarray, weights: np.ndarray | None) -> float:
+    return float(values.sum() if weights is None else values @ weights)
+
+
+@dataclass(frozen=True)
+class Errors(Sums):
+    """Weighted sums for a number target."""
+
+    rows: float
+    target: Spread
     squared: float
     absolute: float
     relative: float
@@ -26,40 +60,31 @@ class Errors:
     zero_weight: float
 
     @classmethod
-    def of(cls, y: np.ndarray, predicted: np.ndarray, weights: np.ndarray, counts: np.ndarray) -> "Errors":
-        weight = float(weights.sum())
-        mean = float(weights @ y) / weight
+    def of(
+        cls, y: np.ndarray, predicted: np.ndarray, weights: np.ndarray | None, counts: np.ndarray | None
+    ) -> "Errors":
         errors, zero = np.abs(y - predicted), y == 0
-        weighted = errors * weights
         return cls(
-            float(counts.sum()),
-            weight,
-            mean,
-            float(weights @ np.square(y - mean)),
-            float(weighted @ errors),
-            float(weighted.sum()),
-            float((weighted / np.where(zero, np.inf, np.abs(y))).sum()),
-            float(counts[zero].sum()),
-            float(weights[zero].sum()),
+            float(len(y) if counts is None else counts.sum()),
+            Spread.of(y, weights),
+            weighted_sum(errors * errors, weights),
+            weighted_sum(errors, weights),
+            weighted_sum(errors / np.where(zero, np.inf, np.abs(y)), weights),
+            weighted_sum(zero, counts),
+            weighted_sum(zero, weights),
         )
 
-    def __add__(self, other: "Errors") -> "Errors":
-        sums = {name: value + getattr(other, name) for name, value in vars(self).items()}
-        gap = other.mean - self.mean
-        sums["mean"] = self.mean + gap * other.weight / sums["weight"]
-        sums["spread"] += gap * gap * self.weight * other.weight / sums["weight"]
-        return Errors(**sums)
-
     def scores(self) -> dict[str, Any]:
-        varies = self.spread > self.weight * (1e-15 * self.mean) ** 2
+        weight = self.target.weight
         return {
             "rows": round(self.rows),
-            "r2": 1 - self.squared / self.spread if varies else None,
-            "mse": self.squared / self.weight,
-            "rmse": (self.squared / self.weight) ** 0.5,
-            "mae": self.absolute / self.weight,
-            "mape": 100 * self.relative / (self.weight - self.zero_weight) if self.zero_rows < self.rows else None,
+            "r2": 1 - self.squared / self.target.squares if self.target.low < self.target.high else None,
+            "mse": self.squared / weight,
+            "rmse": (self.squared / weight) ** 0.5,
+            "mae": self.absolute / weight,
+            "mape": 100 * self.relative / (weight - self.zero_weight) if self.zero_rows < self.rows else None,
             "mape_left_out": round(self.zero_rows),
+            "scale": "target",
         }
 
 
@@ -108,7 +133,7 @@ _CENTRES = 4 * _PLACES / (1 - np.abs(_PLACES))
 
 
 @dataclass(frozen=True)
-class Calls:
+class Calls(Sums):
     """Weighted sums for a two-valued target. `cells` is the confusion matrix, indexed by 2 x actual + predicted."""
 
     rows: float
@@ -117,8 +142,17 @@ class Calls:
     loss: float
     ranks: Ranks
 
-    def __add__(self, other: "Calls") -> "Calls":
-        return Calls(**{name: value + getattr(other, name) for name, value in vars(self).items()})
+    @classmethod
+    def of(
+        cls, y: np.ndarray, eta: np.ndarray, weights: np.ndarray | None, rows: float, threshold: float, logistic: bool
+    ) -> "Calls":
+        """`eta` is a log odds, or the unclipped score of a linear model."""
+        chance = chances(eta)[0] if logistic else np.clip(eta, 0.0, 1.0)
+        cells = np.bincount((2 * y + (chance >= threshold)).astype(np.intp), weights, 4).astype(float)
+        classes = (y, 1 - y) if weights is None else (y * weights, (1 - y) * weights)
+        ranks = Ranks(eta.copy() if logistic else LINEAR_SLOPE * (eta - 0.5), *classes)
+        loss = weighted_sum(losses(eta, y), weights) if logistic else 0.0
+        return cls(rows, cells, weighted_sum(np.square(chance - y), weights), loss, ranks)
 
     def scores(self, threshold: float, logistic: bool) -> dict[str, Any]:
         tn, fp, fn, tp = (int(cell) if cell.is_integer() else cell for cell in self.cells.tolist())

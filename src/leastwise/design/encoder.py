@@ -54,7 +54,11 @@ class Encoder:
 
     def restricted(self, terms: Sequence[Term], recipe: Recipe | None = None) -> tuple["Encoder", np.ndarray]:
         """The encoder of terms whose columns are all among these, and where they are."""
-        places = {(term.name, name): at for term, span in zip(self.design.terms, self.spans) for name, at in zip(term.names, span)}
+        places = {
+            (term.name, name): at
+            for term, span in zip(self.design.terms, self.spans)
+            for name, at in zip(term.names, span)
+        }
         columns = np.array([0, *(places[term.name, name] for term in terms for name in term.names)])
         recipe = recipe or self.recipe
         needed = {name for term in terms for variable in term.variables for name in rule_names(variable)}
@@ -93,6 +97,11 @@ class Encoder:
             values = evaluate(self.design.target, lambda _: rows.y, {})
         _require_finite(self.design.target, values, rows, lambda _: rows.y)
         return values
+
+    def numbers(self, expression: Expression, rows: Rows) -> np.ndarray:
+        """The values of an expression over number columns."""
+        with np.errstate(all="ignore"):
+            return np.broadcast_to(self._variable(expression, False, rows, False, True)[0], len(rows))
 
     def apply(self, rows: Rows, function: Callable[[Block], np.ndarray], strict: bool = True) -> np.ndarray:
         """A result for each row, in which an unknown level has its column's row-weighted average effect."""
@@ -159,7 +168,11 @@ def _require_finite(variable: Expression, values: np.ndarray, rows: Rows, column
         return
     row, names = int(np.argmin(fine)), columns_of(variable)
     cells = " and ".join(f"{quoted(name)} is {number(column(name)[row], 6)}" for name in names)
-    mend = f", or treat the value as missing with --na {argument(f'{names[0]}={column(names[0])[row]:.15g}')}" if names else ""
+    mend = (
+        f", or treat the value as missing with --na {argument(f'{names[0]}={column(names[0])[row]:.15g}')}"
+        if names
+        else ""
+    )
     raise LeastwiseError(
         f"{label(variable)} is undefined or too large in {rows.place(row)}{', where ' * bool(cells)}{cells}.",
         f"Use a function that takes such values (log1p takes 0){mend}.",

@@ -1,0 +1,148 @@
+"""The one row filter: which rows are usable, and which of those train."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from leastwise.clean.batch import Batch, Numbers, place_array
+from leastwise.clean.levels import LevelIndex
+from leastwise.clean.reading import Reading, settle
+from leastwise.clean.recipe import Recipe, Rows, TargetRule
+from leastwise.errors import LeastwiseError
+from leastwise.wording import quoted
+
+Key = tuple[int, int]
+
+
+@dataclass(frozen=True)
+class RowFilter:
+    """A row is usable with a target, a value in each `required` column and no zero in a `weighing` one."""
+
+    target: TargetRule
+    required: Mapping[str, Reading]
+    weighing: tuple[str, ...] = ()
+    refuses: bool = False
+
+    def usable(self, batch: Batch) -> tuple[np.ndarray, dict[str, int]]:
+        """The usable rows' indices, and the others counted under the first reason that applies."""
+        reasons = {f"missing {self.target.column}": np.isnan(self.target.values(batch.columns[self.target.column]))}
+        for name, reading in self.required.items():
+            if (gaps := settle(batch.columns[name], reading).gaps) is not None:
+                reasons[f"missing {name}"] = gaps
+        for name in self.weighing:
+            reasons[f"zero {name}"] = numbers(batch, name) == 0
+        kept, dropped = np.ones(len(batch), bool), {}
+        for reason, lost in reasons.items():
+            if count := int(np.count_nonzero(lost & kept)):
+                if self.refuses and reason.startswith("missing"):
+                    raise LeastwiseError(
+                        f"{quoted(reason.removeprefix('missing '))} has no value in {batch.place(int(lost.argmax()))}.",
+                        "Mend the row, or use --missing drop or --missing impute.",
+                    )
+                dropped[reason] = count
+                kept &= ~lost
+        return np.flatnonzero(kept), dropped
+
+
+@dataclass(frozen=True)
+class Share:
+    """One batch's part in the split. `start` is the position of its first training row among all of them.
+
+    `held` has a bit for each usable row that is held out. Without it, all after the first `train` are.
+    """
+
+    start: int
+    usable: int
+    train: int
+    held: np.ndarray | None = None
+
+
+def split(usable: Mapping[Key, int], train_rows: int | None, test_size: float | None, seed: int) -> dict[Key, Share]:
+    """Each batch's share. The test rows are the ones that scikit-learn's `train_test_split` takes."""
+    rows, held = sum(usable.values()), None
+    if train_rows is not None and train_rows > rows:
+        raise LeastwiseError(f"--train-rows is {train_rows:,}, but only {rows:,} rows are usable.", "Give fewer.")
+    if test_size is not None:
+        held = np.zeros(rows, bool)
+        held[np.random.RandomState(seed).permutation(rows)[: math.ceil(test_size * rows)]] = True
+    shares, seen, start = {}, 0, 0
+    for key, count in sorted(usable.items()):
+        if held is None:
+            shares[key] = Share(start, count, count if train_rows is None else min(count, train_rows - start))
+        else:
+            bits = held[seen : seen + count]
+            shares[key] = Share(start, count, count - int(bits.sum()), np.packbits(bits))
+        seen, start = seen + count, start + shares[key].train
+    return shares
+
+
+@dataclass(frozen=True)
+class RowPlan:
+    """Turns a typed batch into the cleaned rows that train, or that test."""
+
+    filter: RowFilter
+    shares: Mapping[Key, Share]
+    cluster: tuple[str, Reading, LevelIndex] | None = None
+
+    def select(
+        self, batch: Batch, test: bool = False, among: np.ndarray | None = None
+    ) -> tuple[Batch, range | np.ndarray]:
+        """The batch's training or test rows, and their positions. `among` are sorted positions to keep."""
+        share = self.shares[batch.key]
+        positions: range | np.ndarray = range(share.start, share.start + share.train)
+        if share.train == len(batch) and not test and among is None:
+            return batch, positions
+        rows = np.arange(len(batch)) if share.usable == len(batch) else self.filter.usable(batch)[0]
+        if share.held is not None:
+            rows = rows[np.unpackbits(share.held, count=share.usable) == test]
+        else:
+            rows = rows[share.train :] if test else rows[: share.train]
+        if among is not None:
+            positions = among[slice(*among.searchsorted([share.start, share.start + share.train]))]
+            rows = rows[positions - share.start]
+        return batch.take(rows), range(0) if test else positions
+
+    def rows(self, batch: Batch, recipe: Recipe, test: bool = False, among: np.ndarray | None = None) -> Rows:
+        batch, positions = self.select(batch, test, among)
+        rows = observed(batch, recipe)
+        rows.positions = positions
+        if self.cluster:
+            name, reading, index = self.cluster
+            codes = settle(batch.columns[name], reading)
+            rows.clusters = index.find(codes.keys).take(codes.codes)  # type: ignore[union-attr]
+        return rows
+
+
+def observed(batch: Batch, recipe: Recipe) -> Rows:
+    """Usable rows, cleaned, with their target and weights."""
+    rows = recipe.clean(batch)
+    rows.y = recipe.target.values(batch.columns[recipe.target.column])
+    rows.precisions, rows.counts = (
+        numbers(batch, role[0]) if role and role[0] in batch.columns else None
+        for role in (recipe.weights, recipe.counts)
+    )
+    return rows
+
+
+def numbers(batch: Batch, name: str) -> np.ndarray:
+    column = batch.columns[name]
+    assert isinstance(column, Numbers)
+    return column.values
+
+
+def folds_of(rows: Rows, folds: int, seed: int) -> np.ndarray:
+    """Each row's fold. Every run of `folds` positions, or clusters, is dealt out from a seeded starting fold."""
+    places = (place_array(rows.positions) if rows.clusters is None else rows.clusters).astype(np.uint64)
+    mixed = scrambled(places // np.uint64(folds) + np.uint64(seed << 32))
+    return (((mixed >> np.uint64(33)) + places) % np.uint64(folds)).astype(np.uint8)
+
+
+def scrambled(values: np.ndarray) -> np.ndarray:
+    """64-bit integers with their bits mixed, by the constants of SplitMix64."""
+    values = values + np.uint64(0x9E3779B97F4A7C15)
+    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
+        values ^= values >> np.uint64(shift)
+        values *= np.uint64(factor)
+    return values

@@ -1,0 +1,225 @@
+"""An estimated model, and the tables of coefficients, tests and fit that follow from it without any rows."""
+
+import math
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from leastwise.core import distributions
+from leastwise.core.covariance import inflations, wald
+from leastwise.core.logistic import null_deviance
+from leastwise.core.solve import Solution, solve
+from leastwise.core.summary import Summary
+from leastwise.design.encoder import Encoder
+from leastwise.design.terms import INTERCEPT
+from leastwise.results import Coefficient, Finding, Penalty, Scores, TermTest
+
+
+@dataclass(frozen=True)
+class Covariance:
+    """The coefficients' covariance as a factor, with the unshifted intercept's row. `undefined` ones have no error."""
+
+    kind: Any
+    factor: np.ndarray
+    intercept: np.ndarray
+    df: float | None
+    undefined: np.ndarray
+    clusters: int | None = None
+
+    @cached_property
+    def std_errors(self) -> np.ndarray:
+        squares = np.einsum("ij,ij->i", self.factor, self.factor)
+        squares[0] = self.intercept @ self.intercept
+        return np.where(self.undefined, np.nan, np.sqrt(squares))
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """`plain` is the summary of the rows as they are, and `summary` that of the last iteration, if there were any.
+
+    `beta` is for the shifted columns and `theta` for the user's. A penalized fit has no `solution` and no `errors`.
+    """
+
+    encoder: Encoder
+    plain: Summary
+    summary: Summary
+    beta: np.ndarray
+    theta: np.ndarray
+    method: Any
+    solution: Solution | None = None
+    errors: Covariance | None = None
+    deviance: float | None = None
+    penalty: Penalty | None = None
+    findings: list[Finding] = field(default_factory=list)
+
+    @property
+    def logistic(self) -> bool:
+        return self.deviance is not None
+
+    @property
+    def live(self) -> np.ndarray:
+        return self.encoder.allowed if self.solution is None else self.solution.live
+
+    @property
+    def residual_df(self) -> float:
+        return self.plain.rows - int(self.live.sum())
+
+    @property
+    def variance(self) -> float:
+        """The residual variance, NaN where no degree of freedom is left for it."""
+        if self.logistic:
+            return 1.0
+        return self.solution.rss / self.residual_df if self.solution and self.residual_df > 0 else math.nan
+
+    @property
+    def total(self) -> float:
+        """What a model without terms leaves: its deviance, or its residual sum of squares."""
+        if self.logistic:
+            return null_deviance(self.plain.weight, self.plain.means[-1])
+        return float(self.plain.squares[-1] if self.encoder.design.intercept else self.plain.gram[-1, -1])
+
+    @cached_property
+    def groups(self) -> list[np.ndarray]:
+        """Each term's estimable columns."""
+        live = self.live
+        return [span[live[span]] for span in self.encoder.spans]
+
+    def classical(self) -> Covariance:
+        assert self.solution
+        sigma, df = math.sqrt(self.variance), None if self.logistic else self.residual_df
+        return Covariance(
+            "classical", self.solution.factor * sigma, self.solution.intercept_factor * sigma, df, ~self.live
+        )
+
+
+def finite(value: Any) -> Any:
+    return float(value) if value is not None and math.isfinite(value) else None
+
+
+def _finite_list(values: np.ndarray) -> list[Any]:
+    return np.where(np.isfinite(values), values, None).tolist()  # type: ignore[call-overload]
+
+
+def coefficients(estimate: Estimate, level: float, errors: Covariance | None = None) -> list[Coefficient]:
+    encoder, errors = estimate.encoder, errors or estimate.errors
+    theta = np.where(estimate.live, estimate.theta, np.nan)
+    std = errors.std_errors if errors else np.full(len(theta), np.nan)
+    df = errors.df if errors else None
+    statistic = theta / np.where(std > 0, std, np.nan)
+    reach = std * (distributions.critical(level, df) if df != 0 else np.nan)
+    spreads = np.sqrt(estimate.plain.squares / estimate.plain.weight)
+    standardized = theta * spreads[:-1] / (1.0 if estimate.logistic else spreads[-1])
+    standardized[0] = np.nan
+    figures = [
+        theta,
+        std,
+        statistic,
+        distributions.two_sided(statistic, df),
+        theta - reach,
+        theta + reach,
+        standardized,
+    ]
+    terms = [INTERCEPT, *(term.name for term in encoder.design.terms for _ in term.names)]
+    table = zip(encoder.names, terms, *map(_finite_list, figures), strict=True)
+    return [Coefficient(*row, None if row[4] is not None else _reason(estimate, *row[2:4])) for row in table][  # type: ignore[call-arg]
+        not encoder.design.intercept :
+    ]
+
+
+def _reason(estimate: Estimate, value: float | None, error: float | None) -> str:
+    if value is None:
+        return "not estimable: aliased with earlier columns"
+    if estimate.penalty:
+        return "no test: a penalty biases the estimate, so the usual errors do not apply"
+    if estimate.residual_df <= 0:
+        return "no test: there are as many coefficients as rows"
+    return "no test: the fit is exact" if error == 0 else "no robust error: it rests on a row of leverage 1"
+
+
+def _wald(estimate: Estimate, tested: np.ndarray, given: np.ndarray | None = None) -> tuple[Any, Any]:
+    """The F or chi-square statistic and its p-value."""
+    errors = estimate.errors
+    if errors is None or not len(tested) or errors.undefined[tested].any() or math.isnan(estimate.variance):
+        return None, None
+    if errors.clusters and len(tested) + (0 if given is None else len(given)) >= errors.clusters:
+        return None, None
+    value = wald(estimate.beta, errors.factor, tested, given)
+    return finite(value if errors.df is None else value / len(tested)), finite(
+        distributions.joint(value, len(tested), errors.df)
+    )
+
+
+def term_tests(estimate: Estimate) -> list[TermTest]:
+    """Type II tests: each term after all others, apart from the interactions that contain it."""
+    terms, groups = estimate.encoder.design.terms, estimate.groups
+    products = [(term, group) for term, group in zip(terms, groups) if len(term.variables) > 1]
+    tests = []
+    for term, group, vif in zip(terms, groups, _finite_list(vifs(estimate, list(range(len(terms)))))):
+        above = [columns for other, columns in products if other.contains(term)]
+        tests.append(
+            TermTest(term.name, len(group), *_wald(estimate, group, np.concatenate(above) if above else None), vif)
+        )
+    return tests
+
+
+def vifs(estimate: Estimate, among: list[int]) -> np.ndarray:
+    """The VIF of these terms among themselves. A filled number's is its own, without its indicator."""
+    encoder = estimate.encoder
+    if estimate.solution is None or not among:
+        return np.full(len(among), np.nan)
+    solution = centred_solution(estimate, among)
+    own = [encoder.spans[i][: len(encoder.spans[i]) - len(encoder.design.terms[i].indicators)] for i in among]
+    return inflations(estimate.summary, solution, [span[solution.live[span]] for span in own])
+
+
+def centred_solution(estimate: Estimate, among: list[int]) -> Solution:
+    """The fit on these terms alone, with an intercept whether or not the model has one."""
+    assert estimate.solution
+    allowed = np.zeros(estimate.encoder.width, bool)
+    allowed[np.concatenate([[0], *(estimate.groups[index] for index in among)])] = True
+    return estimate.solution if (allowed == estimate.live).all() else solve(estimate.summary, allowed)
+
+
+def fit_scores(estimate: Estimate, log_weights: float) -> Scores:
+    """The training figures that need no rows, on the model's scale and by R's conventions."""
+    plain, rank, rows = estimate.plain, int(estimate.live.sum()), estimate.plain.rows
+    scores: Scores = {"rows": round(rows)}
+    if estimate.deviance is not None:
+        scores |= {"deviance": estimate.deviance, "log_likelihood": -estimate.deviance / 2}
+    else:
+        intercept = estimate.encoder.design.intercept
+        rss = estimate.solution.rss if estimate.solution else float(residual_squares(plain, estimate.beta))
+        scores |= {"r2": 1 - rss / estimate.total, "mse": rss / plain.weight, "rmse": math.sqrt(rss / plain.weight)}
+        scores |= {} if intercept else {"r2_centred": 1 - rss / float(plain.squares[-1])}
+        scores |= {
+            "adj_r2": 1 - estimate.variance * (rows - intercept) / estimate.total,
+            "sigma": math.sqrt(estimate.variance),
+        }
+        scores["f_statistic"], scores["f_p_value"] = _overall(estimate, rss)
+        scores["log_likelihood"] = (
+            (log_weights - rows * (math.log(2 * math.pi * rss / rows) + 1)) / 2 if rss else math.nan
+        )
+        scores["scale"] = "log" if estimate.encoder.design.logged else "target"
+        rank += 1
+    for name, cost in (("aic", 2.0), ("bic", math.log(rows))):
+        scores[name] = None if estimate.penalty else cost * rank - 2 * scores["log_likelihood"]
+    return scores
+
+
+def _overall(estimate: Estimate, rss: float) -> tuple[Any, Any]:
+    tested = np.flatnonzero(estimate.live[1:]) + 1
+    if not estimate.errors or estimate.errors.kind != "classical":
+        return _wald(estimate, tested)
+    if not len(tested) or not estimate.variance > 0:
+        return None, None
+    value = max(estimate.total - rss, 0.0) / estimate.variance
+    return value / len(tested), float(distributions.joint(value, len(tested), estimate.residual_df))
+
+
+def residual_squares(summary: Summary, beta: np.ndarray, target: float = 1.0) -> np.ndarray:
+    """The weighted sum of (target x y - X @ beta)², for any coefficients or for each column of them."""
+    vector = np.concatenate([-beta, np.full((1, *beta.shape[1:]), target)])
+    vector[0] += target * summary.shift[-1]
+    return np.maximum((vector * (summary.gram @ vector)).sum(axis=0), 0.0)

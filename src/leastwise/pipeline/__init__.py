@@ -1,0 +1,1 @@
+"""The order of the passes. Nothing below this package visits rows by itself."""

@@ -1,0 +1,128 @@
+"""A model on new rows: `predict` and `evaluate`, each in one pass."""
+
+import os
+from collections.abc import Callable
+from contextlib import closing
+from functools import partial
+from typing import IO, Any
+
+import numpy as np
+import polars as pl
+
+from leastwise.clean.batch import Batch
+from leastwise.clean.filter import RowFilter, observed
+from leastwise.clean.kinds import Evidence
+from leastwise.clean.reading import Reading, is_text, read
+from leastwise.core.merging import merge
+from leastwise.errors import LeastwiseError
+from leastwise.files import refuse_overwrite
+from leastwise.pipeline.runner import Threads, running
+from leastwise.pipeline.scoring import Scorer
+from leastwise.pipeline.survey import check_weights, wanted_for
+from leastwise.predict import Predictor
+from leastwise.results import Scores
+from leastwise.schema import RunOptions, match_column
+from leastwise.sources.table import Chunk, Table, Wanted
+from leastwise.sources.write import writing
+from leastwise.wording import listed, quoted
+
+Matched = dict[str, tuple[str, Reading]]
+
+
+def predict(predictor: Predictor, data: Any, options: RunOptions, level: float, explain: bool) -> pl.DataFrame:
+    if options.scheduler or options.client:
+        raise LeastwiseError("Rows do not travel back from a cluster.", "Use predict_to, which writes them in parts.")
+    runner = Threads(options)
+    table = runner.open(data)
+    matched = predictor.match(table, options, _weighing(predictor, table, ("weights",)))
+    function = partial(_predicted, predictor, matched, level, explain, False)
+    frames = list(runner.stream("predicting", table, _wanted(table, matched), function))
+    return frames[0] if len(frames) == 1 else pl.concat(frames)
+
+
+def predict_to(predictor: Predictor, data: Any, out: Any, options: RunOptions, level: float, explain: bool) -> int:
+    """Write the input's columns and the predictions to a path or a binary stream, and count the rows."""
+    stream: IO[bytes] | None = None if isinstance(out, str | os.PathLike) else out
+    with running(options) as runner:
+        table = runner.open(data)
+        if stream is None:
+            refuse_overwrite(out, table.paths)
+        matched = predictor.match(table, options, _weighing(predictor, table, ("weights",)))
+        function: Callable[..., pl.DataFrame] = partial(_predicted, predictor, matched, level, explain, True)
+        wanted = Wanted(tuple(table.head))
+        if not isinstance(runner, Threads):
+            return runner.write_parts(table, wanted, function, out)  # type: ignore[attr-defined, no-any-return]
+        rows = 0
+        frames = runner.stream("predicting", table, wanted, function)
+        with writing(None if stream else out, stream) as write, closing(frames):  # type: ignore[type-var]
+            for frame in frames:
+                write(frame)
+                rows += frame.height
+        return rows
+
+
+def evaluate(predictor: Predictor, data: Any, options: RunOptions) -> Scores:
+    fitted = predictor.fitted
+    recipe, estimates = fitted.recipe, fitted.estimates
+    logistic = fitted.account.family == "logistic"
+    smearing = np.full((1, 1), estimates.smearing)
+    scorer = Scorer(predictor.encoder, estimates.beta[:, None, None], logistic, estimates.threshold, smearing=smearing)
+    with running(options) as runner:
+        table = runner.open(data)
+        weighing = _weighing(predictor, table, ("weights", "counts"))
+        matched = predictor.match(table, options, {recipe.target.column: recipe.target.reading} | weighing)
+        strict = [rule for rule in recipe.rules.values() if not rule.keeps_missing]
+        rule = RowFilter(recipe.target, {r.column: r.reading for r in strict} | weighing, tuple(weighing))
+        sums, dropped = runner.load(
+            "scoring", table, _wanted(table, matched, set(weighing)), partial(_scored, scorer, rule, matched)
+        )
+    if not sums:
+        reasons = listed(f"{count:,} for {reason}" for reason, count in dropped.items())
+        raise LeastwiseError(
+            f"No row can be scored{f': dropped are {reasons}' if dropped else ''}.",
+            f"Rows need a value of {quoted(recipe.target.column)} like those that the model was fitted on.",
+        )
+    return scorer.scores(sums[0, "test"]) | ({"dropped": dropped} if dropped else {})
+
+
+def _weighing(predictor: Predictor, table: Table, roles: tuple[str, ...]) -> dict[str, Reading]:
+    """The model's weight or count columns, where the new table has them."""
+    found = (getattr(predictor.fitted.recipe, role) for role in roles)
+    return {name: reading for name, reading in filter(None, found) if match_column(name, table.head)}
+
+
+def _wanted(table: Table, matched: Matched, as_text: set[str] | None = None) -> Wanted:
+    readings = dict(matched.values()) or {next(iter(table.head)): Reading("category")}
+    if "sep" not in table.details:
+        return Wanted(tuple(readings))
+    head = {name: Evidence.of(table.head[name]) for name in readings if is_text(table.head[name])}
+    return wanted_for(readings, head, as_text or set())
+
+
+def _predicted(
+    predictor: Predictor, matched: Matched, level: float, explain: bool, beside: bool, chunk: Chunk, key: Any
+) -> pl.DataFrame:
+    frame = predictor.predict(chunk, matched, level, explain)
+    if not beside:
+        return frame
+    inputs, taken = [], {*frame.columns, *chunk.columns}
+    for name, cells in chunk.columns.items():
+        # Predicting on earlier output must not lose its columns.
+        clashes = name in frame.columns
+        while clashes and name in taken:
+            name = f"input_{name}"
+        inputs.append(pl.Series(name, cells, nan_to_null=isinstance(cells, np.ndarray)))
+    return pl.DataFrame([*inputs, *frame.get_columns()])
+
+
+def _scored(scorer: Scorer, rule: RowFilter, matched: Matched, chunk: Chunk, key: Any) -> tuple[None, Any]:
+    columns = {column: read(chunk.columns[name], reading).column for column, (name, reading) in matched.items()}
+    batch, recipe = Batch(columns, chunk.places, chunk.origin), scorer.encoder.recipe
+    for role, named in (("weights", recipe.weights), ("counts", recipe.counts)):
+        if named and named[0] in matched:
+            check_weights(role, named[0], chunk.columns[matched[named[0]][0]], batch)
+    usable, dropped = rule.usable(batch)
+    sums = None
+    for rows in observed(batch if not dropped else batch.take(usable), recipe).pieces(scorer.encoder.block_rows):
+        sums = merge(sums, scorer(rows, "test") if len(rows) else None)
+    return None, (sums, dropped)

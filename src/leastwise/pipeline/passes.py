@@ -1,0 +1,81 @@
+"""Passes over the training rows that every kind of model uses."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial, reduce
+from typing import Any
+
+import numpy as np
+
+from leastwise.clean.batch import Batch
+from leastwise.clean.filter import RowPlan, folds_of
+from leastwise.clean.recipe import Recipe, Rows, concatenate
+from leastwise.core.block import Block
+from leastwise.core.merging import merge
+from leastwise.core.summary import Summary, summarize
+from leastwise.design.encoder import Encoder
+from leastwise.pipeline.runner import Runner
+
+Visit = Callable[[str, Encoder, Callable[[Rows], Any]], Any]
+
+
+@dataclass(frozen=True)
+class Data:
+    """The typed table, split into `train` and `test` rows."""
+
+    runner: Runner
+    plan: RowPlan
+    train: int
+    test: int
+    seed: int
+
+    def visit(self, stage: str, encoder: Encoder, function: Callable[[Rows], Any], test: bool = False) -> Any:
+        """Merge what `function` gives for each piece of the rows, cleaned by the encoder's recipe."""
+        return self.runner.run(stage, partial(_visit, self.plan, encoder.recipe, encoder.block_rows, function, test))
+
+    def sample(self, recipe: Recipe, size: int) -> Rows:
+        """At most `size` training rows, in order. They follow the seed and their positions alone."""
+        whole = self.train <= size
+        return self.pick(recipe, None if whole else np.random.default_rng(self.seed).choice(self.train, size, False))
+
+    def pick(self, recipe: Recipe, positions: np.ndarray | None) -> Rows:
+        among = None if positions is None else np.unique(positions)
+        return concatenate(self.runner.run("sampling", partial(_pick, self.plan, recipe, among)))
+
+    def summaries(self, encoder: Encoder, folds: int = 1, wide: bool = False) -> tuple[Summary, ...]:
+        """The summary of each fold."""
+        stage = "summing in extended precision" if wide else "summing"
+        return self.visit(stage, encoder, partial(_summaries, encoder, folds, self.seed, wide))  # type: ignore[no-any-return]
+
+
+def fold_summaries(
+    block: Block, rows: Rows, weights: np.ndarray | None, shift: np.ndarray, folds: int, seed: int
+) -> tuple[Summary, ...]:
+    if folds == 1:
+        return (summarize(block, weights, shift, rows.total),)
+    fold, summaries = folds_of(rows, folds, seed), []
+    for members in (np.flatnonzero(fold == index) for index in range(folds)):
+        count = float(len(members) if rows.counts is None else rows.counts[members].sum())
+        summaries.append(summarize(block.take(members), None if weights is None else weights[members], shift, count))
+    return tuple(summaries)
+
+
+def over(rows: Rows) -> Visit:
+    """Visits to rows that are at hand, such as a sample."""
+    return lambda _, encoder, function: reduce(merge, map(function, rows.pieces(encoder.block_rows)))
+
+
+def _visit(plan: RowPlan, recipe: Recipe, most: int, function: Callable[[Rows], Any], test: bool, batch: Batch) -> Any:
+    rows = plan.rows(batch, recipe, test)
+    return reduce(merge, map(function, rows.pieces(most))) if len(rows) else None
+
+
+def _pick(plan: RowPlan, recipe: Recipe, among: np.ndarray | None, batch: Batch) -> list[Rows]:
+    share = plan.shares[batch.key]
+    if among is not None and not np.ptp(among.searchsorted([share.start, share.start + share.train])):
+        return []
+    return [plan.rows(batch, recipe, among=among)] if share.train else []
+
+
+def _summaries(encoder: Encoder, folds: int, seed: int, wide: bool, rows: Rows) -> tuple[Summary, ...]:
+    return fold_summaries(encoder.with_target(rows, wide), rows, rows.weights, encoder.shift, folds, seed)
