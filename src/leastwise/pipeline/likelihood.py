@@ -1,7 +1,6 @@
 """Logistic fits. Each Newton step is one pass that gives a weighted summary."""
 
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 import numpy as np

@@ -34,9 +34,12 @@ class Data:
         return self.runner.run(stage, partial(_visit, self.plan, encoder.recipe, encoder.block_rows, function, test))
 
     def sample(self, recipe: Recipe, size: int) -> Rows:
-        """At most `size` training rows, in order. They follow the seed and their positions alone."""
-        whole = self.train <= size
-        return self.pick(recipe, None if whole else np.random.default_rng(self.seed).choice(self.train, size, False))
+        """At most `size` training rows, in order."""
+        return self.pick(recipe, self.sample_positions(size))
+
+    def sample_positions(self, size: int) -> np.ndarray | None:
+        """None for all rows. A sample follows the seed and the rows' positions alone."""
+        return None if self.train <= size else np.random.default_rng(self.seed).choice(self.train, size, False)
 
     def pick(self, recipe: Recipe, positions: np.ndarray | None) -> Rows:
         among = None if positions is None else np.unique(positions)

@@ -1,5 +1,6 @@
 """The user's options, resolved against a table's column names."""
 
+import os
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -45,6 +46,12 @@ class Request:
     def roles(self) -> dict[str, str]:
         return {role: column for role in ROLES if (column := getattr(self.options, role))}
 
+    @property
+    def available(self) -> list[str]:
+        """The columns that `.` stands for."""
+        taken = {self.target, *self.options.drop, *self.roles.values()}
+        return [name for name in self.names if name not in taken]
+
     @cached_property
     def chosen(self) -> frozenset[str]:
         """The columns that leastwise may leave out, because the user did not ask for them by name."""
@@ -75,6 +82,30 @@ def resolve(options: Options, names: Sequence[str]) -> Request:
     for column in set(options.map) & {*options.categorical, *options.reference}:
         raise LeastwiseError(f"--map makes {quoted(column)} a number, so it cannot be a category too.", "Choose one.")
     return request
+
+
+def command_line(request: Request, source: object) -> str:
+    """The command that repeats an analysis. Data that came from no file stands as DATA."""
+    files = source if isinstance(source, list | tuple) else [source]
+    words = (
+        [os.fspath(file) for file in files] if all(isinstance(file, str | os.PathLike) for file in files) else ["DATA"]
+    )
+    words, defaults = [argument(word) for word in words], Options()
+    for name in sorted(Options.__struct_fields__, key=lambda name: name not in ("target", "formula")):
+        value = getattr(request.options, name)
+        if name in ("client", "progress", "scheduler", "batch_rows") or value == getattr(defaults, name):
+            continue
+        if name == "map":
+            value = {column: ",".join(f"{k}:{v:.17g}" for k, v in codes.items()) for column, codes in value.items()}
+        if isinstance(value, dict):
+            value = tuple(f"{column}={setting}" for column, setting in value.items())
+        elif isinstance(value, tuple) and name != "na" and not any("," in item for item in value):
+            value = ",".join(value)
+        for text in map(str, value if isinstance(value, tuple) else [value]):
+            words.append(
+                flag(name) if value is True else f"{flag(name)}{'=' if text[:1] == '-' else ' '}{argument(text)}"
+            )
+    return " ".join(["leastwise analyze", *words])
 
 
 def _formula(options: Options, names: Sequence[str]) -> Formula:

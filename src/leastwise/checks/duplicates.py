@@ -1,0 +1,50 @@
+"""Do whole rows occur more than once?"""
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from leastwise.clean.filter import scrambled
+from leastwise.clean.recipe import Rows
+from leastwise.results import Finding
+from leastwise.wording import counted
+
+EXACT_ROWS = 100_000
+Counted = list[tuple[np.ndarray, np.ndarray]]
+
+
+def fingerprints(rows: Rows, total: int) -> Counted:
+    """The rows' hashes and how often each occurs. Of a long table only the low ones are kept, with all their repeats."""
+    hashes = _hashed([rows.y, *rows.values.values()])
+    if total > EXACT_ROWS:
+        hashes = hashes[hashes < np.uint64(2**64 * EXACT_ROWS // total)]
+    return [np.unique(hashes, return_counts=True)]
+
+
+def _hashed(columns: Iterable[np.ndarray]) -> np.ndarray:
+    columns = list(columns)
+    hashes = np.zeros(len(columns[0]), np.uint64)
+    for values in columns:
+        hashes += values.view(np.uint64) if values.dtype == float else values.astype(np.uint64)
+        hashes ^= hashes >> np.uint64(31)
+        hashes *= np.uint64(0x9E3779B97F4A7C15)
+    return scrambled(hashes)
+
+
+def duplicates(prints: Counted, total: int, sample: Rows, seed: int) -> list[Finding]:
+    hashes, counts = map(np.concatenate, zip(*prints))
+    repeats = min((counts.sum() - len(np.unique(hashes))) * max(total / EXACT_ROWS, 1), total - 1)
+    if not repeats:
+        return []
+    # Columns of few values repeat by chance. Shuffling each one by itself shows how often.
+    generator = np.random.default_rng(seed)
+    shuffled = _hashed(generator.permutation(values) for values in [sample.y, *sample.values.values()])
+    by_chance = (len(sample) - len(np.unique(shuffled))) * (total / len(sample)) ** 2
+    if repeats < 5 * by_chance:
+        return []
+    message = (
+        f"{'About ' * (total > EXACT_ROWS)}{counted(repeats, 'row')} ({repeats / total:.1%}) repeat another in every "
+        "column that the model uses. Copies make the intervals too narrow and the scores too good."
+    )
+    remedy = "If they are copies and not separate cases, remove them from the file."
+    return [Finding("duplicates", "medium" if repeats / total >= 0.03 else "low", [], message, remedy, float(repeats))]

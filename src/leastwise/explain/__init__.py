@@ -1,0 +1,1 @@
+"""What a model says, in figures and in words."""

@@ -1,0 +1,44 @@
+"""Pearson correlations between number columns, each pair on the rows that have both."""
+
+import numpy as np
+
+from leastwise.clean.recipe import Rows
+from leastwise.core.distributions import two_sided
+from leastwise.results import Correlation
+
+MOST_COLUMNS = 100
+
+
+def centres(rows: Rows, names: list[str]) -> np.ndarray:
+    """A value in the thick of the target and of each column, to take sums about."""
+    return np.array([np.median(values[:101]) for values in (rows.y, *(rows.values[name] for name in names))])
+
+
+def pair_sums(rows: Rows, names: list[str], centre: np.ndarray) -> np.ndarray:
+    """For each pair of the target and these columns: the rows, and the sums of a, of a² and of a x b."""
+    values = np.array([rows.y, *(rows.values[name] for name in names)])
+    values -= centre[:, None]
+    gappy = [index for index, name in enumerate(names, 1) if name in rows.gaps]
+    present = np.array([np.ones(len(rows)), *(~rows.gaps[names[index - 1]] for index in gappy)])
+    values[gappy] *= present[1:]
+    kind = np.zeros(len(values), np.intp)
+    kind[gappy] = np.arange(1, len(present))
+    weighed, counted = (values, present) if rows.counts is None else (values * rows.counts, present * rows.counts)
+    products = weighed @ values.T
+    squares = (weighed * values) @ present.T if gappy else np.diag(products)[:, None]
+    return np.array(
+        [(counted @ present.T)[np.ix_(kind, kind)], (weighed @ present.T)[:, kind], squares[:, kind], products]
+    )
+
+
+def correlations(sums: np.ndarray, names: list[str]) -> list[Correlation]:
+    rows, totals, squares, products = sums
+    a, b = np.triu_indices(len(names), 1)
+    with np.errstate(all="ignore"):
+        spreads = squares - totals**2 / rows
+        spreads[spreads <= 1e-14 * squares] = np.nan
+        r = np.clip((products - totals * totals.T / rows) / np.sqrt(spreads) / np.sqrt(spreads.T), -1, 1)[a, b]
+        df = rows[a, b] - 2
+        p_values = two_sided(r * np.sqrt(df / (1 - r * r)), df)
+    figures = (np.where(np.isnan(values), None, values).tolist() for values in (r, p_values))  # type: ignore[call-overload]
+    return [Correlation(names[i], names[j], *pair) for i, j, *pair in zip(a, b, *figures)]
