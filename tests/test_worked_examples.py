@@ -64,7 +64,7 @@ def test_cleaned_cars_with_a_quarter_held_out(analyze):
     assert_figures(result["metrics"]["train"], r2="0.7000714797", adj_r2="0.6987363873", mape="74.5205", mse="37.41757")
     assert_figures(result["metrics"]["test"], r2="0.6902967954", mape="84.9501", mse="39.11742")
     assert_figures(coefficients(result), Age="-0.92576359")
-    assert_figures(coefficients(result, "p_value"), Odometer="0.1450310138")
+    assert_figures(coefficients(result, "p_value"), Odometer="0.14503101387")
 
 
 def test_cleaned_cars_with_all_rows_and_columns(analyze):
