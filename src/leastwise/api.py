@@ -26,7 +26,7 @@ from leastwise.results import (
     Suggestion,
     TermTest,
 )
-from leastwise.schema import RunOptions, read_options
+from leastwise.schema import RunOptions, read_options, to_builtins
 
 Path = str | os.PathLike[str]
 
@@ -102,7 +102,7 @@ class Model(_Immutable):
 
     @property
     def metrics(self) -> dict[str, Any]:
-        return msgspec.to_builtins(self.fitted.account.metrics)  # type: ignore[no-any-return]
+        return to_builtins(self.fitted.account.metrics)  # type: ignore[no-any-return]
 
     @property
     def findings(self) -> list[Finding]:
@@ -139,7 +139,7 @@ class Model(_Immutable):
 
     def to_dict(self) -> dict[str, Any]:
         """What `--json` prints."""
-        return msgspec.to_builtins(self.fitted.account)  # type: ignore[no-any-return]
+        return to_builtins(self.fitted.account)  # type: ignore[no-any-return]
 
     def _level(self, level: float | None) -> float:
         return self.fitted.account.inference.level if level is None else read_options({"level": level}).level  # type: ignore[no-any-return]
@@ -210,7 +210,7 @@ class Analysis(_Immutable):
             term["importance"] = analyzed.importance[term["term"]]
         out["notes"] += analyzed.notes
         parts = ("importance_measure", "correlations", "effects", "suggestions", "diagnostics", "robust", "command")
-        return out | {part: msgspec.to_builtins(getattr(analyzed, part)) for part in parts}
+        return out | {part: to_builtins(getattr(analyzed, part)) for part in parts}
 
     def _repr_html_(self) -> str:
         from leastwise.render.notebook import analysis_html

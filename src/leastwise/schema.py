@@ -96,6 +96,18 @@ _CONFLICTS = [
 _WORDS = {"format", "missing", "family", "penalty", "se", "criterion"}
 
 
+def builtin(value: Any) -> Any:
+    """A numpy scalar or a path as the built-in value that it stands for."""
+    if isinstance(value, os.PathLike):
+        return os.fspath(value)
+    return value.item() if getattr(value, "shape", None) == () else value
+
+
+def to_builtins(record: Any) -> Any:
+    """Records as the dictionaries and lists that JSON holds."""
+    return msgspec.to_builtins(record, enc_hook=builtin)
+
+
 def flag(name: str) -> str:
     return "--" + name.replace("_", "-")
 
@@ -109,7 +121,7 @@ def read_options(keywords: Mapping[str, Any], kind: type[RunOptions] = Options) 
             raise LeastwiseError(f"There is no option {quoted(name)}.", _nearest(name, types))
         if given is None:
             continue
-        value = _SPELLINGS.get(name, _word if name in _WORDS else _plain)(given)
+        value = _SPELLINGS.get(name, _word if name in _WORDS else builtin)(given)
         try:
             values[name] = msgspec.convert(value, types[name])
         except msgspec.ValidationError as error:
@@ -168,19 +180,12 @@ def _expected(kind: Any, error: Exception) -> str:
     return str(error).replace("`", "").replace(" | null", "") + "."
 
 
-def _plain(value: Any) -> Any:
-    """A numpy scalar or a path as the built-in value that it stands for."""
-    if isinstance(value, os.PathLike):
-        return os.fspath(value)
-    return value.item() if getattr(value, "shape", None) == () else value
-
-
 def _word(value: Any) -> Any:
     return value.lower().lstrip(".").replace("_", "-") if isinstance(value, str) else value
 
 
 def _label(value: Any) -> Any:
-    value = _plain(value)
+    value = builtin(value)
     return str(value) if isinstance(value, int | float) else value
 
 

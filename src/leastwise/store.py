@@ -14,7 +14,7 @@ from leastwise.design.terms import Design
 from leastwise.errors import LeastwiseError
 from leastwise.files import replacing
 from leastwise.results import Account, Estimates, Fitted
-from leastwise.schema import Record
+from leastwise.schema import Record, builtin
 
 VERSION = 1
 
@@ -53,7 +53,7 @@ def save(fitted: Fitted, path: str | os.PathLike[str]) -> None:
     factor = None if given.factor is None else _packed(given.factor[_upper(len(given.beta))])
     arrays = _packed(given.shift), _packed(given.beta), _packed(given.means)
     estimates = _Estimates(*arrays, factor, given.sigma, given.smearing, given.threshold)
-    model = msgspec.json.encode(_Model(fitted.recipe, fitted.design, estimates, fitted.account))
+    model = msgspec.json.encode(_Model(fitted.recipe, fitted.design, estimates, fitted.account), enc_hook=builtin)
     text = msgspec.json.encode(_File("leastwise model", VERSION, __version__, _checksum(model), msgspec.Raw(model)))
     _require_size(len(text), path)
     with replacing(path) as scratch:

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from leastwise.clean.recipe import MISSING
 from leastwise.core.solve import Solution
 from leastwise.core.summary import Summary
 from leastwise.design.encoder import Encoder
@@ -36,7 +37,7 @@ def aliased(encoder: Encoder, summary: Summary, solution: Solution) -> list[Find
         inputs = [name for at in columns + members[right] for name in getattr(owners[at], "columns", ())]
         message = f"{names[0]}{right}, so it is not estimable."
         message += f" The same holds for {listed(names[1:])}." * (len(names) > 1)
-        levels = set(columns) <= coded
+        levels = all(at in coded or encoder.names[at].endswith(f"[{MISSING}]") for at in columns)
         remedy = "Nothing is lost: the other columns carry its effect." if levels else "Leave out one of these columns."
         findings.append(Finding("aliased", "low" if levels else "medium", list(dict.fromkeys(inputs)), message, remedy))
     if rest := [column for columns in list(alike.values())[_MOST_FINDINGS:] for column in columns]:

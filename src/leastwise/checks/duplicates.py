@@ -43,8 +43,8 @@ def duplicates(prints: Counted, total: int, sample: Rows, seed: int) -> list[Fin
     if repeats < 5 * by_chance:
         return []
     message = (
-        f"{'About ' * (total > EXACT_ROWS)}{counted(repeats, 'row')} ({repeats / total:.1%}) repeat another in every "
-        "column that the model uses. Copies make the intervals too narrow and the scores too good."
+        f"The table has {'about ' * (total > EXACT_ROWS)}{counted(repeats, 'repeated row')} ({repeats / total:.1%}), alike in "
+        "every column that the model uses. Copies make the intervals too narrow and the scores too good."
     )
     remedy = "If they are copies and not separate cases, remove them from the file."
     return [Finding("duplicates", "medium" if repeats / total >= 0.03 else "low", [], message, remedy, float(repeats))]

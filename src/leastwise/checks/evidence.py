@@ -85,12 +85,12 @@ def impossible_prediction(count: float, rows: float, lowest: float, target: str,
     """`count` training rows are predicted below 0, or for a straight line through two classes outside 0 to 1."""
     if not count:
         return []
-    message = f"{counted(count, 'training row')} ({count / rows:.1%}) "
+    rows_hit = f"{counted(count, 'training row')} ({count / rows:.1%})"
     if two_valued:
-        message += "get a score outside 0 to 1, which is no probability."
+        message = f"The score is outside 0 to 1, and so no probability, for {rows_hit}."
         remedy = "Leave out --family linear to fit a logistic model."
     else:
-        message += f"get a negative prediction, down to {number(lowest)}, although {target} is never negative."
+        message = f"{target} is never negative, but its prediction is for {rows_hit}, down to {number(lowest)}."
         remedy = "A logged target cannot go below zero."
     severity: Severity = "medium" if count / rows >= 0.02 and count >= 5 else "low"
     return [Finding("impossible_prediction", severity, [target], message, remedy, count / rows)]

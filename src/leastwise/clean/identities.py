@@ -177,7 +177,7 @@ def _without_typos(y: np.ndarray, x: np.ndarray) -> np.ndarray:
         solved = np.linalg.inv(z @ z.T + 1e-12 * np.eye(len(z))) @ z
         residuals = centred - (solved @ centred) @ z
         spread = centred @ centred
-        if residuals @ residuals <= 1e-20 * spread or last:
+        if residuals @ residuals <= 1e-16 * spread or last:
             break
         # A typo in a column has so much leverage that only the residual from the other rows' fit shows it.
         apart = np.abs(residuals) / np.sqrt(np.maximum(1 - 1 / len(centred) - np.einsum("ij,ij->j", z, solved), 1e-9))

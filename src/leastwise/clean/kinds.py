@@ -149,9 +149,9 @@ def _as_number(
     share, parts = seen.share(readable), parts.filter(readable)
     votes = numbers.decimal_votes(parts)
     decimal = given or _majority(*votes) or others
-    style = numbers.choose_style(parts, decimal or ".", name) if share >= NUMBER_SHARE else None
-    if style is None:
-        return Verdict(Reading("category", marks), numbers=share if share < NUMBER_SHARE else 0.0)
+    style = numbers.choose_style(parts, decimal or ".", name) if share >= 0.5 else None
+    if style is None or share < NUMBER_SHARE:
+        return Verdict(Reading("category", marks), numbers=share if style else 0.0)
     doubt = None
     unclear = parts.filter((pl.col(".") != pl.col(",")) & pl.col("text").str.contains(",", literal=True))["text"]
     if decimal is None and sep == ";" and len(unclear):

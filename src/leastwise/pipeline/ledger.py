@@ -4,6 +4,7 @@ from collections.abc import Collection
 
 import numpy as np
 
+from leastwise.clean.kinds import Verdict
 from leastwise.clean.levels import MISSING_WORDS, keys_of
 from leastwise.clean.profile import LevelProfile
 from leastwise.clean.reading import Reading
@@ -57,7 +58,11 @@ class Ledger:
                 why = "left out by --drop" if name in request.options.drop else "not among the terms"
                 notes = [why]
             elif in_use:
-                notes = [*([roles[name]] if name in roles else []), *_spelling(reading), *self._notes.get(name, ())]
+                notes = [
+                    *([roles[name]] if name in roles else []),
+                    *_spelling(reading, survey.verdicts.get(name)),
+                    *self._notes.get(name, ()),
+                ]
                 notes += self._unread(name, findings) + self._nearly_numbers(name, findings)
             else:
                 notes = [self.left_out[name], *self._nearly_numbers(name, findings)]
@@ -118,10 +123,12 @@ class Ledger:
                 self.find("sentinel", "medium", columns, f"{message} It may be a code for missing.", remedy)
 
 
-def _spelling(reading: Reading) -> list[str]:
+def _spelling(reading: Reading, verdict: Verdict | None) -> list[str]:
     if reading.kind == "mapped":
         return ["numbered by --map"]
     if reading.kind == "date" and reading.day_first is not None:
         return [f"{'day' if reading.day_first else 'month'}-first dates (--date-format)"]
     style = reading.style
-    return [f"in {style.unit}"] * bool(style.unit) + ["decimal commas (--decimal)"] * (style.decimal == ",")
+    return [f"in {style.unit}"] * bool(style.unit) + ["decimal commas (--decimal)"] * bool(
+        style.decimal == "," and verdict and verdict.votes[1]
+    )

@@ -55,20 +55,21 @@ def survey(runner: Runner, table: Table, request: Request) -> Survey:
     columns = list(dict.fromkeys([request.target, *request.predictors, *request.roles.values()]))
     head = {name: Evidence.of(table.head[name]) for name in columns if is_text(table.head[name])}
     decide = partial(decide_all, marks=request.marks, options=request.options, sep=table.details.get("sep"))
-    verdicts, unusual = decide(head), {}
+    verdicts, evidence, unusual = decide(head), head, {}
     for attempt in range(3):
         readings = {name: _reading(name, table, verdicts, request) for name in columns}
         watched = {name: watch for name in head if (watch := _watch(readings[name], verdicts[name], head[name]))}
         wanted = wanted_for(readings, head, {*watched, *request.roles.values()})
         typed = {name: replace(r, day_first=True) if watched.get(name) == "day" else r for name, r in readings.items()}
-        seen = runner.load("reading", table, wanted, partial(_type, typed, watched, request))
+        seen = runner.load("reading", table, wanted, partial(_type, typed, watched, request, len(table.paths) == 1))
         rows = sum(seen["sizes"].values())
         if rows <= len(table.head[request.target]) or attempt == 2:
             break
         unusual |= seen["unusual"]
-        evidence = {name: _whole(head[name], name, readings[name], seen, unusual.get(name)) for name in head}
-        if all(evidence[name] is head[name] for name in head):
+        fuller = {n: found for n in head if (found := _whole(head[n], n, readings[n], seen, unusual.get(n)))}
+        if not fuller:
             break
+        evidence = evidence | fuller
         verdicts = decide(evidence)
         revised = {name: _reading(name, table, verdicts, request) for name in columns}
         if all(_equivalent(revised[name], typed[name]) or verdicts[name].doubt for name in head):
@@ -130,9 +131,14 @@ def _equivalent(a: Reading, b: Reading) -> bool:
 
 
 def _type(
-    readings: dict[str, Reading], watched: dict[str, str], request: Request, chunk: Chunk, key: tuple[int, int]
+    readings: dict[str, Reading],
+    watched: dict[str, str],
+    request: Request,
+    one_file: bool,
+    chunk: Chunk,
+    key: tuple[int, int],
 ) -> tuple[Batch, dict[str, Any]]:
-    batch = Batch({}, chunk.places, chunk.origin, key)
+    batch = Batch({}, chunk.places, chunk.origin.rpartition(", ")[2] if one_file else chunk.origin, key)
     seen: dict[str, Any] = {"profiles": {}, "unread": {}, "unusual": {}, "sizes": {key: len(batch)}}
     seen |= {"skipped": dict(chunk.skipped), "encoding": chunk.encoding and _First(chunk.encoding)}
     seen["padded"] = (len(chunk.padded), _First(f"{chunk.origin} {chunk.padded[0]}")) if chunk.padded else None
@@ -193,14 +199,16 @@ def _oddities(typed: Read, cells: Any, watch: str | None) -> tuple[LevelProfile,
     return unread, other
 
 
-def _whole(head: Evidence, name: str, reading: Reading, seen: dict[str, Any], unusual: LevelProfile | None) -> Evidence:
-    """Evidence that stands for the whole column. The first rows stand for all that was read the usual way."""
+def _whole(
+    head: Evidence, name: str, reading: Reading, seen: dict[str, Any], unusual: LevelProfile | None
+) -> Evidence | None:
+    """Evidence for the whole column, if it could change the verdict. The head stands for all that was usual."""
     whole = seen["profiles"][name]
     if isinstance(whole, LevelProfile):
-        return _evidence(whole) if whole.tally.labels.head(2_000).str.contains("[0-9]").any() else head
+        return _evidence(whole) if whole.tally.labels.head(2_000).str.contains("[0-9]").any() else None
     odd = [part for part in (seen["unread"].get(name), unusual) if part and part.present]
     if not odd or reading.kind == "mapped":
-        return head
+        return None
     usual = head.where(~np.isin(keys_of(head.values), np.concatenate([part.tally.keys for part in odd])))
     rows = max(whole.present - (unusual.present if unusual else 0), 1)
     return sum(map(_evidence, odd), Evidence(usual.values, usual.counts * rows / max(usual.counts.sum(), 1)))
