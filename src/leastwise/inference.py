@@ -12,6 +12,7 @@ from leastwise.core.covariance import inflations, wald
 from leastwise.core.logistic import null_deviance
 from leastwise.core.solve import Solution, solve
 from leastwise.core.summary import Summary
+from leastwise.core.wide import Wide, product
 from leastwise.design.encoder import Encoder
 from leastwise.design.terms import INTERCEPT
 from leastwise.results import Coefficient, Finding, Penalty, Scores, TermTest
@@ -79,6 +80,17 @@ class Estimate:
         if self.logistic:
             return null_deviance(self.plain.weight, self.plain.means[-1])
         return float(self.plain.squares[-1] if self.encoder.design.intercept else self.plain.gram[-1, -1])
+
+    def explained(self, rss: float) -> float:
+        """`total` less `rss`. Where that would cancel and the summary is extended, it is beta @ X'y instead."""
+        plain = self.plain
+        if plain.low is None or rss < self.total / 2 or not self.live[1:].any():
+            return self.total - rss
+        moments, beta = Wide(plain.gram[-1, :-1], plain.low[-1, :-1]), self.beta
+        if self.encoder.design.intercept:
+            ones = Wide(plain.gram[0, :-1], plain.low[0, :-1])
+            moments, beta = (moments - ones * moments[0] / ones[0])[1:], beta[1:]
+        return float(product(moments[None] * beta, np.ones((1, len(beta)))).high[0, 0])
 
     @cached_property
     def groups(self) -> list[np.ndarray]:
@@ -191,7 +203,11 @@ def fit_scores(estimate: Estimate, log_weights: float) -> Scores:
     else:
         intercept = estimate.encoder.design.intercept
         rss = estimate.solution.rss if estimate.solution else float(residual_squares(plain, estimate.beta))
-        scores |= {"r2": 1 - rss / estimate.total, "mse": rss / plain.weight, "rmse": math.sqrt(rss / plain.weight)}
+        scores |= {
+            "r2": estimate.explained(rss) / estimate.total,
+            "mse": rss / plain.weight,
+            "rmse": math.sqrt(rss / plain.weight),
+        }
         scores |= {} if intercept else {"r2_centred": 1 - rss / float(plain.squares[-1])}
         scores |= {
             "adj_r2": 1 - estimate.variance * (rows - intercept) / estimate.total,
@@ -214,7 +230,7 @@ def _overall(estimate: Estimate, rss: float) -> tuple[Any, Any]:
         return _wald(estimate, tested)
     if not len(tested) or not estimate.variance > 0:
         return None, None
-    value = max(estimate.total - rss, 0.0) / estimate.variance
+    value = max(estimate.explained(rss), 0.0) / estimate.variance
     return value / len(tested), float(distributions.joint(value, len(tested), estimate.residual_df))
 
 

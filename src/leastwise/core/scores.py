@@ -34,7 +34,9 @@ class Spread:
     def of(cls, values: np.ndarray, weights: np.ndarray | None) -> "Spread":
         weight = float(len(values) if weights is None else weights.sum())
         mean = weighted_sum(values, weights) / weight
-        return cls(weight, mean, weighted_sum(np.square(values - mean), weights), values.min(), values.max())
+        return cls(
+            weight, mean, weighted_sum(np.square(values - mean), weights), float(values.min()), float(values.max())
+        )
 
     def __add__(self, other: "Spread") -> "Spread":
         weight, gap = self.weight + other.weight, other.mean - self.mean

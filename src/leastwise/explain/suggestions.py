@@ -11,6 +11,7 @@ from leastwise.results import Scores
 from leastwise.wording import listed
 
 _MOST_CHANGES = 8
+_LOSSES = {"log_loss": "log loss", "brier": "Brier score", "mse": "mean squared error"}
 
 
 @dataclass(frozen=True)
@@ -126,9 +127,14 @@ def formula_for(change: Change, widened: Widened, formula: Formula, available: l
     return f"{source(widened.targets[change.target])} ~ {right}{'' if formula.intercept else ' - 1'}"
 
 
+def loss_name(scores: Scores) -> str:
+    """The score that ranks suggestions."""
+    return next(name for name in _LOSSES if name in scores)
+
+
 def describe(change: Change, widened: Widened, before: Scores, after: Scores) -> str | None:
     """The suggestion in words, or None if the whole table does not bear it out."""
-    key = "log_loss" if widened.logistic else "mse"
+    key = loss_name(after)
     if after[key] is None or after[key] > before[key] * (1 - _least_gain(widened.logistic) * 0.75):
         return None
     by_form: dict[str, list[str]] = {"log": [label(widened.targets[0])] * change.target, "ns": [], "C": []}
@@ -141,6 +147,6 @@ def describe(change: Change, widened: Widened, before: Scores, after: Scores) ->
         parts.append(
             f"the interaction{'s' * (len(change.pairs) > 1)} {listed((':'.join(map(label, pair)) for pair in change.pairs), 4)}"
         )
-    name, key, verb = ("log loss", key, "lowers") if widened.logistic else ("R²", "r2", "lifts")
+    name, key, verb = ("R²", "r2", "lifts") if key == "mse" else (_LOSSES[key], key, "lowers")
     text = f"{', with '.join(parts)}{',' * (len(parts) > 1)} {verb} the cross-validated {name} from {before[key]:.3f} to {after[key]:.3f}."
     return text[0].upper() + text[1:]

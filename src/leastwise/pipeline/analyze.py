@@ -150,7 +150,7 @@ def _suggestions(outcome: Outcome, widened: Widened) -> list[Suggestion]:
             continue
         if message := suggestions.describe(change, widened, before, after):
             found.append(Suggestion(message, formula, after))
-    return sorted(found, key=lambda suggestion: suggestion.cv["log_loss" if widened.logistic else "mse"])
+    return sorted(found, key=lambda suggestion: suggestion.cv[suggestions.loss_name(before)])
 
 
 def _ranking(outcome: Outcome) -> Ranking:
