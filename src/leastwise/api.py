@@ -68,7 +68,7 @@ class _Immutable:
         raise AttributeError(f"A {type(self).__name__} cannot be changed.")
 
     def __repr__(self) -> str:
-        return self.summary()  # type: ignore[attr-defined, no-any-return]
+        return self.summary()  # type: ignore[attr-defined]
 
 
 class Model(_Immutable):
@@ -102,7 +102,7 @@ class Model(_Immutable):
 
     @property
     def metrics(self) -> dict[str, Any]:
-        return to_builtins(self.fitted.account.metrics)  # type: ignore[no-any-return]
+        return to_builtins(self.fitted.account.metrics)
 
     @property
     def findings(self) -> list[Finding]:
@@ -139,10 +139,10 @@ class Model(_Immutable):
 
     def to_dict(self) -> dict[str, Any]:
         """What `--json` prints."""
-        return to_builtins(self.fitted.account)  # type: ignore[no-any-return]
+        return to_builtins(self.fitted.account)
 
     def _level(self, level: float | None) -> float:
-        return self.fitted.account.inference.level if level is None else read_options({"level": level}).level  # type: ignore[no-any-return]
+        return self.fitted.account.inference.level if level is None else read_options({"level": level}).level
 
     def _repr_html_(self) -> str:
         from leastwise.render.notebook import model_html

@@ -110,7 +110,7 @@ def finite(value: Any) -> Any:
     return float(value) if value is not None and math.isfinite(value) else None
 
 
-def _finite_list(values: np.ndarray) -> list[Any]:
+def finite_list(values: np.ndarray) -> list[Any]:
     return np.where(np.isfinite(values), values, None).tolist()  # type: ignore[call-overload]
 
 
@@ -134,7 +134,7 @@ def coefficients(estimate: Estimate, level: float, errors: Covariance | None = N
         standardized,
     ]
     terms = [INTERCEPT, *(term.name for term in encoder.design.terms for _ in term.names)]
-    table = zip(encoder.names, terms, *map(_finite_list, figures), strict=True)
+    table = zip(encoder.names, terms, *map(finite_list, figures), strict=True)
     return [Coefficient(*row, None if row[4] is not None else _reason(estimate, *row[2:4])) for row in table][  # type: ignore[call-arg]
         not encoder.design.intercept :
     ]
@@ -168,7 +168,7 @@ def term_tests(estimate: Estimate) -> list[TermTest]:
     terms, groups = estimate.encoder.design.terms, estimate.groups
     products = [(term, group) for term, group in zip(terms, groups) if len(term.variables) > 1]
     tests = []
-    for term, group, vif in zip(terms, groups, _finite_list(vifs(estimate, list(range(len(terms)))))):
+    for term, group, vif in zip(terms, groups, finite_list(vifs(estimate, list(range(len(terms)))))):
         above = [columns for other, columns in products if other.contains(term)]
         tests.append(
             TermTest(term.name, len(group), *_wald(estimate, group, np.concatenate(above) if above else None), vif)

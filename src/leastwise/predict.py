@@ -121,7 +121,7 @@ class Predictor:
             nothing = np.full(len(eta), np.nan)
             intervals = dict(zip(_BOUNDS, [nothing, nothing, *bounds]))
             return {"prediction": labels.gather(calls.cast(pl.UInt32)), **intervals, "probability": chance}
-        variance = np.nan if estimates.sigma is None else estimates.sigma**2
+        variance: float | np.ndarray = np.nan if estimates.sigma is None else estimates.sigma**2
         if (weights := self.fitted.recipe.weights) and weights[0] in reads:
             given = reads[weights[0]].column.values  # type: ignore[union-attr]
             variance = variance / np.where(given > 0, given, np.nan)

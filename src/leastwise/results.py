@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any, Literal, get_args
 
+import msgspec
 import numpy as np
 
 from leastwise.clean.recipe import Recipe
@@ -69,7 +70,7 @@ class Finding(Record, frozen=True):
     message: str
     remedy: str
     value: float | None = None
-    rows: list[int] = []
+    rows: list[int] = msgspec.field(default_factory=list)
 
 
 def by_severity(findings: list[Finding]) -> list[Finding]:

@@ -135,7 +135,7 @@ def select(
         steps.append(Step(terms[term].name, reason, value))
         state.drop(term)
 
-    for term in np.flatnonzero((state.df == 0) & droppable()):
+    for term in np.flatnonzero((state.df == 0) & droppable()).tolist():
         drop(term, "aliased", None)
 
     main = np.array([len(term.variables) == 1 for term in terms], bool)

@@ -74,7 +74,8 @@ def collinearity(estimate: Estimate, limit: float) -> list[Finding]:
         if len(columns) > 1:
             message = (
                 f"{terms[index].name} moves together with {listed(terms[other].name for other in partners)} "
-                f"(VIF {number(values[index])}), which makes its standard error {number(values[index] ** 0.5, 2)} times as large."
+                f"(VIF {number(values[index])}), which makes its standard error "
+                f"{number(values[index] ** 0.5, 2)} times as large."
             )
             remedy = "Predictions are not harmed. To read their effects apart, keep one of them or combine them."
             findings.append(Finding("collinearity", "medium", columns, message, remedy, values[index]))

@@ -14,7 +14,7 @@ Counted = list[tuple[np.ndarray, np.ndarray]]
 
 
 def fingerprints(rows: Rows, total: int) -> Counted:
-    """The rows' hashes and how often each occurs. Of a long table only the low ones are kept, with all their repeats."""
+    """The rows' hashes and how often each occurs. A long table keeps the low ones only, with their repeats."""
     hashes = _hashed([rows.y, *rows.values.values()])
     if total > EXACT_ROWS:
         hashes = hashes[hashes < np.uint64(2**64 * EXACT_ROWS // total)]
@@ -43,8 +43,8 @@ def duplicates(prints: Counted, total: int, sample: Rows, seed: int) -> list[Fin
     if repeats < 5 * by_chance:
         return []
     message = (
-        f"The table has {'about ' * (total > EXACT_ROWS)}{counted(repeats, 'repeated row')} ({repeats / total:.1%}), alike in "
-        "every column that the model uses. Copies make the intervals too narrow and the scores too good."
+        f"The table has {'about ' * (total > EXACT_ROWS)}{counted(repeats, 'repeated row')} ({repeats / total:.1%}), "
+        "alike in every column that the model uses. Copies make the intervals too narrow and the scores too good."
     )
     remedy = "If they are copies and not separate cases, remove them from the file."
     return [Finding("duplicates", "medium" if repeats / total >= 0.03 else "low", [], message, remedy, float(repeats))]

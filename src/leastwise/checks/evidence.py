@@ -21,8 +21,8 @@ def few_rows(estimate: Estimate) -> list[Finding]:
         return []
     severity: Severity = "high" if rows / count < enough / 2 else "medium" if rows / count < enough else "low"
     message = (
-        f"{counted(rows, what)}{' of the rarer class' * estimate.logistic} must support {counted(count, 'coefficient')}: "
-        f"{number(rows / count, 2)} each, where ten is comfortable."
+        f"{counted(rows, what)}{' of the rarer class' * estimate.logistic} must support "
+        f"{counted(count, 'coefficient')}: {number(rows / count, 2)} each, where ten is comfortable."
     )
     return [
         Finding(
@@ -58,7 +58,8 @@ def fragile_share(worst: Largest, squared: float, rows: int) -> float | None:
 def fragile_score(share: float, scores: Scores, places: list[str], lines: list[int], target: str) -> list[Finding]:
     message = f"{counted(len(places), 'row')} make {share:.0%} of the cross-validated squared error ({listed(places)})."
     if scores["r2"] is not None:
-        message += f" Were they predicted well, R² would be {1 - (1 - scores['r2']) * (1 - share):.2f} and not {scores['r2']:.2f}."
+        without = 1 - (1 - scores["r2"]) * (1 - share)
+        message += f" Were they predicted well, R² would be {without:.2f} and not {scores['r2']:.2f}."
     remedy = "Check those rows, and go by the mean absolute error, which they sway less."
     return [Finding("fragile_score", "medium", [target], message, remedy, share, lines)]
 

@@ -50,7 +50,8 @@ def influential(estimate: Estimate, rows: Rows, cooks: np.ndarray) -> list[Findi
     if len(moves):
         most = int(np.argmax(moves)) + 1
         before, after = estimate.theta[most], estimate.theta[most] + change[most]
-        message += f" Without {'it' if len(rows) == 1 else 'them'}, {encoder.names[most]} moves from {number(before)} to {number(after)}."
+        message += f" Without {'it' if len(rows) == 1 else 'them'}, {encoder.names[most]} moves "
+        message += f"from {number(before)} to {number(after)}."
     severity: Severity = "high" if cooks.max() > 1 else "medium" if cooks.max() > 0.1 else "low"
     remedy = "Check those rows for typing errors. If they are real, compare the fits with and without them."
     columns, places = list(dict.fromkeys(column for column, _ in odd)), [int(rows.places[row]) for row in order]

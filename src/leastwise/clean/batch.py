@@ -87,4 +87,6 @@ def place_array(places: range | np.ndarray) -> np.ndarray:
 
 
 def take_places(places: range | np.ndarray, rows: np.ndarray | slice) -> range | np.ndarray:
-    return rows + places.start if isinstance(places, range) and not isinstance(rows, slice) else places[rows]  # type: ignore[index]
+    if isinstance(rows, slice):
+        return places[rows]
+    return rows + places.start if isinstance(places, range) else places[rows]

@@ -101,7 +101,7 @@ def sandwich(solution: Solution, whitener: Whitener, meat: np.ndarray) -> tuple[
     except np.linalg.LinAlgError:
         values, vectors = np.linalg.eigh(white)
         halves = vectors * np.sqrt(np.where(values > 1e-15 * values[-1], values, 0.0))
-        root = np.linalg.qr(halves[::-1].T, mode="r").T[::-1, ::-1]
+        root = root_of(halves[::-1])[::-1, ::-1]
     factor, intercept = np.zeros_like(solution.factor), np.zeros(len(solution.live))
     factor[:, live], intercept[live] = solution.factor[:, live] @ root, solution.intercept_factor[live] @ root
     return factor, intercept
@@ -116,7 +116,7 @@ def root_of(lines: np.ndarray) -> np.ndarray:
             return root
     except np.linalg.LinAlgError:
         pass
-    return np.linalg.qr(lines.T, mode="r").T
+    return np.transpose(np.linalg.qr(lines.T, mode="r"))
 
 
 def wald(beta: np.ndarray, factor: np.ndarray, tested: np.ndarray, given: np.ndarray | None = None) -> float:

@@ -48,7 +48,7 @@ class Summary:
         """Each column's sum of squares about its mean."""
         return np.maximum(np.diag(self.gram) - self.gram[0] * self.means, 0.0)
 
-    def centred(self, columns: Sequence[int] | np.ndarray) -> np.ndarray:
+    def centred(self, columns: np.ndarray) -> np.ndarray:
         """Cross-products about the means."""
         return self.gram[np.ix_(columns, columns)] - np.outer(self.gram[0, columns], self.means[columns])
 

@@ -121,11 +121,11 @@ class Encoder:
     def _joint_code(self, term: Term, rows: Rows) -> np.ndarray:
         if term.full == (False,):
             return rows.values[label(term.variables[0])]
-        joint, inside, stride = np.ones(len(rows), np.intp), True, 1
+        joint, inside, stride = np.ones(len(rows), np.intp), np.ones(len(rows), bool), 1
         for variable, full in zip(term.variables, term.full):
             codes = rows.values[label(variable)].astype(np.intp) - (not full)
             joint += codes * stride
-            inside = inside & (codes >= 0)
+            inside &= codes >= 0
             stride *= len(self.recipe.rules[label(variable)].levels) - (not full)  # type: ignore[union-attr]
         return joint * inside
 

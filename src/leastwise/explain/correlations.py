@@ -4,6 +4,7 @@ import numpy as np
 
 from leastwise.clean.recipe import Rows
 from leastwise.core.distributions import two_sided
+from leastwise.inference import finite_list
 from leastwise.results import Correlation
 
 MOST_COLUMNS = 100
@@ -40,5 +41,5 @@ def correlations(sums: np.ndarray, names: list[str]) -> list[Correlation]:
         r = np.clip((products - totals * totals.T / rows) / np.sqrt(spreads) / np.sqrt(spreads.T), -1, 1)[a, b]
         df = rows[a, b] - 2
         p_values = two_sided(r * np.sqrt(df / (1 - r * r)), df)
-    figures = (np.where(np.isnan(values), None, values).tolist() for values in (r, p_values))  # type: ignore[call-overload]
+    figures = map(finite_list, (r, p_values))
     return [Correlation(names[i], names[j], *pair) for i, j, *pair in zip(a, b, *figures)]

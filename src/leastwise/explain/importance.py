@@ -68,7 +68,7 @@ def _exact(matrix: np.ndarray, sizes: np.ndarray, needs: list[list[int]]) -> np.
     gains = [
         before[s] * after[s | 1 << term] @ (residuals[s] - residuals[s | 1 << term]) for term, s in enumerate(joins)
     ]
-    return np.array(gains) / before[-1]  # type: ignore[no-any-return]
+    return np.array(gains) / before[-1]
 
 
 def _sampled(matrix: np.ndarray, sizes: np.ndarray, needs: list[list[int]], pairs: int, seed: int) -> np.ndarray:

@@ -143,10 +143,9 @@ def describe(change: Change, widened: Widened, before: Scores, after: Scores) ->
         by_form[form.function.removesuffix("1p")].append(name)
     phrases = {"log": "taking the log of {}", "ns": "a curve in {}", "C": "treating {} as categories"}
     parts = [phrases[function].format(listed(names, 4)) for function, names in by_form.items() if names]
-    if change.pairs:
-        parts.append(
-            f"the interaction{'s' * (len(change.pairs) > 1)} {listed((':'.join(map(label, pair)) for pair in change.pairs), 4)}"
-        )
+    if pairs := [":".join(map(label, pair)) for pair in change.pairs]:
+        parts.append(f"the interaction{'s' * (len(pairs) > 1)} {listed(pairs, 4)}")
     name, key, verb = ("R²", "r2", "lifts") if key == "mse" else (_LOSSES[key], key, "lowers")
-    text = f"{', with '.join(parts)}{',' * (len(parts) > 1)} {verb} the cross-validated {name} from {before[key]:.3f} to {after[key]:.3f}."
+    text = ", with ".join(parts) + "," * (len(parts) > 1)
+    text += f" {verb} the cross-validated {name} from {before[key]:.3f} to {after[key]:.3f}."
     return text[0].upper() + text[1:]

@@ -59,7 +59,7 @@ class Widened:
             name: self._forms(name) for name in self._open(estimate, ranked, (outcomes[0] - eta) * weights) if room
         }
         self.pairs = self._pairs(estimate, ranked) if room else []
-        added = [(form,) for forms in self.forms.values() for form in forms[1:]]
+        added: list[Product] = [(form,) for forms in self.forms.values() for form in forms[1:]]
         added += [product for pair in self.pairs for product in itertools.product(*map(self._straight, pair))]
         terms = build_terms([*(term.variables for term in design.terms), *added], design.intercept, self._rules)
         recipe = msgspec.structs.replace(base.recipe, rules=self._rules)
@@ -74,10 +74,10 @@ class Widened:
         self._centred = outcomes - self._offsets[:, None]
 
         spans = {term.variables: span[: len(span) - len(term.indicators)] for term, span in zip(terms, encoder.spans)}
-        opened = [spans[product] for product in [*((Name(name),) for name in self.forms), *added]]
+        products: list[Product] = [*((Name(name),) for name in self.forms), *added]
+        opened = [spans[product] for product in products]
         self._at = np.concatenate([np.empty(0, np.intp), *opened])
         ends = np.cumsum([len(span) for span in opened], dtype=np.intp)
-        products = [*((Name(name),) for name in self.forms), *added]
         self._spans = {product: np.arange(end - len(span), end) for product, span, end in zip(products, opened, ends)}
         self._fixed = np.append(estimate.live, np.zeros(encoder.width - base.width, bool))
         self._fixed[self._at] = False

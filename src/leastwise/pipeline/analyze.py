@@ -67,9 +67,7 @@ def _analyzed(outcome: Outcome, fitted: Fitted, source: Any) -> Analyzed:
         findings += curvature.nonlinearity(widened.bends(), len(widened.forms), full.logistic)
         suggested = _suggestions(outcome, widened)
         if len(sample) < data.train:
-            notes.append(
-                f"Curves and suggestions were sought on a sample of {len(sample):,} rows; the scores shown are of all rows."
-            )
+            notes.append(f"Curves and suggestions were sought on a sample of {len(sample):,} rows, and scored on all.")
     if estimate.logistic and len(sample) < data.train:
         notes.append(f"Marginal effects are averaged over a sample of {len(sample):,} rows.")
     account = msgspec.structs.replace(account, findings=by_severity(account.findings + findings))

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from leastwise.clean import identities
 from leastwise.clean.choice import without_level
+from leastwise.clean.profile import LevelProfile
 from leastwise.clean.recipe import CategoryRule, NumberRule, Recipe, Rows
 from leastwise.core.covariance import wald
 from leastwise.core.solve import solve
@@ -93,7 +94,8 @@ def _find_leaks(
     prepared: Prepared, encoder: Encoder, sample: Rows, values: dict[str, np.ndarray]
 ) -> dict[str, list[str]]:
     """Each identity that gives the target, with its columns. The sample proposes and all training rows decide."""
-    recipe, target, leaks = prepared.recipe, prepared.request.target, {}
+    recipe, target = prepared.recipe, prepared.request.target
+    leaks: dict[str, list[str]] = {}
 
     def holds(tally: Callable[[Rows], tuple[int, int]]) -> bool:
         whole = len(sample) == prepared.data.train
@@ -158,11 +160,8 @@ def _without_noise(prepared: Prepared, summed: Summed) -> Summed:
     encoder, gone = summed.encoder, []
     for term, span in zip(encoder.design.terms, encoder.spans):
         seen = prepared.ledger.survey.profiles.get(term.name)
-        if (
-            term.name not in prepared.request.chosen
-            or not hasattr(seen, "tally")
-            or len(seen.tally.keys) <= MANY_LEVELS
-        ):  # type: ignore[union-attr]
+        many = isinstance(seen, LevelProfile) and len(seen.tally.keys) > MANY_LEVELS
+        if not many or term.name not in prepared.request.chosen:
             continue
         fit = solve(summed.summary, encoder.allowed)
         live = span[fit.live[span]]

@@ -97,7 +97,9 @@ def residual_checks(
     """Findings, the statistics behind them, and classical beside HC3 errors. An exact fit has no residuals to check."""
     options, target, rows = prepared.request.options, prepared.request.target, estimate.plain.rows
     two_valued = estimate.encoder.recipe.target.classes is not None
-    findings, diagnostics, compared = [], {}, []
+    findings: list[Finding] = []
+    diagnostics: dict[str, Any] = {}
+    compared: list[RobustComparison] = []
     if "impossible" in sums:
         findings += evidence.impossible_prediction(
             sums["impossible"], rows, -sums["lowest"].values[0], target, two_valued

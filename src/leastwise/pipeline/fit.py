@@ -22,7 +22,7 @@ from leastwise.pipeline.robust import robust_errors
 from leastwise.pipeline.runner import Runner, running
 from leastwise.pipeline.scoring import Scorer, score, strict
 from leastwise.pipeline.survey import survey
-from leastwise.results import Account, Candidate, Estimates, Fitted, Inference, Metrics, Selection, by_severity
+from leastwise.results import Account, Candidate, Estimates, Finding, Fitted, Inference, Metrics, Selection, by_severity
 from leastwise.schema import Options
 from leastwise.selection import MAX_VIF, Selected, select
 from leastwise.sources.frames import is_pair
@@ -159,7 +159,8 @@ def _estimated(prepared: Prepared, summed: Summed, start: np.ndarray | None, rob
         estimate = Estimate(encoder, plain, plain, linear.beta, linear.theta, "least squares", linear)
     # The classical errors of a straight line through 0s and 1s are always wrong.
     kind = options.se or ("hc3" if encoder.recipe.target.classes and not prepared.logistic else "classical")
-    errors, findings = estimate.classical(), []
+    errors = estimate.classical()
+    findings: list[Finding] = []
     if robust and (kind != "classical" or prepared.clusters) and estimate.residual_df > 0 and estimate.variance > 0:
         errors, findings = robust_errors(prepared.data, estimate, kind, prepared.clusters)
     return replace(estimate, errors=errors, findings=[*estimate.findings, *aliased(encoder, plain, linear), *findings])
@@ -232,19 +233,24 @@ def describe(outcome: Outcome) -> Fitted:
 
 def _notes(estimate: Estimate, inference: Inference, smearing: float) -> list[str]:
     design, target, penalty = estimate.encoder.design, estimate.encoder.recipe.target, estimate.penalty
-    notes = {
-        "This is Firth's fit, since ordinary logistic coefficients would be infinite.": inference.method == "firth",
-        "The fit is exact: what remains is within the rounding of the data, so there are no tests.": inference.exact_fit,
-        "The p-values and intervals come after selection on the same rows, so they look surer than they are.": inference.after_selection,
-        "Without an intercept R² is uncentred, as in R, and the centred one stands beside it.": not design.intercept
-        and not estimate.logistic,
-        f"Predictions are means in the units of {quoted(target.column)}, not medians: they are transformed back with "
-        f"Duan's smearing factor, {number(smearing, 4)}. The training R² is on the log scale.": design.logged,
-    }
+    notes = []
+    if inference.method == "firth":
+        notes.append("This is Firth's fit, since ordinary logistic coefficients would be infinite.")
+    if inference.exact_fit:
+        notes.append("The fit is exact: what remains is within the rounding of the data, so there are no tests.")
+    if inference.after_selection:
+        notes.append("The p-values and intervals come after selection on the same rows, so they look too sure.")
+    if not design.intercept and not estimate.logistic:
+        notes.append("Without an intercept R² is uncentred, as in R, and the centred one stands beside it.")
+    if design.logged:
+        notes.append(
+            f"Predictions are means in the units of {quoted(target.column)}, not medians: they are transformed back "
+            f"with Duan's smearing factor, {number(smearing, 4)}. The training R² is on the log scale."
+        )
     if penalty:
         chosen = "given" if penalty.chosen_by == "user" else "chosen by cross-validation"
-        notes[
+        notes.append(
             f"The {penalty.kind} penalty has strength {number(penalty.strength)}, {chosen}. It pulls coefficients "
             "towards zero, so the usual p-values and intervals would be wrong, and there are none."
-        ] = True
-    return [note for note, applies in notes.items() if applies]
+        )
+    return notes

@@ -97,7 +97,8 @@ class Ledger:
         words = seen.tally.labels.filter(~seen.tally.labels.str.contains(r"^[-+]?[0-9.,]+$")).head(3)
         if name in self.request.options.categorical or not len(words):
             return []
-        message = f"{name} is read as text, since only {verdict.numbers:.0%} of it is numbers. It also holds {listed(map(quoted, words))}."
+        message = f"{name} is read as text, since only {verdict.numbers:.0%} of it is numbers. "
+        message += f"It also holds {listed(map(quoted, words))}."
         remedy = f"If it is a number, mark the rest as missing, as with --na {argument(f'{name}={words[0]}')}."
         findings.append(Finding("unreadable", "medium", [name], message, remedy, 1 - verdict.numbers))
         return [f"only {verdict.numbers:.0%} numbers (--na)"]
@@ -107,8 +108,8 @@ class Ledger:
             alike, text = [sentinel for sentinel in found if sentinel.code == code], f"{code:.15g}"
             columns, rest = [sentinel.column for sentinel in alike], alike[0].rest
             message = (
-                f"{text} occurs {sum(sentinel.rest.repeats for sentinel in alike):,} times in {listed(columns, 4)}, apart "
-                f"from the other values ({number(rest.low)} to {number(rest.high)} in {columns[0]})."
+                f"{text} occurs {sum(sentinel.rest.repeats for sentinel in alike):,} times in {listed(columns, 4)}, "
+                f"apart from the other values ({number(rest.low)} to {number(rest.high)} in {columns[0]})."
             )
             if applied:
                 remedy = f"If it is a real value, undo that with --keep {argument(columns[0])}."

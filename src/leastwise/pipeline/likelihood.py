@@ -73,11 +73,11 @@ def working_folds(data: Data, estimate: Estimate, folds: int) -> tuple[Summary, 
     encoder, solution = estimate.encoder, estimate.solution
     whitener = Whitener(encoder.layout, solution.factor) if solution and estimate.method == "firth" else None
     step = Step(encoder, estimate.beta, estimate.summary.low is not None, whitener, None, folds, data.seed)
-    return data.visit("summing folds", encoder, step)[0]  # type: ignore[no-any-return]
+    return data.visit("summing folds", encoder, step)[0]
 
 
 def _first_step(plain: Summary, linear: Solution) -> np.ndarray:
-    """Newton's first step from equal chances is a rescaled linear fit. It is damped, as it overshoots for rare classes."""
+    """Newton's first step from equal chances is a rescaled linear fit. Undamped, it overshoots for rare classes."""
     share = plain.means[-1]
     if not linear.live[0]:
         return np.zeros(plain.width)
@@ -165,7 +165,8 @@ def _firth(
     data: Data, encoder: Encoder, plain: Summary, live: np.ndarray, beta: np.ndarray, columns: np.ndarray
 ) -> Estimate:
     """Maximize the likelihood times sqrt(det(information)). Each step needs the information, then the adjusted pass."""
-    wide, history = False, []
+    wide = False
+    history: list[tuple[np.ndarray, np.ndarray]] = []
     for _ in range(300):
         step, summary, fit, deviance, _ = _solved(data.visit, Step(encoder, beta, wide), live)
         wide = step.wide
@@ -174,8 +175,8 @@ def _firth(
         if _has_settled(change, summary, encoder, plain, _SETTLED / 10):
             terms = [term for term, span in zip(encoder.design.terms, encoder.spans) if np.isin(span, columns).any()]
             message = (
-                f"{listed(encoder.names[column] for column in columns)}: some rows are predicted perfectly, so ordinary "
-                "logistic coefficients would be infinite. This is Firth's fit, which keeps them finite."
+                f"{listed(encoder.names[column] for column in columns)}: some rows are predicted perfectly, so "
+                "ordinary logistic coefficients would be infinite. This is Firth's fit, which keeps them finite."
             )
             remedy = "Check that these columns are known before the outcome. Pool rare levels, or use --penalty ridge."
             names = list(dict.fromkeys(column for term in terms for column in term.columns))
@@ -204,7 +205,7 @@ def _extrapolated(history: list[tuple[np.ndarray, np.ndarray]], summary: Summary
     points, changes = (np.array(part) for part in zip(*history))
     scale = np.sqrt(np.diag(summary.gram)[:-1])
     mix = np.linalg.lstsq((np.diff(changes, axis=0) * scale).T, changes[-1] * scale, rcond=1e-8)[0]
-    return points[-1] + changes[-1] - mix @ np.diff(points + changes, axis=0)  # type: ignore[no-any-return]
+    return points[-1] + changes[-1] - mix @ np.diff(points + changes, axis=0)
 
 
 def unconverged() -> LeastwiseError:

@@ -48,7 +48,7 @@ class Data:
     def summaries(self, encoder: Encoder, folds: int = 1, wide: bool = False) -> tuple[Summary, ...]:
         """The summary of each fold."""
         stage = "summing in extended precision" if wide else "summing"
-        return self.visit(stage, encoder, partial(_summaries, encoder, folds, self.seed, wide))  # type: ignore[no-any-return]
+        return self.visit(stage, encoder, partial(_summaries, encoder, folds, self.seed, wide))
 
 
 def fold_summaries(

@@ -123,7 +123,8 @@ def _working(
 def _held_losses(
     encoder: Encoder, paths: dict[Held, np.ndarray], split: tuple[int, int], rows: Rows
 ) -> dict[Any, np.ndarray]:
-    whole, fold, lost = encoder.block(rows), folds_of(rows, *split), {}
+    whole, fold = encoder.block(rows), folds_of(rows, *split)
+    lost: dict[tuple[Held, int], np.ndarray] = {}
     weights = np.ones(len(rows)) if rows.weights is None else rows.weights
     for index in np.unique(fold).tolist():
         members = np.flatnonzero(fold == index)

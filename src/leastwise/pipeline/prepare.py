@@ -163,7 +163,7 @@ def _split(
     if not train:
         reasons = listed(f"{count:,} for {reason}" for reason, count in dropped.items())
         raise LeastwiseError(
-            f"No row is left to train on: of {read:,}, {f'dropped are {reasons}' if not used_rows else 'all are held out'}.",
+            f"None of the {read:,} rows is left to train on: {'all are held out' if used_rows else reasons}.",
             "Use --missing impute, --drop the emptiest columns, or hold out fewer rows.",
         )
     counts = RowCounts(read, used_rows, train, used_rows - train, dropped, survey.skipped)
@@ -189,7 +189,7 @@ def _training_profiles(
     wanted: dict[Any, tuple[str, Reading]] = dict(sources.items())
     if options.cluster:
         wanted["", "cluster"] = options.cluster, _as_levels(survey.readings[options.cluster])
-    return data.runner.run("learning levels", partial(_profiles, data.plan, wanted, options.weights, options.counts))  # type: ignore[no-any-return]
+    return data.runner.run("learning levels", partial(_profiles, data.plan, wanted, options.weights, options.counts))
 
 
 def _profiles(
@@ -267,7 +267,7 @@ def _cluster_labels(name: str, seen: Profile, data: Data, recipe: Recipe) -> pl.
     if len(seen.tally.keys) < 2:
         first = data.pick(recipe, np.zeros(1, np.intp)).place(0)
         raise LeastwiseError(
-            f"{quoted(name)} has a single cluster: every training row from {first} on is {quoted(seen.tally.labels[0])}.",
+            f"{quoted(name)} has a single cluster: from {first} on it is always {quoted(seen.tally.labels[0])}.",
             "Clustered errors need at least two, and better dozens. Cluster on a finer column, or use --se hc3.",
         )
     return seen.tally.labels.sort()

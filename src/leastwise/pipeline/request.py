@@ -4,6 +4,7 @@ import os
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 from msgspec.structs import replace
 
@@ -86,7 +87,7 @@ def resolve(options: Options, names: Sequence[str]) -> Request:
 
 def command_line(request: Request, source: object) -> str:
     """The command that repeats an analysis. Data that came from no file stands as DATA."""
-    files = source if isinstance(source, list | tuple) else [source]
+    files: Sequence[Any] = source if isinstance(source, list | tuple) else [source]
     words = (
         [os.fspath(file) for file in files] if all(isinstance(file, str | os.PathLike) for file in files) else ["DATA"]
     )

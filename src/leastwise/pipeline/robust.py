@@ -45,7 +45,7 @@ class Viewer:
 
     @classmethod
     def of(cls, estimate: Estimate) -> "Viewer":
-        whitener = estimate.solution and Whitener(estimate.encoder.layout, estimate.solution.factor)
+        whitener = Whitener(estimate.encoder.layout, estimate.solution.factor) if estimate.solution else None
         return cls(estimate.encoder, estimate.beta, estimate.logistic, whitener)
 
     def view(self, rows: Rows) -> Residuals:

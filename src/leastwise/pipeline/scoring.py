@@ -75,7 +75,8 @@ class Scorer:
 
 def score(data: Data, scorer: Scorer, training: bool) -> tuple[Scorer, dict[tuple[int, str], Any]]:
     """The scorer with its smearing factors, and its sums for the test rows and, if asked, the training rows."""
-    encoder, sums = scorer.encoder, {}
+    encoder = scorer.encoder
+    sums: dict[tuple[int, str], Any] = {}
     if encoder.design.logged:
         ratios, weights = data.visit("smearing", encoder, scorer.smears)
         scorer = replace(scorer, smearing=ratios / np.maximum(weights, 1e-300))

@@ -55,7 +55,8 @@ def survey(runner: Runner, table: Table, request: Request) -> Survey:
     columns = list(dict.fromkeys([request.target, *request.predictors, *request.roles.values()]))
     head = {name: Evidence.of(table.head[name]) for name in columns if is_text(table.head[name])}
     decide = partial(decide_all, marks=request.marks, options=request.options, sep=table.details.get("sep"))
-    verdicts, evidence, unusual = decide(head), head, {}
+    verdicts, evidence = decide(head), head
+    unusual: dict[str, LevelProfile] = {}
     for attempt in range(3):
         readings = {name: _reading(name, table, verdicts, request) for name in columns}
         watched = {name: watch for name in head if (watch := _watch(readings[name], verdicts[name], head[name]))}
@@ -66,7 +67,7 @@ def survey(runner: Runner, table: Table, request: Request) -> Survey:
         if rows <= len(table.head[request.target]) or attempt == 2:
             break
         unusual |= seen["unusual"]
-        fuller = {n: found for n in head if (found := _whole(head[n], n, readings[n], seen, unusual.get(n)))}
+        fuller = {n: whole for n in head if (whole := _whole(head[n], n, readings[n], seen, unusual.get(n)))}
         if not fuller:
             break
         evidence = evidence | fuller
