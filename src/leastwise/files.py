@@ -17,19 +17,27 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
         raise LeastwiseError(f"Cannot write {path}: it is not an ordinary file.", "Give the name of a file.")
     scratch = final.with_name(f".leastwise-{os.urandom(6).hex()}{final.suffix}")
     try:
-        scratch.touch(exist_ok=False)
-        if final.exists():
-            shutil.copymode(final, scratch)
-        yield scratch
-        with scratch.open("rb+") as written:
-            os.fsync(written.fileno())
-        scratch.replace(final)
+        with explained_writing(path):
+            scratch.touch(exist_ok=False)
+            if final.exists():
+                shutil.copymode(final, scratch)
+            yield scratch
+            with scratch.open("rb+") as written:
+                os.fsync(written.fileno())
+            scratch.replace(final)
+    finally:
+        scratch.unlink(missing_ok=True)
+
+
+@contextmanager
+def explained_writing(path: str | os.PathLike[str]) -> Iterator[None]:
+    """Turn the system's refusal into a message about `path`."""
+    try:
+        yield
     except OSError as error:
         raise LeastwiseError(
             f"Cannot write {path}: {error.strerror or error}.", "Check that the folder exists and has room."
         ) from error
-    finally:
-        scratch.unlink(missing_ok=True)
 
 
 def refuse_overwrite(output: str | os.PathLike[str], inputs: Iterable[str | os.PathLike[str]]) -> None:
