@@ -1,0 +1,198 @@
+"""What is timed against what. The first contestant of a case is ours."""
+
+import random
+from dataclasses import dataclass, field, replace
+from functools import partial as use
+
+from benchmarks import contestants as c
+from benchmarks.tables import Shape
+
+
+@dataclass(frozen=True)
+class Case:
+    """`target` is the least that the first peer's time over ours should be. `shapes` gives some contestants another."""
+
+    name: str
+    shape: Shape
+    contestants: dict
+    target: float | None = None
+    tolerance: float = 1e-6
+    shapes: dict = field(default_factory=dict)
+    long: bool = False
+
+
+def cases(fresh: int | None = None) -> list[Case]:
+    """With `fresh`, every shape is drawn anew around its usual size."""
+    dense, mixed, small = Shape(10**6, 50, ()), Shape(10**6), Shape(10**4)
+    binary, wide = replace(mixed, binary=True), Shape(10**5, 20, (150,) * 20)
+    fit, ours = use(c.fit, form="polars"), "leastwise"
+    script, report = use(c.command, verb="fit"), use(c.command, verb="analyze", report=True)
+    both = {"polars-ds": c.polars_ds, "scikit-learn": c.ridge}
+    scripts = {"statsmodels": c.statsmodels_script, "polars-ds": c.polars_ds_script}
+    found = [
+        Case("fit dense polars", dense, {ours: fit, **both}, 2),
+        Case("fit dense arrays", dense, {ours: use(c.fit, form="arrays"), "scikit-learn": c.ridge}, 2),
+        Case(
+            "fit dense extended", dense, {ours: c.extended_fit, "statsmodels": use(c.statsmodels, method="arrays")}, 2
+        ),
+        Case("fit mixed polars", mixed, {ours: fit, "polars-ds": c.polars_ds, "glum": c.glum}, 4),
+        *(
+            Case(
+                f"fit mixed {form}",
+                mixed,
+                {ours: use(c.fit, form=form), "polars-ds": use(c.polars_ds, form=form), **more},
+                3,
+            )
+            for form, more in (
+                ("pandas", {"glum": c.glum}),
+                ("categorical", {"glum": use(c.glum, form="categorical")}),
+                ("arrow", {}),
+            )
+        ),
+        Case(
+            "fit mixed missing",
+            replace(mixed, flaw="missing"),
+            {ours: use(fit, missing="drop"), "polars-ds": c.polars_ds},
+        ),
+        Case(
+            "fit mixed imputed", replace(mixed, flaw="missing"), {ours: fit, "polars-ds": c.polars_ds}, tolerance=0.02
+        ),
+        Case("fit mixed hc1", mixed, {ours: use(fit, se="hc1"), "our plain fit": fit}, 1 / 3),
+        Case("fit mixed hc3", mixed, {ours: use(fit, se="hc3"), "our plain fit": fit}, 1 / 4),
+        Case("fit mixed select+cv", mixed, {ours: c.validated_fit, "our plain fit": fit}, 1 / 2),
+        Case(
+            "fit mixed rules",
+            mixed,
+            {ours: use(c.fit, form="csv"), "our named fit": use(c.named_fit, form="csv")},
+            1 / 1.15,
+        ),
+        Case(
+            "fit mixed untidy",
+            replace(mixed, flaw="untidy"),
+            {ours: use(c.fit, form="csv"), "our clean twin": use(c.fit, form="csv")},
+            1 / 2,
+            shapes={"our clean twin": mixed},
+        ),
+        Case("fit 100 rows", Shape(100, 4, (3,)), {ours: use(c.fit, form="pandas"), "statsmodels": c.statsmodels}),
+        Case(
+            "fit 1,000 x 10", Shape(1000, 8, (3, 5)), {ours: use(c.fit, form="pandas"), "statsmodels": c.statsmodels}, 3
+        ),
+        Case("fit 10,000 rows", small, {ours: fit, "polars-ds": c.polars_ds, "statsmodels": c.statsmodels}),
+        Case(
+            "fit 3,000 dummies",
+            wide,
+            {
+                ours: fit,
+                "dense Ridge": use(c.ridge, encoded=True),
+                "sparse Ridge": use(c.ridge, sparse=True, encoded=True),
+            },
+            10,
+            1e-3,
+        ),
+        Case(
+            "fit 3,000 numbers",
+            Shape(10**5, 3000, ()),
+            {ours: use(c.fit, form="arrays"), "scikit-learn": c.ridge},
+            1,
+            long=True,
+        ),
+        Case("logistic mixed", binary, {ours: fit, "glum": use(c.glum, form="categorical")}, 3, 1e-3),
+        Case(
+            "logistic 10,000 rows",
+            replace(small, binary=True),
+            {ours: fit, "glum": c.glum, "statsmodels": c.statsmodels},
+            tolerance=1e-3,
+        ),
+        Case("lasso mixed", mixed, {ours: use(fit, penalty="lasso"), "LassoCV": c.lasso_cv}, 20, 0.01),
+        Case("analyze mixed", mixed, {ours: use(c.analyze, form="polars"), "polars-ds fit": c.polars_ds}),
+        Case("analyze logistic", binary, {ours: use(c.analyze, form="polars"), "our logistic fit": fit}, 1 / 5),
+        Case(
+            "analyze 3,000 dummies",
+            wide,
+            {ours: use(c.analyze, form="polars"), "dense Ridge": use(c.ridge, encoded=True)},
+            1 / 2,
+        ),
+        Case("report mixed", mixed, {ours: use(c.analyze, form="polars", report=True)}),
+        Case(
+            "predict mixed",
+            mixed,
+            {ours: use(c.use, method="predict"), "statsmodels": use(c.statsmodels, method="predict")},
+            10,
+        ),
+        Case(
+            "predict mixed pandas",
+            mixed,
+            {
+                ours: use(c.use, method="predict", form="pandas"),
+                "scikit-learn": use(c.sklearn_pipeline, method="predict"),
+            },
+        ),
+        Case(
+            "predict one row",
+            small,
+            {
+                ours: use(c.use, method="predict", form="row"),
+                "scikit-learn": use(c.sklearn_pipeline, method="predict", form="row"),
+            },
+            3,
+        ),
+        Case("explain mixed", mixed, {ours: use(c.use, method="explain"), "our predict": use(c.use, method="predict")}),
+        Case(
+            "evaluate mixed",
+            mixed,
+            {ours: use(c.use, method="evaluate"), "scikit-learn": use(c.sklearn_pipeline, method="evaluate")},
+        ),
+        Case("load", small, {ours: use(c.use, method="load"), "pickle": use(c.sklearn_pipeline, method="load")}),
+        Case("command fit mixed csv", mixed, {ours: script, "polars-ds": c.polars_ds_script}, 3),
+        Case(
+            "command fit mixed parquet",
+            mixed,
+            {ours: use(script, form="parquet"), "polars-ds": use(c.polars_ds_script, form="parquet")},
+        ),
+        Case("command analyze mixed csv", mixed, {ours: report, "polars-ds": c.polars_ds_script}, 1.5),
+        Case(
+            "command predict mixed csv",
+            mixed,
+            {ours: use(c.command, verb="predict"), "bare polars": c.polars_ds_predict_script},
+        ),
+        Case("command fit 100 rows", Shape(100, 4, (3,)), {ours: script, **scripts}),
+        Case("command fit 10,000 rows", small, {ours: script, **scripts}, 3),
+        Case(
+            "command fit 10,000 xlsx",
+            small,
+            {ours: use(script, form="xlsx"), "statsmodels": use(c.statsmodels_script, form="xlsx")},
+        ),
+        Case("command analyze 10,000 rows", small, {ours: report, "statsmodels": c.statsmodels_script}, 1),
+        Case(
+            "scale parquet hdfe", mixed, {ours: use(c.fit, form="parquet"), "hdfe-stream": c.hdfe_stream}, 5, long=True
+        ),
+        Case(
+            "scale scan 10M csv", Shape(10**7), {ours: script, "polars scan": c.polars_scan_script}, 1 / 2.5, long=True
+        ),
+        *(
+            Case(f"scale {verb} {millions}M {form}", Shape(millions * 10**6), {ours: use(run, form=form)}, long=True)
+            for verb, run in (("fit", script), ("analyze", report))
+            for form in ("csv", "parquet")
+            for millions in (1, 10, 30)
+        ),
+    ]
+    if fresh is None:
+        return found
+    return [
+        replace(case, shape=_drawn(case.shape, fresh), shapes={k: _drawn(v, fresh) for k, v in case.shapes.items()})
+        for case in found
+    ]
+
+
+def _drawn(shape: Shape, seed: int) -> Shape:
+    draw = random.Random(f"{seed} {shape.rows} {shape.numbers}")
+
+    def near(size: int, least: int) -> int:
+        return max(round(size * draw.uniform(0.75, 1.25)), least)
+
+    return replace(
+        shape,
+        rows=near(shape.rows, 50),
+        numbers=near(shape.numbers, 3),
+        levels=tuple(near(size, 2) for size in shape.levels),
+    )
