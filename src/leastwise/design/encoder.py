@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from leastwise.clean.recipe import Recipe, Rows
 from leastwise.core.block import Block, Layout
+from leastwise.core.strides import side_by_side
 from leastwise.core.wide import Wide, two_sum, widen
 from leastwise.design.terms import INTERCEPT, Design, Term, category_of, rule_names
 from leastwise.design.values import evaluate, lines_of
@@ -29,12 +30,24 @@ class Encoder:
         self.width = len(self.names)
         self.shift = np.zeros(self.width + 1) if shift is None else shift
         self.spans: list[np.ndarray] = []
-        self._coded, factors, start = [], [], 1
+        self._coded: list[Term] = []
+        # Number columns that enter as they are, and all other dense terms, each with its first line in a block.
+        self._plain: list[tuple[int, str]] = []
+        self._computed: list[tuple[int, Term]] = []
+        factors, start, line = [], 1, 1
         for term in design.terms:
-            self.spans.append(np.arange(start, start + len(term.names)))
-            self._coded.append(bool(term.names) and all(category_of(v, recipe.rules) for v in term.variables))
-            factors += [(start, len(term.names))] * self._coded[-1]
-            start += len(term.names)
+            size = len(term.names)
+            self.spans.append(np.arange(start, start + size))
+            if size and all(category_of(variable, recipe.rules) for variable in term.variables):
+                self._coded.append(term)
+                factors.append((start, size))
+            else:
+                if size == len(term.variables) == 1 and isinstance(term.variables[0], Name):
+                    self._plain.append((line, term.name))
+                else:
+                    self._computed.append((line, term))
+                line += size
+            start += size
         self.layout = Layout(self.width, factors)
 
     @cached_property
@@ -71,18 +84,27 @@ class Encoder:
         An unknown level counts as the reference here; see `apply`. The target's line is left at zero.
         """
         layout = self.expanded if expand else self.layout
-        values = np.empty((len(layout.dense) + 1, len(rows)))
+        plain = [] if expand or wide else self._plain
+        if expand or wide:
+            starts = layout.dense.searchsorted([span[0] for span in self.spans]).tolist()
+            coded = {term.name for term in self._coded if not expand}
+            computed = [(line, term) for line, term in zip(starts, self.design.terms) if term.name not in coded]
+        else:
+            computed = self._computed
+        runs = side_by_side([(line, rows.values[name]) for line, name in plain])
+        row_major = any(len(matrix) > len(layout.dense) / 2 for _, matrix in runs if matrix.ndim == 2)
+        values = np.empty((len(layout.dense) + 1, len(rows)), order="F" if row_major else "C")
         low = np.zeros_like(values) if wide else None
         values[0], values[-1] = 1.0, 0.0
-        shifts, codes, line = self.shift[layout.dense].tolist(), [], 1
+        shifts = self.shift[layout.dense]
+        for line, run in runs:
+            lines = line if run.ndim == 1 else slice(line, line + len(run))
+            np.subtract(run, shifts[lines, None], out=values[lines])
         with np.errstate(all="ignore"):
-            for term, coded in zip(self.design.terms, self._coded):
-                if coded and not expand:
-                    codes.append(self._joint_code(term, rows))
-                    continue
-                for raw in self._lines(term, rows, wide, strict):
+            for first, term in computed:
+                for line, raw in enumerate(self._lines(term, rows, wide, strict), first):
                     _store(raw, shifts[line], values, low, line)
-                    line += 1
+        codes = [] if expand else [self._joint_code(term, rows) for term in self._coded]
         return Block(layout, values, [pack.code(codes) for pack in layout.packs], low)
 
     def with_target(self, rows: Rows, wide: bool = False) -> Block:

@@ -1,0 +1,25 @@
+"""Columns that are views of one row-major array. Taken one by one, each would drag the whole array through the cache."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+
+def side_by_side(columns: Sequence[tuple[int, np.ndarray]]) -> list[tuple[int, np.ndarray]]:
+    """Numbered columns, in which neighbours in both number and memory are joined into a matrix with a line for each."""
+    if all(column.strides == (8,) or len(column) < 64 for _, column in columns):
+        return list(columns)
+    runs: list[list[tuple[int, np.ndarray]]] = []
+    follows = None
+    for number, column in columns:
+        place = number, column.__array_interface__["data"][0], column.strides, id(column.base)
+        if place == follows:
+            runs[-1].append((number, column))
+        else:
+            runs.append([(number, column)])
+        follows = number + 1, place[1] + 8, *place[2:]
+    return [(number, _joined(first, len(run)) if len(run) > 1 else first) for run in runs for number, first in run[:1]]
+
+
+def _joined(first: np.ndarray, count: int) -> np.ndarray:
+    return np.lib.stride_tricks.as_strided(first, (count, len(first)), (8, *first.strides), writeable=False)
