@@ -2,6 +2,7 @@
 
 import codecs
 import glob
+import importlib
 import inspect
 import io
 import os
@@ -10,7 +11,7 @@ import sys
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -155,7 +156,7 @@ def analyze(
 ) -> None:
     """Fit a model, check it, explain it and say what would improve it."""
     _check_outputs([report, save], data)
-    with _progress() as progress:
+    with _working() as progress:
         analysis = lw.analyze(data, progress=progress, **options)
     if save:
         analysis.model.save(save)
@@ -168,7 +169,7 @@ def analyze(
 def fit(data: Data, save: Save = None, as_json: Json = False, verbose: Verbose = False, **options: Any) -> None:
     """Fit a model and print its coefficients and tests, as quickly as possible."""
     _check_outputs([save], data)
-    with _progress() as progress:
+    with _working() as progress:
         model = lw.fit(data, progress=progress, **options)
     if save:
         model.save(save)
@@ -180,7 +181,7 @@ def predict(model: ModelFile, data: Data, out: Out = None, explain: Explain = Fa
     """Write new rows with a saved model's predictions and intervals beside them."""
     _check_outputs([out], [model, *data], parts=bool(options["scheduler"]))
     # A progress line would be mixed into rows that go to the same terminal.
-    with _progress(wanted=bool(out) or not sys.stdout.isatty()) as progress:
+    with _working(shown=bool(out) or not sys.stdout.isatty()) as progress:
         rows = lw.load(model).predict_to(data, out or sys.stdout.buffer, explain=explain, progress=progress, **options)
     sys.stdout.flush()
     if out:
@@ -192,7 +193,7 @@ def evaluate(model: ModelFile, data: Data, as_json: Json = False, **options: Any
     """Score a saved model on new rows that include the target."""
     from leastwise.render.terminal import scores_text
 
-    with _progress() as progress:
+    with _working() as progress:
         scores = lw.load(model).evaluate(data, progress=progress, **options)
     _say(_json(scores) if as_json else scores_text(scores))
 
@@ -268,12 +269,18 @@ def _warn(*lines: str) -> None:
     sys.stderr.write("".join(printable(line) + "\n" for line in lines if line))
 
 
+def _working(shown: bool = True) -> AbstractContextManager["Callable[[Progress], None] | None"]:
+    """Get ready for work that may be long, and give its progress callback if anyone can see it."""
+    # Importing polars installs a handler under which Ctrl-C no longer ends a wait for standard input.
+    importlib.import_module("polars")
+    if hasattr(signal, "siginterrupt"):
+        signal.siginterrupt(signal.SIGINT, True)
+    return _progress() if shown and sys.stderr.isatty() else nullcontext()
+
+
 @contextmanager
-def _progress(wanted: bool = True) -> Iterator["Callable[[Progress], None] | None"]:
+def _progress() -> Iterator["Callable[[Progress], None]"]:
     """A callback that keeps one line of a terminal up to date once the work has proved long, and then clears it."""
-    if not (wanted and sys.stderr.isatty()):
-        yield None
-        return
     due = first = time.monotonic() + QUIET_SECONDS
 
     def show(progress: "Progress") -> None:

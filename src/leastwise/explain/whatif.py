@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from leastwise.clean.choice import day
 from leastwise.clean.recipe import CategoryRule, NumberRule, Rows, Rule
@@ -24,6 +25,7 @@ from leastwise.wording import number
 INPUTS, STOPS, LEVELS_PLOTTED, LINES = 10, 60, 12, 4
 # The most model columns that may vary, and the most design values: together about a megabyte of the report.
 VARYING_COLUMNS, DESIGN_VALUES = 200, 30_000
+MINUTES = 24 * 60
 
 
 @dataclass(frozen=True)
@@ -190,7 +192,9 @@ class WhatIf:
 
 def _block(factor: np.ndarray, fixed: np.ndarray, varying: list[int]) -> list[list[float]]:
     """A triangular factor of the covariance of the fixed part and the varying coefficients, without squaring."""
-    triangle = np.linalg.qr(np.vstack([fixed @ factor, factor[varying]]).T, mode="r")
+    # The many small steps of a QR take seconds when BLAS's threads wait for each other on a busy machine.
+    with threadpool_limits(1):
+        triangle = np.linalg.qr(np.vstack([fixed @ factor, factor[varying]]).T, mode="r")
     return [row[index:].tolist() for index, row in enumerate(triangle)]
 
 
@@ -223,6 +227,7 @@ def _number(rule: NumberRule, sample: np.ndarray, most: int) -> Input:
     else:
         values = distinct[np.linspace(0, len(distinct) - 1, most).astype(int)] if mapped else _round_stops(known, most)
     kind: Any = "category" if mapped else rule.reading.kind
+    values = values if mapped else np.unique([_tidy(value, known[-1] - known[0], kind) for value in values.tolist()])
     labels = [mapped.get(v) or (_moment(v) if kind == "date" else _spelt(v)) for v in values.tolist()]
     start = int(np.abs(values - middle).argmin())
     return Input(rule.column, kind, values, labels, start, len(distinct), sample, {rule.name: values - rule.origin})
@@ -240,6 +245,15 @@ def _round_stops(known: np.ndarray, most: int) -> np.ndarray:
     return np.array([float(f"{size * step}e{power}") for step in range(first, last + 1)])
 
 
+def _tidy(value: float, spread: float, kind: str) -> float:
+    """A value that its label can give exactly: a whole minute, or a number with four digits beyond any offset."""
+    if kind == "date":
+        return round(value * MINUTES) / MINUTES
+    if value % 1 == 0 or not spread:
+        return value
+    return float(f"{value:.{4 + max(math.ceil(math.log10(abs(value) / spread)), 0)}g}")
+
+
 def _spelt(value: float) -> str:
     """A number in full, so that typing it gives the same prediction. A year goes without a comma."""
     text = number(value, 15)
@@ -247,5 +261,5 @@ def _spelt(value: float) -> str:
 
 
 def _moment(days: float) -> str:
-    hours, minutes = divmod(min(round(days % 1 * 1440), 1439), 60)
+    hours, minutes = divmod(round(days % 1 * MINUTES), 60)
     return day(math.floor(days)) + f" {hours:02}:{minutes:02}" * bool(days % 1)

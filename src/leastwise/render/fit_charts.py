@@ -49,7 +49,7 @@ def residuals_fitted(analyzed: Analyzed) -> Chart:
 
 
 def residual_distribution(analyzed: Analyzed) -> Chart:
-    edges, counts = analyzed.histogram
+    edges, counts = series.histogram(*analyzed.histogram)
     middles = (edges[1:] + edges[:-1]) / 2
     color = {"color": plots.faded(plots.BLUE, 0.6)}
     marks = [{"type": "bar", "x": plots.numbers(middles), "y": plots.numbers(counts), "marker": color}]
@@ -57,8 +57,8 @@ def residual_distribution(analyzed: Analyzed) -> Chart:
         marks.append(line(middles, expected, line={"color": ORANGE, "shape": "spline"}, hoverinfo="skip"))
     return Chart(
         "Distribution of the residuals",
-        "The bars count all training rows by their residual. Prediction intervals assume that the bars follow the "
-        "orange normal curve.",
+        "The bars count all training rows by their residual; the outermost take in all beyond them. Prediction "
+        "intervals assume that the bars follow the orange normal curve.",
         figure(marks, axis("Residual" + _scale(analyzed)), axis("Rows"), bargap=0.05),
     )
 

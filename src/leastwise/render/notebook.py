@@ -28,14 +28,13 @@ def analysis_html(analyzed: Analyzed) -> str:
 
 def _page(account: Account, body: list[str], notes: list[str]) -> str:
     findings = [f"{f.severity.capitalize()}: {f.message} {f.remedy}" for f in account.findings[:ITEMS]]
-    left_out = [f"Left out {column.column}: {column.note}" for column in verdict.left_out(account)[:ROWS]]
     parts = [
         _tag("h4", verdict.subject(account)),
         _tag("p", f"{verdict.description(account)}. {verdict.performance(account)}"),
         _table(tables.main_scores(account)),
         *body,
         _list("What to worry about", findings),
-        _list("The data", [verdict.rows(account), *left_out]),
+        _list("The data", [verdict.rows(account), *verdict.omissions(account)[:ROWS]]),
         _list("Notes", notes),
     ]
     # The classes keep a notebook from reading the text between two dollar signs as mathematics.

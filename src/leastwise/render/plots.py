@@ -18,11 +18,12 @@ FONT = 'system-ui, -apple-system, "Segoe UI", Roboto, "Noto Sans", sans-serif'
 
 @dataclass(frozen=True)
 class Chart:
-    """A figure, with its title and how to read it as plain text."""
+    """A figure, with its title and how to read it as plain text. A `wide` one needs the page's whole width."""
 
     title: str
     reading: str
     figure: Spec
+    wide: bool = False
 
 
 def label(text: str, most: int = 48) -> str:
@@ -80,23 +81,23 @@ def bars(values: Sequence[float], texts: Sequence[str]) -> Spec:
 
 
 def axis(title: str = "", **more: Any) -> Spec:
-    looks = {"gridcolor": GRID, "zerolinecolor": "#c5ccd4", "automargin": True, "exponentformat": "SI"}
-    return {"title": {"text": label(title), "standoff": 8}, **looks, **more}
+    looks = {"gridcolor": GRID, "zerolinecolor": "#c5ccd4", "automargin": True}
+    ticks = {"ticks": "", "ticklabelstandoff": 4, "exponentformat": "SI"}
+    return {"title": {"text": label(title), "standoff": 8}, **looks, **ticks, **more}
 
 
 def names(texts: Sequence[str], title: str = "", downward: bool = True, most: int = 26) -> Spec:
     """An axis of names at 0, 1, 2 and so on, so that two names never merge and none is read as a number or date."""
     ends = [-0.6, len(texts) - 0.4]
     ticks = {"tickvals": list(range(len(texts))), "ticktext": [label(text, most) for text in texts]}
-    looks = {"showgrid": False, "zeroline": False, "ticklabelstandoff": 4}
-    return axis(title, range=ends[::-1] if downward else ends, **ticks, **looks)
+    return axis(title, range=ends[::-1] if downward else ends, showgrid=False, zeroline=False, **ticks)
 
 
 def figure(data: Sequence[Spec], x: Spec, y: Spec, rows: int | None = None, **more: Any) -> Spec:
     """`rows` sizes a figure whose vertical axis holds that many names."""
     layout = {
-        "height": 320 if rows is None else 70 + 24 * rows,
-        "margin": {"l": 10, "r": 16, "t": 10, "b": 10},
+        "height": 320 if rows is None else 50 + 24 * rows,
+        "margin": {"l": 10, "r": 16, "t": 10, "b": 24},
         "font": {"family": FONT, "size": 12, "color": INK},
         "paper_bgcolor": "white",
         "plot_bgcolor": "white",

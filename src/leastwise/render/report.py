@@ -19,7 +19,9 @@ from leastwise.render.text import clip, printable
 from leastwise.results import Analyzed
 from leastwise.wording import argument, listed
 
-ROWS, SHORT_ROWS, NAME, CELL, SENTENCE = 400, 60, 80, 300, 1_200
+BYTES, TABLE_ROWS = 6_900_000, (400, 100, 20)
+# The most characters of each kind of text.
+NAME, CELL, SENTENCE, COMMAND = 80, 300, 1_200, 30_000
 _PAGE = Path(__file__).with_name("page")
 _MARK = b'<meta name="generator" content="leastwise'
 
@@ -28,21 +30,30 @@ def report_html(analyzed: Analyzed) -> str:
     account, what_if = analyzed.fitted.account, WhatIf(analyzed)
     drawn = charts(analyzed, what_if)
     inputs = what_if.main_inputs()
-    held = [f"{name} {column.labels[0]}" for name, column in what_if.typical.items() if name not in inputs]
+    held = [
+        f"{clip(name, NAME)} = {clip(column.labels[0], NAME)}"
+        for name, column in what_if.typical.items()
+        if name not in inputs
+    ]
     data = {
         "figures": [chart.figure for chart in drawn.values()],
         "whatIf": _named(what_if.panel(inputs)),
         "thresholds": _thresholds(analyzed),
     }
-    return _template().render(
-        account=account,
-        analyzed=analyzed,
-        charts={name: (index, chart) for index, (name, chart) in enumerate(drawn.items())},
-        tables=_tables(analyzed),
-        held=listed(held, 12),
-        data=data,
-        json=Markup(msgspec.json.encode(data).decode().replace("<", "\\u003c")),
-    )
+    parts = {
+        "account": account,
+        "analyzed": analyzed,
+        "charts": {name: (index, chart) for index, (name, chart) in enumerate(drawn.items())},
+        "held": listed(held, 100),
+        "data": data,
+        "json": Markup(msgspec.json.encode(data).decode().replace("<", "\\u003c")),
+    }
+    # Only very long names make a page too large, and then its tables give way.
+    for rows in TABLE_ROWS:
+        page = _template().render(parts, tables=_tables(analyzed, rows))
+        if len(page.encode()) < BYTES:
+            break
+    return page
 
 
 def is_report(path: Path) -> bool:
@@ -50,22 +61,22 @@ def is_report(path: Path) -> bool:
         return _MARK in file.read(500)
 
 
-def _tables(analyzed: Analyzed) -> dict[str, Table]:
-    account = analyzed.fitted.account
+def _tables(analyzed: Analyzed, rows: int) -> dict[str, Table]:
+    account, few = analyzed.fitted.account, rows // 4
     made = {
         "main_scores": tables.main_scores(account),
         "scores": tables.all_scores(tables.scored(account.metrics)),
-        "effects": tables.effects(analyzed, SHORT_ROWS),
-        "robust": tables.robust(analyzed).first(SHORT_ROWS),
-        "correlations": tables.correlations(analyzed, SHORT_ROWS),
-        "columns": tables.columns(account).first(ROWS),
-        "coefficients": tables.coefficients(account, ROWS),
-        "terms": tables.terms(account, analyzed.importance).first(ROWS),
+        "effects": tables.effects(analyzed, few),
+        "robust": tables.robust(analyzed, few),
+        "correlations": tables.correlations(analyzed, few),
+        "columns": tables.columns(account).first(rows),
+        "coefficients": tables.coefficients(account, rows),
+        "terms": tables.terms(account, analyzed.importance).first(rows),
     }
     if (selection := account.selection) and selection.steps:
-        made["steps"] = tables.steps(selection).first(SHORT_ROWS)
+        made["steps"] = tables.steps(selection).first(few)
         made["compared_scores"] = tables.compared_scores(selection)
-        made["compared"] = tables.compared(selection, ROWS // 2)
+        made["compared"] = tables.compared(selection, rows // 2)
     return made
 
 
@@ -97,6 +108,11 @@ def _plain(value: Any) -> Any:
     return clip(printable(value), SENTENCE) if type(value) is str else value
 
 
+def _whole(text: str) -> Markup:
+    """All of a command or formula, or none: one that was cut short might run, and give another model."""
+    return Markup.escape(printable(text) if len(text) <= COMMAND else "(too long to show here; --json has it)")
+
+
 @cache
 def _template() -> jinja2.Template:
     environment = jinja2.Environment(
@@ -116,10 +132,5 @@ def _template() -> jinja2.Template:
     }
     environment.globals |= {name: Markup(path.read_text(encoding="utf-8")) for name, path in files.items()}
     environment.globals |= {"verdict": verdict, "show": show, "parts": tables.PARTS, "version": __version__}
-    environment.filters |= {
-        "argument": argument,
-        "cell": lambda text: clip(text, CELL),
-        # A command or formula that was cut short would run, and give another model.
-        "whole": lambda text: Markup.escape(printable(text)),
-    }
+    environment.filters |= {"argument": argument, "cell": lambda text: clip(text, CELL), "whole": _whole}
     return environment.get_template("report.html")

@@ -40,6 +40,16 @@ def normal_quantiles(points: Points, rows: int, most: int) -> tuple[np.ndarray, 
     return ndtri((weight.cumsum() - weight / 2) / max(weight.sum(), 1)), points.standardized[shown]
 
 
+def histogram(edges: np.ndarray, counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The histogram without its empty ends, and with bins merged where the rows are few."""
+    step = 1 if counts.sum() >= 1_000 else 2 if counts.sum() >= 100 else 3
+    starts = np.arange(0, len(counts), step)
+    edges, counts = np.append(edges[starts], edges[-1]), np.add.reduceat(counts, starts)
+    filled = np.flatnonzero(counts)
+    first, stop = max(filled[0] - 1, 0), filled[-1] + 2
+    return edges[first : stop + 1], counts[first:stop]
+
+
 def normal_counts(edges: np.ndarray, counts: np.ndarray) -> np.ndarray | None:
     """What a histogram's bins would hold under a normal distribution of the same mean and spread."""
     if np.count_nonzero(counts) < 2:
@@ -95,7 +105,7 @@ def calibration(ranking: Ranking, bins: int) -> tuple[np.ndarray, np.ndarray, np
 
 
 def correlation_matrix(analyzed: Analyzed, most: int) -> tuple[list[str], dict[tuple[str, str], Correlation]]:
-    """The `most` columns that go most closely with the first, which is the target, and the pairs among them."""
+    """The `most` columns that go most closely with the target, itself first, and the pairs among them."""
     names = dict.fromkeys(name for pair in analyzed.correlations for name in (pair.a, pair.b))
     target = analyzed.fitted.account.target
     closeness: dict[str, float] = defaultdict(float, {target: 2.0})

@@ -6,10 +6,10 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from leastwise.render import formats as show
-from leastwise.results import Account, Analyzed, Coefficient, Scores, Selection
-from leastwise.wording import counted, listed
+from leastwise.results import Account, Analyzed, Coefficient, ColumnAccount, Scores, Selection
+from leastwise.wording import listed
 
-PARTS = {"cv": "Cross-validation", "test": "Test rows", "train": "Training rows"}
+PARTS = {"test": "Test rows", "cv": "Cross-validation", "train": "Training rows"}
 SCORES: dict[str, tuple[str, show.Format]] = {
     "rows": ("Rows", show.count),
     "accuracy": ("Accuracy", show.percent),
@@ -72,7 +72,7 @@ class Table:
 
 
 def scored(metrics: Mapping[str, Scores | None]) -> dict[str, Scores]:
-    """The parts that were scored, the most honest first, by the names that a reader sees."""
+    """The parts that were scored, the one to judge by first, under the names that a reader sees."""
     parts = {name: scores for part, name in PARTS.items() if (scores := metrics.get(part))}
     return {name + (" (log)" if scores.get("scale") == "log" else ""): scores for name, scores in parts.items()}
 
@@ -81,13 +81,18 @@ def _score(scores: Scores, key: str) -> str:
     return SCORES[key][1](scores[key]) if key in scores else ""
 
 
+def _scales(parts: Mapping[str, Scores]) -> list[str]:
+    logged = any(scores.get("scale") == "log" and "mae" in scores for scores in parts.values())
+    return ["(log) marks figures on the log scale; MAE and MAPE are in own units throughout."] * logged
+
+
 def all_scores(parts: Mapping[str, Scores]) -> Table:
     """Every figure, with a column for each part. A blank is a figure that the part does not have."""
     keys = [key for key in SCORES if any(key in scores for scores in parts.values())]
     if not any(scores.get("mape_left_out") for scores in parts.values()):
         keys = [key for key in keys if key != "mape_left_out"]
     rows = [[SCORES[key][0], *(_score(scores, key) for scores in parts.values())] for key in keys]
-    return Table("Scores", ["Measure", *parts], rows)
+    return Table("All scores", ["Measure", *parts], rows, notes=_scales(parts))
 
 
 def main_scores(account: Account) -> Table:
@@ -103,7 +108,7 @@ def main_scores(account: Account) -> Table:
         ["auc", "accuracy", "baseline_accuracy", "precision", "recall"] if two_valued else ["r2", "rmse", "mae", "mape"]
     )
     rows = [[name, *(_score(scores, key) for key in keys)] for name, scores in parts.items()]
-    return Table("Scores", ["", *(SCORES[key][0] for key in keys)], rows).defined()
+    return Table("Scores", ["", *(SCORES[key][0] for key in keys)], rows, notes=_scales(parts)).defined()
 
 
 def confusion(scores: Scores, title: str = "Predicted against actual") -> Table:
@@ -170,11 +175,16 @@ def terms(account: Account, importance: Mapping[str, float] | None = None) -> Ta
     return Table("Terms", head, rows).defined()
 
 
+def remark(column: ColumnAccount) -> str:
+    """A column's note, for a place that already says whether it was left out."""
+    return column.note.removeprefix("left out").lstrip(": ")
+
+
 def columns(account: Account) -> Table:
     """Columns that were left out come first, then those with a note."""
     ordered = sorted(account.columns, key=lambda column: (column.used, not column.note))
-    rows = [[c.column, c.kind, "used" if c.used else "left out", c.note] for c in ordered]
-    return Table("Columns", ["Column", "Read as", "Status", "Note"], rows, words=4).defined()
+    rows = [[c.column, c.kind, "used" if c.used else "left out", remark(c)] for c in ordered]
+    return Table("Columns", ["Column", "Read as", "Status", "Note"], rows, words=4)
 
 
 def steps(selection: Selection) -> Table:
@@ -201,10 +211,8 @@ def compared(selection: Selection, most: int) -> Table:
 
 
 def compared_scores(selection: Selection) -> Table:
-    rows = []
-    for name, candidate in (("Full", selection.full), ("Simplified", selection.simplified)):
-        size = counted(len(candidate.coefficients), "coefficient")
-        rows += [(f"{name} ({size}), {part.lower()}", scores) for part, scores in scored(candidate.metrics).items()]
+    models = {"Full": scored(selection.full.metrics), "Simplified": scored(selection.simplified.metrics)}
+    rows = [(f"{name}, {part.lower()}", scores) for name, parts in models.items() for part, scores in parts.items()]
     two_valued = any("auc" in scores for _, scores in rows)
     keys = ["auc", "accuracy", "log_loss", "aic"] if two_valued else ["r2", "adj_r2", "rmse", "aic"]
     cells = [[name, *(_score(scores, key) for key in keys)] for name, scores in rows]
@@ -224,7 +232,7 @@ def effects(analyzed: Analyzed, most: int) -> Table:
     return Table("Effects in words", head, rows, omitted=len(analyzed.effects) - len(shown)).defined()
 
 
-def robust(analyzed: Analyzed) -> Table:
+def robust(analyzed: Analyzed, most: int) -> Table:
     """Coefficients whose conclusion changes come first."""
     rows = [
         [
@@ -235,13 +243,16 @@ def robust(analyzed: Analyzed) -> Table:
             show.p_value(r.hc3_p_value),
             "changes" if r.changes else "same",
         ]
-        for r in sorted(analyzed.robust, key=lambda row: not row.changes)
+        for r in sorted(analyzed.robust, key=lambda row: not row.changes)[:most]
     ]
-    return Table("Classical and robust errors", ["Name", "Classical", "HC3", "p", "HC3 p", "Verdict"], rows)
+    head = ["Name", "Classical", "HC3", "p", "HC3 p", "Verdict"]
+    return Table("Classical and robust errors", head, rows, omitted=len(analyzed.robust) - len(rows))
 
 
 def correlations(analyzed: Analyzed, most: int) -> Table:
     """The strongest pairs."""
     shown = sorted(analyzed.correlations, key=lambda pair: -abs(pair.r or 0))[:most]
     rows = [[f"{pair.a} and {pair.b}", show.score(pair.r), show.p_value(pair.p_value)] for pair in shown]
-    return Table("Correlations", ["Pair", "r", "p"], rows, omitted=len(analyzed.correlations) - len(shown))
+    return Table(
+        "Correlations, strongest first", ["Pair", "r", "p"], rows, omitted=len(analyzed.correlations) - len(shown)
+    )

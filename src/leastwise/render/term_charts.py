@@ -19,11 +19,11 @@ def _part(shown: int, total: int, what: str) -> str:
 
 
 def importance(analyzed: Analyzed) -> Chart | None:
-    top = dict(list(analyzed.importance.items())[:BARS])
+    top = {term: share for term, share in list(analyzed.importance.items())[:BARS] if share > 0}
     if not top:
         return None
     shares = list(top.values())
-    x = axis(tickformat=".1~%", range=[min(0, *shares), max(shares) * 1.2 or 1])
+    x = axis(tickformat=".1~%", range=[0, shares[0] * 1.25])
     return Chart(
         "Importance",
         f"A longer bar means that the term accounts for more. The measure: {analyzed.importance_measure.rstrip('.')}."
@@ -92,6 +92,7 @@ def correlations(analyzed: Analyzed) -> Chart | None:
         "Blue pairs rise together, and in orange pairs one falls as the other rises; 1 and -1 are perfect. A star "
         "marks p below 0.05, two-sided." + _part(len(columns), total, "most relevant number columns"),
         figure([heat], names(across, downward=False, most=18), names(down, most=18), height=130 + 30 * len(down)),
+        wide=len(across) > 8,
     )
 
 
@@ -110,7 +111,7 @@ def _described(pair: Correlation | None) -> str:
 def _along(column: Input) -> Spec:
     """The horizontal axis for an input."""
     if column.kind == "category":
-        return names(column.labels, column.name, downward=False, most=16)
+        return names(column.labels, column.name, downward=False, most=20)
     if column.kind == "date":
         ticks = series.spaced(len(column.values), 4)
         return axis(column.name, tickvals=column.values[ticks].tolist(), ticktext=[column.labels[i] for i in ticks])
@@ -131,12 +132,12 @@ def profile(analyzed: Analyzed, curves: Profile) -> Chart:
             marks.append(line(along.values, middle, color, **named))
     y = axis(f"Predicted {account.target}")
     if account.positive is not None:
-        y = axis(f"Probability of {verdict.subject(account)}", tickformat=".0%")
+        y = axis(f"Probability of {verdict.subject(account)}", tickformat=".0%", rangemode="tozero")
     reading = f"The prediction at each {along.name}, with the other columns at their typical values."
     if account.penalty is None:
         reading += f" Around it is the {show.coverage(account.inference.level)} interval for the average."
     if curves.by is None:
-        return Chart(f"{account.target} along {along.name}", reading, figure(marks, _along(along), y))
+        return Chart(f"{account.target} by {along.name}", reading, figure(marks, _along(along), y))
     legend = {"orientation": "h", "y": 1.02, "yanchor": "bottom", "title": {"text": label(curves.by.name, 24)}}
     return Chart(
         f"{account.target} by {along.name} and {curves.by.name}",

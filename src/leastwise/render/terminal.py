@@ -1,7 +1,7 @@
 """A model or an analysis as text for a terminal of 80 columns."""
 
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 from leastwise.render import tables, verdict
 from leastwise.render.tables import Table
@@ -10,7 +10,7 @@ from leastwise.results import Account, Analyzed, Finding, Scores
 from leastwise.wording import argument, counted, listed
 
 ALL = sys.maxsize
-DRIVERS, FINDINGS, LEFT_OUT, ROWS, BAR = 4, 3, 4, 60, 20
+DRIVERS, SENTENCES, FINDINGS, LEFT_OUT, ROWS, BAR = 5, 3, 3, 3, 60, 20
 _STYLES = {"heading": "1", "high": "1;31", "medium": "33", "low": "2", "bar": "34", "quiet": "2"}
 
 
@@ -63,7 +63,7 @@ def model_text(account: Account, verbose: bool = False, color: bool = False) -> 
     _title(screen, account)
     _estimates(screen, account, tables.terms(account))
     _all_scores(screen, account)
-    screen.say(verdict.simplification(account))
+    _steps(screen, account)
     if account.findings:
         _findings(screen, account.findings)
     _data(screen, account)
@@ -93,7 +93,7 @@ def analysis_text(analyzed: Analyzed, verbose: bool = False, color: bool = False
 def scores_text(scores: Scores) -> str:
     """What `evaluate` found."""
     screen = _Screen()
-    screen.table(tables.all_scores({"New rows": scores}))
+    screen.table(tables.all_scores({"New rows": scores}), titled=False)
     screen.table(tables.confusion(scores))
     _notes(screen, scores.get("notes") or [])
     return screen.text()
@@ -116,21 +116,27 @@ def _all_scores(screen: _Screen, account: Account) -> None:
     screen.table(tables.confusion(scores, f"Labels ({tables.PARTS[part].lower()}; positive is {account.positive})"))
 
 
+def _steps(screen: _Screen, account: Account) -> None:
+    if account.selection and account.selection.steps:
+        screen.table(tables.steps(account.selection).first(screen.most(ROWS)))
+        screen.table(tables.compared_scores(account.selection))
+
+
 def _drivers(screen: _Screen, analyzed: Analyzed) -> None:
     drivers = verdict.drivers(analyzed, DRIVERS)
     if not drivers:
         return
-    screen.heading("What matters most (associations, not causes)")
+    screen.heading(f"What matters most ({verdict.measure(analyzed)}; associations, not causes)")
     names = [clip(printable(driver.term), 40) for driver in drivers]
-    for name, driver in zip(names, drivers):
+    for index, (name, driver) in enumerate(zip(names, drivers)):
         bar = screen.paint("█" * max(round(BAR * driver.length), 1), "bar")
         screen.lines.append(f"  {pad(name, max(map(width, names)))} {driver.share:>6} {bar}")
-        screen.say(driver.sentence, indent=4)
+        screen.say(driver.sentence if index < SENTENCES else "", indent=4)
 
 
 def _findings(screen: _Screen, findings: Sequence[Finding]) -> None:
     screen.heading("What to worry about")
-    shown = findings[: screen.most(FINDINGS)]
+    shown = findings[: screen.most(max(FINDINGS, sum(finding.severity == "high" for finding in findings)))]
     for finding in shown:
         screen.hang(finding.severity, f"{finding.message} {finding.remedy}", finding.severity, len("medium"))
     if rest := findings[len(shown) :]:
@@ -154,24 +160,19 @@ def _data(screen: _Screen, account: Account) -> None:
     screen.say(verdict.rows(account))
     if screen.verbose:
         screen.say(verdict.reading(account))
-        _columns(
-            screen, ((c.column, f"{c.kind}, {'used' if c.used else 'left out'}. {c.note}") for c in account.columns)
-        )
-        return
-    left_out = verdict.left_out(account)
-    if len(left_out) <= LEFT_OUT:
-        screen.say(*(f"Left out {column.column}: {column.note}" for column in left_out))
-    else:
-        screen.say(f"Left out: {listed((column.column for column in left_out), 10)}; --verbose says why.")
-    if noted := [column.column for column in account.columns if column.used and column.note]:
-        screen.say(f"Notes on {listed(noted)} with --verbose.")
+        return _columns(screen, account)
+    omissions = verdict.omissions(account)
+    if len(omissions) > LEFT_OUT:
+        omissions = [f"Left out {listed((column.column for column in account.columns if not column.used), 10)}."]
+    screen.say(*omissions, "--verbose shows what became of each column, and the option that undoes it.")
 
 
-def _columns(screen: _Screen, notes: Iterable[tuple[str, str]]) -> None:
-    rows = [(clip(printable(name), WIDTH // 3), note) for name, note in notes]
-    cells = max((width(name) for name, _ in rows), default=0) + 1
-    for name, note in rows:
-        screen.hang(name, note, cells=cells)
+def _columns(screen: _Screen, account: Account) -> None:
+    rows = tables.columns(account).rows
+    names = [clip(printable(name), WIDTH // 3) for name, *_ in rows]
+    cells = max(map(width, names)) + 1
+    for name, (_, kind, status, note) in zip(names, rows):
+        screen.hang(name, f"{kind}, {status}{': ' * bool(note)}{note}", cells=cells)
 
 
 def _details(screen: _Screen, analyzed: Analyzed) -> None:
@@ -182,11 +183,10 @@ def _details(screen: _Screen, analyzed: Analyzed) -> None:
     _estimates(screen, account, tables.terms(account, analyzed.importance))
     screen.say(f"Importance: {analyzed.importance_measure}")
     _all_scores(screen, account)
-    screen.table(tables.robust(analyzed))
+    screen.table(tables.robust(analyzed, ALL))
     screen.table(tables.correlations(analyzed, ALL))
+    _steps(screen, account)
     if account.selection and account.selection.steps:
-        screen.table(tables.steps(account.selection))
-        screen.table(tables.compared_scores(account.selection))
         screen.table(tables.compared(account.selection, ALL))
     screen.heading("To repeat this")
     screen.lines.append("  " + printable(analyzed.command))

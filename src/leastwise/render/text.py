@@ -38,7 +38,7 @@ def clip(text: str, most: int) -> str:
     """`text` in at most `most` cells. The middle goes, since long names often differ only at the end."""
     if width(text) <= most:
         return text
-    end = _head(text[::-1], (most - 1) // 2)[::-1]
+    end = _head(text[::-1], most // 3)[::-1]
     return f"{_head(text, most - 1 - width(end))}…{end}"
 
 

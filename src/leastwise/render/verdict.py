@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 
 from leastwise.render import formats as show
-from leastwise.render.tables import PARTS
-from leastwise.results import Account, Analyzed, ColumnAccount, Effect, Scores, Suggestion
+from leastwise.render.tables import PARTS, remark
+from leastwise.results import Account, Analyzed, Effect, Scores
 from leastwise.wording import counted, listed
 
 CAUTION = "These are associations in this table, not causes."
@@ -37,8 +37,8 @@ def description(account: Account) -> str:
 
 
 def best_scores(account: Account) -> tuple[str, Scores]:
-    """The scores to judge the model by, and their part: rows that the user held out come first."""
-    return next(((part, scores) for part in ("test", *PARTS) if (scores := account.metrics.get(part))), ("train", {}))
+    """The scores to judge the model by, and their part."""
+    return next(((part, scores) for part in PARTS if (scores := account.metrics.get(part))), ("train", {}))
 
 
 def performance(account: Account) -> str:
@@ -78,7 +78,10 @@ def headline(account: Account) -> list[tuple[str, str]]:
         return [(show.percent(scores.get("accuracy")), "labelled correctly"), (show.score(scores.get("auc")), "AUC")]
     scale = " on the log scale" if scores.get("scale") == "log" else ""
     error = ("mae", "average error") if "mae" in scores else ("rmse", "RMSE")
-    return [(show.score(scores.get("r2")), "R²" + scale), (show.rough(scores.get(error[0])), error[1] + scale)]
+    return [
+        (show.percent(scores.get("r2")), "of the variation (R²)" + scale),
+        (show.rough(scores.get(error[0])), error[1] + scale),
+    ]
 
 
 def drivers(analyzed: Analyzed, most: int) -> list[Driver]:
@@ -87,6 +90,11 @@ def drivers(analyzed: Analyzed, most: int) -> list[Driver]:
         Driver(term, show.percent(share), share / top[0][1], _clearest([e for e in analyzed.effects if e.term == term]))
         for term, share in top
     ]
+
+
+def measure(analyzed: Analyzed) -> str:
+    """What the drivers' percentages are, without the method."""
+    return "share of McFadden's R²" if analyzed.fitted.account.family == "logistic" else "share of R²"
 
 
 def _clearest(effects: list[Effect]) -> str:
@@ -98,15 +106,6 @@ def _clearest(effects: list[Effect]) -> str:
         return max(effect.ci_low, -effect.ci_high)
 
     return max(effects, key=distance).message if effects else ""
-
-
-def gain(suggestion: Suggestion, account: Account) -> str:
-    """A suggestion's cross-validated score beside the model's own."""
-    key, name, form = (
-        ("log_loss", "log loss", show.figure) if account.family == "logistic" else ("r2", "R²", show.score)
-    )
-    now = (account.metrics.get("cv") or {}).get(key)
-    return f"Cross-validated {name}: {form(now)} now, {form(suggestion.cv.get(key))} with this formula."
 
 
 def simplification(account: Account) -> str:
@@ -152,9 +151,20 @@ def notes(analyzed: Analyzed) -> list[str]:
 
 def reading(account: Account) -> str:
     """How the file was read."""
-    details = [f"{name.replace('_', ' ')} {value!r}" for name, value in account.source.items()]
-    return f"Read with {listed(details, 10)}." if details else ""
+    details = [
+        f"{name.replace('_', ' ')} {repr(value) if name == 'sep' else value}" for name, value in account.source.items()
+    ]
+    return f"The file: {', '.join(details)}." if details else ""
 
 
-def left_out(account: Account) -> list[ColumnAccount]:
-    return [column for column in account.columns if not column.used and column.column != account.target]
+def _left_out(account: Account) -> dict[str, list[str]]:
+    """The columns that the model does not use, by reason."""
+    reasons: dict[str, list[str]] = {}
+    for column in account.columns:
+        if not column.used:
+            reasons.setdefault(remark(column), []).append(column.column)
+    return reasons
+
+
+def omissions(account: Account) -> list[str]:
+    return [f"Left out {listed(columns)}: {reason}." for reason, columns in _left_out(account).items()]

@@ -14,12 +14,13 @@
   // JSON's null stands for an undefined number, which must not count as 0.
   const dot = (row, x, from = 0) => row.reduce((sum, value, i) => sum + (value ?? NaN) * (x[from + i] ?? NaN), 0);
 
-  function figure(value, signDisplay = "auto") {
+  // `unit` is the size that sets the decimals, so that the figures of a column line up.
+  function figure(value, unit = value, signDisplay = "auto") {
     if (!Number.isFinite(value)) return "n/a";
-    const size = Math.abs(value);
-    const notation = size >= 1e15 || (size > 0 && size < 1e-4) ? "scientific" : "standard";
-    const digits = size >= 1e3 && size < 1e15 ? { maximumFractionDigits: 0 } : { maximumSignificantDigits: 4 };
-    return value.toLocaleString("en-US", { ...digits, notation, signDisplay });
+    const power = unit ? Math.floor(Math.log10(Math.abs(unit))) : 0;
+    if (power < -4 || power >= 15) return value.toExponential(3);
+    const decimals = Math.max(3 - power, 0);
+    return value.toLocaleString("en-US", { minimumFractionDigits: decimals, maximumFractionDigits: decimals, signDisplay });
   }
 
   function percent(value) {
@@ -72,7 +73,7 @@
         "tr", {},
         make("td", { className: "words" }, name),
         make("td", { className: "push" }, ...bar),
-        show(make("td"), [value], (number) => figure(number, sign)),
+        show(make("td"), [value], (number) => figure(number, longest || number, sign)),
       );
     const bars = shown.map(([name, part]) => {
       const length = (50 * Math.abs(part)) / longest || 0;
