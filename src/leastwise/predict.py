@@ -7,10 +7,10 @@ import numpy as np
 import polars as pl
 
 from leastwise.clean.batch import MISSING_KEY, Batch, Codes, Numbers
-from leastwise.clean.kinds import respell
 from leastwise.clean.levels import MISSING_WORDS, keys_of
 from leastwise.clean.reading import Read, Reading, read, settle
 from leastwise.clean.recipe import CategoryRule, NumberRule, Rows
+from leastwise.clean.respelling import respell
 from leastwise.core.block import Block, Layout
 from leastwise.core.covariance import Whitener
 from leastwise.core.distributions import critical, logistic
@@ -38,12 +38,20 @@ class Predictor:
         rules = self.fitted.recipe.rules
         return {rule.column: rules.get(rule.column, rule).reading for rule in rules.values()}
 
+    @cached_property
+    def _flags(self) -> set[str]:
+        """The number columns that run from 0 to 1."""
+        recipe = self.fitted.recipe
+        numbers = (rule for rule in recipe.rules.values() if isinstance(rule, NumberRule))
+        flags = {rule.column for rule in numbers if (rule.low, rule.high) == (0, 1)}
+        return flags | {recipe.target.column} if recipe.target.classes == (0, 1) else flags
+
     def match(self, table: Table, options: FileOptions, extra: Mapping[str, Reading]) -> dict[str, tuple[str, Reading]]:
         """For each column that the model reads, its name in a new table and the reading that suits that table."""
         readings = {**self.readings, **extra}
         names = {column: find_column(column, table.head) for column in readings}
         head = {column: table.head[name] for column, name in names.items()}
-        readings = respell(readings, head, options, table.details.get("sep"))
+        readings = respell(readings, head, options, table.details.get("sep"), self._flags)
         return {column: (names[column], readings[column]) for column in readings}
 
     def linear(self, rows: Rows) -> tuple[np.ndarray, np.ndarray]:
@@ -155,7 +163,8 @@ def _notes(rule: NumberRule | CategoryRule, typed: Read, rows: Rows) -> Notes:
     if typed.odd is not None and typed.text is not None:
         words = np.isin(keys_of(typed.text.gather(typed.odd)), keys_of(MISSING_WORDS))
         unread = gaps & _marked(typed.odd[~words], len(rows))
-        yield unread, f"{rule.column} could not be read: {did}"
+        option = " (--date-format)" if rule.reading.kind == "date" else ""
+        yield unread, f"{rule.column} could not be read{option}: {did}"
         gaps = gaps & ~unread
     yield gaps, f"{rule.column} is missing: {did}"
 

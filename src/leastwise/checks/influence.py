@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from leastwise.clean.choice import day
+from leastwise.clean.dates import day
 from leastwise.clean.recipe import NumberRule, Rows
 from leastwise.core.logistic import chances
 from leastwise.core.merging import Largest

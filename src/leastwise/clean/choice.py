@@ -3,13 +3,13 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import date, timedelta
 
 import numpy as np
 import polars as pl
 from msgspec.structs import replace
 
 from leastwise import limits
+from leastwise.clean.dates import day
 from leastwise.clean.levels import MISSING_WORDS, keys_of, level_index
 from leastwise.clean.profile import LevelProfile, NumberProfile, Profile
 from leastwise.clean.reading import Reading, read
@@ -87,11 +87,6 @@ def require_moderate(name: str, profile: NumberProfile) -> None:
             f"The values of {quoted(name)} run from {profile.low:g} to {profile.high:g}, too extreme to square.",
             "Rescale the column, or mark a code for missing with --na.",
         )
-
-
-def day(days: float) -> str:
-    """Days since 1970 as an ISO date."""
-    return str(date(1970, 1, 1) + timedelta(days=min(max(days, -719_162), 2_932_896)))
 
 
 def category_rule(

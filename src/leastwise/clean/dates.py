@@ -1,21 +1,48 @@
 """Dates in their usual spellings, as days since 1970."""
 
-from functools import cache
+import re
+from datetime import date, timedelta
 
 import polars as pl
 
+# Tables speak of the past far more often than of the future, so a two-digit year is one of the hundred from here.
+FIRST_SHORT_YEAR = 1940
+
 _DAY = 86_400_000_000
-_ROUNDS = 6
-_SHAPE = r"^(?:[0-9]{1,4}[-/. 年][0-9A-Za-z]{1,9}(?:[-/. 月,]|$)|[A-Za-z]{3,9}[-. ]+[0-9])"
-_YEAR_FIRST = ["%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d", "%Y年%m月%d日"]
-_NAMED = ["%d %B %Y", "%d-%B-%Y", "%B %d, %Y", "%B %d %Y", "%d-%B-%y", "%d %B %y"]
-_MONTHS = ["%Y-%m", "%B %Y", "%B-%Y"]
-_TIMES = ["", " %H:%M:%S%.f", "T%H:%M:%S%.f", " %H:%M", "T%H:%M", " %I:%M:%S %p", " %I:%M %p", " %H.%M.%S"]
-_ZONED = ["%Y-%m-%dT%H:%M:%S%.f%#z", "%Y-%m-%d %H:%M:%S%.f%#z"]
+_NAMES = [
+    "january",
+    "february",
+    "march",
+    "april",
+    "may",
+    "june",
+    "july",
+    "august",
+    "september",
+    "october",
+    "november",
+    "december",
+]
+_MONTHS = {name[:length]: str(month) for month, name in enumerate(_NAMES, 1) for length in (3, 4, 9)}
+_FIELD, _GAP = r"[0-9]{1,4}|[a-z]{3,9}", r"[-/., 年月]+"
+_CLOCK = (
+    r"(?<hour>[01]?[0-9]|2[0-4])[:.](?<minute>[0-5][0-9])(?:[:.](?<seconds>[0-6][0-9](?:[.,][0-9]+)?))?"
+    r" *(?:(?<half>[ap])\.?m\.?)? *(?:z|utc|gmt)? *(?:(?<zone>[-+][01][0-9]):?(?<zone_minutes>[0-5][0-9])?)?"
+)
+_PARTS = (
+    r"^(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*[., ]+)?"
+    rf"(?<first>{_FIELD})(?<gap>{_GAP})(?<second>{_FIELD})(?:{_GAP}(?<third>[0-9]{{1,4}}))?[月日.]?"
+    rf"(?:(?:t|,? +(?:at )?){_CLOCK})?$"
+)
+_COMMON = re.compile(
+    r"(?P<first>\d{4}|\d\d?)(?P<gap>[-/.])\d\d?(?P=gap)(?P<third>\d{4}|\d\d?)"
+    r"(?:(?P<before>[T ])\d\d?:\d\d(?P<seconds>:[\d.]+)?(?P<half> [AP]M)?(?P<zone>Z|[-+]\d\d:?\d\d)?)?"
+)
 
 
-def looks_like_date(text: pl.Series) -> pl.Series:
-    return text.str.strip_chars().str.contains(_SHAPE)
+def day(days: float) -> str:
+    """Days since 1970 as an ISO date."""
+    return str(date(1970, 1, 1) + timedelta(days=min(max(days, -719_162), 2_932_896)))
 
 
 def days_of(column: pl.Series) -> pl.Series:
@@ -23,38 +50,114 @@ def days_of(column: pl.Series) -> pl.Series:
     return column.dt.epoch("us") / _DAY
 
 
+def looks_like_date(text: pl.Series) -> pl.Series:
+    return text.to_frame("v").select(_tidied(pl.first()).str.contains(_PARTS)).to_series()
+
+
+def needs_order(text: pl.Series) -> pl.Series:
+    """Which texts begin with a day and a month in digits, in one order or the other."""
+    return text.str.contains(r"^(?:\p{L}+[., ]+|\s*)[0-9]{1,2}[-/. ]+[0-9]{1,2}[-/. ]+[0-9]")
+
+
+def order_of(spelling: str) -> bool | None:
+    """Whether a format such as %d/%m/%Y puts the day first. None if it begins with neither the day nor the month."""
+    return {"%d": True, "%e": True, "%m": False}.get(spelling.replace("%-", "%")[:2])
+
+
 def parse_dates(text: pl.Series, day_first: bool | None, given: str | None = None) -> pl.Series:
-    """Days since 1970, or null. With `day_first` None, a date such as 01/02/2024 is not read."""
-    text = text.str.strip_chars()
-    if given:
-        return text.to_frame("v").select(_attempt(given)).to_series()
-    days = pl.repeat(None, len(text), dtype=pl.Float64, eager=True)
-    left = text.drop_nulls()
-    # Find the spelling of one value, apply it to all, and go on with what is left. Later rounds look further in.
-    for round_ in range(_ROUNDS):
-        if not len(left):
-            break
-        if spelling := _spelling(left[round_ * len(left) // _ROUNDS], day_first):
-            days = days.fill_null(text.to_frame("v").select(_attempt(spelling)).to_series())
-        left = text.filter(days.is_null())
-        left = left.filter(looks_like_date(left))
-    return days
+    """Days since 1970, or null. The `given` format comes first. With `day_first` None, 01/02/2024 is not read."""
+    text = text.str.strip_chars().rename("v")
+    spelling = given or _common_spelling(text, day_first)
+    if spelling is None:
+        return _in_any_spelling(text, day_first)
+    days = _in_spelling(text, spelling)
+    if days.null_count() == text.null_count():
+        return days
+    rows = (days.is_null() & text.is_not_null()).arg_true()
+    return days.scatter(rows, _in_any_spelling(text.gather(rows), day_first))
 
 
-def _attempt(spelling: str) -> pl.Expr:
-    moment = pl.first().str.to_datetime(spelling, time_unit="us", strict=False)
+def _common_spelling(text: pl.Series, day_first: bool | None) -> str | None:
+    """The format of the first value, if it is a common one. It only makes reading faster."""
+    found = _COMMON.fullmatch(next(filter(None, text.drop_nulls().head(20)), ""))
+    if not found or (day_first is None and len(found["first"]) < 4):
+        return None
+    fields = ["%Y", "%m", "%d"]
+    if len(found["first"]) < 4:
+        fields = [*(["%d", "%m"] if day_first else ["%m", "%d"]), "%Y" if len(found["third"]) == 4 else "%y"]
+    if not found["before"]:
+        return found["gap"].join(fields)
+    clock = [found["before"], "%I:%M" if found["half"] else "%H:%M"]
+    clock += [code for part, code in (("seconds", ":%S%.f"), ("half", " %p"), ("zone", "%#z")) if found[part]]
+    return found["gap"].join(fields) + "".join(clock)
+
+
+def _in_spelling(text: pl.Series, spelling: str) -> pl.Series:
+    moments = text.str.to_datetime(spelling, time_unit="us", strict=False).to_frame("v")
+    moment = pl.first()
+    if "%y" in spelling:
+        moment = (
+            pl.when(moment.dt.year() >= FIRST_SHORT_YEAR + 100).then(moment.dt.offset_by("-100y")).otherwise(moment)
+        )
     # %Y also takes the 04 of 04/03/10, as a year in antiquity.
-    return pl.when(moment.dt.year().is_between(1000, 3000)).then(moment.dt.epoch("us") / _DAY)
+    days = pl.when(moment.dt.year().is_between(1000, 3000)).then(moment.dt.epoch("us") / _DAY)
+    return moments.select(days).to_series()
 
 
-def _spelling(value: str, day_first: bool | None) -> str | None:
-    spellings = _spellings(day_first, ":" in value or len(value) > 18)
-    found = pl.DataFrame({"v": [value]}).select(_attempt(s).alias(str(i)) for i, s in enumerate(spellings)).row(0)
-    return next((spelling for spelling, days in zip(spellings, found) if days is not None), None)
+def _in_any_spelling(text: pl.Series, day_first: bool | None) -> pl.Series:
+    distinct = text.drop_nulls().unique()
+    parts = distinct.to_frame("v").select(_tidied(pl.first()).str.extract_groups(_PARTS)).unnest("v")
+    days = parts.select((_date(day_first).cast(pl.Float64) * 86_400 + _seconds()) / 86_400).to_series()
+    return text.replace_strict(distinct, days, default=None, return_dtype=pl.Float64)
 
 
-@cache
-def _spellings(day_first: bool | None, timed: bool) -> list[str]:
-    order = [] if day_first is None else ["%d", "%m"] if day_first else ["%m", "%d"]
-    dates = [*_YEAR_FIRST, *(mark.join([*order, year]) for year in ("%Y", "%y") for mark in "/.-" if order), *_NAMED]
-    return [date + time for time in _TIMES for date in dates] + _ZONED if timed else dates + _MONTHS
+def _tidied(text: pl.Expr) -> pl.Expr:
+    """In lower case, with `5th of` as `5` and `05jan2024` as `05 jan 2024`."""
+    text = text.str.normalize("NFKC").str.strip_chars().str.to_lowercase()
+    text = text.str.replace(r"([0-9])(?:st|nd|rd|th)\b(?: of)?", "${1}")
+    return text.str.replace(r"^([0-9]{1,2})([a-z]{3})([0-9])", "${1} ${2} ${3}")
+
+
+def _date(day_first: bool | None) -> pl.Expr:
+    first, second, third = pl.col("first"), pl.col("second"), pl.col("third")
+    named_first, named_second = first.is_in(list(_MONTHS)), second.is_in(list(_MONTHS))
+    year_first = first.str.contains("^[0-9]{4}$")
+    # Without a day, 2024.01 is a number and 1234-5 is a code.
+    monthly = third.is_null() & (named_first | named_second | pl.col("gap").is_in(["-", "/", "年"]))
+    modern = "^(?:18|19|20|21)[0-9]{2}$"
+    return (
+        pl.when(monthly & first.str.contains(modern))
+        .then(_assembled(first, second, pl.lit("1")))
+        .when(monthly & second.str.contains(modern))
+        .then(_assembled(second, first, pl.lit("1")))
+        .when(year_first)
+        .then(_assembled(first, second, third))
+        .when(named_second | (~named_first & (day_first is True)))
+        .then(_assembled(third, second, first))
+        .when(named_first | (day_first is False))
+        .then(_assembled(third, first, second))
+    )
+
+
+def _assembled(year: pl.Expr, month: pl.Expr, day_of_month: pl.Expr) -> pl.Expr:
+    number = year.cast(pl.Int32, strict=False)
+    # Databases write the years 1 and 9999 for "no date", which is for the rule on codes to find.
+    full = (
+        pl.when(year.str.len_bytes() == 2)
+        .then((number - FIRST_SHORT_YEAR % 100) % 100 + FIRST_SHORT_YEAR)
+        .when(number.is_between(1000, 3000) | year.is_in(["0001", "9999"]))
+        .then(number)
+    )
+    text = pl.concat_str(full.cast(pl.String).str.zfill(4), month.replace(_MONTHS), day_of_month, separator="-")
+    return text.str.to_date("%Y-%m-%d", strict=False)
+
+
+def _seconds() -> pl.Expr:
+    """The time of day in UTC."""
+    hour, minute, seconds, zone, zone_minutes = (
+        pl.col(name).str.replace(",", ".", literal=True).cast(pl.Float64).fill_null(0.0)
+        for name in ("hour", "minute", "seconds", "zone", "zone_minutes")
+    )
+    hour = pl.when(pl.col("half").is_null()).then(hour).otherwise(hour % 12 + 12 * (pl.col("half") == "p"))
+    ahead = 60 * zone + pl.when(pl.col("zone").str.starts_with("-")).then(-zone_minutes).otherwise(zone_minutes)
+    return 3600 * hour + 60 * (minute - ahead) + seconds

@@ -5,31 +5,32 @@ from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
-from msgspec.structs import replace
 
 from leastwise.clean import dates, numbers
 from leastwise.clean.batch import MISSING_KEY
 from leastwise.clean.levels import MISSING_WORDS, keys_of
 from leastwise.clean.numbers import NUMBER_SHARE, Mark
-from leastwise.clean.reading import LEADING_ZERO, Reading, is_text
+from leastwise.clean.reading import LEADING_ZERO, Reading, as_text
 from leastwise.errors import LeastwiseError
 from leastwise.schema import FileOptions
 from leastwise.wording import quoted
 
-_STARTS_AS_NUMBER = r"^[^\p{L}\d]*(?:[A-Z]{1,3}\p{Sc}|[A-Z]{3}|Rs|kr)?[^\p{L}\d]*\d"
+_STARTS_AS_NUMBER = r"^[^\p{L}\d]*(?:[A-Z]{1,3}\p{Sc}|[A-Z]{3}|Rs|kr)?[^\p{L}\d]*[\d\p{Sc}]"
 
 
 @dataclass(frozen=True)
 class Verdict:
     """`doubt` is why the column cannot be used without an option. `numbers` is the share of a category that is numbers.
 
-    `votes` weighs the values that only a decimal point explains, and those that only a comma does.
+    `votes` weighs the values that only a decimal point explains, and those that only a comma does. `remark` tells
+    the user what was decided about the spelling.
     """
 
     reading: Reading
     doubt: LeastwiseError | None = None
     numbers: float = 0.0
     votes: tuple[float, float] = (0.0, 0.0)
+    remark: str = ""
 
 
 @dataclass(frozen=True)
@@ -41,7 +42,7 @@ class Evidence:
 
     @classmethod
     def of(cls, cells: pl.Series) -> "Evidence":
-        table = cells.cast(pl.String).drop_nulls().rename("v").value_counts().sort("v")
+        table = as_text(cells).drop_nulls().rename("v").value_counts().sort("v")
         return cls(table["v"], table["count"].to_numpy().astype(float))
 
     def __add__(self, other: "Evidence") -> "Evidence":
@@ -49,6 +50,10 @@ class Evidence:
 
     def where(self, chosen: np.ndarray) -> "Evidence":
         return Evidence(self.values.filter(chosen), self.counts[chosen])
+
+    def spoken(self, marks: tuple[str, ...]) -> "Evidence":
+        """Without blanks, `marks` and the words that mean no value among numbers."""
+        return self.where(~np.isin(keys_of(self.values), np.append(keys_of(marks + MISSING_WORDS), MISSING_KEY)))
 
     def share(self, chosen: pl.Series) -> float:
         return float(self.counts @ chosen.fill_null(False).to_numpy() / self.counts.sum())
@@ -66,65 +71,37 @@ def decide_all(
 ) -> dict[str, Verdict]:
     """Verdicts for a table's text columns. One that cannot tell its decimal mark follows the others."""
     verdicts = {name: _decide(name, seen, marks[name], options, None, sep) for name, seen in evidence.items()}
-    decimal = _majority(*map(sum, zip((0.0, 0.0), *(verdict.votes for verdict in verdicts.values()))))
+    decimal = majority(*(verdict.votes for verdict in verdicts.values()))
     for name, verdict in verdicts.items():
         if verdict.reading.kind == "number" and not any(verdict.votes) and (decimal == "," or verdict.doubt):
             verdicts[name] = _decide(name, evidence[name], marks[name], options, decimal, sep)
     return verdicts
 
 
-def respell(
-    readings: Mapping[str, Reading], head: Mapping[str, pl.Series], options: FileOptions, sep: str | None
-) -> dict[str, Reading]:
-    """A model's readings, adapted to how a new table spells numbers and dates. Where it is silent, they stand."""
-    texts = {name: r for name, r in readings.items() if r.kind in ("number", "date") and is_text(head[name])}
-    if not texts:
-        return dict(readings)
-    seen = {name: Evidence.of(head[name]) for name in texts}
-    verdicts = decide_all(seen, {name: reading.marks for name, reading in texts.items()}, options, sep)
-    decimal = _majority(*map(sum, zip(*(verdict.votes for verdict in verdicts.values()))))
-    out = dict(readings)
-    for name, old in texts.items():
-        new = verdicts[name].reading
-        if old.kind == "date":
-            day_first = old.day_first if new.day_first is None else new.day_first
-            understood = new.kind == "date" and not verdicts[name].doubt and not old.date_format
-            given = options.date_format or (None if understood else old.date_format)
-            if given and not options.date_format and dates.parse_dates(seen[name].values, None, given).is_null().all():
-                given = None
-            out[name] = replace(old, day_first=day_first, date_format=given)
-            continue
-        fallback = decimal or ("." if sep == "," else old.style.decimal)
-        mark = options.decimal or _majority(*verdicts[name].votes) or fallback
-        same = new.kind == "number" and (new.style.unit, new.style.decimal) == (old.style.unit, mark)
-        affixes = new.style.affixes if same else None if mark == "." else ("", "")
-        style = replace(old.style, decimal=mark, affixes=affixes, unit=old.style.unit or numbers.ANY_UNIT)
-        out[name] = replace(old, style=style)
-    return out
-
-
-def _majority(point: float, comma: float) -> Mark | None:
+def majority(*votes: tuple[float, float]) -> Mark | None:
+    """The decimal mark that most values show, if any does."""
+    point, comma = sum(vote[0] for vote in votes), sum(vote[1] for vote in votes)
     return None if not point and not comma else "." if point >= comma else ","
 
 
 def _decide(
     name: str, seen: Evidence, marks: tuple[str, ...], options: FileOptions, decimal: Mark | None, sep: str | None
 ) -> Verdict:
-    plain = seen.values.cast(pl.Float64, strict=False)
-    if plain.has_nulls():
-        spoken = ~np.isin(keys_of(seen.values), np.append(keys_of(marks + MISSING_WORDS), MISSING_KEY))
-        seen, plain = seen.where(spoken), plain.filter(spoken)
-    if not len(plain):
+    plain = not seen.values.cast(pl.Float64, strict=False).has_nulls()
+    if not plain:
+        seen = seen.spoken(marks)
+        plain = not seen.values.cast(pl.Float64, strict=False).has_nulls()
+    if not len(seen.values):
         return Verdict(Reading("number", marks))
-    if not plain.has_nulls() or options.date_format:
-        if options.date_format and (verdict := _as_date(name, seen, marks, options)):
-            return verdict
-        if not plain.has_nulls() and (options.decimal or decimal) != "," and not _are_codes(seen):
-            # Three decimals could be a group of thousands, so only other values show that a point is a point.
-            shown = seen.values.str.contains(r"\.(?:[0-9]{0,2}|[0-9]{4,})$|^-?(?:0?|[0-9]{4,})\.").to_numpy()
-            return Verdict(Reading("number", marks), votes=(float(seen.counts @ shown), 0.0))
-    if seen.share(seen.values.str.contains("[0-9０-９]")) >= 0.5:
-        if verdict := _as_date(name, seen, marks, options):
+    if options.date_format and (verdict := _as_given_date(seen, marks, options.date_format)):
+        return verdict
+    if plain and (options.decimal or decimal) != "," and not _are_codes(seen):
+        # Three decimals could be a group of thousands, so only other values show that a point is a point.
+        shown = seen.counts @ seen.values.str.contains(r"\.(?:[0-9]{0,2}|[0-9]{4,})$|^-?(?:0?|[0-9]{4,})\.").to_numpy()
+        if shown or sep != ";":
+            return Verdict(Reading("number", marks), votes=(float(shown), 0.0))
+    if seen.share(seen.values.str.contains(r"[\d\p{Sc}]")) >= 0.5:
+        if not plain and (verdict := _as_date(name, seen, marks)):
             return verdict
         if seen.share(seen.values.str.contains(_STARTS_AS_NUMBER)) >= 0.5:
             return _as_number(name, seen, marks, options.decimal, decimal, sep)
@@ -143,50 +120,74 @@ def _as_number(
     name: str, seen: Evidence, marks: tuple[str, ...], given: Mark | None, others: Mark | None, sep: str | None
 ) -> Verdict:
     if _are_codes(seen):
-        return Verdict(Reading("category", marks + MISSING_WORDS))
+        return Verdict(Reading("category", marks + MISSING_WORDS), remark="codes, since they have leading zeros")
     parts = numbers.dissect(seen.values).with_columns(text=seen.values, count=seen.counts)
     readable = parts["."].is_not_null() | parts[","].is_not_null()
     share, parts = seen.share(readable), parts.filter(readable)
     votes = numbers.decimal_votes(parts)
-    decimal = given or _majority(*votes) or others
+    decimal = given or majority(votes) or others
     style = numbers.choose_style(parts, decimal or ".", name) if share >= 0.5 else None
     if style is None or share < NUMBER_SHARE:
         return Verdict(Reading("category", marks), numbers=share if style else 0.0)
-    doubt = None
-    unclear = parts.filter((pl.col(".") != pl.col(",")) & pl.col("text").str.contains(",", literal=True))["text"]
+    reading = Reading("number", marks, style=style)
+    unclear = parts.filter(pl.col(".") != pl.col(","))["text"]
     if decimal is None and sep == ";" and len(unclear):
-        doubt = LeastwiseError(
-            f"In {quoted(name)}, the comma of {quoted(unclear[0])} could mark decimals or thousands.",
-            "Give --decimal , or --decimal . to settle it.",
-        )
-    return Verdict(Reading("number", marks, style=style), doubt, votes=votes)
+        mark = "comma" if "," in unclear[0] else "point"
+        problem = f"In {quoted(name)}, the {mark} of {quoted(unclear[0])} could mark decimals or thousands."
+        return Verdict(reading, LeastwiseError(problem, "Give --decimal , or --decimal . to settle it."))
+    remark = ""
+    if decimal == "," and (votes[1] or len(unclear)):
+        remark = "decimal commas (--decimal)"
+    elif not any(votes) and not given and unclear.str.contains(",", literal=True).any():
+        remark = "commas group thousands (--decimal)"
+    return Verdict(reading, votes=votes, remark=remark)
 
 
-def _as_date(name: str, seen: Evidence, marks: tuple[str, ...], options: FileOptions) -> Verdict | None:
-    if options.date_format:
-        try:
-            read = dates.parse_dates(seen.values, None, options.date_format)
-        except pl.exceptions.PolarsError:
-            raise LeastwiseError(
-                f"--date-format {quoted(options.date_format)} is not a date format.", "Write it like %d/%m/%Y."
-            ) from None
-        if seen.share(read.is_not_null()) >= NUMBER_SHARE:
-            return Verdict(Reading("date", marks, date_format=options.date_format))
+def _as_given_date(seen: Evidence, marks: tuple[str, ...], spelling: str) -> Verdict | None:
+    """Dates in the user's format. Its order of day and month also serves where a time follows, or another mark."""
+    day_first = dates.order_of(spelling) if dates.needs_order(seen.values).any() else None
+    mistake = LeastwiseError(f"--date-format {quoted(spelling)} is not a date format.", "Write it like %d/%m/%Y.")
+    if "%" not in spelling:
+        raise mistake
+    try:
+        days = dates.parse_dates(seen.values, day_first, spelling)
+    except pl.exceptions.PolarsError:
+        raise mistake from None
+    if seen.share(days.is_not_null()) < NUMBER_SHARE:
+        return None
+    return Verdict(Reading("date", marks, day_first=day_first, date_format=spelling))
+
+
+def _as_date(name: str, seen: Evidence, marks: tuple[str, ...]) -> Verdict | None:
     if seen.share(dates.looks_like_date(seen.values)) < NUMBER_SHARE:
         return None
-    if not seen.values.str.contains(r"^\s*[0-9]{1,2}[-/.][0-9]{1,2}[-/.][0-9]").any():
+    if not dates.needs_order(seen.values).any():
         enough = seen.share(dates.parse_dates(seen.values, None).is_not_null()) >= NUMBER_SHARE
         return Verdict(Reading("date", marks)) if enough else None
     by_day, by_month = (dates.parse_dates(seen.values, day_first) for day_first in (True, False))
-    day_share, month_share = seen.share(by_day.is_not_null()), seen.share(by_month.is_not_null())
     if seen.share(by_day.is_not_null() | by_month.is_not_null()) < NUMBER_SHARE:
         return None
+    day_share, month_share = seen.share(by_day.is_not_null()), seen.share(by_month.is_not_null())
     differ = seen.values.filter(by_day.ne_missing(by_month))
     mixed = (by_day.is_null() & by_month.is_not_null()).any() and (by_month.is_null() & by_day.is_not_null()).any()
+    if _may_be_year_first(seen.values):
+        return _unclear_dates(name, marks, seen.values[0], "year-first or day-first", "%y/%m/%d")
     if len(differ) and (day_share == month_share or (mixed and max(day_share, month_share) < 0.99)):
-        doubt = LeastwiseError(
-            f"The dates in {quoted(name)}, such as {quoted(differ[0])}, could be day-first or month-first.",
-            "Give --date-format, such as --date-format %d/%m/%Y.",
-        )
-        return Verdict(Reading("date", marks), doubt)
-    return Verdict(Reading("date", marks, day_first=day_share >= month_share))
+        return _unclear_dates(name, marks, differ[0], "day-first or month-first", "%d/%m/%Y")
+    day_first = day_share >= month_share
+    remark = f"{'day' if day_first else 'month'}-first dates (--date-format)"
+    return Verdict(Reading("date", marks, day_first=day_first), remark=remark)
+
+
+def _may_be_year_first(text: pl.Series) -> bool:
+    """Whether the last of three two-digit fields runs through the days of a month, and the first varies less."""
+    fields = text.str.extract_groups(r"^\s*([0-9]{2})[-/.](?:0[1-9]|1[0-2])[-/.]([0-9]{2})\b").struct.unnest()
+    first, last = fields.drop_nulls().cast(pl.Int32).get_columns()
+    return len(last) > len(text) / 2 and last.max() in range(28, 32) and last.n_unique() > first.n_unique()
+
+
+def _unclear_dates(name: str, marks: tuple[str, ...], value: str, orders: str, spelling: str) -> Verdict:
+    problem = f"The dates in {quoted(name)}, such as {quoted(value)}, could be {orders}."
+    gap = next((character for character in value if character in "-/."), "/")
+    hint = f"Give --date-format, such as --date-format {spelling.replace('/', gap)}."
+    return Verdict(Reading("date", marks), LeastwiseError(problem, hint))

@@ -44,6 +44,7 @@ MISSING_WORDS = (
         "-infinity",
     ),
 )
+TRUTHS = {"no": 0.0, "n": 0.0, "false": 0.0, "0": 0.0, "yes": 1.0, "y": 1.0, "true": 1.0, "1": 1.0}
 _FEW = 64
 _REMEMBERED = 20_000
 _remembered: dict[str | None, int] = {}
@@ -112,8 +113,9 @@ class LevelIndex:
         if not isinstance(levels, pl.Series):
             # A spreadsheet turns the code 020 into 20. The first match wins, so a real level 20 is never shadowed.
             padded = [index for index, level in enumerate(levels) if level.startswith("0") and level.isdigit()]
-            keys = np.append(keys, keys_of([levels[index].lstrip("0") or "0" for index in padded]))
-            places = np.append(places, np.array(padded, np.intp))
+            aliases = {levels[index].lstrip("0") or "0": index for index in padded[::-1]} | _other_truths(levels)
+            keys = np.append(keys, keys_of(list(aliases)))
+            places = np.append(places, np.array(list(aliases.values()), np.intp))
         order = np.argsort(keys, kind="stable")
         self._keys, self._places = np.append(keys[order], MISSING_KEY), np.append(places[order], -1)
 
@@ -121,6 +123,12 @@ class LevelIndex:
         """The position of each key's level, or -1."""
         at = self._keys[:-1].searchsorted(keys)
         return np.where(self._keys[at] == keys, self._places[at], -1)
+
+
+def _other_truths(levels: Sequence[str]) -> dict[str, int]:
+    """Where the levels are a yes and a no, beside any that cleaning made, the level for each way to say them."""
+    places = {TRUTHS.get(level.lower()): index for index, level in enumerate(levels[:5]) if not level.startswith("(")}
+    return {word: places[truth] for word, truth in TRUTHS.items()} if places.keys() == {0.0, 1.0} else {}
 
 
 @lru_cache(maxsize=256)

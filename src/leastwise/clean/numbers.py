@@ -1,14 +1,17 @@
 """Numbers as people write them: decimal commas, grouped thousands, currencies, units, accounting negatives."""
 
 import re
+from collections import Counter
 from typing import Literal
 
 import polars as pl
+from msgspec.structs import replace
 
 from leastwise.schema import Record
 
 Mark = Literal[".", ","]
 NUMBER_SHARE = 0.95
+_MARKS: tuple[Mark, Mark] = (".", ",")
 
 _CURRENCY = r"(?:[A-Z]{0,2}\p{Sc}|USD|EUR|GBP|INR|JPY|CNY|RMB|CHF|CAD|AUD|BRL|SEK|NOK|DKK|PLN|Rs\.?|kr\.?)"
 _PARTS = (
@@ -18,8 +21,13 @@ _PARTS = (
 )
 _MAGNITUDES = {
     **{"k": 1e3, "thousand": 1e3, "万": 1e4, "lakh": 1e5, "lac": 1e5, "million": 1e6, "mn": 1e6, "mio": 1e6},
-    **{"cr": 1e7, "crore": 1e7, "亿": 1e8, "billion": 1e9, "bn": 1e9},
+    **{"M": 1e6, "cr": 1e7, "crore": 1e7, "亿": 1e8, "billion": 1e9, "bn": 1e9},
 }
+# Without a currency these are metres, millimetres and bytes.
+_MONEY_MAGNITUDES = _MAGNITUDES | {"m": 1e6, "mm": 1e6, "b": 1e9}
+_MONEY = ("$", "€", "£", "₹", "¥")
+# Letter case is ignored in units, except where it tells mega from milli, or a credit from a crore.
+_CASED = r"^(?:M(?:W|Wh|V|J|N|Pa|Ω)?|CR)$"
 _SIGNS = {"usd": "$", "us$": "$", "eur": "€", "gbp": "£", "inr": "₹", "rs": "₹"}
 ANY_UNIT = "*"
 
@@ -28,7 +36,8 @@ class Style(Record, frozen=True):
     """How one column writes its numbers.
 
     `unit` is the one unit that is read; a bare number is taken to be in it. `affixes` is the usual text before and
-    after the digits, or None where the numbers are plain. It only makes reading faster.
+    after the digits, or None where the numbers are plain. It only makes reading faster. `percent` is what 1% is worth
+    in a column without a unit.
     """
 
     decimal: Mark = "."
@@ -50,23 +59,26 @@ def _digits(text: pl.Expr, decimal: Mark, also: tuple[str, ...] = ()) -> pl.Expr
 
 
 def dissect(values: pl.Series) -> pl.DataFrame:
-    """Each text's value under a decimal point (`.`) and under a decimal comma (`,`), with its `unit` and affixes."""
-    text = pl.first().str.normalize("NFKC").str.strip_chars().str.replace_many({"−": "-", "–": "-", "’": "'"})
-    parts = values.to_frame("v").select(text.str.extract_groups(_PARTS)).unnest("v").fill_null("")
-    opened, closed = pl.col("open") + pl.col("sign") + pl.col("inner"), pl.col("close") + pl.col("end")
-    signs = {"": 1.0, "+": 1.0, "-": -1.0, "()": -1.0}
-    sign = (opened + closed).replace_strict(signs, default=None, return_dtype=pl.Float64)
-    marks: tuple[Mark, Mark] = (".", ",")
-    unit = (pl.col("before") + pl.col("after")).str.to_lowercase().str.replace_all(r" |\.$", "")
-    return parts.select(
-        *(
-            pl.when(pl.col("digits").str.contains(f"^{_valid(mark)}$"))
-            .then(sign * _digits(pl.col("digits") + pl.col("exponent"), mark))
-            .alias(mark)
-            for mark in marks
-        ),
-        unit=unit.str.replace(r"^([a-z]{2}[a-z]+)s$", "${1}").replace(_SIGNS),
-    )
+    """Each text's value under a decimal point (`.`) and under a decimal comma (`,`), with its `unit`."""
+    parts = values.to_frame("v").select(_tidied(pl.first()).str.extract_groups(_PARTS)).unnest("v").fill_null("")
+    marks = pl.concat_str("open", "sign", "inner", "close", "end")
+    sign = marks.replace_strict({"": 1.0, "+": 1.0, "-": -1.0, "()": -1.0}, default=None, return_dtype=pl.Float64)
+    unit = pl.concat_str("before", "after").str.replace_all(r" |\.$", "")
+    unit = pl.when(unit.str.contains(_CASED)).then(unit).otherwise(unit.str.to_lowercase())
+    return parts.select(*((sign * _size(mark)).alias(mark) for mark in _MARKS), unit=unit.replace(_SIGNS))
+
+
+def _tidied(text: pl.Expr) -> pl.Expr:
+    # Normalizing would make 10² a hundred and two.
+    text = text.str.replace(r"([0-9])\p{No}", "${1}^").str.normalize("NFKC").str.strip_chars()
+    text = text.str.replace_many({"−": "-", "–": "-", "’": "'"})
+    # Accountants write a dash beside the currency for zero.
+    return text.str.replace(r"^(\p{Sc}) *-$|^- *(\p{Sc})$", "${1}${2}0")
+
+
+def _size(decimal: Mark) -> pl.Expr:
+    valid = pl.col("digits").str.contains(f"^{_valid(decimal)}$")
+    return pl.when(valid).then(_digits(pl.col("digits") + pl.col("exponent"), decimal))
 
 
 def parse_usual(text: pl.Series, style: Style) -> pl.Series:
@@ -85,29 +97,33 @@ def parse_any(text: pl.Series, style: Style) -> tuple[pl.Series, pl.Series]:
     parts = dissect(text)
     value = parts[style.decimal].fill_null(parts["," if style.decimal == "." else "."])
     factors = {unit: _factor(unit, style) for unit in parts["unit"].unique()}
-    ignored = [unit for unit in factors if style.unit == ANY_UNIT and not _harmless(unit) and unit not in _MAGNITUDES]
+    ignored = [unit for unit in factors if style.unit == ANY_UNIT and not _is_harmless(_measure(unit)[0])]
     factor = parts["unit"].replace_strict(factors, return_dtype=pl.Float64)
     return value * factor, parts["unit"].is_in(pl.Series(ignored, dtype=pl.String).implode())
 
 
 def _factor(unit: str, style: Style) -> float | None:
-    if unit in ("", style.unit):
+    """What one `unit` is worth in the column's own, or None where it measures something else."""
+    if not unit:
         return 1.0
-    (currency, size), (own_currency, own_size) = _magnitude(unit), _magnitude(style.unit)
-    if (size != 1 or own_size != 1) and (style.unit == ANY_UNIT or currency in ("", own_currency)):
-        return size / own_size
-    return None if style.unit != ANY_UNIT else style.percent if unit == "%" else 1.0
+    (kind, size), (own_kind, own_size) = _measure(unit), _measure(style.unit)
+    if unit == "%" and (style.unit == ANY_UNIT or (not style.unit and style.percent != 1)):
+        return style.percent
+    comparable = kind == own_kind or style.unit == ANY_UNIT or (not kind and own_kind in _MONEY)
+    return size / own_size if comparable else None
 
 
-def _magnitude(unit: str) -> tuple[str, float]:
-    """`$k` as ($, 1000); any other unit as itself and 1."""
-    currency = unit[:1] if unit[:1] in "$€£₹¥" else ""
-    size = _MAGNITUDES.get(unit[len(currency) :])
-    return (currency, size) if size else (unit, 1.0)
+def _measure(unit: str) -> tuple[str, float]:
+    """What a unit measures and its size: `$k` is ($, 1000), `lakhs` is ("", 100000) and `years` is (year, 1)."""
+    singular = unit.removesuffix("s") if len(unit) > 2 else unit
+    currency = next((sign for sign in _MONEY if sign in (unit[:1], unit[-1:])), "")
+    size = (_MONEY_MAGNITUDES if currency else _MAGNITUDES).get(singular.strip(currency))
+    return (currency, size) if size else (singular, 1.0)
 
 
-def _harmless(unit: str) -> bool:
-    return unit in ("", "%", *"$€£₹¥")
+def _is_harmless(kind: str) -> bool:
+    """Whether people write it beside some of a column's numbers and leave it off others."""
+    return kind in ("", "%", *_MONEY)
 
 
 def decimal_votes(parts: pl.DataFrame) -> tuple[float, float]:
@@ -119,22 +135,44 @@ def decimal_votes(parts: pl.DataFrame) -> tuple[float, float]:
 def choose_style(parts: pl.DataFrame, decimal: Mark, column: str) -> Style | None:
     """The style of dissected values with their `text` and `count`, or None where they are labels such as `2Story`."""
     units = dict(parts.group_by("unit").agg(pl.col("count").sum()).sort("count", "unit", descending=True).iter_rows())
-    families: dict[str, float] = {}
+    kinds: Counter[str] = Counter()
     for unit, count in units.items():
-        families[_magnitude(unit)[0]] = families.get(_magnitude(unit)[0], 0.0) + count
-    family = max(families, key=lambda name: families[name])
-    share = families[family] / sum(families.values())
-    if share < NUMBER_SHARE and (share < 0.5 or len(parts) < 3 * len(families)):
+        kinds[_measure(unit)[0]] += count
+    kind, count = kinds.most_common(1)[0]
+    share = count / kinds.total()
+    if share < NUMBER_SHARE and (share < 0.5 or len(parts) < 3 * len(kinds)):
         return None
-    named = [unit for unit in families if unit]
-    if not family and len(named) == 1 and (_harmless(named[0]) or named[0] in re.split(r"[\W_]+", column.lower())):
-        family = named[0]
+    named = [other for other in kinds if other]
+    if not kind and named == ["%"] and not (parts.filter(pl.col("unit") == "")[decimal].abs() > 1).any():
+        style = Style(decimal, percent=0.01)
+    else:
+        if not kind and len(named) == 1 and (_is_harmless(named[0]) or _names(column, named[0])):
+            kind = named[0]
+        style = Style(decimal, _own_unit(kind, list(units)))
+    commonest = next((unit for unit in units if _factor(unit, style) == 1), "")
+    return replace(style, affixes=_affixes(parts.filter(pl.col("unit") == commonest), decimal, commonest))
+
+
+def _names(column: str, kind: str) -> bool:
+    """Whether a column's name states the unit, as `weight_kg` does."""
+    return any(_measure(word)[0] == kind for word in re.split(r"[\W_]+", column.lower()))
+
+
+def _own_unit(kind: str, units: list[str]) -> str:
+    """The unit to read a column in, of those that it holds, commonest first."""
+    alike = [unit for unit in units if _measure(unit)[0] == kind]
+    whole = [unit for unit in alike if _measure(unit)[1] == 1]
     # Where `5k` stands beside `500`, a bare number is itself and not a number of thousands.
-    unit = family if family in units or "" in units else next(u for u in units if _magnitude(u)[0] == family)
-    usual = parts.filter(pl.col("unit") == unit).sort("count", descending=True)["text"].head(200)
+    return whole[0] if whole else kind if "" in units else alike[0]
+
+
+def _affixes(parts: pl.DataFrame, decimal: Mark, unit: str) -> tuple[str, str] | None:
+    """The text that most often stands before and after the digits of values in one unit."""
+    usual = parts.sort("count", descending=True)["text"].head(200)
     if decimal == "." and not usual.cast(pl.Float64, strict=False).has_nulls():
-        return Style(decimal, unit)
+        return None
     ends = usual.str.replace_all(r"[-+()]", "").str.extract_groups(r"^([^0-9]*?)[.,]?[0-9](?:.*[0-9])?([^0-9]*)$")
-    before, after = ends.mode().sort()[0].values()
-    safe = bool(unit) == bool((before or "").strip() + (after or "").strip()) and not unit[-1:].isdigit()
-    return Style(decimal, unit, (before or "", after or "") if safe else ("", ""))
+    before, after = (end or "" for end in ends.mode().sort()[0].values())
+    # Affixes are cut wherever they occur, so they must be the unit, and no piece of the number.
+    safe = bool(unit) == bool((before + after).strip()) and not unit[-1:].isdigit()
+    return (before, after) if safe else ("", "")

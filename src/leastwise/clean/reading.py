@@ -43,16 +43,21 @@ def is_text(column: pl.Series | np.ndarray) -> bool:
     return isinstance(column, pl.Series) and column.dtype in (pl.String, pl.Categorical)
 
 
+def as_text(cells: pl.Series) -> pl.Series:
+    """Cells as a file would spell them, with no `.0` after a whole number."""
+    text = _flat(cells).cast(pl.String)
+    return text.str.strip_suffix(".0") if cells.dtype.is_float() else text
+
+
 def read(cells: pl.Series | np.ndarray, reading: Reading) -> Read:
-    if reading.kind in ("category", "mapped"):
-        series = cells if isinstance(cells, pl.Series) else pl.Series(cells)
-        codes = encode(series.fill_nan(None) if series.dtype.is_float() else _flat(series), reading.marks)
-        return Read(codes) if reading.kind == "category" else _mapped(codes, reading)
     if isinstance(cells, np.ndarray):
-        cells = cells if reading.kind == "number" else pl.Series(cells, nan_to_null=True)
-    if isinstance(cells, np.ndarray):
-        return Read(Numbers.of(cells))
+        if reading.kind == "number":
+            return Read(Numbers.of(cells))
+        cells = pl.Series(cells, nan_to_null=True)
     dtype = cells.dtype
+    if reading.kind in ("category", "mapped"):
+        codes = encode(cells.fill_nan(None) if dtype.is_float() else _flat(cells), reading.marks)
+        return Read(codes) if reading.kind == "category" else _mapped(codes, reading)
     if reading.kind == "date":
         if dtype in (pl.Date, pl.Datetime):
             return Read(Numbers.of(dates.days_of(cells).to_numpy()))
@@ -62,7 +67,14 @@ def read(cells: pl.Series | np.ndarray, reading: Reading) -> Read:
         return Read(Numbers.of((cells.dt.total_microseconds() / 1e6).to_numpy()))
     elif dtype.is_numeric() or dtype in (pl.Boolean, pl.Null):
         return Read(Numbers.of(cells.cast(pl.Float64).to_numpy()))
-    return _from_text(_flat(cells).cast(pl.String), reading)
+    return _from_text(as_text(cells), reading)
+
+
+def values_of(cells: pl.Series | np.ndarray, reading: Reading) -> np.ndarray:
+    """The cells under a reading that gives numbers, NaN where missing."""
+    column = read(cells, reading).column
+    assert isinstance(column, Numbers)
+    return column.values
 
 
 def settle(column: Column, reading: Reading) -> Column:

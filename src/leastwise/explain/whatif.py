@@ -12,7 +12,7 @@ from typing import Any, Literal
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from leastwise.clean.choice import day
+from leastwise.clean.dates import day
 from leastwise.clean.recipe import CategoryRule, NumberRule, Rows, Rule
 from leastwise.core.distributions import critical, logistic
 from leastwise.design.terms import Term, category_of, rule_name
