@@ -151,11 +151,11 @@ def _digits(remains: np.ndarray, pivots: np.ndarray, live: np.ndarray, origin: n
     worst = size / pivots[-1]
     if live[:-1].any():
         factor = remains[:-1, :-1] * np.where(live, np.maximum(pivots, _RESOLVED) ** -0.5, 0.0)[:-1]
-        lines = np.vstack([factor, origin[:-1] @ factor])
-        variances = np.einsum("ij,ij->i", lines, lines)
+        intercept = origin[:-1] @ factor
+        variances = np.append(np.einsum("ij,ij->i", factor, factor), intercept @ intercept)
         # Products with a few fixed vectors give the norms of the inverse's rows without forming it.
-        probes = np.cos(np.outer(np.arange(1, len(factor) + 1) ** 2, [1.0, 2.3, 3.7, 5.1]))
-        norms = np.sqrt(((lines @ (factor.T @ probes)) ** 2).sum(axis=1) / 2)
+        probes = factor.T @ np.cos(np.outer(np.arange(1, len(factor) + 1) ** 2, [1.0, 2.3, 3.7, 5.1]))
+        norms = np.sqrt(np.square(np.vstack([factor @ probes, intercept @ probes])).sum(axis=1) / 2)
         estimates = np.abs(np.append(target[:-1], origin @ target))
         floors = np.maximum(estimates, np.sqrt(variances * pivots[-1] / rows))
         seen = variances > 0
