@@ -30,7 +30,7 @@ Matched = dict[str, tuple[str, Reading]]
 
 
 def predict(predictor: Predictor, data: Any, options: RunOptions, level: float, explain: bool) -> pl.DataFrame:
-    if options.scheduler or options.client:
+    if options.scheduler is not None or options.client is not None:
         raise LeastwiseError("Rows do not travel back from a cluster.", "Use predict_to, which writes them in parts.")
     runner = Threads(options)
     table = runner.open(data)
@@ -51,7 +51,7 @@ def predict_to(predictor: Predictor, data: Any, out: Any, options: RunOptions, l
         function: Callable[..., pl.DataFrame] = partial(_predicted, predictor, matched, level, explain, True)
         wanted = Wanted(tuple(table.head))
         if not isinstance(runner, Threads):
-            return runner.write_parts(table, wanted, function, out)  # type: ignore[attr-defined, no-any-return]
+            return runner.write_parts(table, wanted, function, out)  # type: ignore[attr-defined]
         rows = 0
         frames = runner.stream("predicting", table, wanted, function)
         with writing(None if stream else out, stream) as write, closing(frames):  # type: ignore[type-var]

@@ -129,7 +129,7 @@ def in_order(tasks: Iterable[Callable[[], Any]]) -> Any:
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     threads = min(cores, _MOST_THREADS)
     waiting: deque[Future[Any]] = deque()
-    with _one_blas_thread(), ThreadPoolExecutor(threads, "leastwise") as pool:
+    with one_blas_thread(), ThreadPoolExecutor(threads, "leastwise") as pool:
         try:
             for task in itertools.chain(first, tasks):
                 waiting.append(pool.submit(task))
@@ -153,7 +153,7 @@ _limits: list[Any] = []
 
 
 @contextmanager
-def _one_blas_thread() -> Iterator[None]:
+def one_blas_thread() -> Iterator[None]:
     """The limit is the whole process's, so of passes that overlap the first sets it and the last lifts it."""
     with _limit_lock:
         _limits.append(_limits[0] if _limits else _blas().limit(limits=1, user_api="blas"))

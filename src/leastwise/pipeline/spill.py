@@ -32,7 +32,7 @@ class Spill:
 
     def keep(self, batch: Batch) -> Fetch:
         """A call that gives the batch back."""
-        size = sum(map(_size, batch.columns.values()))
+        size = size_of(batch)
         with self._lock:
             self._room -= size
             if self._room >= 0 or not len(batch):
@@ -75,9 +75,14 @@ class Spill:
         return start, length, spans
 
 
+def size_of(batch: Batch) -> int:
+    """The bytes that a batch takes in memory."""
+    return sum(map(_size, batch.columns.values())) + getattr(batch.places, "nbytes", 0)
+
+
 def _size(column: Column) -> int:
     if isinstance(column, Numbers):
-        return column.values.nbytes
+        return sum(array.nbytes for array in _arrays(column))
     return column.codes.nbytes + 3 * column.keys.nbytes + int(column.labels.estimated_size())
 
 

@@ -28,13 +28,13 @@ class LazyPart:
     batch_rows: int | None
 
     def head(self) -> Chunk:
-        with _computing():
+        with computing():
             return _chunk(selecting(self.frame, self.names, self.names).head(HEAD_ROWS).collect(), self.names, 0)
 
     def readers(self, wanted: Wanted) -> Iterator[Callable[[], Chunk]]:
         query = selecting(self.frame, self.names, wanted.columns)
         size, rows = chunk_rows(len(wanted.columns), self.batch_rows), 0
-        with _computing():
+        with computing():
             for batch in query.collect_batches(chunk_size=size):
                 for frame in batch.iter_slices(size):
                     yield partial(_chunk, frame, wanted.columns, rows)
@@ -47,7 +47,7 @@ class LazyPart:
 
 
 def open_lazy(frame: pl.LazyFrame, batch_rows: int | None) -> LazyPart:
-    with _computing():
+    with computing():
         return LazyPart(frame, unique_names(frame.collect_schema().names()), batch_rows)
 
 
@@ -69,13 +69,12 @@ class DaskPart:
         return hold(frame, self.batch_rows, f"partition {self.number}, row", self.weight)
 
     def head(self) -> Chunk:
-        # On the default scheduler, so that a cluster sends only these rows.
-        with _computing():
+        with computing():
             return self.holding(self.delayed.head(HEAD_ROWS).compute()).head()
 
     def readers(self, wanted: Wanted) -> Iterator[Callable[[], Chunk]]:
-        with _computing():
-            frame = self.delayed.compute(scheduler="synchronous")
+        with computing():
+            frame = self.delayed.compute()
         yield from self.holding(frame).readers(wanted)
 
     def split(self) -> list[Partition]:
@@ -92,7 +91,7 @@ def open_dask(frame: Any, batch_rows: int | None) -> list[DaskPart]:
 
 
 @contextmanager
-def _computing() -> Iterator[None]:
+def computing() -> Iterator[None]:
     """The computation is the user's own, and may fail in any way."""
     try:
         yield

@@ -11,6 +11,7 @@ import polars as pl
 
 from leastwise.errors import LeastwiseError
 from leastwise.sources.columns import (
+    PARTITION_BYTES,
     Column,
     check_cells,
     check_width,
@@ -52,7 +53,12 @@ class HeldPart:
             yield partial(self._checked, wanted.columns, start, stop)
 
     def split(self) -> list[Partition]:
-        return [self]
+        size = sum(c.nbytes if isinstance(c, np.ndarray) else int(c.estimated_size()) for c in self.columns.values())
+        rows, count = len(self.places), size // PARTITION_BYTES
+        if count < 2:
+            return [self]
+        chunks = (self._chunk(self.names, start, stop) for start, stop in spans(0, rows, -(-rows // count)))
+        return [HeldPart(c.columns, c.places, self.batch_rows, c.origin, c.share, c.skipped) for c in chunks]
 
     def _checked(self, names: Sequence[str], start: int, stop: int) -> Chunk:
         return check_cells(self._chunk(names, start, stop))

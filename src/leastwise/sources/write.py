@@ -35,9 +35,7 @@ def writing(path: str | os.PathLike[str] | None, stream: IO[bytes] | None = None
         yield _text_writer(stream, ",")
         stream.flush()
         return
-    format, compression = named_format(os.fspath(path)), COMPRESSIONS.get(Path(path).suffix.lower())
-    if format not in (("csv", "tsv") if compression else ("csv", "tsv", "parquet", "xlsx")):
-        raise LeastwiseError(f"Cannot tell how to write {path}.", "End its name with .csv, .tsv, .parquet or .xlsx.")
+    format, compression = written_format(path)
     with replacing(path) as scratch:
         if format in ("csv", "tsv"):
             output = _text(scratch, "\t" if format == "tsv" else ",", compression)
@@ -45,6 +43,14 @@ def writing(path: str | os.PathLike[str] | None, stream: IO[bytes] | None = None
             output = _parquet(scratch) if format == "parquet" else _excel(scratch)
         with output as write:
             yield write
+
+
+def written_format(path: str | os.PathLike[str]) -> tuple[str | None, str | None]:
+    """The format and the compression that a name asks for."""
+    format, compression = named_format(os.fspath(path)), COMPRESSIONS.get(Path(path).suffix.lower())
+    if format not in (("csv", "tsv") if compression else ("csv", "tsv", "parquet", "xlsx")):
+        raise LeastwiseError(f"Cannot tell how to write {path}.", "End its name with .csv, .tsv, .parquet or .xlsx.")
+    return format, compression
 
 
 @contextmanager

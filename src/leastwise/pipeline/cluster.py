@@ -1,0 +1,165 @@
+"""Who runs a pass: the workers of a Dask cluster. Typed rows stay with them, and results merge in a tree."""
+
+import os
+import warnings
+import weakref
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import CancelledError
+from contextlib import ExitStack, contextmanager, nullcontext
+from dataclasses import replace
+from typing import Any
+
+from leastwise.clean.batch import Batch
+from leastwise.errors import LeastwiseError
+from leastwise.pipeline import tasks
+from leastwise.pipeline.connection import check_files, check_folder, check_versions, connected
+from leastwise.pipeline.runner import Meter, Typer
+from leastwise.schema import RunOptions
+from leastwise.sources.deferred import DaskPart, computing
+from leastwise.sources.folders import replacing_parts
+from leastwise.sources.opening import open_table
+from leastwise.sources.table import Table, Wanted
+
+# A merge holds this many results at once, and the summary of a wide model is large.
+_FAN_IN = 4
+
+
+class Cluster:
+    """Everything on the workers is the result of a task, so Dask can compute again whatever a lost worker held."""
+
+    def __init__(self, options: RunOptions) -> None:
+        self._options = options
+        self._futures: weakref.WeakSet[Any] = weakref.WeakSet()
+        self._parts: list[Any] = []
+        self._loaded: Sequence[Any] = ()
+        self._kept: dict[int, tuple[int, int]] = {}
+        with ExitStack() as stack:
+            self._client = stack.enter_context(connected(options))
+            check_versions(self._client)
+            self._stack = stack.pop_all()
+
+    def open(self, data: Any) -> Table:
+        import dask
+
+        self._parts = []
+        # So that the workers compute a Dask frame's first rows.
+        with dask.config.set(scheduler=self._client):
+            table = open_table(data, self._options)
+        check_files(self._client, [part.file for part in table.partitions if hasattr(part, "file")])
+        return table
+
+    def close(self) -> None:
+        with self._stack:
+            self._release()
+
+    def load(self, stage: str, table: Table, wanted: Wanted, function: Typer) -> Any:
+        self._release()
+        with self._explained():
+            self._loaded = self._read(tasks.load, self._split(table), self._send(function, wanted))
+            total, self._kept = self._collect(stage, self._loaded)
+        return total
+
+    def run(self, stage: str, function: Callable[[Batch], Any]) -> Any:
+        meter, rows = Meter(stage, self._options.progress), sum(size for size, _ in self._kept.values())
+        sizes, fingerprints = zip(*self._kept.values())
+        with self._explained():
+            job = self._send(function, Wanted(()))
+            results = self._map(tasks.visit, list(self._kept), self._loaded, fingerprints, job=job)
+            total, size_of = self._merge(results), {result.key: size for result, size in zip(results, sizes)}
+            # A result that is still named here could not be freed once it is merged.
+            finished = self._as_completed(results)
+            del results
+            for result in finished:
+                if result.status != "finished":
+                    result.result()
+                meter.advance(size_of[result.key], size_of[result.key] / max(rows, 1))
+            return total.result()
+
+    def write_parts(self, table: Table, wanted: Wanted, function: Callable[..., Any], out: Any) -> int:
+        """Write the frames that `function` gives into the folder `out`, a file per partition, and count the rows."""
+        if not isinstance(out, str | os.PathLike):
+            raise LeastwiseError("Rows do not travel back from a cluster.", "Name a folder for the parts with --out.")
+        with replacing_parts(out, table.paths) as folder, self._explained():
+            check_folder(self._client, str(folder.path), os.fspath(out))
+            parts = self._split(table)
+            written = self._read(tasks.write, parts, self._send(function, wanted), folder.names(len(parts)))
+            return int(self._collect("predicting", written)[0])
+
+    def _split(self, table: Table) -> list[Any]:
+        """The opened table's partitions, made small. Splitting a text file reads it, so workers do that, once."""
+        if not self._parts:
+            files = [part for part in table.partitions if hasattr(part, "file")]
+            pieces = iter(self._client.gather(self._map(tasks.split, files)))
+            for part in table.partitions:
+                self._parts += next(pieces) if hasattr(part, "file") else part.split()
+        return self._parts
+
+    def _send(self, function: Callable[..., Any], wanted: Wanted) -> Any:
+        """As a task, since what is scattered is lost with its worker."""
+        return self._map(tasks.unpacked, [tasks.packed(function, wanted)])[0]
+
+    def _read(self, task: Callable[..., tasks.Loaded], parts: list[Any], job: Any, *more: Sequence[Any]) -> list[Any]:
+        frames = [None] * len(parts)
+        if isinstance(parts[0], DaskPart):
+            frames = self._client.compute([part.delayed for part in parts])
+            parts = [replace(part, delayed=None) for part in parts]
+        return self._map(task, range(len(parts)), parts, frames, *more, job=job, priority=1)
+
+    def _collect(self, stage: str, loaded: Sequence[Any]) -> Any:
+        """Wait for a pass over the source, and merge its results."""
+        meter = Meter(stage, self._options.progress)
+        total = self._merge(self._map(tasks.first_result, range(len(loaded)), loaded, priority=2))
+        for extent in self._as_completed(self._map(tasks.extent, loaded, priority=2)):
+            with computing() if isinstance(self._parts[0], DaskPart) else nullcontext(), self._explained():
+                rows, share = extent.result()
+            meter.advance(rows, share)
+        return total.result()
+
+    def _as_completed(self, futures: list[Any]) -> Any:
+        from distributed import as_completed
+
+        return as_completed(futures, loop=self._client.loop)
+
+    def _merge(self, results: list[Any]) -> Any:
+        """Neighbours merge with neighbours, which keeps the rows' order, and before new work starts."""
+        while len(results) > 1:
+            groups = [results[start : start + _FAN_IN] for start in range(0, len(results), _FAN_IN)]
+            results = self._map(tasks.merged, groups, priority=3)
+        return results[0]
+
+    def _map(self, task: Callable[..., Any], *columns: Sequence[Any], **keywords: Any) -> list[Any]:
+        if not columns[0]:
+            return []
+        with warnings.catch_warnings():
+            # A wide model's function, or a frame that the user holds here, has no other way to the workers.
+            warnings.filterwarnings("ignore", "Sending large graph")
+            futures = self._client.map(task, *columns, key=f"leastwise-{task.__name__}", pure=False, **keywords)
+        self._futures.update(futures)
+        return list(futures)
+
+    def _release(self) -> None:
+        """A traceback may keep futures alive, and with them the workers' memory and work."""
+        for future in list(self._futures):
+            future.release()
+        self._futures.clear()
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
+        from distributed import KilledWorker
+        from distributed.client import ClosedClientError
+        from distributed.comm import CommClosedError
+
+        try:
+            yield
+        except KilledWorker as error:
+            raise LeastwiseError(
+                "Every worker that took on one part of the table died, most likely for lack of memory.",
+                "Give the workers more memory or fewer threads, or split the table into smaller files.",
+            ) from error
+        except (CancelledError, ClosedClientError, CommClosedError) as error:
+            raise LeastwiseError(
+                "The scheduler has gone, or has cancelled the work.", "Check that it is running, and run again."
+            ) from error
+        except ImportError:
+            check_versions(self._client)
+            raise

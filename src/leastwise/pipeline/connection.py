@@ -1,0 +1,184 @@
+"""Reaching or starting a Dask cluster, and checking that it can do the work."""
+
+import logging
+import os
+import signal
+import sys
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from importlib.machinery import ModuleSpec
+from multiprocessing import resource_tracker
+from typing import Any
+
+import polars as pl
+
+import leastwise
+from leastwise.errors import LeastwiseError
+from leastwise.schema import RunOptions
+from leastwise.sources.inputs import File, reason
+from leastwise.wording import quoted
+
+CONNECT_SECONDS = 5
+WORKER_SECONDS = 10
+_LOOPBACK = "127.0.0.1"
+_SHARE = "Use a folder that all machines share under one path."
+
+Versions = dict[str, str | None]
+
+
+@contextmanager
+def connected(options: RunOptions) -> Iterator[Any]:
+    """A client of the cluster that the options name. One that the user gave stays open."""
+    try:
+        from distributed import Client
+    except ImportError:
+        raise LeastwiseError(
+            "A cluster needs Dask, which is not installed.", "Run: pip install 'leastwise[dask]'"
+        ) from None
+    if options.client is None:
+        with _local() if options.scheduler == "local" else _remote(str(options.scheduler)) as client:
+            yield client
+    elif isinstance(options.client, Client) and options.client.status == "running":
+        yield options.client
+    else:
+        raise LeastwiseError("client= is not an open distributed.Client.", "Give one, or an address with scheduler=.")
+
+
+@contextmanager
+def _remote(address: str) -> Iterator[Any]:
+    from distributed import Client
+
+    try:
+        client = Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
+    except (OSError, ValueError, TypeError) as error:
+        raise LeastwiseError(
+            f"Cannot reach a Dask scheduler at {quoted(address)}: {reason(error)}.",
+            "Give the address that `dask scheduler` prints, such as tcp://HOST:8786, or use --scheduler local.",
+        ) from None
+    with client:
+        try:
+            client.wait_for_workers(1, WORKER_SECONDS)
+        except TimeoutError:
+            raise LeastwiseError(
+                f"The scheduler at {quoted(address)} has no workers.", f"Start some with: dask worker {address}"
+            ) from None
+        yield client
+
+
+@contextmanager
+def _local() -> Iterator[Any]:
+    import dask
+    from distributed import Client
+
+    # Dask opens a web server in every process even without a dashboard: give them no pages and no outside address.
+    no_pages: dict[str, list[str]] = {f"distributed.{part}.http.routes": [] for part in ("scheduler", "worker")}
+    with (
+        dask.config.set(no_pages),
+        _script_hidden(),
+        tempfile.TemporaryDirectory(prefix="leastwise-", ignore_cleanup_errors=True) as folder,
+        dask.config.set(temporary_directory=folder),
+        _started() as cluster,
+        Client(cluster, set_as_default=False) as client,
+    ):
+        yield client
+
+
+def _started() -> Any:
+    from distributed import LocalCluster
+
+    with _deaf_children():
+        return LocalCluster(
+            host=_LOOPBACK,
+            dashboard_address=None,
+            scheduler_kwargs={"dashboard": False, "dashboard_address": f"{_LOOPBACK}:0"},
+            silence_logs=logging.CRITICAL + 1,
+        )
+
+
+@contextmanager
+def _deaf_children() -> Iterator[None]:
+    """A terminal sends Ctrl-C to the workers too. They inherit this mask, and so are stopped by us, quietly."""
+    if sys.platform == "win32":
+        yield
+        return
+    # Starting this helper later would lift the mask.
+    resource_tracker.ensure_running()
+    earlier = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, earlier)
+
+
+@contextmanager
+def _script_hidden() -> Iterator[None]:
+    """A spawned process runs the user's script again, unless that passes for a package's `__main__`."""
+    main = sys.modules["__main__"]
+    spec, main.__spec__ = getattr(main, "__spec__", None), ModuleSpec("__main__", None)
+    try:
+        yield
+    finally:
+        main.__spec__ = spec
+
+
+def versions() -> Versions:
+    """What all machines must agree on. Levels are matched by polars' hashes, which differ between its versions."""
+    return {"leastwise": leastwise.__version__, "polars": pl.__version__}
+
+
+def require_same(who: str, theirs: Versions, ours: Versions) -> None:
+    for name, version in ours.items():
+        if theirs[name] != version:
+            has = f"{name} {theirs[name]}" if theirs[name] else f"no {name}"
+            raise LeastwiseError(
+                f"{who} has {has}, and this machine has {name} {version}.",
+                f"Install {name}=={version} on the scheduler and every worker, and restart them.",
+            )
+
+
+def check_versions(client: Any) -> None:
+    # Nested, so that it travels as code and runs where leastwise is missing.
+    def probe(names: list[str]) -> dict[str, Any]:
+        found = dict.fromkeys(names)
+        for name in names:
+            try:
+                found[name] = __import__(name).__version__
+            except ImportError:
+                continue
+        return found
+
+    ours = versions()
+    for address, theirs in client.run(probe, list(ours), on_error="ignore").items():
+        require_same(f"Worker {address}", theirs, ours)
+    # The scheduler unpickles the tasks too.
+    require_same("The scheduler", client.run_on_scheduler(probe, list(ours)), ours)
+
+
+def check_files(client: Any, files: Sequence[File]) -> None:
+    """Raise unless every worker sees these very files."""
+    for file in files:
+        file.check()
+    for address, problem in client.run(_unseen, files, on_error="ignore").items():
+        if problem:
+            raise LeastwiseError(f"Worker {address} {problem}.", f"Each worker reads the files itself. {_SHARE}")
+
+
+def check_folder(client: Any, folder: str, name: str) -> None:
+    """Raise unless every worker sees a folder that was just made here."""
+    for address, seen in client.run(os.path.isdir, folder, on_error="ignore").items():
+        if not seen:
+            raise LeastwiseError(
+                f"Worker {address} cannot see where {name} is to be.", f"Each worker writes its own parts. {_SHARE}"
+            )
+
+
+def _unseen(files: Sequence[File]) -> str | None:
+    for file in files:
+        if not os.access(file.path, os.R_OK):
+            return f"cannot see {file.path}"
+        try:
+            file.check()
+        except LeastwiseError:
+            return f"sees {file.path} with another size or time of change"
+    return None

@@ -1,0 +1,136 @@
+"""What a cluster's workers run. Dask may run any of it twice, so nothing here changes its arguments."""
+
+import io
+import pickle
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import reduce
+from typing import Any
+
+import msgspec
+
+from leastwise.clean.batch import Batch, Numbers
+from leastwise.core.merging import merge
+from leastwise.errors import LeastwiseError
+from leastwise.pipeline.connection import Versions, require_same, versions
+from leastwise.pipeline.runner import one_blas_thread
+from leastwise.pipeline.spill import size_of
+from leastwise.schema import RunOptions
+from leastwise.sources.table import Chunk, Wanted
+from leastwise.sources.write import writing
+
+
+@dataclass(frozen=True)
+class Job:
+    """A pass's function, which a worker fetches once. `versions` are the client's."""
+
+    function: Callable[..., Any]
+    wanted: Wanted
+    versions: Versions
+    size: int
+
+    def __sizeof__(self) -> int:
+        return self.size
+
+    def __call__(self, *args: Any) -> Any:
+        # A worker may have joined since the first check.
+        require_same("A worker", versions(), self.versions)
+        with one_blas_thread():
+            return self.function(*args)
+
+
+@dataclass(frozen=True)
+class Loaded:
+    """One partition after the first pass. Dask spills it to disk by its `__sizeof__`."""
+
+    batches: list[Batch]
+    result: Any
+    rows: int
+    share: float
+    fingerprint: int
+
+    def __sizeof__(self) -> int:
+        return sum(map(size_of, self.batches))
+
+
+def packed(function: Callable[..., Any], wanted: Wanted) -> bytes:
+    """The job as bytes, without the client and the progress callback, which belong to this process."""
+    from cloudpickle import Pickler
+
+    class Packer(Pickler):
+        def reducer_override(self, item: Any) -> Any:
+            if isinstance(item, RunOptions):
+                return msgspec.structs.replace(item, client=None, progress=None).__reduce__()
+            return super().reducer_override(item)
+
+    buffer = io.BytesIO()
+    Packer(buffer).dump((function, wanted, versions()))
+    return buffer.getvalue()
+
+
+def unpacked(data: bytes) -> Job:
+    function, wanted, theirs = pickle.loads(data)
+    return Job(function, wanted, theirs, len(data))
+
+
+def split(part: Any) -> Any:
+    return part.split()
+
+
+def load(index: int, part: Any, frame: Any, job: Job) -> Loaded:
+    batches, total, rows, share = [], None, 0, 0.0
+    for chunk, (batch, result) in _mapped(index, part, frame, job):
+        batches += [batch] if batch else []
+        total, rows, share = merge(total, result), rows + len(chunk.places), share + (chunk.share or 0.0)
+    return Loaded(batches, total, rows, share, hash(tuple(map(_fingerprint, batches))))
+
+
+def write(index: int, part: Any, frame: Any, path: str, job: Job) -> Loaded:
+    rows, share = 0, 0.0
+    with writing(path) as add:
+        for chunk, out in _mapped(index, part, frame, job):
+            add(out)
+            rows, share = rows + out.height, share + (chunk.share or 0.0)
+    return Loaded([], rows, rows, share, 0)
+
+
+def extent(loaded: Loaded) -> tuple[int, float]:
+    return loaded.rows, loaded.share
+
+
+def first_result(index: int, loaded: Loaded) -> tuple[Any, dict[int, tuple[int, int]]]:
+    """The result, and by partition the kept rows' count and fingerprint."""
+    return loaded.result, {index: (sum(map(len, loaded.batches)), loaded.fingerprint)}
+
+
+def visit(index: int, loaded: Loaded, fingerprint: int, job: Job) -> Any:
+    if loaded.fingerprint != fingerprint:
+        raise LeastwiseError(
+            f"Partition {index + 1:,} was lost with its worker, and had changed when it was read again.",
+            "Run again when nothing is writing to the table. A computed frame must give the same rows every time.",
+        )
+    return reduce(merge, map(job, loaded.batches), None)
+
+
+def merged(results: list[Any]) -> Any:
+    return reduce(merge, map(_copied, results))
+
+
+def _copied(result: Any) -> Any:
+    """A copy of just the containers that `merge` updates."""
+    if isinstance(result, dict):
+        return {key: _copied(value) for key, value in result.items()}
+    return tuple(map(_copied, result)) if isinstance(result, tuple) else result
+
+
+def _mapped(index: int, part: Any, frame: Any, job: Job) -> Iterator[tuple[Chunk, Any]]:
+    """`frame` is the computed partition of a Dask frame, or None."""
+    for at, reader in enumerate((part if frame is None else part.holding(frame)).readers(job.wanted)):
+        chunk = reader()
+        yield chunk, job(chunk, (index, at))
+
+
+def _fingerprint(batch: Batch) -> int:
+    """Files guard themselves against change, but nothing says what a Dask frame was computed from."""
+    sums = (c.total if isinstance(c, Numbers) else int(c.keys.take(c.codes).sum()) for c in batch.columns.values())
+    return hash((len(batch), *sums))
