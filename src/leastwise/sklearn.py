@@ -1,0 +1,177 @@
+"""scikit-learn estimators that take raw frames: text, dates and gaps need no encoder or imputer before them."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+import polars as pl
+
+from leastwise import api
+from leastwise.core.distributions import logistic
+from leastwise.design.terms import INTERCEPT
+from leastwise.errors import LeastwiseError
+from leastwise.sources.frames import hold
+
+try:
+    from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+    from sklearn.utils.multiclass import check_classification_targets
+    from sklearn.utils.validation import (
+        check_array,
+        check_consistent_length,
+        check_is_fitted,
+        column_or_1d,
+        validate_data,
+    )
+except ImportError as error:
+    raise ImportError("leastwise.sklearn needs scikit-learn. Run: pip install 'leastwise[sklearn]'") from error
+
+
+@dataclass(repr=False, eq=False, kw_only=True)
+class _Estimator(BaseEstimator):
+    """The parameters are the options of `leastwise.fit`, and None leaves one at its default."""
+
+    formula: str | None = None
+    features: Any = None
+    drop: Any = None
+    keep: Any = None
+    categorical: Any = None
+    map: Any = None
+    reference: Any = None
+    na: Any = None
+    missing: str = "auto"
+    decimal: str | None = None
+    date_format: str | None = None
+    penalty: str | None = None
+    strength: float | None = None
+    l1_ratio: float = 0.5
+    select: bool = False
+    max_vif: float | None = None
+    alpha: float = 0.05
+    criterion: str = "p"
+    se: str | None = None
+    cluster: str | None = None
+    level: float = 0.95
+    folds: int = 5
+    seed: int = 0
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.string = True
+        return tags
+
+    def _fit(self, X: Any, y: Any, values: np.ndarray, sample_weight: Any, **fixed: Any) -> tuple[np.ndarray, float]:
+        """Set `model_`, and return the coefficients and the intercept."""
+        columns = self._columns(X, reset=True)
+        self._names = list(columns)
+        name = getattr(y, "name", None)
+        target = _add(columns, (isinstance(name, str) and name.strip()) or "y", values)
+        weights = None if sample_weight is None else _add(columns, "sample_weight", _weights(sample_weight, values))
+        self.model_ = api.fit(columns, target=target, weights=weights, **self.get_params(), **fixed)
+        names, theta = self.model_.coefficients["name"].to_list(), self.model_.theta
+        first = int(names[:1] == [INTERCEPT])
+        self.coef_names_ = np.array(names[first:], object)
+        return theta[first:], float(theta[:first].sum())
+
+    def _columns(self, X: Any, reset: bool) -> dict[str, Any]:
+        if not hasattr(X, "columns"):
+            X = check_array(X, dtype=None, ensure_all_finite="allow-nan", ensure_min_samples=1 + reset, estimator=self)
+        validate_data(self, X, reset=reset, skip_check_array=True)
+        return dict(hold(X).columns)
+
+    def _rows(self, X: Any) -> dict[str, Any]:
+        """Columns match by position, once scikit-learn has checked any names."""
+        check_is_fitted(self, "model_")
+        return dict(zip(self._names, self._columns(X, reset=False).values()))
+
+
+class Regressor(RegressorMixin, _Estimator):
+    """Linear regression by `leastwise.fit`, whose options are the parameters.
+
+    A formula calls the target by `y`'s name, or else `y`, and an array's columns `x1`, `x2`, ... After `fit`, `model_`
+    is the `leastwise.Model`. `coef_` has a value for each of `coef_names_`, which are the model's columns and not X's:
+    a category has several, and a column that was left out has none. What is not estimable is NaN.
+    """
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        self.coef_, self.intercept_ = self._fit(X, y, _target(self, y), sample_weight, family="linear")
+        return self
+
+    def predict(self, X: Any) -> np.ndarray:
+        """NaN for a row that the model's options leave without a prediction."""
+        rows = self._rows(X)
+        # A target of 0s and 1s is a number here, though the model predicts its labels.
+        if self.model_.fitted.recipe.target.classes:
+            return _linear(self.model_, rows)
+        return self.model_.predict(rows)["prediction"].to_numpy(writable=True)
+
+
+@dataclass(repr=False, eq=False, kw_only=True)
+class Classifier(ClassifierMixin, _Estimator):
+    """Logistic regression of two classes, with parameters and attributes as for `Regressor`.
+
+    The coefficients are for `classes_[1]`, which is predicted where its probability reaches `threshold`.
+    """
+
+    threshold: float = 0.5
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_class = False
+        return tags
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        values = _target(self, y)
+        check_classification_targets(values)
+        classes = np.unique(values if sample_weight is None else values[_weights(sample_weight, values) != 0])
+        if len(classes) != 2:
+            found = "one class" if len(classes) == 1 else f"{len(classes):,} classes"
+            raise LeastwiseError("Only binary classification is supported.", f"y has {found}.")
+        coef, intercept = self._fit(X, y, values, sample_weight, family="logistic", positive=classes[1])
+        self.classes_, self.coef_, self.intercept_ = classes, coef[None, :], np.array([intercept])
+        return self
+
+    def decision_function(self, X: Any) -> np.ndarray:
+        """The log-odds of `classes_[1]`."""
+        rows = self._rows(X)
+        return _linear(self.model_, rows)
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        odds = self.decision_function(X)
+        return np.column_stack([logistic(-odds), logistic(odds)])
+
+    def predict(self, X: Any) -> np.ndarray:
+        chance = self.predict_proba(X)[:, 1]
+        if np.isnan(chance).any():
+            raise LeastwiseError(
+                f"Row {np.isnan(chance).argmax() + 1:,} has no prediction, and a class cannot be missing.",
+                "Use missing='impute', or see the note that model_.predict gives.",
+            )
+        return self.classes_[(chance >= self.model_.fitted.estimates.threshold).astype(int)]
+
+
+def _linear(model: api.Model, rows: dict[str, Any]) -> np.ndarray:
+    """The prediction on the model's scale, which a probability would round away in the tails."""
+    parts = model.explain(rows).select("baseline", pl.selectors.starts_with("contribution:"))
+    return parts.to_numpy().sum(axis=1)
+
+
+def _target(estimator: _Estimator, y: Any) -> np.ndarray:
+    if y is None:
+        raise LeastwiseError(f"{type(estimator).__name__} requires y to be passed, but the target y is None.")
+    return check_array(column_or_1d(y, warn=True), dtype=None, ensure_2d=False, input_name="y", estimator=estimator)
+
+
+def _weights(given: Any, y: np.ndarray) -> np.ndarray:
+    weights = column_or_1d(check_array(given, dtype=float, ensure_2d=False, input_name="sample_weight"))
+    check_consistent_length(y, weights)
+    if not weights.any():
+        raise LeastwiseError("Every sample weight is zero.", "Give some rows a weight.")
+    return weights
+
+
+def _add(columns: dict[str, Any], name: str, values: np.ndarray) -> str:
+    """Add a column under a name that X does not use, and return that name."""
+    while name in columns:
+        name += "_"
+    columns[name] = values
+    return name
