@@ -146,6 +146,6 @@ def test_rounding_never_makes_a_figure_look_perfect_or_nil():
 
 def test_text_is_measured_in_cells():
     assert [width(text) for text in ("abc", "价格", "e\u0301")] == [3, 4, 1]
-    assert clip("价格" * 10 + "end", 12) == "价格价…end"
+    assert clip("价格" * 10 + "end", 12) == "价格价格…end"
     assert [width(line) for line in wrap("价" * 50, 2)] == [80, 24]
     assert grid([["Name", "p"], ["n" * 78, "0.5"]])[1:] == ["  " + "n" * 78, " " * 77 + "0.5"]

@@ -194,8 +194,9 @@ def evaluate(model: ModelFile, data: Data, as_json: Json = False, **options: Any
     from leastwise.render.terminal import scores_text
 
     with _working() as progress:
-        scores = lw.load(model).evaluate(data, progress=progress, **options)
-    _say(_json(scores) if as_json else scores_text(scores))
+        loaded = lw.load(model)
+        scores = loaded.evaluate(data, progress=progress, **options)
+    _say(_json(scores) if as_json else scores_text(scores, loaded.fitted.account))
 
 
 @_command()

@@ -37,7 +37,7 @@ def actual_predicted(analyzed: Analyzed) -> Chart:
 
 def residuals_fitted(analyzed: Analyzed) -> Chart:
     points = analyzed.points
-    usual = ~points.extreme if len(points.labels) < analyzed.fitted.account.rows.train else slice(None)
+    usual = series.usual(analyzed)
     average = line(*series.trend(points.fitted[usual], points.residual[usual]), ORANGE)
     marks = [_rows(analyzed, points.fitted, points.residual), average]
     return Chart(

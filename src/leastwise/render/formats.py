@@ -36,13 +36,13 @@ def rough(value: float) -> str:
 
 @_or_undefined
 def statistic(value: float) -> str:
-    return f"{value:,.2f}" if abs(value) < 1e3 else figure(value)
+    return f"{value:z,.2f}" if abs(value) < 1e3 else figure(value)
 
 
 @_or_undefined
 def score(value: float) -> str:
     """A figure on a scale up to 1, such as R²."""
-    return ">0.999" if 0.9995 <= value < 1 else f"{value:.3f}" if abs(value) < 10 else figure(value)
+    return ">0.999" if 0.9995 <= value < 1 else f"{value:z.3f}" if abs(value) < 10 else figure(value)
 
 
 @_or_undefined

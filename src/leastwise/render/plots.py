@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from leastwise.render.text import clip, printable
+from leastwise.render.text import clip, printable, width
 
 Spec = dict[str, Any]
 BLUE, ORANGE, GREY, INK, GRID = "#2563a8", "#c8571b", "#8a94a1", "#1d2733", "#e9edf1"
@@ -35,7 +35,9 @@ def numbers(values: Any) -> list[float | None]:
     """Values for JSON, to about a millionth of their typical spread, with None for what is not finite."""
     array = np.asarray(values, dtype=float)
     finite = array[np.isfinite(array)]
-    spread = float(np.median(np.abs(finite - finite[len(finite) // 2]))) if len(finite) else 0.0
+    middle = np.median(finite) if len(finite) else 0.0
+    # Plotly cannot scale an axis to values that differ only by rounding.
+    spread = max(np.median(np.abs(finite - middle)) if len(finite) else 0.0, abs(middle) * 1e-6)
     if 1e-15 < spread < 1e15:
         array = array.round(6 - math.floor(math.log10(spread)))
     return [value if math.isfinite(value) else None for value in array.tolist()]
@@ -89,7 +91,11 @@ def axis(title: str = "", **more: Any) -> Spec:
 def names(texts: Sequence[str], title: str = "", downward: bool = True, most: int = 26) -> Spec:
     """An axis of names at 0, 1, 2 and so on, so that two names never merge and none is read as a number or date."""
     ends = [-0.6, len(texts) - 0.4]
-    ticks = {"tickvals": list(range(len(texts))), "ticktext": [label(text, most) for text in texts]}
+    ticks: Spec = {"tickvals": list(range(len(texts))), "ticktext": [label(text, most) for text in texts]}
+    if not downward:
+        # Left to choose an angle, plotly may hide the last name or never settle on its margins.
+        crowded = max(min(width(text), most) + 1 for text in texts) * len(texts) > 36
+        ticks |= {"tickangle": -40 * crowded, "ticklabeloverflow": "allow"}
     return axis(title, range=ends[::-1] if downward else ends, showgrid=False, zeroline=False, **ticks)
 
 

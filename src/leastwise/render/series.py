@@ -20,12 +20,17 @@ def spaced(count: int, most: int) -> np.ndarray:
     return np.unique(np.linspace(0, count - 1, min(count, most)).round().astype(int))
 
 
-def bulk(values: np.ndarray) -> tuple[float, float] | None:
-    """The range of the values without those so far out that they would flatten a plot, or None if none is."""
-    values = values[np.isfinite(values)]
-    if not len(values):
+def usual(analyzed: Analyzed) -> np.ndarray:
+    """Marks the points that stand for the table: all of a small one, and otherwise not the extremes that were added."""
+    return ~analyzed.points.extreme | (len(analyzed.points.labels) >= analyzed.fitted.account.rows.train)
+
+
+def bulk(values: np.ndarray, fair: np.ndarray) -> tuple[float, float] | None:
+    """The range of the values without those far outside the `fair` ones, or None if none is that far."""
+    values, typical = values[np.isfinite(values)], values[np.isfinite(values) & fair]
+    if not len(typical):
         return None
-    low, high = np.quantile(values, [0.02, 0.98])
+    low, high = np.quantile(typical, [0.02, 0.98])
     near = values[(values >= low - 1.5 * (high - low)) & (values <= high + 1.5 * (high - low))]
     return (near.min(), near.max()) if low < high and len(near) < len(values) else None
 
@@ -65,7 +70,8 @@ def trend(x: np.ndarray, y: np.ndarray, bins: int = 15) -> tuple[np.ndarray, np.
     """The averages of `x` and `y` in equal groups by rising `x`, each of at least 20 rows."""
     order = np.argsort(x)
     order = order[np.isfinite(x[order] + y[order])]
-    groups = np.array_split(order, min(bins, len(order) // 20)) if len(order) >= 60 else []
+    enough = len(order) >= 60 and x[order[0]] < x[order[-1]]
+    groups = np.array_split(order, min(bins, len(order) // 20)) if enough else []
     return np.array([x[group].mean() for group in groups]), np.array([y[group].mean() for group in groups])
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from leastwise.render import formats as show
-from leastwise.results import Account, Analyzed, Coefficient, ColumnAccount, Scores, Selection
+from leastwise.results import Account, Analyzed, Coefficient, ColumnAccount, Effect, Scores, Selection
 from leastwise.wording import listed
 
 PARTS = {"test": "Test rows", "cv": "Cross-validation", "train": "Training rows"}
@@ -219,10 +219,23 @@ def compared_scores(selection: Selection) -> Table:
     return Table("Full and simplified scores", ["Model", *(SCORES[key][0] for key in keys)], cells).defined()
 
 
-def effects(analyzed: Analyzed, most: int) -> Table:
-    """The sentences, most important term first, with odds ratios where the model has them."""
+def ranked_effects(analyzed: Analyzed) -> list[Effect]:
+    """The clearest effect of each term by importance, and then the other levels. Clear is far from zero."""
+
+    def distance(effect: Effect) -> float:
+        if effect.ci_low is None or effect.ci_high is None:
+            return abs(effect.estimate or 0)
+        return max(effect.ci_low, -effect.ci_high)
+
     rank = {term: index for index, term in enumerate(analyzed.importance)}
-    shown = fair_share(sorted(analyzed.effects, key=lambda effect: rank.get(effect.term, len(rank))), most)
+    ranked = sorted(analyzed.effects, key=lambda effect: (rank.get(effect.term, len(rank)), -distance(effect)))
+    clearest = {effect.term: effect for effect in reversed(ranked)}
+    return sorted(ranked, key=lambda effect: clearest[effect.term] is not effect)
+
+
+def effects(analyzed: Analyzed, most: int) -> Table:
+    """The sentences, with odds ratios where the model has them."""
+    shown = fair_share(ranked_effects(analyzed), most)
     level = show.coverage(analyzed.fitted.account.inference.level)
     rows = [
         [e.message, *([show.rough(e.odds_ratio), show.interval(e.odds_low, e.odds_high)] if e.odds_ratio else ["", ""])]

@@ -150,24 +150,24 @@ def partial_residuals(analyzed: Analyzed, term: str, column: Input) -> Chart:
     points = analyzed.points
     shown = series.thinned(points, POINTS)
     x, part = column.sample[shown], points.contributions[term][shown]
-    partial, along = part + points.residual[shown], _along(column)
+    partial, along, usual = part + points.residual[shown], _along(column), series.usual(analyzed)[shown]
     reading = f"Each dot is a row, with what the other terms account for taken away. The model's part for {term} is "
     if column.kind == "category":
         levels = [np.flatnonzero(x == code) for code in column.values]
         rows, places = np.concatenate(levels), np.repeat(np.arange(len(levels)), [len(level) for level in levels])
         scatter = np.random.default_rng(0).uniform(-0.27, 0.27, len(rows))
-        dash = {"symbol": "line-ew", "size": 22, "line": {"color": BLUE, "width": 3}}
+        dash = {"symbol": "line-ew", "size": 18, "line": {"color": BLUE, "width": 3}}
         model = dots(range(len(levels)), [part[level[0]] if len(level) else np.nan for level in levels], marker=dash)
         marks = [dots(places + scatter, partial[rows], color=GREY, hoverinfo="y"), model | {"hoverinfo": "y"}]
         reading += "the blue dash." + _part(len(levels), column.levels, "commonest levels")
     else:
         distinct, first = np.unique(x, return_index=True)
-        average = line(*series.trend(x, partial), line={"color": ORANGE, "width": 2, "dash": "dot"})
+        average = line(*series.trend(x[usual], partial[usual]), line={"color": ORANGE, "width": 2, "dash": "dot"})
         marks = [dots(x, partial, color=GREY), line(distinct, part[first]), average]
         reading += "the blue line. Where the dotted average bends away from it, a curve would fit better."
     y = axis("Partial residual")
     for values, spec in ((x, along), (partial, y)):
-        if "range" not in spec and (ends := series.bulk(values)):
+        if "range" not in spec and (ends := series.bulk(values, usual)):
             margin = (ends[1] - ends[0]) / 20
             spec["range"] = [float(ends[0] - margin), float(ends[1] + margin)]
             reading = reading.removesuffix(_OUTSIDE) + _OUTSIDE

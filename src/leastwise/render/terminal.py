@@ -90,10 +90,12 @@ def analysis_text(analyzed: Analyzed, verbose: bool = False, color: bool = False
     return screen.text()
 
 
-def scores_text(scores: Scores) -> str:
-    """What `evaluate` found."""
+def scores_text(scores: Scores, account: Account | None = None) -> str:
+    """What `evaluate` found, under the title of the model's `account` if that is given."""
     screen = _Screen()
-    screen.table(tables.all_scores({"New rows": scores}), titled=False)
+    if account:
+        _title(screen, account)
+    screen.table(tables.all_scores({"New rows": scores}))
     screen.table(tables.confusion(scores))
     _notes(screen, scores.get("notes") or [])
     return screen.text()
@@ -134,12 +136,12 @@ def _drivers(screen: _Screen, analyzed: Analyzed) -> None:
         screen.say(driver.sentence if index < SENTENCES else "", indent=4)
 
 
-def _findings(screen: _Screen, findings: Sequence[Finding]) -> None:
+def _findings(screen: _Screen, findings: list[Finding]) -> None:
     screen.heading("What to worry about")
-    shown = findings[: screen.most(max(FINDINGS, sum(finding.severity == "high" for finding in findings)))]
+    shown = verdict.worries(findings, screen.most(max(FINDINGS, sum(f.severity == "high" for f in findings))))
     for finding in shown:
         screen.hang(finding.severity, f"{finding.message} {finding.remedy}", finding.severity, len("medium"))
-    if rest := findings[len(shown) :]:
+    if rest := [finding for finding in findings if finding not in shown]:
         codes = dict.fromkeys(finding.code.replace("_", " ") for finding in rest)
         screen.say(f"{len(rest):,} more with --verbose: {listed(codes)}.")
     if not findings:
@@ -178,8 +180,8 @@ def _columns(screen: _Screen, account: Account) -> None:
 def _details(screen: _Screen, analyzed: Analyzed) -> None:
     account = analyzed.fitted.account
     screen.heading("Effects in words")
-    for effect in analyzed.effects:
-        screen.hang("-", effect.message)
+    for message, *odds in tables.effects(analyzed, ALL).rows:
+        screen.hang("-", message + f" Odds ratio {', interval '.join(odds)}." * any(odds))
     _estimates(screen, account, tables.terms(account, analyzed.importance))
     screen.say(f"Importance: {analyzed.importance_measure}")
     _all_scores(screen, account)

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 
 from leastwise.render import formats as show
-from leastwise.render.tables import PARTS, remark
-from leastwise.results import Account, Analyzed, Effect, Scores
+from leastwise.render.tables import PARTS, ranked_effects, remark
+from leastwise.results import Account, Analyzed, Finding, Scores
 from leastwise.wording import counted, listed
 
 CAUTION = "These are associations in this table, not causes."
@@ -86,26 +86,23 @@ def headline(account: Account) -> list[tuple[str, str]]:
 
 def drivers(analyzed: Analyzed, most: int) -> list[Driver]:
     top = [(term, share) for term, share in analyzed.importance.items() if share > 0][:most]
-    return [
-        Driver(term, show.percent(share), share / top[0][1], _clearest([e for e in analyzed.effects if e.term == term]))
-        for term, share in top
-    ]
+    sentences = {effect.term: effect.message for effect in reversed(ranked_effects(analyzed))}
+    return [Driver(term, show.percent(share), share / top[0][1], sentences.get(term, "")) for term, share in top]
 
 
 def measure(analyzed: Analyzed) -> str:
     """What the drivers' percentages are, without the method."""
-    return "share of McFadden's R²" if analyzed.fitted.account.family == "logistic" else "share of R²"
+    if analyzed.fitted.account.family == "logistic":
+        return "share of McFadden's R²"
+    return "share of R²" + " on the log scale" * analyzed.fitted.design.logged
 
 
-def _clearest(effects: list[Effect]) -> str:
-    """Of a category's sentences, the one whose interval lies furthest from zero."""
-
-    def distance(effect: Effect) -> float:
-        if effect.ci_low is None or effect.ci_high is None:
-            return abs(effect.estimate or 0)
-        return max(effect.ci_low, -effect.ci_high)
-
-    return max(effects, key=distance).message if effects else ""
+def worries(findings: list[Finding], most: int) -> list[Finding]:
+    """The worst findings. Among equally severe ones, a new kind goes before a repeat."""
+    firsts = {finding.code: index for index, finding in reversed(list(enumerate(findings)))}.values()
+    severities = [finding.severity for finding in findings]
+    order = sorted(range(len(findings)), key=lambda index: (severities.index(severities[index]), index not in firsts))
+    return [findings[index] for index in order[:most]]
 
 
 def simplification(account: Account) -> str:

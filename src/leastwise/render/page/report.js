@@ -126,15 +126,16 @@
 
   // There is no tool bar, whose buttons include one that uploads the figure, and no dragging where a finger scrolls.
   function draw(node) {
-    const { data: marks, layout } = data.figures[node.dataset.figure];
+    const { data: marks, layout } = structuredClone(data.figures[node.dataset.figure]);
     const width = node.clientWidth;
     if (width === Number(node.dataset.width)) return null;
     node.dataset.width = width;
     const dragmode = matchMedia("(pointer: coarse)").matches ? false : "zoom";
-    const fitted = marks.map((mark) =>
-      mark.type === "heatmap" && width < 150 + 30 * mark.z.length ? { ...mark, text: mark.meta.narrow } : mark,
-    );
-    return Plotly.newPlot(node, fitted, { ...structuredClone(layout), width, dragmode }, { displayModeBar: false });
+    if (marks[0].type === "heatmap" && width < 150 + 30 * marks[0].z.length) {
+      marks[0].text = marks[0].meta.narrow;
+      layout.xaxis.tickangle = -90;
+    }
+    return Plotly.newPlot(node, marks, { ...layout, width, dragmode }, { displayModeBar: false });
   }
 
   async function drawAll() {
