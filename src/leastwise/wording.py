@@ -33,6 +33,11 @@ def number(value: float, digits: int = 3) -> str:
     return text.rstrip("0").rstrip(".") if "." in text else text
 
 
+def percent(share: float) -> str:
+    """A share above zero, which never reads as none."""
+    return f"{share:.1%}" if share >= 0.001 else "under 0.1%"
+
+
 def equation(left: str, parts: Sequence[tuple[float, str]], constant: float = 0.0) -> str:
     """`total = a + 2 * b - 3`."""
     text = ""

@@ -3,7 +3,9 @@
 from dataclasses import dataclass
 
 from leastwise.checks.residuals import SURE
-from leastwise.results import Finding
+from leastwise.results import Finding, Severity
+
+_MOST_FINDINGS = 3
 
 
 @dataclass(frozen=True)
@@ -16,18 +18,16 @@ class Bend:
     p_value: float
 
 
-def nonlinearity(bends: list[Bend], tried: int, logistic: bool) -> list[Finding]:
+def nonlinearity(bends: list[Bend], logistic: bool) -> list[Finding]:
     # A two-valued target is mostly noise, so a smaller share of its residuals matters as much.
     notable = 0.01 if logistic else 0.03
-    clear = [bend for bend in bends if bend.p_value * tried < 3 * SURE and bend.share > notable / 2]
-    return [
-        Finding(
-            "nonlinearity",
-            "medium" if bend.share > notable else "low",
-            [bend.column],
-            f"A straight line does not suit {bend.column}: a curve explains {bend.share:.0%} of what the model misses.",
-            f"Use {bend.curve} in a formula. Until then, its slope is only an average.",
-            bend.share,
+    clear = [bend for bend in bends if bend.p_value * len(bends) < 2 * SURE and bend.share > notable / 2]
+    findings = []
+    for bend in sorted(clear, key=lambda bend: -bend.share)[:_MOST_FINDINGS]:
+        message = (
+            f"A straight line does not suit {bend.column}: a curve explains {bend.share:.0%} of what the model misses."
         )
-        for bend in sorted(clear, key=lambda bend: -bend.share)[:3]
-    ]
+        remedy = f"Use {bend.curve} in a formula. Until then, its slope is only an average."
+        severity: Severity = "medium" if bend.share > notable else "low"
+        findings.append(Finding("nonlinearity", severity, [bend.column], message, remedy, bend.share))
+    return findings

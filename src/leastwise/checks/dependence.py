@@ -1,50 +1,63 @@
 """Which columns repeat others: exactly (aliased) or nearly (collinear)."""
 
+from collections.abc import Iterable
+
 import numpy as np
 
 from leastwise.clean.recipe import MISSING
 from leastwise.core.solve import Solution
 from leastwise.core.summary import Summary
 from leastwise.design.encoder import Encoder
+from leastwise.design.terms import Term
 from leastwise.inference import Estimate, centred_solution, vifs
 from leastwise.results import Finding
 from leastwise.wording import equation, listed, number
 
-_MOST_FINDINGS = 12
+_MOST_FINDINGS, _MOST_PARTS, _MOST_PARTNERS = 12, 8, 4
 
 
 def aliased(encoder: Encoder, summary: Summary, solution: Solution) -> list[Finding]:
     """One finding for each relation, however many columns repeat it."""
     if not solution.relations:
         return []
-    sizes, coded = np.sqrt(summary.squares[:-1]), set(encoder.layout.coded.tolist())
-    owners = [None, *(term for term in encoder.design.terms for _ in term.names)]
-    alike: dict[str, list[int]] = {}
-    members: dict[str, list[int]] = {}
+    sizes = np.sqrt(summary.squares[:-1])
+    repeaters: dict[str, list[int]] = {}
+    supports: dict[str, list[int]] = {}
     for column, relation in solution.relations.items():
-        pulls = np.abs(relation) * sizes
-        support = [int(at) for at in np.flatnonzero(pulls > 1e-7 * sizes[column]) if at]
+        support = [int(at) for at in np.flatnonzero(np.abs(relation) * sizes > 1e-7 * sizes[column]) if at]
         reach = np.abs(relation[1:] * summary.shift[1:-1]).sum() + sizes[column] / summary.weight**0.5
-        parts = [(float(relation[at]), encoder.names[at]) for at in support[:8]]
-        right = equation("", parts, float(relation[0]) * (abs(relation[0]) > 1e-9 * reach)) + " + ..." * (
-            len(support) > 8
-        )
-        alike.setdefault(right, []).append(column)
-        members[right] = support
-    findings = []
-    for right, columns in list(alike.items())[:_MOST_FINDINGS]:
-        names = [encoder.names[column] for column in columns]
-        inputs = [name for at in columns + members[right] for name in getattr(owners[at], "columns", ())]
-        message = f"{names[0]}{right}, so it is not estimable."
-        message += f" The same holds for {listed(names[1:])}." * (len(names) > 1)
-        levels = all(at in coded or encoder.names[at].endswith(f"[{MISSING}]") for at in columns)
-        remedy = "Nothing is lost: the other columns carry its effect." if levels else "Leave out one of these columns."
-        findings.append(Finding("aliased", "low" if levels else "medium", list(dict.fromkeys(inputs)), message, remedy))
-    if rest := [column for columns in list(alike.values())[_MOST_FINDINGS:] for column in columns]:
-        inputs = [name for at in rest for name in getattr(owners[at], "columns", ())]
+        constant = float(relation[0]) if abs(relation[0]) > 1e-9 * reach else 0.0
+        right = equation("", [(float(relation[at]), encoder.names[at]) for at in support[:_MOST_PARTS]], constant)
+        if len(support) > _MOST_PARTS:
+            right += " + ..."
+        repeaters.setdefault(right, []).append(column)
+        supports[right] = support
+    told, untold = list(repeaters)[:_MOST_FINDINGS], list(repeaters)[_MOST_FINDINGS:]
+    findings = [_relation_finding(encoder, repeaters[right], right, supports[right]) for right in told]
+    if rest := [column for right in untold for column in repeaters[right]]:
         message = f"{listed(encoder.names[at] for at in rest)} also repeat earlier columns, and are not estimable."
-        findings.append(Finding("aliased", "low", list(dict.fromkeys(inputs)), message, "Leave out the finer column."))
+        findings.append(Finding("aliased", "low", _inputs_at(encoder, rest), message, "Leave out the finer column."))
     return findings
+
+
+def _relation_finding(encoder: Encoder, columns: list[int], right: str, support: list[int]) -> Finding:
+    first, *others = (encoder.names[column] for column in columns)
+    message = f"{first}{right}, so it is not estimable."
+    if others:
+        message += f" The same holds for {listed(others)}."
+    inputs = _inputs_at(encoder, columns + support)
+    if all(at in encoder.layout.coded or encoder.names[at].endswith(f"[{MISSING}]") for at in columns):
+        return Finding("aliased", "low", inputs, message, "Nothing is lost: the other columns carry its effect.")
+    return Finding("aliased", "medium", inputs, message, "Leave out one of these columns.")
+
+
+def _inputs_at(encoder: Encoder, columns: list[int]) -> list[str]:
+    owners = [term for term in encoder.design.terms for _ in term.names]
+    return _inputs(owners[column - 1] for column in columns if column)
+
+
+def _inputs(terms: Iterable[Term]) -> list[str]:
+    return list(dict.fromkeys(column for term in terms for column in term.columns))
 
 
 def collinearity(estimate: Estimate, limit: float) -> list[Finding]:
@@ -55,28 +68,37 @@ def collinearity(estimate: Estimate, limit: float) -> list[Finding]:
     high = sorted((index for index in main if values[index] > limit), key=lambda index: -values[index])
     if not high:
         return []
-    factor, sizes = centred_solution(estimate, main).factor, np.sqrt(estimate.summary.squares[:-1])
-    findings: list[Finding] = []
-    told: set[int] = set()
+    factor = centred_solution(estimate, main).factor
+    groups: list[list[int]] = []
     for index in high:
-        if index in told or len(findings) == _MOST_FINDINGS:
+        if len(groups) == _MOST_FINDINGS or any(index in group for group in groups):
             continue
-        group = estimate.groups[index]
-        lead = group[np.argmax(np.linalg.norm(factor[group], axis=1) * sizes[group])]
-        # A row of the inverse is the regression of its column on all the others.
-        pulls = np.abs(factor @ factor[lead]) * sizes
-        strengths = {other: float(np.linalg.norm(pulls[estimate.groups[other]])) for other in main if other != index}
-        ranked = sorted(strengths, key=lambda other: -strengths[other])[:4]
-        partners = [other for other in ranked if strengths[other] >= 0.3 * strengths[ranked[0]]]
-        told |= {index, *partners}
-        columns = list(dict.fromkeys(column for member in [index, *partners] for column in terms[member].columns))
-        # x beside its own square is one curve, not two columns to tell apart.
-        if len(columns) > 1:
-            message = (
-                f"{terms[index].name} moves together with {listed(terms[other].name for other in partners)} "
-                f"(VIF {number(values[index])}), which makes its standard error "
-                f"{number(values[index] ** 0.5, 2)} times as large."
-            )
-            remedy = "Predictions are not harmed. To read their effects apart, keep one of them or combine them."
-            findings.append(Finding("collinearity", "medium", columns, message, remedy, values[index]))
-    return findings
+        partners = _partners(estimate, factor, index, main)
+        known = next((group for group in groups if set(partners) <= set(group)), None)
+        if known is None:
+            groups.append([index, *partners])
+        else:
+            known.append(index)
+    findings = [_group_finding([terms[index] for index in group], values[group[0]]) for group in groups]
+    # x beside its own square is one curve, not two columns to tell apart.
+    return [finding for finding in findings if len(finding.columns) > 1]
+
+
+def _partners(estimate: Estimate, factor: np.ndarray, index: int, among: list[int]) -> list[int]:
+    """The terms that do most to predict this one. A row of the inverse is its column's regression on the others."""
+    group, sizes = estimate.groups[index], np.sqrt(estimate.summary.squares[:-1])
+    lead = group[np.argmax(np.linalg.norm(factor[group], axis=1) * sizes[group])]
+    pulls = np.abs(factor @ factor[lead]) * sizes
+    strengths = {other: float(np.linalg.norm(pulls[estimate.groups[other]])) for other in among if other != index}
+    ranked = sorted(strengths, key=lambda other: -strengths[other])[:_MOST_PARTNERS]
+    return [other for other in ranked if strengths[other] >= 0.3 * strengths[ranked[0]]]
+
+
+def _group_finding(group: list[Term], vif: float) -> Finding:
+    lead, *others = (term.name for term in group)
+    message = (
+        f"{lead} moves together with {listed(others)} (VIF {number(vif)}), so their effects are hard to tell apart: "
+        f"its interval is {number(vif**0.5, 2)} times as wide as it would be otherwise."
+    )
+    remedy = "Predictions are not harmed. To read their effects apart, keep one of them or combine them."
+    return Finding("collinearity", "medium", _inputs(group), message, remedy, vif)

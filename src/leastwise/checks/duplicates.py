@@ -1,13 +1,11 @@
 """Do whole rows occur more than once?"""
 
-from collections.abc import Iterable
-
 import numpy as np
 
 from leastwise.clean.filter import scrambled
 from leastwise.clean.recipe import Rows
 from leastwise.results import Finding
-from leastwise.wording import counted
+from leastwise.wording import counted, percent
 
 EXACT_ROWS = 100_000
 Counted = list[tuple[np.ndarray, np.ndarray]]
@@ -21,8 +19,7 @@ def fingerprints(rows: Rows, total: int) -> Counted:
     return [np.unique(hashes, return_counts=True)]
 
 
-def _hashed(columns: Iterable[np.ndarray]) -> np.ndarray:
-    columns = list(columns)
+def _hashed(columns: list[np.ndarray]) -> np.ndarray:
     hashes = np.zeros(len(columns[0]), np.uint64)
     for values in columns:
         hashes += values.view(np.uint64) if values.dtype == float else values.astype(np.uint64)
@@ -38,13 +35,15 @@ def duplicates(prints: Counted, total: int, sample: Rows, seed: int) -> list[Fin
         return []
     # Columns of few values repeat by chance. Shuffling each one by itself shows how often.
     generator = np.random.default_rng(seed)
-    shuffled = _hashed(generator.permutation(values) for values in [sample.y, *sample.values.values()])
+    shuffled = _hashed([generator.permutation(values) for values in [sample.y, *sample.values.values()]])
     by_chance = (len(sample) - len(np.unique(shuffled))) * (total / len(sample)) ** 2
     if repeats < 5 * by_chance:
         return []
+    matters = repeats / total >= 0.03
+    harm = "Copies make the intervals too narrow and the scores too good." if matters else "So few do little harm."
     message = (
-        f"The table has {'about ' * (total > EXACT_ROWS)}{counted(repeats, 'repeated row')} ({repeats / total:.1%}), "
-        "alike in every column that the model uses. Copies make the intervals too narrow and the scores too good."
+        f"The table has {'about ' if total > EXACT_ROWS else ''}{counted(repeats, 'repeated row')} "
+        f"({percent(repeats / total)}), alike in every column that the model uses. {harm}"
     )
     remedy = "If they are copies and not separate cases, remove them from the file."
-    return [Finding("duplicates", "medium" if repeats / total >= 0.03 else "low", [], message, remedy, float(repeats))]
+    return [Finding("duplicates", "medium" if matters else "low", [], message, remedy, float(repeats))]

@@ -13,12 +13,19 @@ from leastwise.wording import counted, listed, number
 NAMED_ROWS = 5
 # Cook's distance times the number of coefficients is the squared move, in standard errors, of whatever moves most.
 _LEAST_MOVE = 3.0
+# Standard deviations from its mean at which a value is worth pointing out.
+_UNUSUAL = 4.0
+_ALONE = 1e-9
+
+
+def room(leverage: np.ndarray) -> np.ndarray:
+    """1 - leverage, to divide by. It is infinite at leverage 1, where a residual says nothing."""
+    return np.where(leverage < 1 - _ALONE, 1 - leverage, np.inf)
 
 
 def cooks_distance(squares: np.ndarray, leverage: np.ndarray, rank: int) -> np.ndarray:
     """From squared residuals in units of sigma. It is undefined at leverage 1, and 0 here."""
-    room = np.where(leverage < 1 - 1e-9, 1 - leverage, np.inf)
-    return squares * leverage / (rank * room * room)
+    return squares * leverage / (rank * room(leverage) ** 2)
 
 
 def suspects(largest: Largest, rank: int) -> np.ndarray:
@@ -27,50 +34,66 @@ def suspects(largest: Largest, rank: int) -> np.ndarray:
 
 
 def influential(estimate: Estimate, rows: Rows, cooks: np.ndarray) -> list[Finding]:
-    """`rows` are the suspects, and `cooks` their distances."""
-    assert estimate.solution
-    encoder, order = estimate.encoder, np.argsort(-cooks)
-    matrix = encoder.matrix(rows)
-    eta = matrix @ estimate.beta
-    mean, variance = chances(eta) if estimate.logistic else (eta, np.ones(len(rows)))
-    root = np.sqrt(variance * (1.0 if rows.precisions is None else rows.precisions))
-    # Woodbury's identity gives the fit without these rows: exactly for least squares, and one step for a logistic fit.
-    white = matrix @ estimate.solution.factor * root[:, None]
-    pull = np.linalg.pinv(np.eye(len(rows)) - white @ white.T, 1e-9, True) @ (
-        (encoder.response(rows) - mean) / variance * root
+    """`rows` are the suspects and `cooks` their distances, largest first."""
+    matrix, largest, single = estimate.encoder.matrix(rows), float(cooks[0]), len(rows) == 1
+    oddities = [_oddest(estimate, rows, matrix, row) for row in range(len(rows))]
+    named = [f"{rows.place(row)} ({column} {value})" for row, (column, value) in enumerate(oddities)]
+    message = (
+        f"{counted(len(rows), 'row')} {'pulls' if single else 'pull'} the fit far more than the rest: "
+        f"{listed(named, 4)}. {'Its' if single else 'The largest'} Cook's distance is {number(largest, 2)}."
     )
-    change = -estimate.solution.factor @ (white.T @ pull)
-    errors = estimate.classical().std_errors
-    moves = np.nan_to_num(np.abs(change) / np.where(errors > 0, errors, np.nan))[1:]
+    if move := _largest_move(estimate, _change_without(estimate, rows, matrix)):
+        message += f" Without {'it' if single else 'them'}, {move}."
+    severity: Severity = "high" if largest > 1 else "medium" if largest > 0.1 else "low"
+    remedy = "Check the data for typing errors. If it is right, compare the fits with and without what is named here."
+    columns = list(dict.fromkeys(column for column, _ in oddities))
+    return [Finding("influential", severity, columns, message, remedy, largest, [int(place) for place in rows.places])]
 
-    odd = [_oddest(estimate, rows, matrix, row) for row in order]
-    message = f"{counted(len(rows), 'row')} {'pulls' if len(rows) == 1 else 'pull'} the fit far more than the rest: "
-    message += f"{listed((f'{rows.place(row)} ({text})' for row, (_, text) in zip(order, odd)), 4)}. "
-    message += f"The largest Cook's distance is {number(cooks.max(), 2)}."
-    if len(moves):
-        most = int(np.argmax(moves)) + 1
-        before, after = estimate.theta[most], estimate.theta[most] + change[most]
-        message += f" Without {'it' if len(rows) == 1 else 'them'}, {encoder.names[most]} moves "
-        message += f"from {number(before)} to {number(after)}."
-    severity: Severity = "high" if cooks.max() > 1 else "medium" if cooks.max() > 0.1 else "low"
-    remedy = "Check those rows for typing errors. If they are real, compare the fits with and without them."
-    columns, places = list(dict.fromkeys(column for column, _ in odd)), [int(rows.places[row]) for row in order]
-    return [Finding("influential", severity, columns, message, remedy, float(cooks.max()), places)]
+
+def _change_without(estimate: Estimate, rows: Rows, matrix: np.ndarray) -> np.ndarray:
+    """How each coefficient changes without these rows, or NaN where the other rows cannot estimate it.
+
+    This is Woodbury's identity: exact for least squares, and one Newton step for a logistic fit.
+    """
+    assert estimate.solution
+    factor, eta = estimate.solution.factor, matrix @ estimate.beta
+    mean, variance = chances(eta) if estimate.logistic else (eta, np.ones(len(rows)))
+    variance = np.maximum(variance, 1e-200)
+    root = np.sqrt(variance if rows.weights is None else variance * rows.weights)
+    residuals = (estimate.encoder.response(rows) - mean) / variance * root
+    white = matrix @ factor * root[:, None]
+    rooms, directions = np.linalg.eigh(np.eye(len(rows)) - white @ white.T)
+    pulls, shared = factor @ white.T @ directions, rooms > _ALONE
+    change = -pulls[:, shared] @ (residuals @ directions[:, shared] / rooms[shared])
+    lost = np.linalg.norm(pulls[:, ~shared], axis=1) > 1e-4 * np.linalg.norm(factor, axis=1)
+    return np.where(lost, np.nan, change)
+
+
+def _largest_move(estimate: Estimate, change: np.ndarray) -> str | None:
+    """The coefficient that moves by the most standard errors, the intercept aside."""
+    errors = estimate.classical().std_errors
+    moves = np.nan_to_num(np.abs(change) / np.where(errors > 0, errors, np.nan))
+    moves[0] = 0.0
+    if not moves.any():
+        return None
+    most = int(np.argmax(moves))
+    before, after = number(estimate.theta[most]), number(estimate.theta[most] + change[most])
+    after = f"about {after}" if estimate.logistic else after
+    return f"the coefficient of {estimate.encoder.names[most]} moves from {before} to {after}"
 
 
 def _oddest(estimate: Estimate, rows: Rows, matrix: np.ndarray, row: int) -> tuple[str, str]:
-    """The row's most unusual number, or its target where none stands out."""
+    """The column and value of the row's most unusual number, or of its target where none stands out."""
     encoder, plain = estimate.encoder, estimate.plain
     spread = np.sqrt(plain.squares[:-1] / plain.weight)
     apart = np.abs(matrix[row] - plain.means[:-1]) / np.where(spread > 0, spread, np.inf)
-    target = encoder.recipe.target
-    best, found = (
-        4.0,
-        (target.column, str(target.classes[int(rows.y[row])]) if target.classes else number(rows.y[row], 6)),
-    )
+    farthest, oddest = _UNUSUAL, None
     for term, span in zip(encoder.design.terms, encoder.spans):
         rule = encoder.recipe.rules.get(term.columns[0]) if len(term.columns) == 1 else None
-        if isinstance(rule, NumberRule) and span[0] in encoder.layout.dense and apart[span[0]] > best:
-            value = rows.values[rule.name][row] + rule.origin
-            best, found = apart[span[0]], (rule.column, day(value) if rule.reading.kind == "date" else number(value, 6))
-    return found[0], " ".join(found)
+        if isinstance(rule, NumberRule) and span[0] in encoder.layout.dense and apart[span[0]] > farthest:
+            farthest, oddest = apart[span[0]], rule
+    if oddest:
+        value = rows.values[oddest.name][row] + oddest.origin
+        return oddest.column, day(value) if oddest.reading.kind == "date" else number(value, 6)
+    target = encoder.recipe.target
+    return target.column, str(target.classes[int(rows.y[row])]) if target.classes else number(rows.y[row], 6)

@@ -19,17 +19,17 @@ def pair_sums(rows: Rows, names: list[str], centre: np.ndarray) -> np.ndarray:
     """For each pair of the target and these columns: the rows, and the sums of a, of a² and of a x b."""
     values = np.array([rows.y, *(rows.values[name] for name in names)])
     values -= centre[:, None]
+    # Complete columns share the first line of `present`, and `line` says which is each column's.
     gappy = [index for index, name in enumerate(names, 1) if name in rows.gaps]
     present = np.array([np.ones(len(rows)), *(~rows.gaps[names[index - 1]] for index in gappy)])
+    line = np.zeros(len(values), np.intp)
+    line[gappy] = np.arange(1, len(present))
     values[gappy] *= present[1:]
-    kind = np.zeros(len(values), np.intp)
-    kind[gappy] = np.arange(1, len(present))
     weighed, counted = (values, present) if rows.counts is None else (values * rows.counts, present * rows.counts)
     products = weighed @ values.T
     squares = (weighed * values) @ present.T if gappy else np.diag(products)[:, None]
-    return np.array(
-        [(counted @ present.T)[np.ix_(kind, kind)], (weighed @ present.T)[:, kind], squares[:, kind], products]
-    )
+    counts, totals = counted @ present.T, weighed @ present.T
+    return np.array([counts[np.ix_(line, line)], totals[:, line], squares[:, line], products])
 
 
 def correlations(sums: np.ndarray, names: list[str]) -> list[Correlation]:
@@ -41,5 +41,5 @@ def correlations(sums: np.ndarray, names: list[str]) -> list[Correlation]:
         r = np.clip((products - totals * totals.T / rows) / np.sqrt(spreads) / np.sqrt(spreads.T), -1, 1)[a, b]
         df = rows[a, b] - 2
         p_values = two_sided(r * np.sqrt(df / (1 - r * r)), df)
-    figures = map(finite_list, (r, p_values))
-    return [Correlation(names[i], names[j], *pair) for i, j, *pair in zip(a, b, *figures)]
+    pairs = zip(a, b, finite_list(r), finite_list(p_values))
+    return [Correlation(names[first], names[second], value, p_value) for first, second, value, p_value in pairs]

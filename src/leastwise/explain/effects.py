@@ -2,21 +2,22 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterator
+from typing import Literal
 
 import numpy as np
 
 from leastwise.clean.recipe import CategoryRule, NumberRule, Rows
 from leastwise.core.distributions import critical
-from leastwise.core.logistic import chances
 from leastwise.design.terms import Term, category_of
+from leastwise.explain.marginal import Figure, Marginals
+from leastwise.explain.steps import Step, round_step
 from leastwise.formula.spelling import label
-from leastwise.formula.tree import Call, Name
-from leastwise.inference import Estimate, finite
+from leastwise.inference import Estimate, finite_list
 from leastwise.results import Effect
 from leastwise.wording import listed, number
 
 MOST_LEVELS = 30
+Unit = Literal["target", "percent", "points"]
 
 
 def effects(estimate: Estimate, order: list[str], sample: Rows, level: float) -> list[Effect]:
@@ -28,140 +29,112 @@ def effects(estimate: Estimate, order: list[str], sample: Rows, level: float) ->
 
 class _Speaker:
     def __init__(self, estimate: Estimate, sample: Rows, level: float) -> None:
-        self.estimate, self.sample, self.level = estimate, sample, level
-        self.encoder, errors = estimate.encoder, estimate.errors
-        self.uses = Counter(column for term in self.encoder.design.terms for column in term.columns)
-        self.reach = critical(level, errors.df) if errors and errors.df != 0 else math.nan
-        target = self.encoder.recipe.target
-        self.subject = f"chance that {target.column} is {target.classes[1]}" if target.classes else target.column
-        if getattr(self.encoder.design.target, "function", "") == "log1p":
-            self.subject = f"1 + {target.column}"
-        if estimate.logistic:
-            self.block = self.encoder.block(sample)
-            self.eta = self.block.times(estimate.beta)
-            weights = np.ones(len(sample)) if sample.weights is None else sample.weights
-            self.shares = weights / weights.sum()
-
-    def of(self, term: Term, span: np.ndarray) -> Iterator[Effect]:
-        live, variable = self.estimate.live, term.variables[0]
-        if not live[span].any():
-            return
-        if not self.estimate.beta[span].any():
-            yield Effect(term.name, "slope", f"The model gives {term.name} no effect.")
-        elif len(term.variables) > 1:
-            names = [label(variable) for variable in term.variables]
-            yield Effect(
-                term.name, "interaction", f"How {names[0]} goes with the {self.subject} depends on {listed(names[1:])}."
-            )
-        elif any(self.uses[column] > 1 for column in term.columns):
-            yield Effect(
-                term.name, "curve", f"{term.name} works together with other terms, so it has no single figure."
-            )
-        elif (category := category_of(variable, self.encoder.recipe.rules)) is not None:
-            yield from self._levels(term, category, span)
-        elif live[span[0]] and (step := self._step(term, int(span[0]))):
-            yield self._effect(term, step[0], None, *self._slope(int(span[0]), step[1]))
+        self._estimate, self._sample, self._level = estimate, sample, level
+        design, target, errors = estimate.encoder.design, estimate.encoder.recipe.target, estimate.errors
+        self._uses = Counter(column for term in design.terms for column in term.columns)
+        self._reach = critical(level, errors.df) if errors and errors.df != 0 else math.nan
+        self._marginals = Marginals(estimate, sample) if estimate.logistic else None
+        self._unit: Unit = "points" if target.classes else "percent" if design.logged else "target"
+        if target.classes:
+            self._measure = f"chance that {target.column} is {target.classes[1]}"
+            self._outcome = f"the {self._measure}"
         else:
-            yield Effect(
-                term.name,
-                "curve",
-                f"{listed(term.columns)} goes with the {self.subject} along a curve, not by one slope.",
-            )
+            plus_one = getattr(design.target, "function", "") == "log1p"
+            self._measure = f"(1 + {target.column})" if plus_one else target.column
+            self._outcome = target.column
 
-    def _step(self, term: Term, column: int) -> tuple[str, float] | None:
-        """A round change in the term's input, in words, and how far it moves the model column."""
-        rule, plain = self.encoder.recipe.rules[term.columns[0]], self.estimate.plain
-        assert isinstance(rule, NumberRule)
-        spread, unit = math.sqrt(plain.squares[column] / plain.weight), 1.0
-        match term.variables[0]:
-            case Call("log", Name()):
-                return f"10% more {rule.column}", math.log(1.1)
-            case Call("scale", Name()) as call:
-                unit = self.encoder.design.learned[label(call)][1]
-            case Name():
-                pass
-            case _:
-                return None
-        if rule.reading.kind == "date":
-            words, days = next(
-                (w, d)
-                for w, d in (("year", 365.25), ("week", 7.0), ("day", 1.0), ("hour", 1 / 24))
-                if rule.high - rule.low >= 2 * d or d < 1
-            )
-            return f"One {words} later in {rule.column}", days / unit
-        size = 10.0 ** math.floor(math.log10(max(spread * unit, 1e-300)))
-        if size < 1 and (self.sample.values[rule.name] % 1 == 0).mean() > 0.9 and rule.high - rule.low >= 1:
-            size = 1.0
-        if (rule.low, rule.high, size) == (0, 1, 1):
-            return f"{rule.column} at 1 instead of 0", 1 / unit
-        own = rule.reading.style.unit
-        return f"{number(size)}{f' {own}' * bool(own)} more {rule.column}", size / unit
-
-    def _slope(self, column: int, step: float) -> tuple[np.ndarray, tuple[float, np.ndarray] | None]:
-        contrast = np.zeros(self.encoder.width)
-        contrast[column] = step
-        if not self.estimate.logistic:
-            return contrast, None
-        if step == 1 and np.isin(self.block.times(contrast) + self.encoder.shift[column], (0, 1)).all():
-            return contrast, self._switched(np.array([column]), contrast * 0, contrast)
-        chance, slope = chances(self.eta)
-        average, change = self.shares @ slope, contrast @ self.estimate.beta
-        return contrast, (
-            average * change,
-            average * contrast + change * self.block.sums(self.shares * slope * (1 - 2 * chance)),
+    def of(self, term: Term, span: np.ndarray) -> list[Effect]:
+        estimate, rules = self._estimate, self._estimate.encoder.recipe.rules
+        if not estimate.live[span].any():
+            return []
+        if not estimate.beta[span].any():
+            return [Effect(term.name, "slope", f"The model gives {term.name} no weight.")]
+        if len(term.variables) > 1:
+            first, *others = map(label, term.variables)
+            return [
+                Effect(term.name, "interaction", f"How {first} goes with {self._outcome} depends on {listed(others)}.")
+            ]
+        if any(self._uses[column] > 1 for column in term.columns):
+            return [
+                Effect(
+                    term.name, "curve", f"{term.name} shares a column with other terms, so no one figure sums it up."
+                )
+            ]
+        if category := category_of(term.variables[0], rules):
+            return self._levels(term, category, span)
+        if step := self._step(term, int(span[0])):
+            return [self._slope(term, int(span[0]), step)]
+        message = (
+            f"The link between {listed(term.columns)} and {self._outcome} is a curve, so no one figure sums it up."
         )
+        return [Effect(term.name, "curve", message)]
 
-    def _levels(self, term: Term, rule: CategoryRule, span: np.ndarray) -> Iterator[Effect]:
-        at = np.append(np.full(len(rule.levels) - len(span), -1), span)
+    def _step(self, term: Term, column: int) -> Step | None:
+        if len(term.columns) != 1 or not self._estimate.live[column]:
+            return None
+        rule = self._estimate.encoder.recipe.rules[term.columns[0]]
+        assert isinstance(rule, NumberRule)
+        return round_step(self._estimate, term.variables[0], column, rule, self._sample.values[rule.name])
+
+    def _slope(self, term: Term, column: int, step: Step) -> Effect:
+        contrast, marginal = np.zeros(self._estimate.encoder.width), None
+        contrast[column] = step.size
+        if self._marginals and step.start is None:
+            marginal = self._marginals.along(contrast)
+        elif self._marginals:
+            before = np.array([step.start])
+            marginal = self._marginals.between(np.array([column]), before, before + step.size)
+        return self._effect(term, step.words, None, contrast, marginal)
+
+    def _levels(self, term: Term, rule: CategoryRule, span: np.ndarray) -> list[Effect]:
+        # The reference has a column of its own only in a model without an intercept.
+        codes = np.arange(len(rule.levels))[-len(span) :]
+        reference, found = (codes == 0).astype(float), []
         for code in np.argsort(-np.array(rule.shares[1:]), kind="stable")[:MOST_LEVELS] + 1:
-            if self.estimate.live[at[code]]:
-                reference, level = (np.arange(self.encoder.width) == at[index] for index in (0, code))
-                marginal = self._switched(span, reference * 1.0, level * 1.0) if self.estimate.logistic else None
-                words = f"{rule.column} {rule.levels[code]}, against {rule.levels[0]},"
-                yield self._effect(term, words, rule.levels[code], level * 1.0 - reference, marginal)
-
-    def _switched(self, span: np.ndarray, before: np.ndarray, after: np.ndarray) -> tuple[float, np.ndarray]:
-        """The average change in chance when every row's `span` goes from `before` to `after`, and its gradient."""
-        beta, own = self.estimate.beta, np.isin(np.arange(self.encoder.width), span)
-        rest, change, gradient = self.eta - self.block.times(beta * own), 0.0, np.zeros(len(beta))
-        for sign, values in ((-1, before), (1, after)):
-            values = (values - self.encoder.shift[:-1]) * own
-            chance, slope = chances(rest + values @ beta)
-            change += sign * float(self.shares @ chance)
-            gradient += sign * np.where(own, values * (self.shares @ slope), self.block.sums(self.shares * slope))
-        return change, gradient
-
-    def _interval(self, value: float, gradient: np.ndarray) -> np.ndarray:
-        errors, at = self.estimate.errors, np.flatnonzero(gradient)
-        known = errors is not None and not (errors.undefined & self.estimate.live)[at].any()
-        error = np.linalg.norm(gradient[at] @ errors.factor[at]) if errors and known else math.nan
-        return value + np.array([0.0, -self.reach * error, self.reach * error])
+            if not self._estimate.live[span[code - codes[0]]]:
+                continue
+            level, contrast = (codes == code).astype(float), np.zeros(self._estimate.encoder.width)
+            contrast[span] = level - reference
+            marginal = self._marginals.between(span, reference, level) if self._marginals else None
+            words = f"{rule.column} being {rule.levels[code]} rather than {rule.levels[0]}"
+            found.append(self._effect(term, words, rule.levels[code], contrast, marginal))
+        return found
 
     def _effect(
-        self, term: Term, step: str, level: str | None, contrast: np.ndarray, marginal: tuple[float, np.ndarray] | None
+        self, term: Term, words: str, level: str | None, contrast: np.ndarray, marginal: Figure | None
     ) -> Effect:
-        linear = self._interval(float(contrast @ self.estimate.beta), contrast)
+        linear = self._interval(float(contrast @ self._estimate.beta), contrast)
+        figures, odds = linear, np.full(3, np.nan)
         with np.errstate(over="ignore"):
-            odds = np.exp(linear) if marginal else np.full(3, np.nan)
-            if self.encoder.recipe.target.classes:
-                unit, suffix, figures = (
-                    "points",
-                    " percentage points",
-                    100 * (self._interval(*marginal) if marginal else linear),
-                )
-            elif self.encoder.design.logged:
-                unit, suffix, figures = "percent", "%", 100 * np.expm1(linear)
-            else:
-                unit, suffix, figures = "target", "", linear
-        value, low, high = figures
-        sign, way = (1, "higher") if value >= 0 else (-1, "lower")
-        message = f"{step} goes with {number(sign * value)}{suffix} {way} {self.subject}, other columns equal"
+            if marginal:
+                figures, odds = 100 * self._interval(*marginal), np.exp(linear)
+            elif self._unit != "target":
+                figures = 100 * (np.expm1(linear) if self._unit == "percent" else linear)
+        message = self._sentence(words, *figures)
+        if level is None:
+            return Effect(term.name, "slope", message, None, words, self._unit, *finite_list(np.append(figures, odds)))
+        return Effect(term.name, "level", message, level, None, self._unit, *finite_list(np.append(figures, odds)))
+
+    def _interval(self, value: float, gradient: np.ndarray) -> np.ndarray:
+        """The value and its bounds, which are NaN where it rests on a coefficient that has no error."""
+        errors, used = self._estimate.errors, np.flatnonzero(gradient)
+        if errors is None or (errors.undefined & self._estimate.live)[used].any():
+            return np.array([value, np.nan, np.nan])
+        reach = self._reach * np.linalg.norm(gradient[used] @ errors.factor[used])
+        return np.array([value, value - reach, value + reach])
+
+    def _sentence(self, words: str, value: float, low: float, high: float) -> str:
+        if not math.isfinite(value):
+            return f"{words} goes with a change in {self._outcome} that is too large to state."
+        amount = number(abs(value))
+        change = {"target": amount, "percent": f"{amount}%", "points": f"{amount} percentage points"}[self._unit]
+        sentence = (
+            f"{words} goes with {change} {'higher' if value >= 0 else 'lower'} {self._measure}, other columns equal"
+        )
+        if not math.isfinite(high - low) or low == high:
+            return f"{sentence}."
+        suffix, interval = "%" if self._unit == "percent" else "", f"{100 * self._level:g}% interval"
+        down, up = (number(abs(bound)) + suffix for bound in (low, high))
         if low <= 0 <= high:
-            message += f" (but it may be none: {number(-low)} lower to {number(high)} higher)"
-        elif not math.isnan(low):
-            message += " ({:.0%} interval {} to {})".format(
-                self.level, *(number(v) for v in sorted([abs(low), abs(high)]))
-            )
-        kind = "slope" if level is None else "level"
-        numbers = [finite(figure) for figure in (*figures, *odds)]
-        return Effect(term.name, kind, message + ".", level, None if level else step, unit, *numbers)  # type: ignore[arg-type]
+            return f"{sentence} ({interval} {down} lower to {up} higher, so there may be no link)."
+        return f"{sentence} ({interval} {down} to {up})." if low > 0 else f"{sentence} ({interval} {up} to {down})."

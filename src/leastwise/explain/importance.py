@@ -1,85 +1,142 @@
-"""How much each term matters: its Shapley share of R², which is its gain averaged over the orders of adding terms."""
+"""How much each term matters: its Shapley share of R², which is its gain averaged over the orders of adding terms.
+
+An interaction joins only after the terms that it contains; otherwise the shares would depend on offsets.
+"""
 
 import numpy as np
 
+from leastwise.design.terms import Term
 from leastwise.inference import Estimate
 
 EXACT_TERMS = 13
+_EXACT_CELLS = 2e7
 _RIDGE = 1e-10
 
 
 def importance(estimate: Estimate, explained: float, seed: int) -> tuple[dict[str, float], str]:
     """Shares that sum to `explained`, largest first, and the name of the measure."""
-    terms, summary = estimate.encoder.design.terms, estimate.summary
-    present = sorted(
-        (i for i, group in enumerate(estimate.groups) if len(group)), key=lambda i: -len(estimate.groups[i])
-    )
     of = "McFadden's R²" if estimate.logistic else "R²"
-    shares, measure = np.zeros(len(terms)), f"Shapley share of {of} (LMG)"
     if estimate.penalty:
+        shares = _variances(estimate)
         measure = f"share of {of}, in proportion to the variance of each term's contribution"
-        for index, group in enumerate(estimate.groups):
-            shares[index] = estimate.beta[group] @ estimate.plain.centred(group) @ estimate.beta[group]
-    elif present:
-        columns = np.concatenate([*(estimate.groups[index] for index in present), [-1]])
-        centre = estimate.encoder.design.intercept
-        matrix = summary.centred(columns) if centre else summary.gram[np.ix_(columns, columns)]
-        scale = np.maximum(np.diag(matrix), 1e-300) ** -0.5
-        matrix = matrix * np.outer(scale, scale) + _RIDGE * np.eye(len(columns))
-        sizes = np.array([len(estimate.groups[index]) for index in present])
-        # An interaction joins only after the terms that it contains; otherwise the shares would depend on offsets.
-        needs = [
-            [j for j, other in enumerate(present) if terms[index].contains(terms[other])]
-            if len(terms[index].variables) > 1
-            else []
-            for index in present
-        ]
-        left = len(columns) - np.cumsum(sizes)
-        if len(present) <= EXACT_TERMS and (2.0 ** np.arange(1, len(present) + 1) * left**2).max() < 2e7:
-            shares[present] = _exact(matrix, sizes, needs)
-        else:
-            pairs = int(np.clip(1e9 / len(columns) ** 3, 6 if len(columns) < 1_500 else 1, 100))
-            shares[present] = _sampled(matrix, sizes, needs, pairs, seed)
-            measure += f", from {2 * pairs} seeded orderings"
-        measure += ", divided as in the fit's last weighted least squares step" * estimate.logistic
+    else:
+        shares, orderings = _shapley(estimate, seed)
+        measure = f"Shapley share of {of} (LMG)"
+        if orderings:
+            measure += f", from {orderings} seeded orderings"
+        if estimate.logistic:
+            measure += ", divided as in the fit's last weighted least squares step"
     shares = np.maximum(shares, 0.0)
-    shares *= explained / shares.sum() if shares.any() else 0.0
+    if shares.any():
+        shares *= explained / shares.sum()
+    terms = estimate.encoder.design.terms
     return {terms[index].name: float(shares[index]) for index in np.argsort(-shares, kind="stable")}, measure
 
 
+def _variances(estimate: Estimate) -> np.ndarray:
+    beta, plain = estimate.beta, estimate.plain
+    return np.array([beta[group] @ plain.centred(group) @ beta[group] for group in estimate.groups])
+
+
+def _shapley(estimate: Estimate, seed: int) -> tuple[np.ndarray, int | None]:
+    """Each term's average gain, and the number of orderings where not all were taken."""
+    terms, groups = estimate.encoder.design.terms, estimate.groups
+    shares = np.zeros(len(terms))
+    # Wide terms go first, so that the exact method's many matrices are small.
+    present = sorted((index for index, group in enumerate(groups) if len(group)), key=lambda index: -len(groups[index]))
+    if not present:
+        return shares, None
+    matrix = _scaled_products(estimate, np.concatenate([*(groups[index] for index in present), [-1]]))
+    sizes = np.array([len(groups[index]) for index in present])
+    needs = _contained([terms[index] for index in present])
+    if _can_be_exact(sizes):
+        shares[present] = _exact(matrix, sizes, needs)
+        return shares, None
+    # Each ordering costs a Cholesky factorization.
+    pairs = int(np.clip(1e9 / len(matrix) ** 3, 6 if len(matrix) < 1_500 else 1, 100))
+    shares[present] = _sampled(matrix, sizes, needs, pairs, seed)
+    return shares, 2 * pairs
+
+
+def _scaled_products(estimate: Estimate, columns: np.ndarray) -> np.ndarray:
+    summary = estimate.summary
+    matrix = summary.centred(columns) if estimate.encoder.design.intercept else summary.gram[np.ix_(columns, columns)]
+    scale = np.maximum(np.diag(matrix), 1e-300) ** -0.5
+    matrix *= scale
+    matrix *= scale[:, None]
+    np.fill_diagonal(matrix, 1 + _RIDGE)
+    return matrix
+
+
+def _contained(terms: list[Term]) -> list[list[int]]:
+    """For each term, those that must come before it."""
+    needs: list[list[int]] = [[] for _ in terms]
+    for index, term in enumerate(terms):
+        if len(term.variables) > 1:
+            needs[index] = [at for at, other in enumerate(terms) if term.contains(other)]
+    return needs
+
+
+def _can_be_exact(sizes: np.ndarray) -> bool:
+    if len(sizes) > EXACT_TERMS:
+        return False
+    matrices, sides = 2.0 ** np.arange(1, len(sizes) + 1), 1 + sizes.sum() - np.cumsum(sizes)
+    return bool((matrices * sides**2).max() < _EXACT_CELLS)
+
+
 def _exact(matrix: np.ndarray, sizes: np.ndarray, needs: list[list[int]]) -> np.ndarray:
-    # Sweeping each term out of, or not out of, all matrices so far gives the residual of every subset, by bit mask.
+    residuals = _subset_residuals(matrix, sizes)
+    subsets, joins = np.arange(len(residuals)), []
+    for term, others in enumerate(needs):
+        required = sum(1 << other for other in others)
+        joins.append(subsets[subsets & (required | 1 << term) == required])
+    leading, following = _count_orders(joins)
+    gains = np.zeros(len(sizes))
+    for term, without in enumerate(joins):
+        joined = without | 1 << term
+        gains[term] = (leading[without] * following[joined]) @ (residuals[without] - residuals[joined])
+    return gains / leading[-1]
+
+
+def _subset_residuals(matrix: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+    """The residual of every subset of terms, by bit mask. Each term is swept out of, or left out of, all so far."""
     swept = matrix[None]
     for size in sizes:
         rest, overlap = swept[:, size:, size:], swept[:, :size, size:]
-        swept = np.concatenate(
-            [rest, rest - overlap.transpose(0, 2, 1) @ np.linalg.solve(swept[:, :size, :size], overlap)]
-        )
-    residuals, masks = swept[:, 0, 0], np.arange(len(swept))
-    required = [sum(1 << other for other in others) for others in needs]
-    joins = [masks[(masks >> term & 1 == 0) & (masks & need == need)] for term, need in enumerate(required)]
-    # Count the orders that lead to each subset, and those that lead on from it.
-    before, after, level = (masks == 0) * 1.0, (masks == masks[-1]) * 1.0, np.bitwise_count(masks)
-    for count in range(len(sizes)):
-        for term, starts in enumerate(joins):
-            up, down = starts[level[starts] == count], starts[level[starts] == len(sizes) - 1 - count]
-            before[up | 1 << term] += before[up]
-            after[down] += after[down | 1 << term]
-    gains = [
-        before[s] * after[s | 1 << term] @ (residuals[s] - residuals[s | 1 << term]) for term, s in enumerate(joins)
-    ]
-    return np.array(gains) / before[-1]
+        explained = overlap.transpose(0, 2, 1) @ np.linalg.solve(swept[:, :size, :size], overlap)
+        swept = np.concatenate([rest, rest - explained])
+    return swept[:, 0, 0]
+
+
+def _count_orders(joins: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
+    """How many orders lead to each subset, and how many lead on from it. Term i may join the subsets `joins[i]`."""
+    leading, following = np.zeros((2, 2 ** len(joins)))
+    leading[0] = following[-1] = 1.0
+    members = [np.bitwise_count(subsets) for subsets in joins]
+    for count in range(len(joins)):
+        for term, subsets in enumerate(joins):
+            up, down = subsets[members[term] == count], subsets[members[term] == len(joins) - 1 - count]
+            leading[up | 1 << term] += leading[up]
+            following[down] += following[down | 1 << term]
+    return leading, following
 
 
 def _sampled(matrix: np.ndarray, sizes: np.ndarray, needs: list[list[int]], pairs: int, seed: int) -> np.ndarray:
     """Each random order is also taken backwards, which cancels much of the noise."""
-    owner, draws = np.repeat(np.arange(len(sizes)), sizes), np.random.default_rng(seed).random((pairs, len(sizes)))
-    gains, depth = np.zeros(len(sizes)), np.array([len(others) for others in needs])
+    owner = np.repeat(np.arange(len(sizes)), sizes)
+    draws = np.random.default_rng(seed).random((pairs, len(sizes)))
+    gains = np.zeros(len(sizes))
+    products = sorted((term for term, others in enumerate(needs) if others), key=lambda term: -len(needs[term]))
     for keys in np.vstack([draws, 1 - draws]):
-        ranks = keys.copy()
-        for term in np.flatnonzero(depth):
-            ranks[term] = max(keys[term], keys[needs[term]].max()) + 1e-12 * depth[term]
-        order = np.append(np.argsort(ranks[owner], kind="stable"), len(owner))
+        for term in products:
+            _put_last(keys, term, needs[term])
+        order = np.append(np.argsort(keys[owner], kind="stable"), len(owner))
         steps = np.linalg.cholesky(matrix.take(order, axis=0).take(order, axis=1))[-1, :-1]
         gains += np.bincount(owner[order[:-1]], steps**2, len(sizes))
     return gains / (2 * pairs)
+
+
+def _put_last(keys: np.ndarray, term: int, others: list[int]) -> None:
+    """Swap a term with the last of the others. That only moves them forward, so earlier swaps stay valid."""
+    last = max([term, *others], key=lambda member: keys[member])
+    keys[[term, last]] = keys[[last, term]]

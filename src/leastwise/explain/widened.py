@@ -1,238 +1,180 @@
-"""One summary of a sample that holds the model's columns and every change worth trying, so that none needs a refit."""
+"""One summary of a sample that holds the model's columns and every change worth trying, so that none needs a refit.
 
-import itertools
-from dataclasses import dataclass, replace
-from typing import Any
+The columns that no change touches are regressed out once for each fold. A candidate model is then a small solve among
+the optional columns.
+"""
 
-import msgspec
+from collections.abc import Sequence
+from dataclasses import dataclass
+
 import numpy as np
 
-from leastwise import limits
-from leastwise.checks.curvature import Bend
 from leastwise.clean.filter import folds_of
-from leastwise.clean.recipe import CategoryRule, NumberRule, Rows
-from leastwise.core import distributions
+from leastwise.core.block import Block
 from leastwise.core.logistic import losses, working
 from leastwise.core.solve import solve
 from leastwise.core.summary import Summary, summarize, total
-from leastwise.design.encoder import Encoder
-from leastwise.design.splines import choose_knots
-from leastwise.design.terms import build_terms, category_of
 from leastwise.design.values import evaluate, untransform
-from leastwise.formula.spelling import label, source
-from leastwise.formula.tree import Call, Expression, Name, Product
+from leastwise.explain.candidates import Candidates
+from leastwise.formula.tree import Call, Product
 from leastwise.inference import Estimate
 
-_BY_IMPORTANCE, _BY_BEND, _PAIRED = 12, 6, 6
-_MOST_CODES, _MOST_PAIR_COLUMNS, _SPLINE_DF = 24, 12, 3
+# Keeps an optional column that repeats others from making a solve singular.
+_RIDGE = 1e-9
 
 
 @dataclass(frozen=True)
-class _Partial:
-    """The open columns and the targets, with the fixed columns taken out: cross-products and held-out rows."""
+class _Fold:
+    """Some rows, with their summary, each outcome's products with the columns, and each outcome's sum of squares."""
+
+    members: np.ndarray
+    block: Block
+    summary: Summary
+    moments: np.ndarray
+    squares: np.ndarray
+
+
+@dataclass(frozen=True)
+class _Remainder:
+    """Cross-products of the optional columns and the outcomes, after the fixed columns.
+
+    `fits` holds the coefficients on the fixed columns: of each optional column, and then of each outcome.
+    """
 
     gram: np.ndarray
     moments: np.ndarray
     squares: np.ndarray
+    fits: np.ndarray
+
+    def beta(self, target: int, columns: np.ndarray) -> np.ndarray:
+        return np.linalg.solve(self.gram.take(columns, 0).take(columns, 1), self.moments[columns, target])
+
+
+@dataclass(frozen=True)
+class _HeldOut:
+    """A fit without some rows, and what the fixed columns leave of those rows' optional columns and outcomes."""
+
+    training: _Remainder
     members: np.ndarray
     columns: np.ndarray
-    targets: np.ndarray
+    outcomes: np.ndarray
 
 
 class Widened:
-    """`forms` lists the ways to write each open number column, the plain one first. `pairs` may interact."""
+    """Scores any model made of the fixed terms and some of the candidates' optional ones.
 
-    def __init__(
-        self, estimate: Estimate, sample: Rows, ranked: list[str], lowest: float, folds: int, seed: int
-    ) -> None:
-        self.logistic, self._rows = estimate.logistic, replace(sample, values=dict(sample.values))
-        base, design = estimate.encoder, estimate.encoder.design
-        self._rules, self._learned = dict(base.recipe.rules), dict(design.learned)
-        self.targets = [design.target]
-        if not design.logged and not base.recipe.target.classes and lowest >= 0:
-            self.targets.append(Call("log" if lowest else "log1p", design.target))
-        eta = base.block(sample).times(estimate.beta)
-        weights, outcomes = self._outcomes(eta)
+    The outcomes are the candidates' targets, or for a logistic model the working target of one more Newton step.
+    """
 
-        room = limits.MODEL_COLUMNS - base.width > 1_000
-        self.forms = {
-            name: self._forms(name) for name in self._open(estimate, ranked, (outcomes[0] - eta) * weights) if room
-        }
-        self.pairs = self._pairs(estimate, ranked) if room else []
-        added: list[Product] = [(form,) for forms in self.forms.values() for form in forms[1:]]
-        added += [product for pair in self.pairs for product in itertools.product(*map(self._straight, pair))]
-        terms = build_terms([*(term.variables for term in design.terms), *added], design.intercept, self._rules)
-        recipe = msgspec.structs.replace(base.recipe, rules=self._rules)
-        encoder = Encoder(msgspec.structs.replace(design, terms=terms, learned=self._learned), recipe)
-        block = encoder.block(self._rows, strict=False)
-        np.nan_to_num(block.values, copy=False, posinf=0.0, neginf=0.0)
-        if design.intercept:
-            block.values[1:] -= block.values[1:].mean(axis=1, keepdims=True)
-            self._offsets = outcomes @ weights / weights.sum()
-        else:
-            self._offsets = np.zeros(len(outcomes))
-        self._centred = outcomes - self._offsets[:, None]
+    def __init__(self, estimate: Estimate, candidates: Candidates, folds: int, seed: int) -> None:
+        self.candidates, self.logistic = candidates, estimate.logistic
+        rows, centre = candidates.rows, candidates.encoder.design.intercept
+        self._prior = np.ones(len(rows)) if rows.weights is None else rows.weights
+        weights, self._outcomes = self._weighted_outcomes()
+        self._centred = self._outcomes - centre * np.average(self._outcomes, axis=1, weights=weights)[:, None]
+        self._optional, self._spans = _optional_columns(candidates)
+        self._fixed = _estimable_columns(estimate, candidates)
+        self._fixed[self._optional] = False
 
-        spans = {term.variables: span[: len(span) - len(term.indicators)] for term, span in zip(terms, encoder.spans)}
-        products: list[Product] = [*((Name(name),) for name in self.forms), *added]
-        opened = [spans[product] for product in products]
-        self._at = np.concatenate([np.empty(0, np.intp), *opened])
-        ends = np.cumsum([len(span) for span in opened], dtype=np.intp)
-        self._spans = {product: np.arange(end - len(span), end) for product, span, end in zip(products, opened, ends)}
-        self._fixed = np.append(estimate.live, np.zeros(encoder.width - base.width, bool))
-        self._fixed[self._at] = False
-        self._split(block, weights, folds_of(sample, folds, seed), encoder)
-
-    def _outcomes(self, eta: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        rows = self._rows
-        prior = np.ones(len(rows)) if rows.weights is None else rows.weights
-        if self.logistic:
-            weights, outcome = working(eta, rows.y)
-            return prior * weights, outcome[None]
-        return prior, np.array([evaluate(target, lambda _: rows.y, {}) for target in self.targets])
-
-    def _open(self, estimate: Estimate, ranked: list[str], scores: np.ndarray) -> list[str]:
-        """Plain numbers that matter most, and those whose residuals bend most: a U shape has no importance yet."""
-        terms = estimate.encoder.design.terms
-        elsewhere = {
-            column
-            for term in terms
-            if not isinstance(term.variables[0], Name) or len(term.variables) > 1
-            for column in term.columns
-        }
-        alive = {term.name for term, span in zip(terms, estimate.encoder.spans) if estimate.live[span[0]]}
-        names = [n for n in ranked if isinstance(self._rules.get(n), NumberRule) and n in alive and n not in elsewhere]
-
-        def bend(name: str) -> float:
-            values = self._rows.values[name]
-            squares = np.square(values - values.mean())
-            return float(abs(scores @ (squares - squares.mean())) / (squares.std() or np.inf))
-
-        return names[:_BY_IMPORTANCE] + sorted(names[_BY_IMPORTANCE:], key=bend, reverse=True)[:_BY_BEND]
-
-    def _forms(self, name: str) -> list[Expression]:
-        rule, values, plain = self._rules[name], self._rows.values[name], Name(name)
-        assert isinstance(rule, NumberRule)
-        distinct, codes, counts = np.unique(values, return_inverse=True, return_counts=True)
-        forms: list[Expression] = [plain]
-        number = rule.reading.kind != "date"
-        if number and len(distinct) > 2 and rule.low > 0 and rule.high > 2 * rule.low:
-            forms.append(Call("log", plain))
-        elif number and len(distinct) > 8 and rule.low == 0 and rule.high > max(4 * values.mean(), 10):
-            forms.append(Call("log1p", plain))
-        if len(distinct) > 7 and counts.max() < 0.6 * len(values):
-            forms.append(Call("ns", plain, _SPLINE_DF))
-            self._learned[label(forms[-1])] = choose_knots(values, self._rows.counts, _SPLINE_DF, rule.low, rule.high)
-        if number and 2 < len(distinct) <= min(_MOST_CODES, len(values) / 10) and not (distinct % 1).any():
-            forms.append(Call("C", plain))
-            key, levels = label(forms[-1]), tuple(map(str, distinct))
-            self._rules[key] = CategoryRule(key, name, rule.reading, levels, tuple(counts / len(values)))
-            self._rows.values[key] = codes
-        return forms
-
-    def _straight(self, variable: Expression) -> list[Expression]:
-        """The forms of a variable that can interact."""
-        forms = self.forms.get(label(variable), [variable]) if isinstance(variable, Name) else [variable]
-        return [form for form in forms if form == variable or getattr(form, "function", "") not in ("ns", "C")]
-
-    def _pairs(self, estimate: Estimate, ranked: list[str]) -> list[Product]:
-        terms = {term.name: term for term in estimate.encoder.design.terms}
-        sizes = {name: len(term.names) - len(term.indicators) for name, term in terms.items()}
-        main = [n for n in ranked if len(terms[n].variables) == 1 and sizes[n] <= _MOST_PAIR_COLUMNS]
-        main = [n for n in main if sizes[n] == 1 or category_of(terms[n].variables[0], self._rules)][:_PAIRED]
-        present, order = [set(term.variables) for term in terms.values()], list(terms)
-        pairs = [
-            (terms[a].variables[0], terms[b].variables[0])
-            for a, b in itertools.combinations(sorted(main, key=order.index), 2)
-            if sizes[a] * sizes[b] <= _MOST_PAIR_COLUMNS and terms[a].columns != terms[b].columns
-        ]
-        return [pair for pair in pairs if set(pair) not in present]
-
-    def _split(self, block: Any, weights: np.ndarray, fold: np.ndarray, encoder: Encoder) -> None:
-        groups = [np.flatnonzero(fold == index) for index in np.unique(fold)]
-        blocks = [block.take(members) for members in groups]
-        summaries = [summarize(part, weights[m], encoder.shift, len(m)) for part, m in zip(blocks, groups)]
-        weighed = self._centred * weights
-        moments = np.array([[part.sums(line[m]) for line in weighed] for part, m in zip(blocks, groups)])
-        squares = np.array([(weighed * self._centred)[:, m].sum(axis=1) for m in groups])
-
-        def partial(summary: Summary, others: list[int], held: int | None) -> _Partial:
-            factor, moment = solve(summary, self._fixed, 0).factor, moments[others].sum(axis=0).T
-            white = factor.T @ np.hstack([summary.gram[:-1, self._at], moment])
-            fits, count = factor @ white, len(self._at)
-            fits[self._at, np.arange(count)] -= 1.0
-            members = groups[held] if held is not None else np.empty(0, np.intp)
-            explained = blocks[held].times(fits) if held is not None else np.empty((0, fits.shape[1]))
-            own = summary.gram[np.ix_(self._at, self._at)]
-            gram = own - white[:, :count].T @ white[:, :count] + np.diag(1e-9 * np.diag(own) + 1e-300)
-            return _Partial(
-                gram,
-                moment[self._at] - white[:, :count].T @ white[:, count:],
-                squares[others].sum(axis=0) - np.square(white[:, count:]).sum(axis=0),
-                members,
-                -explained[:, :count],
-                self._centred[:, members].T - explained[:, count:],
-            )
-
-        every = list(range(len(groups)))
-        self._whole = partial(total(summaries), every, None)
-        self._folds = [partial(total(summaries, [k]), every[:k] + every[k + 1 :], k) for k in every if len(every) > 1]
+        block, fold = _centred_block(candidates), folds_of(rows, folds, seed)
+        parts = [self._fold(block, weights, np.flatnonzero(fold == index)) for index in np.unique(fold)]
+        self._whole = self._remainder(parts)
+        self._held = [self._held_out(parts, part) for part in parts] if len(parts) > 1 else []
 
     @property
-    def rows(self) -> int:
-        return len(self._rows)
+    def fixed_columns(self) -> int:
+        return int(self._fixed.sum())
 
-    def has(self, product: Product) -> bool:
-        return product in self._spans
+    def has(self, term: Product) -> bool:
+        return term in self._spans
 
-    def _columns(self, products: list[Product]) -> np.ndarray:
-        return np.concatenate([np.empty(0, np.intp), *(self._spans[product] for product in products)])
+    def width(self, terms: Sequence[Product]) -> int:
+        return sum(len(self._spans[term]) for term in terms)
 
-    def losses(self, target: int, models: list[list[Product]]) -> np.ndarray:
-        """Models by rows: each row's cross-validated loss, as squared error in the target's own units or log loss."""
-        rows, columns = self._rows, [self._columns(products) for products in models]
-        residuals = np.zeros((len(models), len(rows)))
-        for part in self._folds:
-            betas = np.zeros((len(models), len(self._at)))
-            for beta, at in zip(betas, columns):
-                beta[at] = np.linalg.solve(part.gram.take(at, 0).take(at, 1), part.moments[at, target])
-            residuals[:, part.members] = part.targets[:, target] - betas @ part.columns.T
-        eta = self._centred[target] + self._offsets[target] - residuals
-        weights = np.ones(len(rows)) if rows.weights is None else rows.weights
-        if self.logistic:
-            return losses(eta, rows.y) * weights
-        if isinstance(self.targets[target], Call):
-            smearing = np.exp(np.clip(residuals, -5, 5)) @ weights / weights.sum()
-            eta = untransform(self.targets[target], np.minimum(eta, 150.0), smearing[:, None])
-        return np.square(rows.y - eta) * weights
+    def residual_squares(self, target: int, terms: Sequence[Product]) -> float:
+        """The residual sum on the model's scale, fitted to the whole sample. It costs no visit to the rows."""
+        columns, whole = self._columns(terms), self._whole
+        return max(float(whole.squares[target] - whole.moments[columns, target] @ whole.beta(target, columns)), 0.0)
 
-    def bends(self) -> list[Bend]:
-        """For each open column, what its most flexible form gains over a straight line."""
-        whole, straight = self._whole, [(Name(name),) for name in self.forms]
-
-        def residual(products: list[Any]) -> float:
-            at = self._columns(products)
-            return float(
-                whole.squares[0]
-                - whole.moments[at, 0] @ np.linalg.solve(whole.gram[np.ix_(at, at)], whole.moments[at, 0])
+    def losses(self, target: int, terms: Sequence[Product]) -> np.ndarray:
+        """Each row's cross-validated loss: its log loss, or its squared error in the target's own units."""
+        y, form = self.candidates.rows.y, self.candidates.targets[target]
+        columns, residuals = self._columns(terms), np.zeros(len(y))
+        for held in self._held:
+            residuals[held.members] = (
+                held.outcomes[target] - held.training.beta(target, columns) @ held.columns[columns]
             )
+        eta = self._outcomes[target] - residuals
+        if self.logistic:
+            return losses(eta, y) * self._prior
+        if isinstance(form, Call):
+            smearing = np.average(np.exp(np.clip(residuals, -5, 5)), weights=self._prior)
+            eta = untransform(form, np.minimum(eta, 150.0), smearing)
+        return np.square(y - eta) * self._prior
 
-        before, found = residual(straight), []
-        for name, forms in self.forms.items():
-            curves = [form for form in forms if getattr(form, "function", "") in ("ns", "C")]
-            df = len(self._spans[curves[0],]) - 1 if curves else 0
-            spare = self._rows.total - self._fixed.sum() - len(straight) - df
-            if df and spare > 0 and before > 1e-7 * whole.squares[0]:
-                after = max(residual([(curves[0],) if term == (Name(name),) else term for term in straight]), 1e-300)
-                gain = max(before - after, 0.0)
-                p_value = (
-                    distributions.joint(gain, df, None)
-                    if self.logistic
-                    else distributions.joint(gain * spare / after, df, spare)
-                )
-                found.append(
-                    Bend(
-                        name, source(curves[0]), gain / (self._rows.total if self.logistic else before), float(p_value)
-                    )
-                )
-        return found
+    def _columns(self, terms: Sequence[Product]) -> np.ndarray:
+        return np.array([column for term in terms for column in self._spans[term]], np.intp)
+
+    def _weighted_outcomes(self) -> tuple[np.ndarray, np.ndarray]:
+        y = self.candidates.rows.y
+        if self.logistic:
+            weights, outcome = working(self.candidates.eta, y)
+            return self._prior * weights, outcome[None]
+        return self._prior, np.array([evaluate(target, lambda _: y, {}) for target in self.candidates.targets])
+
+    def _fold(self, whole: Block, weights: np.ndarray, members: np.ndarray) -> _Fold:
+        block, outcomes = whole.take(members), self._centred[:, members]
+        weighed = outcomes * weights[members]
+        summary = summarize(block, weights[members], self.candidates.encoder.shift, len(members))
+        moments = np.column_stack([block.sums(line) for line in weighed])
+        return _Fold(members, block, summary, moments, (weighed * outcomes).sum(axis=1))
+
+    def _remainder(self, parts: list[_Fold]) -> _Remainder:
+        summary, optional = total([part.summary for part in parts]), self._optional
+        moments = np.sum([part.moments for part in parts], axis=0)
+        squares = np.sum([part.squares for part in parts], axis=0)
+        factor = solve(summary, self._fixed, 0).factor
+        of_columns, of_outcomes = factor.T @ summary.gram[:-1, optional], factor.T @ moments
+        gram = summary.gram[np.ix_(optional, optional)]
+        return _Remainder(
+            gram=gram - of_columns.T @ of_columns + np.diag(_RIDGE * np.diag(gram) + 1e-300),
+            moments=moments[optional] - of_columns.T @ of_outcomes,
+            squares=squares - np.square(of_outcomes).sum(axis=0),
+            fits=factor @ np.hstack([of_columns, of_outcomes]),
+        )
+
+    def _held_out(self, parts: list[_Fold], held: _Fold) -> _HeldOut:
+        training, count = self._remainder([part for part in parts if part is not held]), len(self._optional)
+        # With a 1 for each optional column itself, one product gives that column less its fit.
+        combinations = -training.fits
+        combinations[self._optional, np.arange(count)] += 1.0
+        lines = np.ascontiguousarray(held.block.times(combinations).T)
+        return _HeldOut(training, held.members, lines[:count], self._centred[:, held.members] + lines[count:])
+
+
+def _optional_columns(candidates: Candidates) -> tuple[np.ndarray, dict[Product, range]]:
+    """Their numbers in the design, and each term's places among them. Missing-value indicators are never optional."""
+    encoder = candidates.encoder
+    own = {
+        term.variables: span[: len(span) - len(term.indicators)]
+        for term, span in zip(encoder.design.terms, encoder.spans)
+    }
+    columns: list[int] = []
+    spans = {}
+    for term in candidates.optional:
+        spans[term] = range(len(columns), len(columns) + len(own[term]))
+        columns.extend(own[term])
+    return np.array(columns, np.intp), spans
+
+
+def _estimable_columns(estimate: Estimate, candidates: Candidates) -> np.ndarray:
+    aliased = {name for name, live in zip(estimate.encoder.names, estimate.live) if not live}
+    return np.array([name not in aliased for name in candidates.encoder.names])
+
+
+def _centred_block(candidates: Candidates) -> Block:
+    block = candidates.encoder.block(candidates.rows, strict=False)
+    block.values[~np.isfinite(block.values)] = 0.0
+    if candidates.encoder.design.intercept:
+        block.values[1:] -= block.values[1:].mean(axis=1, keepdims=True)
+    return block

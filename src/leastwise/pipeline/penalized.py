@@ -9,7 +9,7 @@ import numpy as np
 from leastwise.clean.filter import folds_of
 from leastwise.clean.recipe import Rows
 from leastwise.core.logistic import losses, working
-from leastwise.core.penalties import Problem
+from leastwise.core.penalties import Effort, Problem
 from leastwise.core.summary import Summary, summarize, total
 from leastwise.design.encoder import Encoder
 from leastwise.errors import LeastwiseError
@@ -22,7 +22,15 @@ from leastwise.schema import Options
 
 # A training set is named by the folds that it leaves out.
 Held = tuple[int, ...]
-_ROUGH, _FINE = 1e-4, 1e-11
+# Each training set's coefficients, a column for each strength; and their losses on each fold that it leaves out.
+Paths = dict[Held, np.ndarray]
+Losses = dict[tuple[Held, int], np.ndarray]
+
+# Choosing a strength needs few digits, and the weakest strengths, which are the slow ones, seldom win.
+_ROUGH, _FINE = Effort(1e-4, 500), Effort(1e-11, 20_000)
+# Where columns repeat one another the optimum is flat, and the last digits come too slowly to wait for.
+_CONVERGED = 1e-7
+_MOST_NEWTON_STEPS, _MOST_ROUNDS = 100, 12
 
 
 def fit_penalized(data: Data, summed: Summed, options: Options, logistic: bool, scored: bool) -> tuple[Estimate, Any]:
@@ -35,69 +43,105 @@ def fit_penalized(data: Data, summed: Summed, options: Options, logistic: bool, 
     problem = Problem(groups, ratio, encoder.design.intercept)
     strengths = problem.strengths(plain) if options.strength is None else np.array([options.strength])
 
-    best, fold_betas = 0, None
-    folds = [index for index, fold in enumerate(summed.folds) if fold.rows]
+    strength, fold_betas = float(strengths[0]), None
     if len(summed.folds) > 1:
-        if len(folds) < 3:
-            raise LeastwiseError(
-                "Cross-validating a penalty needs three folds with rows.", "Raise --folds, or give --strength."
-            )
-        nested = scored and len(strengths) > 1
-        sets: list[Held] = [(fold,) for fold in folds] + (list(itertools.combinations(folds, 2)) if nested else [])
-        paths, lost = (_logistic_paths if logistic else _linear_paths)(data, summed, problem, strengths, sets)
-        best = _least(lost, ())
-        fold_betas = np.zeros((encoder.width, len(summed.folds)))
-        for fold in folds:
-            fold_betas[:, fold] = paths[fold,][:, _least(lost, (fold,)) if nested else best]
-
-    summary, deviance, strength = plain, None, strengths[best : best + 1]
-    beta = _null(encoder, plain) if logistic else np.empty(0)
-    for _ in range(100):
-        if logistic:
-            (summary,), deviance, _ = data.visit("fitting", encoder, Step(encoder, beta))
-        path, converged = problem.path(summary, plain, strength, _FINE)
-        previous, beta = beta, path[:, 0]
-        if not converged or not logistic or residual_squares(plain, beta - previous, 0.0) < 1e-16 * plain.weight:
-            break
+        strength, fold_betas = _cross_validate(data, summed, problem, strengths, logistic, scored)
+    if logistic:
+        beta, summary, deviance = _logistic_fit(data, summed, problem, strength)
     else:
-        converged = False
-    if not converged:
-        raise unconverged()
+        beta, summary, deviance = _linear_fit(problem, plain, strength), plain, None
     theta = np.append(beta[0] - encoder.shift[1:-1] @ beta[1:], beta[1:])
-    chosen_by: Any = "cross-validation" if options.strength is None else "user"
-    penalty = Penalty(options.penalty or "", float(strength[0]), ratio, chosen_by)
+    penalty = Penalty(options.penalty or "", strength, ratio, "user" if options.strength else "cross-validation")
     return Estimate(encoder, plain, summary, beta, theta, "penalized", deviance=deviance, penalty=penalty), fold_betas
 
 
-def _least(lost: dict[tuple[Held, int], np.ndarray], outer: Held) -> int:
+def _linear_fit(problem: Problem, plain: Summary, strength: float) -> np.ndarray:
+    path, tolerance = problem.path(plain, plain, np.array([strength]), _FINE)
+    if tolerance > _CONVERGED:
+        raise unconverged()
+    return path[:, 0]
+
+
+def _logistic_fit(data: Data, summed: Summed, problem: Problem, strength: float) -> tuple[np.ndarray, Summary, float]:
+    """Proximal Newton steps, halved where they overshoot. Gives the coefficients, last summary and deviance."""
+    encoder, plain = summed.encoder, summed.summary
+    beta = accepted = _null(encoder, plain)
+    least, effort = np.inf, _ROUGH
+    for _ in range(_MOST_NEWTON_STEPS):
+        (summary,), deviance, _ = data.visit("fitting", encoder, Step(encoder, beta))
+        objective = deviance / (2 * plain.weight) + strength * problem.cost(beta, plain)
+        if objective > least + 1e-6:
+            beta = (beta + accepted) / 2
+            continue
+        path, tolerance = problem.path(summary, plain, np.array([strength]), effort, beta[:, None])
+        accepted, least, beta = beta, objective, path[:, 0]
+        moved = _mean_square(plain, beta - accepted)
+        if effort is _FINE and tolerance <= _CONVERGED and moved < max(1e-16, (100 * tolerance) ** 2):
+            return beta, summary, deviance
+        effort = _FINE if moved < 1e-2 else effort
+    raise unconverged()
+
+
+def _mean_square(plain: Summary, change: np.ndarray) -> float:
+    """Of the change in the rows' log odds."""
+    return float(residual_squares(plain, change, 0.0)) / plain.weight
+
+
+def _cross_validate(
+    data: Data, summed: Summed, problem: Problem, strengths: np.ndarray, logistic: bool, scored: bool
+) -> tuple[float, np.ndarray]:
+    """The best strength, and each fold's coefficients. To be scored, each fold makes its own choice."""
+    folds = [index for index, fold in enumerate(summed.folds) if fold.rows]
+    nested = scored and len(strengths) > 1
+    if len(folds) < (3 if nested else 2):
+        raise LeastwiseError(
+            f"Cross-validating this penalty needs {'three' if nested else 'two'} folds with rows, not {len(folds)}.",
+            "Give --strength, or use more --folds. There cannot be more folds than rows or clusters.",
+        )
+    sets: list[Held] = [(fold,) for fold in folds]
+    if nested:
+        sets += itertools.combinations(folds, 2)
+    if logistic:
+        paths, lost = _logistic_paths(data, summed, problem, strengths, sets)
+    else:
+        paths, lost = _linear_paths(summed, problem, strengths, sets)
+    best = _least(lost, ())
+    fold_betas = np.zeros((summed.encoder.width, len(summed.folds)))
+    for fold in folds:
+        fold_betas[:, fold] = paths[fold,][:, _least(lost, (fold,)) if nested else best]
+    return float(strengths[best]), fold_betas
+
+
+def _least(lost: Losses, outer: Held) -> int:
     """The strength with the least loss, in a cross-validation over the folds other than `outer`."""
     inner = [loss for (held, fold), loss in lost.items() if fold not in outer and set(held) == {fold, *outer}]
     return int(np.argmin(np.sum(inner, axis=0)))
 
 
-def _linear_paths(
-    data: Data, summed: Summed, problem: Problem, strengths: np.ndarray, sets: list[Held]
-) -> tuple[Any, Any]:
-    paths = {}
+def _linear_paths(summed: Summed, problem: Problem, strengths: np.ndarray, sets: list[Held]) -> tuple[Paths, Losses]:
+    paths, effort = {}, _ROUGH if len(strengths) > 1 else _FINE
     for held in sets:
         training = total(summed.folds, held)
-        paths[held] = problem.path(training, training, strengths, _ROUGH if len(strengths) > 1 else _FINE)[0]
+        paths[held] = problem.path(training, training, strengths, effort)[0]
     return paths, {(held, fold): residual_squares(summed.folds[fold], paths[held]) for held in sets for fold in held}
 
 
 def _logistic_paths(
     data: Data, summed: Summed, problem: Problem, strengths: np.ndarray, sets: list[Held]
-) -> tuple[Any, Any]:
+) -> tuple[Paths, Losses]:
     """Paths from the quadratic about each set's own fit at the best strength so far, scored exactly on held rows."""
     encoder, split = summed.encoder, (len(summed.folds), data.seed)
     plains = {held: total(summed.folds, held) for held in sets}
     anchors = {held: _null(encoder, plain) for held, plain in plains.items()}
-    for _ in range(12):
+    paths: Paths = {}
+    for _ in range(_MOST_ROUNDS):
         summaries = data.visit("fitting folds", encoder, partial(_working, encoder, anchors, split))
-        paths = {held: problem.path(summaries[held], plains[held], strengths, _ROUGH)[0] for held in sets}
+        for held in sets:
+            paths[held] = problem.path(summaries[held], plains[held], strengths, _ROUGH, paths.get(held))[0]
         lost = data.visit("scoring strengths", encoder, partial(_held_losses, encoder, paths, split))
-        previous, anchors = anchors, {held: path[:, _least(lost, ())] for held, path in paths.items()}
-        if all(residual_squares(plains[h], anchors[h] - previous[h], 0.0) < 1e-2 * plains[h].weight for h in sets):
+        best = _least(lost, ())
+        previous, anchors = anchors, {held: path[:, best] for held, path in paths.items()}
+        if all(_mean_square(plains[held], anchors[held] - previous[held]) < 1e-2 for held in sets):
             break
     return paths, lost
 
@@ -120,18 +164,14 @@ def _working(
     return summaries
 
 
-def _held_losses(
-    encoder: Encoder, paths: dict[Held, np.ndarray], split: tuple[int, int], rows: Rows
-) -> dict[Any, np.ndarray]:
+def _held_losses(encoder: Encoder, paths: Paths, split: tuple[int, int], rows: Rows) -> Losses:
     whole, fold = encoder.block(rows), folds_of(rows, *split)
-    lost: dict[tuple[Held, int], np.ndarray] = {}
     weights = np.ones(len(rows)) if rows.weights is None else rows.weights
+    lost: Losses = {}
     for index in np.unique(fold).tolist():
         members = np.flatnonzero(fold == index)
         block, y = whole.take(members), rows.y[members, None]
-        lost |= {
-            (held, index): weights[members] @ losses(block.times(path), y)
-            for held, path in paths.items()
-            if index in held
-        }
+        for held, path in paths.items():
+            if index in held:
+                lost[held, index] = weights[members] @ losses(block.times(path), y)
     return lost
