@@ -122,7 +122,7 @@ def coefficients(estimate: Estimate, level: float, errors: Covariance | None = N
     statistic = theta / np.where(std > 0, std, np.nan)
     reach = std * (distributions.critical(level, df) if df != 0 else np.nan)
     spreads = np.sqrt(estimate.plain.squares / estimate.plain.weight)
-    standardized = theta * spreads[:-1] / (1.0 if estimate.logistic else spreads[-1])
+    standardized = theta * spreads[:-1] / (1.0 if estimate.logistic else spreads[-1] or np.nan)
     standardized[0] = np.nan
     figures = [
         theta,
@@ -208,7 +208,10 @@ def fit_scores(estimate: Estimate, log_weights: float) -> Scores:
             "mse": rss / plain.weight,
             "rmse": math.sqrt(rss / plain.weight),
         }
-        scores |= {} if intercept else {"r2_centred": 1 - rss / float(plain.squares[-1])}
+        if not intercept:
+            # Without an intercept nothing is shifted, so a large offset can leave no digit of the spread.
+            resolved = plain.squares[-1] > 1e-12 * plain.gram[-1, -1]
+            scores["r2_centred"] = 1 - rss / float(plain.squares[-1]) if resolved else math.nan
         scores |= {
             "adj_r2": 1 - estimate.variance * (rows - intercept) / estimate.total,
             "sigma": math.sqrt(estimate.variance),
