@@ -57,7 +57,7 @@ def test_a_report_is_written_without_importing_plotly(table):
 
 def test_every_keyword_of_the_library_is_an_option():
     keywords = {field.name for field in msgspec.structs.fields(Options)} - {"client", "progress"}
-    assert {name for panel in cli.OPTIONS.values() for name in panel} == keywords
+    assert {name for panel in cli.arguments.OPTIONS.values() for name in panel} == keywords
 
 
 def test_version(run_command):
@@ -96,7 +96,9 @@ def test_evaluate(run_command, table, model):
         (["-t", "twon"], "Did you mean 'town'?"),
         (["-t", "y", "--family", "poisson"], "Choose from"),
         (["-t", "y", "--folds", "many"], "--folds"),
-        (["-t", "y", "--no-such"], "No such option"),
+        (["-t", "y", "--no-such"], "no option --no-such"),
+        (["--targt", "y"], "Did you mean --target?"),
+        (["-f", "y ~ x +* town", "--na", "--", "--na", "-9x"], "y ~ x +* town\n"),
         (["-t", "\x1b[2J\x9b"], "\\x1b[2J\\x9b"),
     ],
 )
@@ -183,7 +185,7 @@ def test_progress_is_for_long_work_in_a_terminal(run_command, table, monkeypatch
         return fit(data, **options)
 
     monkeypatch.setattr(lw, "fit", slow_fit)
-    monkeypatch.setattr(cli, "QUIET_SECONDS", quiet)
+    monkeypatch.setattr(cli.console, "QUIET_SECONDS", quiet)
     monkeypatch.setattr(sys.stderr, "isatty", lambda: terminal)
     err = run_command("fit", table, "-t", "y").err
     assert ("Reading: 12,000 rows, 25%, 9 s left" in err) == shown

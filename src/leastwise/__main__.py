@@ -1,3 +1,3 @@
-from leastwise.cli import main
+from leastwise.cli import run
 
-raise SystemExit(main())
+run()

@@ -142,7 +142,7 @@ def coefficients(estimate: Estimate, level: float, errors: Covariance | None = N
 
 def _reason(estimate: Estimate, value: float | None, error: float | None) -> str:
     if value is None:
-        return "not estimable: aliased with earlier columns"
+        return "not estimable, as it repeats earlier columns"
     if estimate.penalty:
         return "no test: a penalty biases the estimate, so the usual errors do not apply"
     if estimate.residual_df <= 0:

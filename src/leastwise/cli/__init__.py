@@ -1,0 +1,81 @@
+"""The command: from arguments to an exit status."""
+
+import codecs
+import gc
+import io
+import os
+import signal
+import sys
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+from leastwise.cli import commands
+from leastwise.cli.arguments import parse
+from leastwise.cli.console import respell, warn
+from leastwise.errors import LeastwiseError
+
+FAILED, REFUSED, INTERRUPTED = 1, 2, 130
+
+
+@contextmanager
+def _terminable() -> Iterator[None]:
+    """Make SIGTERM unwind as Ctrl-C does, so that scratch files and workers are removed."""
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    earlier = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, earlier)
+
+
+def run() -> None:
+    """The console script."""
+    # A run is mostly imports, whose objects all live to the end. Looking for garbage among them is wasted time.
+    gc.set_threshold(200_000)
+    status = main()
+    gc.freeze()
+    sys.exit(status)
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run the command and return its exit status: 2 for bad input, 130 if interrupted, 1 for any other failure."""
+    codecs.register_error("leastwise", respell)
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="leastwise")
+    try:
+        with _terminable():
+            command, keywords = parse(sys.argv[1:] if argv is None else argv)
+            getattr(commands, command)(**keywords)
+    except SystemExit as stop:
+        return int(stop.code or 0)
+    except KeyboardInterrupt:
+        return INTERRUPTED
+    except BrokenPipeError:
+        # The reader has gone. Python would complain again on closing the stream.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return FAILED
+    except LeastwiseError as error:
+        warn(f"Error: {error.problem}", *error.hint.split("\n"))
+        return REFUSED
+    # A panic in polars is not an Exception.
+    except BaseException as error:
+        if os.environ.get("LEASTWISE_TRACEBACK"):
+            raise
+        warn(*_failure(error))
+        return FAILED
+    return 0
+
+
+def _failure(error: BaseException) -> list[str]:
+    if isinstance(error, MemoryError):
+        return ["Error: there is not enough memory.", "Use fewer columns or levels, or a smaller --batch-rows."]
+    if isinstance(error, OSError):
+        return [f"Error: {error}"]
+    return [
+        f"Error: leastwise itself failed ({type(error).__name__}: {error}).",
+        "Please report it. Set LEASTWISE_TRACEBACK=1 to see where it happened.",
+    ]

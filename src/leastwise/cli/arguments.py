@@ -1,0 +1,152 @@
+"""The command's arguments. argparse imports in a fiftieth of the time that richer parsers take."""
+
+import argparse
+import difflib
+from collections.abc import Sequence
+from typing import Any, NoReturn
+
+from leastwise import __version__
+from leastwise.errors import LeastwiseError
+
+# Type, placeholder and help of each option that goes to the library, which holds the defaults and checks the values.
+OPTIONS: dict[str, dict[str, tuple[type, str, str]]] = {
+    "Columns": {
+        "target": (str, "COL", "The column to explain."),
+        "formula": (str, "TEXT", "The model in R's notation, such as 'log(Price) ~ . + Age:Power'."),
+        "features": (list, "COLS", "Use exactly these columns. Lists take commas, or repeat the option."),
+        "drop": (list, "COLS", "Leave these columns out."),
+        "keep": (list, "COLS", "Protect these columns from automatic choice and from selection."),
+        "categorical": (list, "COLS", "Read these number columns as categories."),
+    },
+    "Values": {
+        "map": (list, "COL=CODES", "Give a column's values numbers: 'Gender=Female:0,Male:1'. Repeats."),
+        "reference": (list, "COL=LEVEL", "The level that the others are compared with. Repeats."),
+        "na": (list, "TEXT", "Text that means missing; COL=TEXT for one column only. Repeats."),
+        "missing": (str, "RULE", "For missing values: auto (default), drop, impute or error."),
+    },
+    "File (found from the file unless given)": {
+        "format": (str, "NAME", "csv, tsv, parquet, arrow, json, jsonl, xlsx, xls or ods."),
+        "sep": (str, "CHAR", "The character between fields."),
+        "decimal": (str, "CHAR", "The decimal mark: a point or a comma."),
+        "encoding": (str, "NAME", "Such as utf-8, cp1252 or gbk."),
+        "header_row": (int, "N", "The line that holds the column names, counting from 1."),
+        "sheet": (str, "NAME", "The sheet of a workbook."),
+        "date_format": (str, "FORMAT", "Such as %d/%m/%Y."),
+    },
+    "Rows": {
+        "train_rows": (int, "N", "Train on the first N usable rows and test on the rest."),
+        "test_size": (float, "SHARE", "Hold out this share of the rows, drawn at random."),
+        "seed": (int, "N", "For the held-out rows, folds and samples (default 0)."),
+        "folds": (int, "N", "Folds of cross-validation (default 5)."),
+    },
+    "Model": {
+        "family": (str, "NAME", "auto (default), linear or logistic."),
+        "positive": (str, "LEVEL", "The class to model, against all the others."),
+        "threshold": (float, "P", "The probability at which that class is predicted (default 0.5)."),
+        "weights": (str, "COL", "A column of precision weights."),
+        "counts": (str, "COL", "A column that says how many times each row occurred."),
+        "penalty": (str, "NAME", "ridge, lasso or elastic-net."),
+        "strength": (float, "X", "The penalty's strength (default: chosen by cross-validation)."),
+        "l1_ratio": (float, "SHARE", "The lasso's share of an elastic net (default 0.5)."),
+    },
+    "Inference": {
+        "se": (str, "KIND", "Standard errors: classical (default), hc0, hc1, hc2 or hc3."),
+        "cluster": (str, "COL", "Cluster the standard errors by this column."),
+        "level": (float, "P", "The coverage of intervals (default 0.95)."),
+    },
+    "Selection": {
+        "select": (bool, "", "Adopt the simplified model."),
+        "max_vif": (float, "X", "Drop terms while a VIF is above this (default 10)."),
+        "alpha": (float, "P", "The significance that a term needs to stay (default 0.05)."),
+        "criterion": (str, "NAME", "Drop terms by p (default), aic or bic."),
+    },
+    "Scale": {
+        "scheduler": (str, "ADDRESS", "Run on the Dask cluster at this address, or on a 'local' one."),
+        "batch_rows": (int, "N", "Rows to read at a time."),
+    },
+}
+_OUTPUT: dict[str, tuple[type, str, str]] = {
+    "report": (str, "FILE", "Write the report: one HTML file that works offline."),
+    "save": (str, "FILE", "Save the model as JSON, for predict and evaluate."),
+    "out": (str, "FILE", "Write CSV, Parquet or .xlsx here, not to standard output."),
+    "explain": (bool, "", "Add a baseline and each term's contribution."),
+    "json": (bool, "", "Print every figure as JSON, and nothing else."),
+    "verbose": (bool, "", "Print the long tables too."),
+}
+_SHORT = {"target": ["-t"], "formula": ["-f"]}
+_INPUTS = {"model": "A file that --save wrote.", "data": "Files, folders or globs, or - for standard input."}
+_READING = [name for panel in OPTIONS if panel.startswith(("File", "Scale")) for name in OPTIONS[panel]]
+_FITTING = ["data", "save", "json", "verbose", *(name for panel in OPTIONS.values() for name in panel)]
+COMMANDS = {
+    "analyze": ("Fit a model, check it, explain it and say what would improve it.", [*_FITTING, "report"]),
+    "fit": ("Fit a model and print its coefficients and tests, as quickly as possible.", _FITTING),
+    "predict": (
+        "Write new rows with a saved model's predictions beside them.",
+        [*_INPUTS, "out", "explain", "level", *_READING],
+    ),
+    "evaluate": ("Score a saved model on new rows that include the target.", [*_INPUTS, "json", *_READING]),
+    "demo": ("Analyze a synthetic table of used cars, and write it and its report here.", []),
+}
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise LeastwiseError(f"{message[0].upper()}{message[1:]}.", f"See {self.prog} --help.")
+
+
+def parse(words: Sequence[str]) -> tuple[str, dict[str, Any]]:
+    """The command's name and its keywords. Asking for help or the version prints it and exits."""
+    if not words or words[0] not in COMMANDS:
+        root = _Parser(
+            "leastwise",
+            description="Linear and logistic models that you can trust and explain.",
+            epilog="Start with: leastwise analyze FILE -t COLUMN --report report.html",
+        )
+        root.add_argument("--version", action="version", version=f"leastwise {__version__}")
+        commands = root.add_subparsers(title="commands", metavar="COMMAND", required=True)
+        for name, (description, _) in COMMANDS.items():
+            commands.add_parser(name, help=description)
+        root.parse_args(words[:1] or ["--help"])
+    parser, flags = _command_parser(words[0])
+    keywords = vars(parser.parse_intermixed_args(_joined(words[1:], flags)))
+    if keywords.get("na"):
+        # Before Python 3.13, argparse empties a value of `--`, which is a common mark for missing.
+        keywords["na"] = ["--" if mark == [] else mark for mark in keywords["na"]]
+    return words[0], keywords
+
+
+def _command_parser(command: str) -> tuple[_Parser, dict[str, bool]]:
+    """The parser, and whether each of its flags takes a value."""
+    description, names = COMMANDS[command]
+    inputs = [name for name in _INPUTS if name in names]
+    usage = " ".join(["%(prog)s", *({"data": "DATA..."}.get(name, name.upper()) for name in inputs), "[options]"])
+    parser, flags = _Parser(f"leastwise {command}", usage, description, allow_abbrev=False), {"--help": False}
+    for name in inputs:
+        parser.add_argument(name, metavar=name.upper(), nargs="+" if name == "data" else None, help=_INPUTS[name])
+    for title, options in {"Output": _OUTPUT, **OPTIONS}.items():
+        group = parser.add_argument_group(title)
+        for name, (kind, metavar, text) in ((name, option) for name, option in options.items() if name in names):
+            spellings = [*_SHORT.get(name, []), "--" + name.replace("_", "-")]
+            how: dict[str, Any] = {"action": "append"} if kind is list else {"type": kind}
+            how = {"action": "store_true"} if kind is bool else {**how, "metavar": metavar}
+            group.add_argument(*spellings, help=text.replace("%", "%%"), **how)
+            flags |= dict.fromkeys(spellings, kind is not bool)
+    return parser, flags
+
+
+def _joined(words: Sequence[str], flags: dict[str, bool]) -> list[str]:
+    """Each flag with its value in one word, so that a value such as `-999x` is not taken for another flag."""
+    joined: list[str] = []
+    rest = iter(words)
+    for word in rest:
+        flag = word.partition("=")[0]
+        if word == "--":
+            return [*joined, word, *rest]
+        if flag.startswith("--") and flag not in flags:
+            nearest = difflib.get_close_matches(flag, flags, n=1)
+            raise LeastwiseError(
+                f"There is no option {flag}.", f"Did you mean {nearest[0]}?" if nearest else "See --help."
+            )
+        value = next(rest, None) if flags.get(word) else None
+        joined.append(word if value is None else f"{word}={value}")
+    return joined

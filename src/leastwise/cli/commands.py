@@ -1,0 +1,97 @@
+"""What each command does, given its parsed arguments."""
+
+import glob
+import os
+import sys
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+import leastwise as lw
+from leastwise.cli.console import json_text, say, show, warn, working
+from leastwise.errors import LeastwiseError
+from leastwise.files import refuse_overwrite, replacing
+
+DEMO_TABLE, DEMO_REPORT = Path("leastwise-demo.csv"), Path("leastwise-demo.html")
+
+
+def analyze(data: list[str], report: str | None, save: str | None, json: bool, verbose: bool, **options: Any) -> None:
+    _check_outputs([report, save], data)
+    with working() as progress:
+        analysis = lw.analyze(data, progress=progress, **options)
+    if save:
+        analysis.model.save(save)
+    if report:
+        analysis.report(report)
+    show(analysis, json, verbose, {"Model": save, "Report": report})
+
+
+def fit(data: list[str], save: str | None, json: bool, verbose: bool, **options: Any) -> None:
+    _check_outputs([save], data)
+    with working() as progress:
+        model = lw.fit(data, progress=progress, **options)
+    if save:
+        model.save(save)
+    show(model, json, verbose, {"Model": save})
+
+
+def predict(model: str, data: list[str], out: str | None, explain: bool, **options: Any) -> None:
+    _check_outputs([out], [model, *data], parts=bool(options["scheduler"]))
+    # A progress line would be mixed into rows that go to the same terminal.
+    with working(shown=bool(out) or not sys.stdout.isatty()) as progress:
+        rows = lw.load(model).predict_to(data, out or sys.stdout.buffer, explain=explain, progress=progress, **options)
+    sys.stdout.flush()
+    if out:
+        warn(f"Wrote {rows:,} {'row' if rows == 1 else 'rows'} to {out}")
+
+
+def evaluate(model: str, data: list[str], json: bool, **options: Any) -> None:
+    from leastwise.render.terminal import scores_text
+
+    with working() as progress:
+        loaded = lw.load(model)
+        scores = loaded.evaluate(data, progress=progress, **options)
+    say(json_text(scores) if json else scores_text(scores, loaded.fitted.account))
+
+
+def demo() -> None:
+    from leastwise.demo import used_cars
+    from leastwise.render.report import is_report
+
+    table = used_cars().write_csv().encode()
+    _refuse_other_file(DEMO_TABLE, lambda path: path.read_bytes() == table)
+    _refuse_other_file(DEMO_REPORT, is_report)
+    report = f"{DEMO_REPORT} (in place of the earlier report)" if DEMO_REPORT.exists() else str(DEMO_REPORT)
+    with replacing(DEMO_TABLE) as scratch:
+        scratch.write_bytes(table)
+    analysis = lw.analyze(str(DEMO_TABLE), target="Price")
+    analysis.report(DEMO_REPORT)
+    say("The data is synthetic: seeded code made up these used cars.\n")
+    show(analysis, False, False, {"Table": str(DEMO_TABLE), "Report": report})
+
+
+def _refuse_other_file(path: Path, ours: Callable[[Path], bool]) -> None:
+    if path.exists() and not (path.is_file() and ours(path)):
+        raise LeastwiseError(f"The demo would replace {path}, a different file.", "Move it, or use another folder.")
+
+
+def _check_outputs(outputs: Sequence[str | None], inputs: Sequence[str], parts: bool = False) -> None:
+    """Refuse, before the work, a path that would lose a file or cannot be written. `parts` allows a folder."""
+    taken = [path for name in inputs for path in _files(name)] if any(outputs) else []
+    for output in outputs:
+        if output is None:
+            continue
+        refuse_overwrite(output, taken)
+        path = Path(os.path.realpath(os.path.expanduser(output)))
+        if not path.parent.is_dir():
+            raise LeastwiseError(f"Cannot write {output}: its folder does not exist.", "Create the folder first.")
+        if path.is_dir() and not parts:
+            raise LeastwiseError(f"Cannot write {output or '.'}: it is a folder.", "Give the name of a file.")
+        taken.append(str(path))
+
+
+def _files(name: str) -> list[str]:
+    path = "/dev/stdin" if name == "-" else os.path.expanduser(name)
+    if os.path.isdir(path):
+        return [path, *(entry.path for entry in os.scandir(path))]
+    return [path] if os.path.exists(path) else [path, *glob.glob(path, recursive=True)]
