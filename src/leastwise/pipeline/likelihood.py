@@ -165,11 +165,17 @@ def _firth(
     data: Data, encoder: Encoder, plain: Summary, live: np.ndarray, beta: np.ndarray, columns: np.ndarray
 ) -> Estimate:
     """Maximize the likelihood times sqrt(det(information)). Each step needs the information, then the adjusted pass."""
-    wide = False
+    wide, least, accepted, stride = False, np.inf, np.zeros(len(beta)), beta
     history: list[tuple[np.ndarray, np.ndarray]] = []
     for _ in range(300):
         step, summary, fit, deviance, _ = _solved(data.visit, Step(encoder, beta, wide), live)
         wide = step.wide
+        # A step that makes the penalized deviance worse is halved, or the iteration can swing for ever.
+        objective = deviance - fit.log_det if (fit.live == live).all() else np.nan
+        if not objective <= least + 1e-6 + 1e-9 * deviance:
+            stride, history = stride / 2, []
+            beta = accepted + stride
+            continue
         adjusted = _solved(data.visit, Step(encoder, beta, wide, Whitener(encoder.layout, fit.factor)), live)[2]
         change = adjusted.beta - beta
         if _has_settled(change, summary, encoder, plain, _SETTLED / 10):
@@ -196,7 +202,8 @@ def _firth(
             )
         size = _size(change, encoder, plain)
         history = [*history[-4:], (beta, change)] if size < 0.05 else []
-        beta = _extrapolated(history, summary) if len(history) > 1 else beta + change / max(1.0, size / 3)
+        least, accepted, stride = objective, beta, change / max(1.0, size / 3)
+        beta = _extrapolated(history, summary) if len(history) > 1 else beta + stride
     raise unconverged()
 
 
