@@ -142,21 +142,21 @@ def interacting(data):
     return data.table(data.signal + 0.7 * standard(data.columns["x0"] * data.columns["x1"]) + data.noise())
 
 
-# Each fault with the finding that it must give, and the fewest rows in which chance lets it be seen.
+# Each fault with the finding that it must give.
 FAULTS = [
-    (collinear, "collinearity", 100),
-    (curved, "nonlinearity", 100),
-    (curved_odds, "nonlinearity", 150),
-    (fanning, "heteroskedasticity", 100),
-    (fanning_with_the_mean, "heteroskedasticity", 100),
-    (skewed, "non_normal", 100),
-    (heavy_tailed, "non_normal", 100),
-    (mistyped, "influential", 100),
-    (drifting, "autocorrelation", 100),
-    (crowded, "overfit", 100),
-    (crowded, "few_rows", 100),
-    (copied, "duplicates", 100),
-    (floored, "impossible_prediction", 100),
-    (spiked, "fragile_score", 100),
-    (lopsided, "imbalance", 200),
+    (collinear, "collinearity"),
+    (curved, "nonlinearity"),
+    (curved_odds, "nonlinearity"),
+    (fanning, "heteroskedasticity"),
+    (fanning_with_the_mean, "heteroskedasticity"),
+    (skewed, "non_normal"),
+    (heavy_tailed, "non_normal"),
+    (mistyped, "influential"),
+    (drifting, "autocorrelation"),
+    (crowded, "overfit"),
+    (crowded, "few_rows"),
+    (copied, "duplicates"),
+    (floored, "impossible_prediction"),
+    (spiked, "fragile_score"),
+    (lopsided, "imbalance"),
 ]

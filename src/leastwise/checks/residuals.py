@@ -1,5 +1,6 @@
 """Do the residuals behave as the classical errors and intervals assume: normal and independent?"""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,8 +12,8 @@ from leastwise.wording import number
 # Tests only rule out chance. With many rows all of them pass this, and the size of the effect decides.
 SURE = 0.003
 _NOTABLE_SKEWNESS, _NOTABLE_KURTOSIS = 0.8, 1.5
-# Jarque and Bera's statistic has a far heavier tail than chi-square's in a short table, hence the high bar.
-_SURE_JARQUE_BERA = 25
+# In standard errors. Kurtosis has a far heavier tail than the normal one in a short table, hence its high bar.
+_SURE_SKEWNESS, _SURE_KURTOSIS = 3.3, 5.0
 
 
 def power_sums(scaled: np.ndarray, counts: np.ndarray | None) -> np.ndarray:
@@ -57,7 +58,8 @@ def have_spread(powers: np.ndarray) -> bool:
 
 def non_normal(skewness: float, kurtosis: float, rows: float, target: str, loggable: bool) -> list[Finding]:
     size = max(abs(skewness) / _NOTABLE_SKEWNESS, kurtosis / _NOTABLE_KURTOSIS)
-    if size < 0.6 or rows * (skewness**2 + kurtosis**2 / 4) / 6 < _SURE_JARQUE_BERA:
+    error = (6 / rows) ** 0.5
+    if size < 0.6 or math.hypot(skewness / (error * _SURE_SKEWNESS), kurtosis / (2 * error * _SURE_KURTOSIS)) < 1:
         return []
     leans = abs(skewness) > 0.5
     verdict = "Large errors are more common than a bell curve allows"

@@ -1,0 +1,38 @@
+"""Sound tables seldom raise an alarm, and faults of a size that matters nearly always do."""
+
+import numpy as np
+import pytest
+import simulation
+
+import leastwise as lw
+
+
+def worries(analysis):
+    return {finding.code for finding in analysis.findings if finding.severity != "low"}
+
+
+def sizes(fewest, most, count):
+    return np.geomspace(fewest, most, count).astype(int).tolist()
+
+
+@pytest.mark.parametrize("make", [simulation.sound_linear, simulation.sound_logistic])
+def test_sound_tables_seldom_get_a_finding_or_a_suggestion(make):
+    # Most are short, since chance alarms are likeliest there.
+    counts = sizes(100, 2000, 96) + sizes(5000, 100_000, 4)
+    analyses = (lw.analyze(make(seed, rows), target="y") for seed, rows in enumerate(counts, 50_000))
+    alarms = np.array([(bool(worries(analysis)), bool(analysis.suggestions)) for analysis in analyses])
+    assert (alarms.mean(axis=0) <= 0.05).all()
+
+
+@pytest.mark.parametrize(("fault", "code"), simulation.FAULTS, ids=lambda value: getattr(value, "__name__", value))
+def test_a_planted_fault_is_found(fault, code):
+    tables = [fault(simulation.draw(seed, rows)) for seed, rows in enumerate(sizes(100, 400, 10), 60_000)]
+    assert np.mean([code in worries(lw.analyze(table, target="y")) for table in tables]) >= 0.9
+
+
+def test_a_planted_interaction_is_suggested():
+    tables = [
+        simulation.interacting(simulation.draw(seed, rows)) for seed, rows in enumerate(sizes(100, 2000, 20), 70_000)
+    ]
+    formulas = [[each.formula for each in lw.analyze(table, target="y").suggestions] for table in tables]
+    assert np.mean([any("x0:x1" in formula for formula in found) for found in formulas]) >= 0.9

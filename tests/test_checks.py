@@ -1,0 +1,118 @@
+"""What the findings say, and that no table or option breaks an analysis."""
+
+import json
+import re
+
+import numpy as np
+import plain
+import polars as pl
+import pytest
+from awkward import awkward
+from conftest import close, findings
+
+import leastwise as lw
+
+
+def analyzed(columns, **options):
+    return lw.analyze(pl.DataFrame(columns), **(options or {"target": "y"})).to_dict()
+
+
+def stated_move(finding):
+    name, *figures = re.search(
+        r"coefficient of (\S+) moves from (\S+) to (?:about )?(\S+)\.$", finding["message"]
+    ).groups()
+    return name, *map(float, figures)
+
+
+def test_the_car_with_six_million_kilometres_is_named(shared):
+    path = shared / "tables" / "automobile.csv"
+    line = next(at for at, text in enumerate(path.read_text().splitlines(), 1) if ",6500000," in text)
+    (finding,) = findings(lw.analyze(path, target="Price").to_dict(), "influential")
+    assert (finding["severity"], finding["rows"][0], finding["columns"][0]) == ("high", line, "Odometer")
+    assert "Odometer 6,500,000" in finding["message"]
+
+
+@pytest.mark.parametrize("role", ["weights", "counts"])
+def test_what_moves_without_the_named_rows_is_what_a_refit_gives(role):
+    random = np.random.default_rng(0)
+    (a, b, noise), weights = random.normal(size=(3, 200)), random.integers(1, 4, 200)
+    y = 2 * a + b + 0.5 * noise
+    a[10], b[20], weights[10] = 25, -14, 2
+    (finding,) = findings(analyzed({"a": a, "b": b, "w": weights, "y": y}, target="y", **{role: "w"}), "influential")
+    assert len(finding["rows"]) == 2
+    x, rest = plain.matrix(a, b), ~np.isin(np.arange(200), [10, 20])
+    before, after = plain.least_squares(x, y, weights), plain.least_squares(x[rest], y[rest], weights[rest])
+    assert stated_move(finding) == close(("a", before[1], after[1]), 5e-3)
+
+
+def test_no_move_is_stated_for_a_level_that_only_the_named_rows_have():
+    a, noise = np.random.default_rng(0).normal(size=(2, 100))
+    y, g = a + 0.3 * noise, ["rare"] * 2 + ["common"] * 98
+    y[:2], a[:2] = (9, -2), (2, -2)
+    (finding,) = findings(analyzed({"a": a, "g": g, "y": y}, formula="y ~ a + g"), "influential")
+    assert len(finding["rows"]) == 2
+    assert stated_move(finding)[::2] == close(("a", plain.least_squares(plain.matrix(a[2:]), y[2:])[1]), 5e-3)
+
+
+def test_uneven_errors_are_placed_and_hc3_stands_beside_the_classical_errors():
+    a, b, noise = np.random.default_rng(0).normal(size=(3, 500))
+    x, y = plain.matrix(a, b), a + np.exp(-0.6 * b) * noise
+    result = analyzed({"a": a, "b": b, "y": y})
+    (finding,) = findings(result, "heteroskedasticity")
+    assert "where b is low" in finding["message"]
+    assert "logged" not in finding["remedy"]
+    lines = np.linalg.pinv(x)
+    expected = np.linalg.norm(lines * (y - x @ lines @ y) / (1 - np.diag(x @ lines)), axis=1)
+    assert [row["hc3_std_error"] for row in result["robust"]] == close(list(expected), 1e-9)
+    mended = analyzed({"a": a, "b": b, "y": y}, target="y", se="hc3")
+    assert findings(mended, "heteroskedasticity")[0]["severity"] == "low"
+
+
+def test_right_weights_leave_no_uneven_errors():
+    a, noise = np.random.default_rng(0).normal(size=(2, 2000))
+    assert not analyzed({"a": a, "w": np.exp(-a), "y": a + np.exp(a / 2) * noise}, target="y", weights="w")["findings"]
+
+
+def test_faults_too_small_to_matter_are_no_worry_however_significant():
+    a, noise = np.random.default_rng(0).normal(size=(2, 200_000))
+    errors = np.exp(0.04 * a) * (noise + 0.03 * noise**2 + 0.05 * np.roll(noise, 1))
+    result = analyzed({"a": a, "y": a + 0.05 * a * a + errors})
+    assert result["diagnostics"]["breusch_pagan"]["p_value"] < 1e-20
+    assert not result["findings"]
+    assert not result["suggestions"]
+
+
+def test_columns_that_move_together_are_told_once():
+    common, other, *noises = np.random.default_rng(0).normal(size=(6, 300))
+    columns = {name: common + 0.1 * noise for name, noise in zip("abc", noises)}
+    (finding,) = findings(analyzed(columns | {"d": other, "y": common + other + noises[3]}), "collinearity")
+    assert sorted(finding["columns"]) == ["a", "b", "c"]
+
+
+def test_columns_of_few_values_repeat_by_chance_and_are_no_duplicates():
+    a, b, noise = np.random.default_rng(0).integers(0, 5, (3, 1000))
+    assert not findings(analyzed({"a": a, "b": b, "y": a + b + noise}), "duplicates")
+
+
+def test_checks_do_not_depend_on_the_batch_size():
+    a, noise = np.random.default_rng(0).normal(size=(2, 400))
+    columns = {"a": a, "y": a + np.cumsum(noise) * np.exp(a / 2)}
+    whole, batched = analyzed(columns), analyzed(columns, target="y", batch_rows=37)
+    assert batched["diagnostics"] == close(whole["diagnostics"], 1e-9)
+    assert batched["findings"] == close(whole["findings"], 1e-9)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("first", range(0, 240, 40))
+def test_degenerate_tables_give_a_result_or_a_clear_refusal(first, tmp_path):
+    for seed in range(first, first + 40):
+        table, options = awkward(seed)
+        try:
+            analysis = lw.analyze(table, **options)
+        except lw.LeastwiseError as error:
+            assert "converge" not in str(error), seed
+            continue
+        json.dumps(analysis.to_dict(), allow_nan=False)
+        assert not re.search(r"\b(nan|inf)\b", analysis.summary()), seed
+        analysis.model.save(tmp_path / "model.json")
+        assert lw.load(tmp_path / "model.json").to_dict() == analysis.model.to_dict(), seed
