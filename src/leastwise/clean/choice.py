@@ -12,7 +12,7 @@ from leastwise import limits
 from leastwise.clean.dates import day
 from leastwise.clean.levels import MISSING_WORDS, keys_of, level_index
 from leastwise.clean.profile import LevelProfile, NumberProfile, Profile
-from leastwise.clean.reading import Reading, read
+from leastwise.clean.reading import Reading, values_of
 from leastwise.clean.recipe import MISSING, OTHER, CategoryRule, Label, NumberRule, TargetRule
 from leastwise.errors import LeastwiseError
 from leastwise.wording import argument, counted, listed, number, quoted
@@ -22,6 +22,9 @@ MOST_LEVELS = 1_000
 MOST_MISSING = 0.95
 _ID_ENDINGS = {"id", "pid", "uid", "uuid", "guid", "key", "no", "nr", "num", "number", "serial", "code", "ref"}
 _ID_NAMES = {"index", "idx", "row", "rownum", "rowid", "obs", "record", "#", "编号", "序号"}
+_JOINED_ID = re.compile(
+    r"(account|case|client|customer|employee|item|member|order|patient|product|student|subject|transaction|user)id$"
+)
 _POSITIVE_WORDS = ("yes", "y", "true", "t", "positive", "pos", "success", "ja", "oui", "si", "sí", "是")
 _NEGATIVE_WORD = re.compile(r"(no|not|non|none|false|negative|nein)\b|否|un|in", re.IGNORECASE)
 
@@ -55,10 +58,10 @@ def is_identifier(name: str, first: bool, profile: NumberProfile, head: pl.Serie
     words = re.split(r"[\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower().strip(" ._"))
     blank = name.startswith("Unnamed: ")
     named = words[-1] in _ID_ENDINGS or words[0] == "id" or name.lower().strip("_") in _ID_NAMES
-    named = named or bool(re.search(r"(customer|user|client|order|patient|employee|student|product)id$", name.lower()))
+    named = named or bool(_JOINED_ID.search(name.lower()))
     if not (counts_up or blank or named):
         return False
-    values = read(head, reading).column.values  # type: ignore[union-attr]
+    values = values_of(head, reading)
     values = values[~np.isnan(values)]
     return len(np.unique(values)) >= 0.95 * len(values) > 0 and (blank or bool((values % 1 == 0).all()))
 

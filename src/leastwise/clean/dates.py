@@ -9,21 +9,8 @@ import polars as pl
 FIRST_SHORT_YEAR = 1940
 
 _DAY = 86_400_000_000
-_NAMES = [
-    "january",
-    "february",
-    "march",
-    "april",
-    "may",
-    "june",
-    "july",
-    "august",
-    "september",
-    "october",
-    "november",
-    "december",
-]
-_MONTHS = {name[:length]: str(month) for month, name in enumerate(_NAMES, 1) for length in (3, 4, 9)}
+_NAMES = "january,february,march,april,may,june,july,august,september,october,november,december"
+_MONTHS = {name[:length]: str(month) for month, name in enumerate(_NAMES.split(","), 1) for length in (3, 4, 9)}
 _FIELD, _GAP = r"[0-9]{1,4}|[a-z]{3,9}", r"[-/., 年月]+"
 _CLOCK = (
     r"(?<hour>[01]?[0-9]|2[0-4])[:.](?<minute>[0-5][0-9])(?:[:.](?<seconds>[0-6][0-9](?:[.,][0-9]+)?))?"
@@ -31,7 +18,7 @@ _CLOCK = (
 )
 _PARTS = (
     r"^(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*[., ]+)?"
-    rf"(?<first>{_FIELD})(?<gap>{_GAP})(?<second>{_FIELD})(?:{_GAP}(?<third>[0-9]{{1,4}}))?[月日.]?"
+    rf"(?<first>{_FIELD})(?<gap>[-/. 年]+|, +)(?<second>{_FIELD})(?:{_GAP}(?<third>[0-9]{{1,4}}))?[月日.]?"
     rf"(?:(?:t|,? +(?:at )?){_CLOCK})?$"
 )
 _COMMON = re.compile(
@@ -43,6 +30,17 @@ _COMMON = re.compile(
 def day(days: float) -> str:
     """Days since 1970 as an ISO date."""
     return str(date(1970, 1, 1) + timedelta(days=min(max(days, -719_162), 2_932_896)))
+
+
+def is_compact(value: float) -> bool:
+    """Whether a number reads as a date such as 20240131."""
+    return 19e6 < value < 21e6 and value % 1 == 0 and 1 <= value // 100 % 100 <= 12 and 1 <= value % 100 <= 31
+
+
+def fills_short_years(low: float, high: float) -> bool:
+    """Whether dates reach both ends of the century that two-digit years are put in, as they do if they wrap round."""
+    first, last = (int(day(days)[:4]) - FIRST_SHORT_YEAR for days in (low, high))
+    return 0 <= first < 3 and 97 <= last < 100
 
 
 def days_of(column: pl.Series) -> pl.Series:
@@ -80,7 +78,7 @@ def parse_dates(text: pl.Series, day_first: bool | None, given: str | None = Non
 def _common_spelling(text: pl.Series, day_first: bool | None) -> str | None:
     """The format of the first value, if it is a common one. It only makes reading faster."""
     found = _COMMON.fullmatch(next(filter(None, text.drop_nulls().head(20)), ""))
-    if not found or (day_first is None and len(found["first"]) < 4):
+    if not found or (len(found["first"]) < 4 and (day_first is None or len(found["third"]) < 2)):
         return None
     fields = ["%Y", "%m", "%d"]
     if len(found["first"]) < 4:
@@ -96,9 +94,8 @@ def _in_spelling(text: pl.Series, spelling: str) -> pl.Series:
     moments = text.str.to_datetime(spelling, time_unit="us", strict=False).to_frame("v")
     moment = pl.first()
     if "%y" in spelling:
-        moment = (
-            pl.when(moment.dt.year() >= FIRST_SHORT_YEAR + 100).then(moment.dt.offset_by("-100y")).otherwise(moment)
-        )
+        late = moment.dt.year() >= FIRST_SHORT_YEAR + 100
+        moment = pl.when(late).then(moment.dt.offset_by("-100y")).otherwise(moment)
     # %Y also takes the 04 of 04/03/10, as a year in antiquity.
     days = pl.when(moment.dt.year().is_between(1000, 3000)).then(moment.dt.epoch("us") / _DAY)
     return moments.select(days).to_series()

@@ -59,11 +59,18 @@ class Evidence:
         return float(self.counts @ chosen.fill_null(False).to_numpy() / self.counts.sum())
 
 
-def typed_reading(dtype: pl.DataType, marks: tuple[str, ...]) -> Reading:
-    """The reading of a column that its source has typed."""
+def typed_reading(head: pl.Series, marks: tuple[str, ...], date_format: str | None) -> Reading:
+    """The reading of a column that its source has typed. Numbers such as 20240131 are dates if the format says so."""
+    dtype = head.dtype
     if dtype in (pl.Date, pl.Datetime):
         return Reading("date", marks)
-    return Reading("number" if dtype.is_numeric() or dtype in (pl.Duration, pl.Null) else "category", marks)
+    if not (dtype.is_numeric() or dtype in (pl.Duration, pl.Null)):
+        return Reading("category", marks)
+    if date_format and dtype.is_numeric():
+        seen = Evidence.of(head).spoken(marks)
+        if len(seen.values) and (verdict := _as_given_date(seen, marks, date_format)):
+            return verdict.reading
+    return Reading("number", marks)
 
 
 def decide_all(

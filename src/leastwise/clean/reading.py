@@ -1,10 +1,12 @@
 """A reading says how one column's cells become numbers or levels. The same code applies it to old and new rows."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
 import polars as pl
+from msgspec.structs import replace
 
 from leastwise.clean import dates, numbers
 from leastwise.clean.batch import MISSING_KEY, Codes, Column, Numbers
@@ -37,6 +39,18 @@ class Read:
     text: pl.Series | None = None
     odd: np.ndarray | None = None
     ignored: np.ndarray | None = None
+
+
+def stored_forms(codes: Iterable[float]) -> list[float]:
+    """Numbers as they are and as single precision holds them."""
+    forms = list(codes)
+    # A large whole number would be rounded to another one, which may be a real value.
+    return forms + [float(np.float32(code)) for code in forms if code % 1 and float(np.float32(code)) != code]
+
+
+def with_codes(reading: Reading, codes: Iterable[float]) -> Reading:
+    """The reading under which these numbers mean missing too."""
+    return replace(reading, codes=(*reading.codes, *stored_forms(codes)))
 
 
 def is_text(column: pl.Series | np.ndarray) -> bool:

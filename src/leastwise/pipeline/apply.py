@@ -18,7 +18,7 @@ from leastwise.errors import LeastwiseError
 from leastwise.files import refuse_overwrite
 from leastwise.pipeline.runner import Threads, running
 from leastwise.pipeline.scoring import Scorer
-from leastwise.pipeline.survey import check_weights, wanted_for
+from leastwise.pipeline.scan import check_weights, wanted_for
 from leastwise.predict import Predictor
 from leastwise.results import Scores
 from leastwise.schema import RunOptions, match_column

@@ -8,6 +8,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from leastwise.clean.levels import keys_of
 from leastwise.errors import LeastwiseError
 from leastwise.formula.parser import parse_formula
 from leastwise.formula.spelling import columns_of, label
@@ -47,6 +48,17 @@ class Request:
     def roles(self) -> dict[str, str]:
         return {role: column for role in ROLES if (column := getattr(self.options, role))}
 
+    @cached_property
+    def columns(self) -> tuple[str, ...]:
+        """All that must be read."""
+        return tuple(dict.fromkeys([self.target, *self.predictors, *self.roles.values()]))
+
+    @cached_property
+    def as_levels(self) -> frozenset[str]:
+        """The columns whose values are labels, whatever they look like."""
+        cluster = {self.options.cluster} - {*self.predictors} if self.options.cluster else set()
+        return frozenset({*self.options.categorical, *cluster})
+
     @property
     def available(self) -> list[str]:
         """The columns that `.` stands for."""
@@ -73,40 +85,57 @@ def resolve(options: Options, names: Sequence[str]) -> Request:
     terms = {":".join(map(label, term)): None for term in formula.terms} if options.keep else {}
     options = replace(options, keep=_columns(options.keep, known | terms))
     request = Request(options, formula, tuple(names), _marks(options.na, known))
+    _require_agreement(request)
+    return request
 
-    for role, column in {"drop": request.target * (request.target in options.drop), **request.roles}.items():
-        if column == request.target:
-            raise LeastwiseError(f"{quoted(column)} is the target, and is also given to {flag(role)}.", "Choose one.")
+
+def _require_agreement(request: Request) -> None:
+    options, target = request.options, request.target
+    for role in ("drop", *ROLES):
+        if target in (options.drop if role == "drop" else [request.roles.get(role)]):
+            raise LeastwiseError(f"{quoted(target)} is the target, and is also given to {flag(role)}.", "Choose one.")
     for column in options.drop:
         if column in request.predictors or column in options.keep:
             raise LeastwiseError(f"{quoted(column)} is both asked for and given to --drop.", "Choose one.")
-    for column in set(options.map) & {*options.categorical, *options.reference}:
-        raise LeastwiseError(f"--map makes {quoted(column)} a number, so it cannot be a category too.", "Choose one.")
-    return request
+    for column, codes in options.map.items():
+        if column in options.categorical or column in options.reference:
+            raise LeastwiseError(
+                f"--map makes {quoted(column)} a number, so it cannot be a category too.", "Choose one."
+            )
+        if not codes:
+            raise LeastwiseError(f"--map gives no value of {quoted(column)} a number.", "List each value with its own.")
+        by_key: dict[int, str] = {}
+        for level, key in zip(codes, keys_of(list(codes)).tolist()):
+            if codes[twin := by_key.setdefault(key, level)] != codes[level]:
+                problem = f"--map gives {quoted(twin)} and {quoted(level)} of {quoted(column)} different numbers."
+                raise LeastwiseError(problem, "Values that differ only in letter case or spaces are one level.")
 
 
 def command_line(request: Request, source: object) -> str:
     """The command that repeats an analysis. Data that came from no file stands as DATA."""
     files: Sequence[Any] = source if isinstance(source, list | tuple) else [source]
-    words = (
-        [os.fspath(file) for file in files] if all(isinstance(file, str | os.PathLike) for file in files) else ["DATA"]
-    )
-    words, defaults = [argument(word) for word in words], Options()
+    named = all(isinstance(file, str | os.PathLike) for file in files)
+    words, defaults = [argument(os.fspath(file)) for file in files] if named else ["DATA"], Options()
     for name in sorted(Options.__struct_fields__, key=lambda name: name not in ("target", "formula")):
         value = getattr(request.options, name)
-        if name in ("client", "progress", "scheduler", "batch_rows") or value == getattr(defaults, name):
-            continue
-        if name == "map":
-            value = {column: ",".join(f"{k}:{v:.17g}" for k, v in codes.items()) for column, codes in value.items()}
-        if isinstance(value, dict):
-            value = tuple(f"{column}={setting}" for column, setting in value.items())
-        elif isinstance(value, tuple) and name != "na" and not any("," in item for item in value):
-            value = ",".join(value)
-        for text in map(str, value if isinstance(value, tuple) else [value]):
-            words.append(
-                flag(name) if value is True else f"{flag(name)}{'=' if text[:1] == '-' else ' '}{argument(text)}"
-            )
+        if name not in ("client", "progress", "scheduler", "batch_rows") and value != getattr(defaults, name):
+            words += _flags(name, value)
     return " ".join(["leastwise analyze", *words])
+
+
+def _flags(name: str, value: Any) -> list[str]:
+    """One option as the command takes it."""
+    if value is True:
+        return [flag(name)]
+    if name == "map":
+        value = {column: ",".join(f"{k}:{v:.17g}" for k, v in codes.items()) for column, codes in value.items()}
+    if isinstance(value, dict):
+        texts = [f"{column}={setting}" for column, setting in value.items()]
+    elif not isinstance(value, tuple):
+        texts = [str(value)]
+    else:
+        texts = list(value) if name == "na" or any("," in item for item in value) else [",".join(value)]
+    return [f"{flag(name)}{'=' if text.startswith('-') else ' '}{argument(text)}" for text in texts]
 
 
 def _formula(options: Options, names: Sequence[str]) -> Formula:
@@ -146,6 +175,9 @@ def _marks(texts: Sequence[str], names: Collection[str]) -> dict[str, tuple[str,
     marks: dict[str, tuple[str, ...]] = dict.fromkeys(names, ())
     for text in texts:
         column, equals, mark = text.partition("=")
-        for name in [find_column(column, names)] if equals and column else names:
-            marks[name] += (mark if equals and column else text,)
+        # The sign in a text such as <=5 does not follow a column's name.
+        if equals and (column in names or any(map(str.isalnum, column))):
+            marks[find_column(column, names)] += (mark,)
+        else:
+            marks = {name: (*own, text) for name, own in marks.items()}
     return marks

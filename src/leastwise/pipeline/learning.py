@@ -1,0 +1,47 @@
+"""What terms learn from the training rows: the mean and deviation of a `scale`, and the knots of an `ns`."""
+
+from functools import partial
+
+from msgspec.structs import replace
+
+from leastwise.clean.recipe import Recipe, Rows
+from leastwise.core.scores import Spread
+from leastwise.design.encoder import Encoder
+from leastwise.design.splines import choose_knots
+from leastwise.design.terms import Design
+from leastwise.design.values import learners
+from leastwise.errors import LeastwiseError
+from leastwise.formula.spelling import label
+from leastwise.formula.tree import Call, Expression
+from leastwise.pipeline.passes import Data
+
+KNOT_ROWS = 100_000
+
+
+def learn_terms(data: Data, design: Design, recipe: Recipe) -> Design:
+    """The design with what its terms have learned. A nested one waits for a later pass."""
+    calls = {label(c): c for term in design.terms for variable in term.variables for c in learners(variable)}
+    while ready := [c for key, c in calls.items() if key not in design.learned and _is_ready(c, design)]:
+        encoder, learned = Encoder(design, recipe), dict(design.learned)
+        spreads = data.visit("learning terms", encoder, partial(_spreads, encoder, [call.argument for call in ready]))
+        sample = data.sample(recipe, KNOT_ROWS) if any(call.size for call in ready) else None
+        for call, spread in zip(ready, spreads):
+            if spread.low == spread.high:
+                raise LeastwiseError(
+                    f"{label(call)} needs values that vary, and all are {spread.low:g}.", "Leave it out."
+                )
+            if sample is not None and call.size:
+                values = encoder.numbers(call.argument, sample)
+                learned[label(call)] = choose_knots(values, sample.counts, call.size, spread.low, spread.high)
+            else:
+                learned[label(call)] = spread.mean, (spread.squares / (spread.weight - 1)) ** 0.5
+        design = replace(design, learned=learned)
+    return design
+
+
+def _is_ready(call: Call, design: Design) -> bool:
+    return all(label(inner) in design.learned for inner in learners(call.argument))
+
+
+def _spreads(encoder: Encoder, expressions: list[Expression], rows: Rows) -> tuple[Spread, ...]:
+    return tuple(Spread.of(encoder.numbers(expression, rows), rows.counts) for expression in expressions)

@@ -1,0 +1,145 @@
+"""Which columns get a rule, and the rule that each gets. The ledger hears of every decision."""
+
+from collections.abc import Mapping
+
+import polars as pl
+from msgspec.structs import replace
+
+from leastwise.clean import choice
+from leastwise.clean.levels import MISSING_WORDS
+from leastwise.clean.profile import LevelProfile, NumberProfile, Profile
+from leastwise.clean.reading import Reading
+from leastwise.clean.recipe import CategoryRule, Rule, TargetRule
+from leastwise.design.terms import rule_names
+from leastwise.errors import LeastwiseError
+from leastwise.formula.spelling import columns_of, label
+from leastwise.formula.tree import Call, Product
+from leastwise.pipeline.ledger import Ledger
+from leastwise.pipeline.request import Request
+from leastwise.pipeline.survey import Survey
+from leastwise.wording import argument, quoted
+
+# A rule's name, and the column and reading that it is made from.
+Sources = dict[str, tuple[str, Reading]]
+
+
+def target_of(survey: Survey, request: Request) -> TargetRule:
+    name, options = request.target, request.options
+    reading = survey.readings[name]
+    if reading.kind == "number" and (doubt := survey.doubt(name)):
+        raise doubt
+    boolean = survey.table.head[name].dtype == pl.Boolean
+    rule = choice.target_rule(name, reading, survey.profiles[name], options.family, options.positive, boolean)
+    if not isinstance(request.formula.target, Call):
+        return rule
+    if reading.kind == "category" or options.positive or options.family == "logistic":
+        raise LeastwiseError(f"{label(request.formula.target)} needs a number target.", "Use the column as it is.")
+    return TargetRule(name, reading)
+
+
+def worthwhile_terms(ledger: Ledger) -> list[Product]:
+    """The terms without the columns that automatic choice leaves out on sight. Their gaps then cost no rows."""
+    request = ledger.request
+    for name in request.predictors:
+        _check_column(name, ledger)
+    left = [name for name in request.predictors if name not in ledger.left_out]
+    if len(left) > 1:
+        for name in left:
+            if name in request.chosen and _is_index(name, ledger):
+                ledger.leave_out(name, "it is an identifier or a row index", kind="identifier")
+    terms = request.formula.terms
+    return [term for term in terms if not any(c in ledger.left_out for v in term for c in columns_of(v))]
+
+
+def _check_column(name: str, ledger: Ledger) -> None:
+    survey, chosen = ledger.survey, name in ledger.request.chosen
+    whole = survey.profiles[name]
+    if doubt := survey.doubt(name):
+        if not chosen or survey.readings[name].kind == "number":
+            raise doubt
+        ledger.leave_out(name, "the order of day and month in its dates is unclear", "--date-format")
+        ledger.find("ambiguous_dates", "medium", [name], f"{doubt.problem} It is left out.", doubt.hint)
+    elif chosen and (reason := choice.reason_to_leave_out(whole)):
+        # A single level has no coefficient, whoever asks for it.
+        single = isinstance(whole, LevelProfile) and len(whole.tally.keys) == 1 and not whole.missing
+        ledger.leave_out(name, reason, "--keep" if whole.present and not single else None)
+    elif chosen and isinstance(whole, LevelProfile) and _all_rare(whole, ledger.request):
+        _leave_out_category(name, whole, ledger)
+
+
+def _all_rare(whole: LevelProfile, request: Request) -> bool:
+    """Whether no level has rows enough. The survey does not know how often rows repeat."""
+    return not request.options.counts and whole.tally.counts[0] < choice.FEWEST_ROWS
+
+
+def _is_index(name: str, ledger: Ledger) -> bool:
+    survey = ledger.survey
+    reading, whole = survey.readings[name], survey.profiles[name]
+    if reading.kind != "number" or not isinstance(whole, NumberProfile):
+        return False
+    return choice.is_identifier(name, name == ledger.request.names[0], whole, survey.table.head[name], reading)
+
+
+def as_levels(reading: Reading) -> Reading:
+    """The reading that makes levels of a column's values."""
+    if reading.kind == "category":
+        return reading
+    return replace(reading, kind="category", marks=reading.marks + MISSING_WORDS)
+
+
+def sources_of(products: list[Product], survey: Survey) -> Sources:
+    sources = {}
+    for variable in dict.fromkeys(variable for term in products for variable in term):
+        for name, column in zip(rule_names(variable), columns_of(variable)):
+            sources[name] = column, survey.readings[column] if name == column else as_levels(survey.readings[column])
+    return sources
+
+
+def learn_rules(sources: Sources, profiles: Mapping[str, Profile], ledger: Ledger) -> dict[str, Rule]:
+    """A rule for each source that the training rows' `profiles` allow one for."""
+    rules = {}
+    for name, (column, reading) in sources.items():
+        if rule := _rule(name, column, reading, profiles[name], ledger):
+            rules[name] = rule
+    for column in ledger.request.options.reference:
+        own = [rule for rule in rules.values() if rule.column == column]
+        if own and not any(isinstance(rule, CategoryRule) for rule in own):
+            raise LeastwiseError(
+                f"--reference needs a category, and {quoted(column)} is not one.",
+                f"Add --categorical {argument(column)}.",
+            )
+    return rules
+
+
+def _rule(name: str, column: str, reading: Reading, seen: Profile, ledger: Ledger) -> Rule | None:
+    request, dtype = ledger.request, ledger.survey.table.head[column].dtype
+    chosen = column in request.chosen
+    if chosen and (reason := choice.reason_to_leave_out(seen)):
+        ledger.leave_out(column, f"in the training rows {reason}")
+        return None
+    pools = request.automatic and column not in request.options.keep
+    declared = dtype.categories.to_list() if isinstance(dtype, pl.Enum) else ()
+    policy = choice.Policy(pools, request.fills, request.options.reference.get(column), declared)
+    rule: Rule
+    if isinstance(seen, NumberProfile):
+        rule, notes = choice.number_rule(name, reading, seen, policy)
+    else:
+        rule, notes = choice.category_rule(name, column, reading, seen, policy)
+        if len(rule.levels) < 2 or (rule.other == 0 and chosen):
+            _leave_out_category(column, seen, ledger)
+            return None
+    ledger.note(column, *notes)
+    return rule
+
+
+def _leave_out_category(column: str, seen: LevelProfile, ledger: Ledger) -> None:
+    levels = len(seen.tally.keys)
+    if levels < 2:
+        ledger.leave_out(column, "it has a single level, which cannot be estimated", None)
+        if column not in ledger.request.chosen:
+            message = f"{column} has a single level in the training rows, so it has no coefficient."
+            ledger.find("aliased", "medium", [column], message, "Leave it out, or add rows with other levels.")
+    elif levels > 0.9 * seen.present or not seen.complete:
+        ledger.leave_out(column, "it is an identifier or free text", kind="identifier")
+    else:
+        ledger.leave_out(column, f"too few of its {levels:,} levels have {choice.FEWEST_ROWS} rows")
