@@ -223,3 +223,16 @@ def test_untidy_workbook(tmp_path, capfd):
         with pytest.raises(LeastwiseError, match=r"[Ss]heet"):
             values(path, sheet=sheet)
     assert capfd.readouterr() == ("", "")
+
+
+@pytest.mark.parametrize(("record_rows", "reads"), [(1_000, [1_000]), (500, [500, 500]), (10, [100] * 10)])
+def test_a_long_arrow_record_batch_is_read_once(tmp_path, monkeypatch, record_rows, reads):
+    frame = pl.DataFrame({"a": range(1_000), "b": [f"v{at}" for at in range(1_000)]})
+    frame.write_ipc(tmp_path / "t.arrow", record_batch_size=record_rows)
+    (part,) = open_table(tmp_path / "t.arrow", FileOptions(batch_rows=50)).partitions
+    seen, rows = [], columnar.ColumnarPart._rows
+    monkeypatch.setattr(columnar, "_WINDOW_CELLS", 800)
+    monkeypatch.setattr(columnar.ColumnarPart, "_rows", lambda *given: seen.append(given[3] - given[2]) or rows(*given))
+    chunks = [reader() for reader in part.readers(Wanted(("b", "a")))]
+    assert pl.concat(pl.DataFrame(chunk.columns) for chunk in chunks).equals(frame.select("b", "a"))
+    assert seen == reads

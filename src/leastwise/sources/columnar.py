@@ -19,7 +19,10 @@ _WINDOW_CELLS = 2**23
 
 @dataclass(frozen=True)
 class ColumnarPart:
-    """Rows `start` to `stop` of a file. `row_share` is the part of the table that one row makes up."""
+    """Rows `start` to `stop` of a file. `row_share` is the part of the table that one row makes up.
+
+    `record_rows` is the average length of an Arrow file's record batches, which can only be read whole.
+    """
 
     file: File
     format: str
@@ -28,6 +31,7 @@ class ColumnarPart:
     stop: int
     row_share: float
     batch_rows: int | None
+    record_rows: int = 1
     details: dict[str, str] = field(default_factory=dict)
 
     def head(self) -> Chunk:
@@ -37,20 +41,24 @@ class ColumnarPart:
         # Polars' own batches hold a whole row group, however large. Slices do not, and wide ones cost no more.
         size = chunk_rows(len(wanted.columns), self.batch_rows)
         window = size * max(_WINDOW_CELLS // (size * max(len(wanted.columns), 8)), 1)
-        for first, last in spans(self.start, self.stop, window):
+        for first, last in spans(self.start, self.stop, max(window, self.record_rows)):
             frame = self._rows(wanted.columns, first, last)
             for start, stop in spans(0, frame.height, size):
                 yield partial(self._chunk, frame[start:stop], wanted.columns, first + start)
 
     def split(self) -> list[Partition]:
-        count = self.file.size // PARTITION_BYTES
+        count = min(self.file.size // PARTITION_BYTES, self.stop // self.record_rows)
         if count < 2 or self.start or not self.stop:
             return [self]
         return [replace(self, start=start, stop=stop) for start, stop in spans(0, self.stop, -(-self.stop // count))]
 
     def _rows(self, names: Sequence[str], start: int, stop: int) -> pl.DataFrame:
         with _scanning(self.file, self.format) as scan:
-            return selecting(scan, self.names, names).slice(start, stop - start).collect()
+            query = selecting(scan, self.names, names).slice(start, stop - start)
+            if self.record_rows * max(len(names), 8) <= _WINDOW_CELLS:
+                return query.collect()
+            # Polars holds the raw bytes beside what it decodes, so take a long batch one column at a time.
+            return pl.DataFrame([query.select(name).collect().to_series() for name in query.collect_schema()])
 
     def _chunk(self, frame: pl.DataFrame, names: Sequence[str], before: int) -> Chunk:
         places = range(before + 1, before + frame.height + 1)
@@ -65,7 +73,22 @@ def open_columnar(file: File, format: str, options: FileOptions, weight: float) 
             return hold(pl.read_ipc_stream(file.path), options.batch_rows, f"{file.name}, row", weight)
         names = unique_names(scan.collect_schema().names(), file.name)
         rows = scan.select(pl.len()).collect().item()
-    return ColumnarPart(file, format, names, 0, rows, weight / max(rows, 1), options.batch_rows)
+        record_rows = -(-rows // _count_record_batches(file)) if format == "arrow" and rows else 1
+    return ColumnarPart(file, format, names, 0, rows, weight / max(rows, 1), options.batch_rows, record_rows)
+
+
+def _count_record_batches(file: File) -> int:
+    """The length of the fourth field of the footer, a FlatBuffers table that polars has already accepted."""
+    with open(file.path, "rb") as stream:
+
+        def number(at: int, size: int = 4) -> int:
+            stream.seek(at)
+            return int.from_bytes(stream.read(size), "little", signed=True)
+
+        footer = file.size - 10 - number(file.size - 10)
+        table = footer + number(footer)
+        batches = table + number(table - number(table) + 10, 2)
+        return max(number(batches + number(batches)), 1)
 
 
 @contextmanager

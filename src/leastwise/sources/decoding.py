@@ -94,4 +94,8 @@ def _sample(piece: bytes) -> bytes:
         return piece[:_SAMPLE_BYTES]
     first = int(np.argmax(np.frombuffer(piece, np.uint8) > 127))
     end = re.compile(rb"[\r\n]").search(piece, first + _SAMPLE_BYTES)
-    return piece[max(first - 500, 0) : end.end() if end else piece.rfind(b"\n", first) + 1 or len(piece)]
+    stop = end.end() if end else piece.rfind(b"\n", first) + 1 or len(piece)
+    if piece[stop - 1] > 127 and stop > first + _SAMPLE_BYTES:
+        # A line this long may be cut inside a character, and would then not pass for UTF-8.
+        stop = next((at for at in range(stop - 1, stop - 5, -1) if not 0x80 <= piece[at] < 0xC0), stop)
+    return piece[max(first - 500, 0) : stop]
