@@ -312,6 +312,15 @@ def test_an_unreachable_scheduler(parts, run_command, monkeypatch):
     assert run.err.startswith(f"Error: Cannot reach a Dask scheduler at '{address}'")
 
 
+def test_cancelled_work_says_so(farm, parts):
+    def cancel(_):
+        keys = [key for key in farm.client.who_has() if "leastwise-load" in str(key)]
+        farm.client.cancel([distributed.Future(key, farm.client) for key in keys], force=True)
+
+    with refused("has cancelled the work"):
+        lw.fit(parts, client=farm.client, progress=cancel, **LINEAR)
+
+
 def test_a_scheduler_without_workers(parts, monkeypatch):
     monkeypatch.setattr(connection, "WORKER_SECONDS", 0.2)
     with scheduler() as cluster, refused("has no workers"):

@@ -66,12 +66,7 @@ class Cluster:
             job = self._send(function, Wanted(()))
             results = self._map(tasks.visit, list(self._kept), self._loaded, fingerprints, job=job)
             total, size_of = self._merge(results), {result.key: size for result, size in zip(results, sizes)}
-            # A result that is still named here could not be freed once it is merged.
-            finished = self._as_completed(results)
-            del results
-            for result in finished:
-                if result.status != "finished":
-                    result.result()
+            for result in self._finished(results):
                 meter.advance(size_of[result.key], size_of[result.key] / max(rows, 1))
             return total.result()
 
@@ -89,7 +84,10 @@ class Cluster:
         """The opened table's partitions, made small. Splitting a text file reads it, so workers do that, once."""
         if not self._parts:
             files = [part for part in table.partitions if hasattr(part, "file")]
-            pieces = iter(self._client.gather(self._map(tasks.split, files)))
+            splits = self._map(tasks.split, files)
+            # Ctrl-C during a long `gather` makes Dask print a traceback, so wait first.
+            list(self._finished(splits.copy()))
+            pieces = iter(self._client.gather(splits))
             for part in table.partitions:
                 self._parts += next(pieces) if hasattr(part, "file") else part.split()
         return self._parts
@@ -109,16 +107,23 @@ class Cluster:
         """Wait for a pass over the source, and merge its results."""
         meter = Meter(stage, self._options.progress)
         total = self._merge(self._map(tasks.first_result, range(len(loaded)), loaded, priority=2))
-        for extent in self._as_completed(self._map(tasks.extent, loaded, priority=2)):
-            with computing() if isinstance(self._parts[0], DaskPart) else nullcontext(), self._explained():
-                rows, share = extent.result()
-            meter.advance(rows, share)
+        extents = self._map(tasks.extent, loaded, priority=2)
+        for extent in self._finished(extents, computes=isinstance(self._parts[0], DaskPart)):
+            meter.advance(*extent.result())
         return total.result()
 
-    def _as_completed(self, futures: list[Any]) -> Any:
+    def _finished(self, futures: list[Any], computes: bool = False) -> Iterator[Any]:
+        """Empty the list, and give its futures as they finish. With `computes`, a failure is the user's frame's."""
         from distributed import as_completed
 
-        return as_completed(futures, loop=self._client.loop)
+        waiting = as_completed(futures, loop=self._client.loop)
+        # A result that is still named here could not be freed once it is merged.
+        futures.clear()
+        for future in waiting:
+            if future.status in ("error", "cancelled"):
+                with computing() if computes else nullcontext(), self._explained():
+                    future.result()
+            yield future
 
     def _merge(self, results: list[Any]) -> Any:
         """Neighbours merge with neighbours, which keeps the rows' order, and before new work starts."""

@@ -21,6 +21,7 @@ from leastwise.wording import quoted
 
 CONNECT_SECONDS = 5
 WORKER_SECONDS = 10
+_SILENT = logging.CRITICAL + 1
 _LOOPBACK = "127.0.0.1"
 _SHARE = "Use a folder that all machines share under one path."
 
@@ -48,6 +49,7 @@ def connected(options: RunOptions) -> Iterator[Any]:
 @contextmanager
 def _remote(address: str) -> Iterator[Any]:
     from distributed import Client
+    from distributed.utils import silence_logging_cmgr
 
     try:
         client = Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
@@ -56,7 +58,8 @@ def _remote(address: str) -> Iterator[Any]:
             f"Cannot reach a Dask scheduler at {quoted(address)}: {reason(error)}.",
             "Give the address that `dask scheduler` prints, such as tcp://HOST:8786, or use --scheduler local.",
         ) from None
-    with client:
+    # Dask would log a traceback on losing the scheduler, which gets a message of ours.
+    with silence_logging_cmgr(_SILENT), client:
         try:
             client.wait_for_workers(1, WORKER_SECONDS)
         except TimeoutError:
@@ -92,7 +95,7 @@ def _started() -> Any:
             host=_LOOPBACK,
             dashboard_address=None,
             scheduler_kwargs={"dashboard": False, "dashboard_address": f"{_LOOPBACK}:0"},
-            silence_logs=logging.CRITICAL + 1,
+            silence_logs=_SILENT,
         )
 
 
