@@ -1,0 +1,130 @@
+"""Each stated limit, at its value and one past it, in a process with a cap on memory and time."""
+
+import sys
+import threading
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+import psutil
+import pytest
+from scale import finish, start
+
+import leastwise as lw
+from leastwise import limits
+
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="reads peak memory from /proc")
+
+# Accepted input may take memory by the square of the model's columns. A refusal comes before that.
+ACCEPTED_MB, REFUSED_MB, CPU_SECONDS = 4_000, 700, 120
+CHILD = f"""
+    import resource, sys
+    from pathlib import Path
+    resource.setrlimit(resource.RLIMIT_CPU, ({CPU_SECONDS}, {CPU_SECONDS}))
+    sys.path.insert(0, {str(Path(__file__).parent)!r})
+    import test_limits
+    test_limits.try_both(sys.argv[1:])
+"""
+
+
+def numbers(rows, columns=1):
+    values = np.random.default_rng(0).normal(size=(columns + 1, rows))
+    return {"y": values[0], **{f"x{at}": column for at, column in enumerate(values[1:])}}
+
+
+@cache
+def categories(*sizes):
+    """A named model with one category of each size, and two rows for each of its columns."""
+    rows = 2 * sum(sizes)
+    random = np.random.default_rng(1)
+    table = {f"g{at}": np.char.add("v", (random.permutation(rows) % size).astype(str)) for at, size in enumerate(sizes)}
+    model = lw.fit(table | numbers(rows), target="y", features=list(table))
+    assert model.coefficients["std_error"].count() == sum(sizes) - len(sizes) + 1
+
+
+def clusters(count):
+    model = lw.fit(numbers(count) | {"firm": np.arange(count)}, target="y", cluster="firm")
+    assert model.to_dict()["inference"]["clusters"] == count
+
+
+def table_columns(count):
+    pl.DataFrame({name: values.round(2) for name, values in numbers(9, count - 1).items()}).write_csv("wide.csv")
+    lw.fit("wide.csv", target="y", features=["x0"])
+
+
+def cell(length):
+    pl.DataFrame(numbers(20) | {"remark": ["short"] * 19 + ["é" * length]}).write_csv("long.csv")
+    lw.fit("long.csv", target="y")
+
+
+def model_file(size):
+    lw.fit(numbers(20), target="y").save("model.json")
+    with open("model.json", "ab") as file:
+        while room := size - file.tell():
+            file.write(b" " * min(room, 2**20))
+    try:
+        lw.load("model.json")
+    finally:
+        Path("model.json").unlink()
+
+
+def formula(text, rows=300, columns=1, **options):
+    lw.fit(numbers(rows, columns), formula=text, **options)
+
+
+def formula_terms(count):
+    # Constants are left out once the formula is expanded, which saves fitting as wide a model again.
+    lw.fit(numbers(20) | {f"c{at}": np.ones(20) for at in range(count - 1)}, formula="y ~ .")
+
+
+CASES = {
+    "MODEL_COLUMNS": (lambda n: categories(5_000, n - 4_999), "6,000 columns, which is the limit.*'g0'.*--drop"),
+    "LEVELS": (lambda n: categories(n, 1_001), "'g0' has more than 5,000 levels.*--drop g0"),
+    "CLUSTERS": (clusters, "'firm' has more than 1,000,000 clusters.*coarser"),
+    "TABLE_COLUMNS": (table_columns, "wide.csv has 20,001 columns.*Keep only"),
+    "CELL_CHARACTERS": (cell, "'remark' has a cell of over 1,000,000 characters.*line 21.*Shorten"),
+    "MODEL_FILE_BYTES": (model_file, "model.json would take more than 256 MB"),
+    "FOLDS": (lambda n: lw.fit(numbers(100), target="y", penalty="ridge", folds=n), "--folds cannot be.*<= 20"),
+    "FORMULA_CHARACTERS": (lambda n: formula("y ~".ljust(n - 2) + "x0"), "100,001 characters"),
+    "FORMULA_DEPTH": (lambda n: formula(f"y ~ {'(' * n}x0{')' * n}"), "more than 50 levels deep"),
+    "FORMULA_TERMS": (formula_terms, "more than 6,000 terms"),
+    "POLY_DEGREE": (lambda n: formula(f"y ~ poly(x0, {n})"), "1 to 20"),
+    "SPLINE_DF": (lambda n: formula(f"y ~ ns(x0, {n})"), "1 to 50"),
+}
+# One wide fit is at the first two limits at once. The cheap cases share a process too.
+GROUPS = {"width": list(CASES)[:2], "clusters": list(CASES)[2:3], "others": list(CASES)[3:]}
+
+
+def try_both(names):
+    """In the child. Refusals come first, since the peak of memory only rises."""
+    for name in names:
+        with pytest.raises(lw.LeastwiseError, match=f"(?s){CASES[name][1]}"):
+            CASES[name][0](getattr(limits, name) + 1)
+        peak = int(Path("/proc/self/status").read_text().partition("VmHWM:")[2].split()[0]) / 1024
+        assert peak < REFUSED_MB, (name, peak)
+    for name in names:
+        CASES[name][0](getattr(limits, name))
+
+
+def cap_memory(process):
+    """A cap on address space would count what allocators only reserve, so watch what is resident."""
+    try:
+        watched = psutil.Process(process.pid)
+        while watched.memory_info().rss < ACCEPTED_MB * 2**20:
+            threading.Event().wait(0.02)
+        watched.kill()
+    except psutil.NoSuchProcess:
+        return
+
+
+def test_every_limit_has_a_case():
+    assert set(CASES) == {name for name in vars(limits) if name.isupper()}
+
+
+@pytest.mark.parametrize("names", GROUPS.values(), ids=GROUPS)
+def test_at_and_past_the_limit(names, tmp_path):
+    process = start(CHILD, *names, cwd=tmp_path)
+    threading.Thread(target=cap_memory, args=[process], daemon=True).start()
+    status, _, err = finish(process, 3 * CPU_SECONDS)
+    assert status == 0, err
