@@ -17,8 +17,8 @@ from leastwise.core.merging import merge
 from leastwise.errors import LeastwiseError
 from leastwise.files import refuse_overwrite
 from leastwise.pipeline.runner import Threads, running
-from leastwise.pipeline.scoring import Scorer
 from leastwise.pipeline.scan import check_weights, wanted_for
+from leastwise.pipeline.scoring import Scorer
 from leastwise.predict import Predictor
 from leastwise.results import Scores
 from leastwise.schema import RunOptions, match_column
