@@ -122,7 +122,7 @@ def root_of(lines: np.ndarray) -> np.ndarray:
 def wald(beta: np.ndarray, factor: np.ndarray, tested: np.ndarray, given: np.ndarray | None = None) -> float:
     """What `tested` adds to the Wald statistic of `given`, or NaN where their covariance is singular."""
     columns = tested if given is None else np.concatenate([given, tested])
-    lines = factor[columns]
+    lines = _lines(factor, columns)
     sizes = np.sqrt(np.einsum("ij,ij->i", lines, lines))
     if not len(tested) or not sizes.all():
         return np.nan
@@ -131,8 +131,22 @@ def wald(beta: np.ndarray, factor: np.ndarray, tested: np.ndarray, given: np.nda
     root = root_of(lines / sizes[:, None])
     if np.abs(np.diag(root)).min() < 1e-13:
         return np.nan
-    scores = np.linalg.solve(root, beta[columns] / sizes)[len(columns) - len(tested) :]
+    scores = _forward(root, beta[columns] / sizes)[len(columns) - len(tested) :]
     return float(scores @ scores)
+
+
+def _lines(factor: np.ndarray, columns: np.ndarray) -> np.ndarray:
+    """Rows of an upper triangular factor, without the zeros that they all begin with."""
+    return factor[columns, columns.min(initial=len(factor)) :]
+
+
+def _forward(lower: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """Solve a lower triangular system in blocks. numpy would factor it again, and scipy.linalg is slow to import."""
+    out = values.copy()
+    for start in range(0, len(out), 64):
+        part = slice(start, start + 64)
+        out[part] = np.linalg.solve(lower[part, part], out[part] - lower[part, :start] @ out[:start])
+    return out
 
 
 def inflations(summary: Summary, solution: Solution, groups: list[np.ndarray]) -> np.ndarray:
@@ -143,7 +157,7 @@ def inflations(summary: Summary, solution: Solution, groups: list[np.ndarray]) -
         if len(group) == 1:
             out[index] = single[group[0]]
         elif len(group):
-            inverse = 2 * np.log(np.abs(np.diag(root_of(solution.factor[group])))).sum()
+            inverse = 2 * np.log(np.abs(np.diag(root_of(_lines(solution.factor, group))))).sum()
             out[index] = np.exp((inverse + centred_log_det(summary, group)) / len(group))
     return np.maximum(out, 1.0)
 

@@ -10,10 +10,10 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 from leastwise.clean.dates import day
 from leastwise.clean.recipe import CategoryRule, NumberRule, Rows, Rule
+from leastwise.core.blas import one_blas_thread
 from leastwise.core.distributions import critical, logistic
 from leastwise.design.terms import Term, category_of, rule_name
 from leastwise.design.values import untransform
@@ -193,7 +193,7 @@ class WhatIf:
 def _block(factor: np.ndarray, fixed: np.ndarray, varying: list[int]) -> list[list[float]]:
     """A triangular factor of the covariance of the fixed part and the varying coefficients, without squaring."""
     # The many small steps of a QR take seconds when BLAS's threads wait for each other on a busy machine.
-    with threadpool_limits(1):
+    with one_blas_thread():
         triangle = np.linalg.qr(np.vstack([fixed @ factor, factor[varying]]).T, mode="r")
     return [row[index:].tolist() for index, row in enumerate(triangle)]
 

@@ -3,15 +3,15 @@
 import itertools
 import math
 import os
-import threading
 import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing, contextmanager
-from functools import cache, partial
+from functools import partial
 from typing import Any, Protocol
 
 from leastwise.clean.batch import Batch
+from leastwise.core.blas import one_blas_thread
 from leastwise.core.merging import merge
 from leastwise.pipeline.spill import HELD_BYTES, Fetch, Spill
 from leastwise.schema import Progress, RunOptions
@@ -139,28 +139,3 @@ def in_order(tasks: Iterable[Callable[[], Any]]) -> Any:
                 yield waiting.popleft().result()
         finally:
             pool.shutdown(cancel_futures=True)
-
-
-@cache
-def _blas() -> Any:
-    from threadpoolctl import ThreadpoolController
-
-    return ThreadpoolController()
-
-
-_limit_lock = threading.Lock()
-_limits: list[Any] = []
-
-
-@contextmanager
-def one_blas_thread() -> Iterator[None]:
-    """The limit is the whole process's, so of passes that overlap the first sets it and the last lifts it."""
-    with _limit_lock:
-        _limits.append(_limits[0] if _limits else _blas().limit(limits=1, user_api="blas"))
-    try:
-        yield
-    finally:
-        with _limit_lock:
-            limit = _limits.pop()
-            if not _limits:
-                limit.restore_original_limits()

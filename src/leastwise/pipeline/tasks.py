@@ -10,10 +10,10 @@ from typing import Any
 import msgspec
 
 from leastwise.clean.batch import Batch, Numbers
+from leastwise.core.blas import one_blas_thread
 from leastwise.core.merging import merge
 from leastwise.errors import LeastwiseError
 from leastwise.pipeline.connection import Versions, require_same, versions
-from leastwise.pipeline.runner import one_blas_thread
 from leastwise.pipeline.spill import size_of
 from leastwise.schema import RunOptions
 from leastwise.sources.table import Chunk, Wanted
