@@ -13,7 +13,7 @@ from leastwise.clean.dates import day
 from leastwise.clean.levels import MISSING_WORDS, keys_of, level_index
 from leastwise.clean.profile import LevelProfile, NumberProfile, Profile
 from leastwise.clean.reading import Reading, values_of
-from leastwise.clean.recipe import MISSING, OTHER, CategoryRule, Label, NumberRule, TargetRule
+from leastwise.clean.recipe import MISSING, OTHER, CategoryRule, NumberRule, TargetRule
 from leastwise.errors import LeastwiseError
 from leastwise.wording import argument, counted, listed, number, quoted
 
@@ -97,28 +97,10 @@ def category_rule(
 ) -> tuple[CategoryRule, list[str]]:
     """The rule, and notes on what it does. It may have fewer than two levels."""
     tally = profile.tally
-    if not policy.pools and (len(tally.keys) > limits.LEVELS or not profile.complete):
-        raise LeastwiseError(
-            f"{quoted(column)} has more than {limits.LEVELS:,} levels, which is the limit.",
-            f"Use --drop {argument(column)}, or leave the choice of columns automatic so that rare levels are pooled.",
-        )
-    own = np.ones(len(tally.keys), bool)
-    if policy.pools:
-        own = (tally.counts >= FEWEST_ROWS) & (np.arange(len(own)) < MOST_LEVELS)
-    first = 0 if policy.pools else None
-    if policy.reference is not None:
-        matches = np.flatnonzero(level_index((policy.reference,)).find(tally.keys) == 0)
-        if not len(matches):
-            raise LeastwiseError(
-                f"{quoted(column)} has no level {quoted(policy.reference)} in the training rows.",
-                f"Its levels are {listed(map(quoted, tally.labels.head(100)), 10)}.",
-            )
-        first = int(matches[0])
-        own[first] = True
+    own, first = _own_levels(column, profile, policy)
     counts = dict(zip(tally.labels.filter(own), tally.counts[own].tolist()))
     levels = _ordered(list(counts), policy.declared)
-    if first is not None and levels:
-        levels.sort(key=tally.labels[first].__ne__)
+    levels.sort(key=lambda level: level != first)
     sizes = [counts[level] for level in levels]
     notes = [f"{counted(len(levels), 'level')}, against {quoted(levels[0])} (--reference)"] if levels else []
 
@@ -140,6 +122,29 @@ def category_rule(
         notes.append(f"{profile.missing:,.0f} missing, counted with the reference (--missing drop)")
     shares = tuple(size / sum(sizes) for size in sizes)
     return CategoryRule(name, column, reading, tuple(levels), shares, other, missing, merged, policy.fills), notes
+
+
+def _own_levels(column: str, profile: LevelProfile, policy: Policy) -> tuple[np.ndarray, str | None]:
+    """Which levels are not pooled, and the reference if it is not simply the first in order."""
+    tally = profile.tally
+    if not policy.pools and (len(tally.keys) > limits.LEVELS or not profile.complete):
+        raise LeastwiseError(
+            f"{quoted(column)} has more than {limits.LEVELS:,} levels, which is the limit.",
+            f"Use --drop {argument(column)}, or leave the choice of columns automatic so that rare levels are pooled.",
+        )
+    own = np.ones(len(tally.keys), bool)
+    if policy.pools:
+        own = (tally.counts >= FEWEST_ROWS) & (np.arange(len(own)) < MOST_LEVELS)
+    if policy.reference is None:
+        return own, tally.labels[0] if policy.pools and len(own) else None
+    matches = np.flatnonzero(level_index((policy.reference,)).find(tally.keys) == 0)
+    if not len(matches):
+        raise LeastwiseError(
+            f"{quoted(column)} has no level {quoted(policy.reference)} in the training rows.",
+            f"Its levels are {listed(map(quoted, tally.labels.head(100)), 10)}.",
+        )
+    own[matches[0]] = True
+    return own, tally.labels[int(matches[0])]
 
 
 def without_level(rule: CategoryRule, code: int) -> CategoryRule:
@@ -178,23 +183,32 @@ def target_rule(
         raise LeastwiseError(f"The target {quoted(name)} has no values.", "Choose another --target.")
     if isinstance(profile, LevelProfile):
         return _text_target(name, reading, profile, positive, boolean)
-    ends = tuple(int(end) if end.is_integer() else end for end in (profile.low, profile.high))
+    return _number_target(name, reading, profile, family, positive)
+
+
+def _number_target(
+    name: str, reading: Reading, profile: NumberProfile, family: str, positive: str | None
+) -> TargetRule:
+    low, high = _label(profile.low), _label(profile.high)
     if positive is not None:
         value = pl.Series([positive]).cast(pl.Float64, strict=False)[0]
-        if value is None or not profile.low <= value <= profile.high:
+        if value is None or not low <= value <= high:
             raise LeastwiseError(f"The target {quoted(name)} never is {quoted(positive)}.", "Check --positive.")
-        chosen: Label = int(value) if value.is_integer() else value
-        if profile.between or value not in ends:
-            return TargetRule(name, reading, (f"not {chosen}", chosen), True)
-        return TargetRule(name, reading, (ends[ends[0] == value], chosen))
-    if not profile.between and (ends == (0, 1) or family == "logistic"):
-        return TargetRule(name, reading, (ends[0], ends[1]))
+        if profile.between or value not in (low, high):
+            return TargetRule(name, reading, (f"not {_label(value)}", _label(value)), True)
+        return TargetRule(name, reading, (high, low) if value == low else (low, high))
+    if not profile.between and ((low, high) == (0, 1) or family == "logistic"):
+        return TargetRule(name, reading, (low, high))
     if family == "logistic":
         raise LeastwiseError(
             f"A logistic model needs a target of two values, and {quoted(name)} has more.",
             "Give --positive VALUE to fit one value against the rest, or use --family linear.",
         )
     return TargetRule(name, reading)
+
+
+def _label(value: float) -> int | float:
+    return int(value) if value.is_integer() else value
 
 
 def _text_target(name: str, reading: Reading, profile: LevelProfile, positive: str | None, boolean: bool) -> TargetRule:
@@ -211,19 +225,23 @@ def _text_target(name: str, reading: Reading, profile: LevelProfile, positive: s
             raise LeastwiseError(f"The target {quoted(name)} never is {quoted(positive)}.", f"It holds {values}.")
         chosen = labels[found]
     elif len(labels) > 2:
-        digits = [label for label in labels if not re.search(r"\d", label)]
-        mostly_numbers = 0 < len(digits) < len(labels) / 2
         raise LeastwiseError(
-            f"The target {quoted(name)} is text with {len(profile.tally.keys):,} values: {values}.",
-            f"To fit one against the rest, give it as in --positive {argument(labels[0])}."
-            + (f" If it is a number, mark the rest as in --na {argument(digits[0])}." if mostly_numbers else ""),
+            f"The target {quoted(name)} is text with {len(profile.tally.keys):,} values: {values}.", _ways_out(labels)
         )
     else:
         chosen = max(labels, key=lambda v: (v.lower() in _POSITIVE_WORDS, not _denies(v, labels), v.lower()))
     if len(labels) > 2:
         return TargetRule(name, reading, (f"not {chosen}", chosen), True)
-    pair = (labels[labels[0] == chosen], chosen)
+    pair = (next(label for label in labels if label != chosen), chosen)
     return TargetRule(name, reading, (pair[0] == "true", pair[1] == "true") if boolean else pair)
+
+
+def _ways_out(labels: list[str]) -> str:
+    """What to do about a target of many words."""
+    words = [label for label in labels if not re.search(r"\d", label)]
+    if 0 < len(words) < len(labels) / 2:
+        return f"If it is a number, mark the rest as missing, as in --na {argument(words[0])}. Or give --positive."
+    return f"To fit one against the rest, give it as in --positive {argument(labels[0])}."
 
 
 def _denies(label: str, labels: list[str]) -> bool:

@@ -1,27 +1,27 @@
 """What automatic choice cuts once it has seen the summary: leaks, exact sums, useless categories, pure fill groups."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Collection
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property
 
 import numpy as np
 from msgspec.structs import replace
 
-from leastwise.clean import identities
 from leastwise.clean.choice import without_level
+from leastwise.clean.identities import LOOSEST_FIT
 from leastwise.clean.profile import LevelProfile
-from leastwise.clean.recipe import CategoryRule, NumberRule, Recipe, Rows
+from leastwise.clean.recipe import CategoryRule, Recipe, Rows
 from leastwise.core.covariance import wald
 from leastwise.core.solve import solve
 from leastwise.core.summary import Summary, total
 from leastwise.design.encoder import Encoder
 from leastwise.design.terms import build_terms, rule_name
+from leastwise.pipeline.equations import Search
 from leastwise.pipeline.prepare import Prepared
 from leastwise.wording import argument, listed
 
 LAW_BELOW = 0.1
 MANY_LEVELS, LEAST_F = 50, 2.0
-_NEARLY_EXACT = 4e-4
 
 
 @dataclass(frozen=True)
@@ -46,33 +46,21 @@ class Summed:
 
 
 def cut(prepared: Prepared, summed: Summed, sample: Rows) -> Summed:
-    values = _number_values(prepared.recipe, sample)
-    summed = _without_leaks(prepared, summed, sample, values)
+    search = Search(prepared.data, summed.encoder, sample)
+    summed = _without_leaks(prepared, summed, search.leaks())
     if prepared.request.automatic and summed.summary.rows > summed.encoder.width:
-        summed = _without_sums(prepared, summed, values)
+        summed = _without_sums(prepared, summed, search)
         summed = _without_noise(prepared, summed)
     if prepared.request.automatic and prepared.logistic:
         summed = _without_pure_groups(prepared, summed)
     return summed
 
 
-def _number_values(recipe: Recipe, rows: Rows) -> dict[str, np.ndarray]:
-    """The number columns with their gaps open again, and the untransformed target."""
-    values = {name: rows.values[name] for name, rule in recipe.rules.items() if isinstance(rule, NumberRule)}
-    values |= {name: np.where(gaps, np.nan, values[name]) for name, gaps in rows.gaps.items() if name in values}
-    return values | {recipe.target.column: rows.y}
-
-
-def _without_leaks(prepared: Prepared, summed: Summed, sample: Rows, values: dict[str, np.ndarray]) -> Summed:
-    leaks = _find_leaks(prepared, summed.encoder, sample, values)
+def _without_leaks(prepared: Prepared, summed: Summed, leaks: dict[str, list[str]]) -> Summed:
     if not leaks:
         return summed
     ledger, target = prepared.ledger, prepared.request.target
-    rest = summed.without({column for columns in leaks.values() for column in columns})
-    fit, summary = solve(rest.summary, np.ones(rest.encoder.width, bool), 0), rest.summary
-    explained = 1 - fit.rss / summary.squares[-1] * (summary.rows - 1) / max(summary.rows - fit.rank, 1)
-    # Two classes obey no law: a column that gives them away is a copy, however little else explains.
-    law = explained < LAW_BELOW and not (prepared.recipe.target.classes and rest.encoder.design.terms)
+    law = _is_law(prepared, summed.without({column for columns in leaks.values() for column in columns}))
     gone = []
     for text, columns in leaks.items():
         free = [] if law else [column for column in columns if column in prepared.request.chosen]
@@ -90,69 +78,45 @@ def _without_leaks(prepared: Prepared, summed: Summed, sample: Rows, values: dic
     return summed.without(gone)
 
 
-def _find_leaks(
-    prepared: Prepared, encoder: Encoder, sample: Rows, values: dict[str, np.ndarray]
-) -> dict[str, list[str]]:
-    """Each identity that gives the target, with its columns. The sample proposes and all training rows decide."""
-    recipe, target = prepared.recipe, prepared.request.target
-    leaks: dict[str, list[str]] = {}
-
-    def holds(tally: Callable[[Rows], tuple[int, int]]) -> bool:
-        whole = len(sample) == prepared.data.train
-        return identities.mostly(*(tally(sample) if whole else prepared.data.visit("checking a leak", encoder, tally)))
-
-    values = dict(values)
-    while len(leaks) < 10 and (found := identities.find_identity(target, values)):
-        if not holds(partial(lambda identity, rows: identity.tally(_number_values(recipe, rows)), found)):
-            break
-        leaks[str(found)] = list(found.columns)
-        values = {name: column for name, column in values.items() if name not in found.columns}
-    for name, rule in recipe.rules.items():
-        if isinstance(rule, CategoryRule) and (given := identities.copies_target(sample.y, sample.values[name])):
-            outcomes = np.array([given.get(code, np.nan) for code in range(len(rule.levels))])
-            if holds(partial(_copied, name, outcomes)):
-                leaks[f"{target} = a relabelling of {rule.column}"] = [rule.column]
-    return leaks
+def _is_law(prepared: Prepared, rest: Summed) -> bool:
+    """Whether the terms that remain without the leaks explain so little that the table must be about them."""
+    # Two classes obey no law: a column that gives them away is a copy, however little else explains.
+    if prepared.recipe.target.classes and rest.encoder.design.terms:
+        return False
+    summary = rest.summary
+    fit = solve(summary, np.ones(summary.width, bool), 0)
+    adjusted = 1 - fit.rss / summary.squares[-1] * (summary.rows - 1) / max(summary.rows - fit.rank, 1)
+    return bool(adjusted < LAW_BELOW)
 
 
-def _copied(name: str, outcomes: np.ndarray, rows: Rows) -> tuple[int, int]:
-    expected = outcomes[rows.values[name]]
-    return int((expected == rows.y).sum()), int((~np.isnan(expected)).sum())
-
-
-def _without_sums(prepared: Prepared, summed: Summed, values: dict[str, np.ndarray]) -> Summed:
+def _without_sums(prepared: Prepared, summed: Summed, search: Search) -> Summed:
     """Of number columns that add up to one another, give up the one least correlated with the target."""
-    encoder, summary = summed.encoder, summed.summary
-    terms = zip(encoder.design.terms, encoder.spans)
-    plain = {term.name: int(span[0]) for term, span in terms if term.name in values and term.columns == (term.name,)}
-    at = np.array(list(plain.values()), np.intp)
-    whole, squares = solve(summary, encoder.allowed), summary.squares
-    inflated = squares[at] * np.einsum("ij,ij->i", whole.factor, whole.factor)[at] > 1 / _NEARLY_EXACT
-    if whole.live[at].all() and not inflated.any():
+    encoder, summary, free = summed.encoder, summed.summary, prepared.request.chosen
+    plain = {
+        term.name: int(span[0])
+        for term, span in zip(encoder.design.terms, encoder.spans)
+        if term.name in search.values and term.columns == (term.name,)
+    }
+    if not _any_explained(summed, list(plain.values())) and not plain.keys() & search.sample.gaps.keys():
         return summed
+    links = np.abs(summary.gram[-1] - summary.gram[0] * summary.means[-1])
+    links /= np.sqrt(np.maximum(summary.squares, 1e-300)) * np.sqrt(summary.squares[-1])
+    names = sorted(plain, key=lambda name: (name in free, -round(links[plain[name]], 9), name))
+    found = search.sums(summary.take([0, *(plain[name] for name in names)]), names, free)
+    for identity in found:
+        name = identity.left
+        prepared.ledger.leave_out(name, f"it adds nothing, as {identity}")
+        message = f"{identity}, so {name}, the least correlated with the target, is left out."
+        remedy = f"To give up another, use --keep {argument(name)}."
+        prepared.ledger.find("aliased", "low", [name, *identity.columns], message, remedy)
+    return summed.without([identity.left for identity in found])
 
-    links = np.abs(summary.gram[-1] - summary.gram[0] * summary.means[-1]) / np.sqrt(
-        np.maximum(squares * squares[-1], 1e-300)
-    )
-    names = sorted(plain, key=lambda name: (name in prepared.request.chosen, -round(links[plain[name]], 9), name))
-    ordered = summary.take([0, *(plain[name] for name in names)])
-    fit, sizes = solve(ordered, np.ones(ordered.width, bool), 0), np.sqrt(ordered.squares[:-1])
-    gone: list[str] = []
-    for index, name in enumerate(names, 1):
-        own = fit.factor[index, index]
-        if name not in prepared.request.chosen or not sizes[index] or 0 < own * sizes[index] < _NEARLY_EXACT**-0.5:
-            continue
-        pulls = np.abs(fit.factor[:, index] / own if own else fit.relations[index])[1:index] * sizes[1:index]
-        others = [names[k] for k in np.argsort(-pulls)[:40] if pulls[k] > 1e-6 * sizes[index] and names[k] not in gone]
-        found = identities.fit_identity(name, others, values) if others else None
-        if found and identities.mostly(*found.tally(values)):
-            gone.append(name)
-            prepared.ledger.leave_out(name, f"it adds nothing, as {found}")
-            message = f"{found}, so {name}, the least correlated with the target, is left out."
-            prepared.ledger.find(
-                "aliased", "low", [name, *found.columns], message, f"To give up another, use --keep {argument(name)}."
-            )
-    return summed.without(gone)
+
+def _any_explained(summed: Summed, columns: list[int]) -> bool:
+    """Whether the rest of the model nearly explains one of these columns."""
+    fit = solve(summed.summary, summed.encoder.allowed)
+    inflation = summed.summary.squares[columns] * np.square(fit.factor[columns]).sum(axis=1)
+    return not fit.live[columns].all() or bool((inflation > 1 / LOOSEST_FIT).any())
 
 
 def _without_noise(prepared: Prepared, summed: Summed) -> Summed:
