@@ -171,11 +171,11 @@ def _without_typos(y: np.ndarray, x: np.ndarray) -> np.ndarray:
     kept, spare = np.ones(len(y), bool), len(y) // 40 + (len(y) >= 20)
     apart, unexplained = _distances(y, x, kept)
     # Typos bend the first fit and so hide each other. Each refit shows more of them.
-    for _ in range(3 if spare and unexplained > 1e-16 else 0):
+    for _ in range(5 if spare and unexplained > 1e-16 else 0):
         kept = np.ones(len(y), bool)
         kept[np.argsort(apart)[-spare:]] = False
         before, (apart, unexplained) = unexplained, _distances(y, x, kept)
-        if unexplained <= 1e-16 or unexplained > 0.7 * before:
+        if unexplained <= 1e-16 or unexplained > 0.95 * before:
             break
     return kept & (unexplained <= LOOSEST_FIT)
 

@@ -9,7 +9,7 @@ from typing import IO, Any
 import numpy as np
 import polars as pl
 
-from leastwise.clean.batch import Batch
+from leastwise.clean.batch import Batch, Numbers
 from leastwise.clean.filter import RowFilter, observed
 from leastwise.clean.kinds import Evidence
 from leastwise.clean.reading import Reading, is_text, read
@@ -118,6 +118,9 @@ def _predicted(
 def _scored(scorer: Scorer, rule: RowFilter, matched: Matched, chunk: Chunk, key: Any) -> tuple[None, Any]:
     columns = {column: read(chunk.columns[name], reading).column for column, (name, reading) in matched.items()}
     batch, recipe = Batch(columns, chunk.places, chunk.origin), scorer.encoder.recipe
+    # Training rows of a 0/1 target hold nothing else, so its rule does not look.
+    if recipe.target.classes == (0, 1) and isinstance(target := columns[recipe.target.column], Numbers):
+        columns[recipe.target.column] = Numbers.of(np.where(np.isin(target.values, (0, 1)), target.values, np.nan))
     for role, named in (("weights", recipe.weights), ("counts", recipe.counts)):
         if named and named[0] in matched:
             check_weights(role, named[0], chunk.columns[matched[named[0]][0]], batch)
