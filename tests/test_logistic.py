@@ -126,3 +126,34 @@ def test_filling_gaps_and_pooling_levels_cause_no_separation():
     result = lw.analyze(table, target="y").to_dict()
     assert result["inference"]["method"] == "maximum likelihood"
     assert result["rows"]["used"] == 600
+
+
+@pytest.mark.parametrize(("penalty", "ratio"), [("ridge", 0.0), ("lasso", 1.0)])
+def test_a_penalized_fit_is_scored_as_refits_are(penalty, ratio):
+    linear_model = pytest.importorskip("sklearn.linear_model")
+    table, x, y = sample(300)
+    x, eta = x[:, 1:3], np.empty(300)
+    for train, held in plain.splits(300):
+        z = (x - x[train].mean(axis=0)) / x[train].std(axis=0)
+        peer = linear_model.LogisticRegression(C=1 / (0.02 * train.sum()), l1_ratio=ratio, solver="saga", tol=1e-8)
+        eta[held] = peer.fit(z[train], y[train]).decision_function(z[held])
+    scores = lw.analyze(table, formula="y ~ age + flag", penalty=penalty, strength=0.02).model.metrics["cv"]
+    assert scores["log_loss"] == close(np.mean(np.logaddexp(0, eta) - y * eta), 1e-3)
+
+
+def test_selection_drops_what_walds_tests_on_refits_drop():
+    table, x, y = sample(3000)
+    noise = np.random.default_rng(1).normal(size=(3000, 3))
+    columns = dict(zip(["age", "flag"], x.T[1:3])) | dict(zip(["n1", "n2", "n3"], noise.T))
+    steps = lw.fit(table.select("y").with_columns(**columns), target="y", select=True).to_dict()["selection"]["steps"]
+    expected = []
+    while True:
+        beta, covariance = plain.logistic(plain.matrix(*columns.values()), y)
+        p_values = dict(zip(columns, stats.chi2.sf(beta**2 / np.diag(covariance), 1)[1:]))
+        weakest = max(p_values, key=p_values.get)
+        if p_values[weakest] <= 0.05:
+            break
+        expected.append({"term": weakest, "reason": "p_value", "value": p_values[weakest]})
+        del columns[weakest]
+    assert expected
+    assert steps == close(expected, 5e-3)

@@ -45,7 +45,7 @@ def influential(estimate: Estimate, rows: Rows, cooks: np.ndarray) -> list[Findi
     if move := _largest_move(estimate, _change_without(estimate, rows, matrix)):
         message += f" Without {'it' if single else 'them'}, {move}."
     severity: Severity = "high" if largest > 1 else "medium" if largest > 0.1 else "low"
-    remedy = "Check the data for typing errors. If it is right, compare the fits with and without what is named here."
+    remedy = "Look for typing errors there. If the values are real, compare the fits with and without them."
     columns = list(dict.fromkeys(column for column, _ in oddities))
     return [Finding("influential", severity, columns, message, remedy, largest, [int(place) for place in rows.places])]
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from leastwise import limits
 from leastwise.clean.recipe import CategoryRule, NumberRule, Rows, Rule
+from leastwise.core.distributions import critical
 from leastwise.core.logistic import chances
 from leastwise.design.encoder import Encoder
 from leastwise.design.splines import choose_knots
@@ -163,7 +164,10 @@ def _twisted_pairs(numbers: list[str], sample: Rows, scores: np.ndarray) -> list
     variances = np.square(weighed) @ np.square(lines).T
     first, second = np.triu_indices(len(numbers), 1)
     evidence = (np.square(weighed @ lines.T) / np.maximum(variances, 1e-300))[first, second]
-    return [(numbers[first[at]], numbers[second[at]]) for at in np.argsort(-evidence)[:_PAIRS_BY_RESIDUALS]]
+    # The best of hundreds of pairs looks good by luck, and in cross-validation too, so the bar rises with their number.
+    bar = critical(1 - 0.05 / len(evidence), None) ** 2
+    best = np.argsort(-evidence)[:_PAIRS_BY_RESIDUALS]
+    return [(numbers[first[at]], numbers[second[at]]) for at in best if evidence[at] > bar]
 
 
 def _pairs(encoder: Encoder, ranked: list[str], twisted: list[tuple[str, str]]) -> list[Product]:

@@ -45,7 +45,7 @@ def search(widened: Widened) -> list[Change]:
     starts, singles = [Change()], judge.shortlist(Change())
     if len(widened.candidates.targets) > 1:
         # Logging one side alone often loses where logging both wins, so the climb also starts from there.
-        starts += [Change(1), Change(1, _all_logs(widened))]
+        starts += [Change(1), judge.logs_on_both_sides()]
         singles.append(Change(1))
     best = min(map(judge.climb, starts), key=judge.score)
     found = [best] if judge.is_worth_suggesting(best) else []
@@ -54,11 +54,6 @@ def search(widened: Widened) -> list[Change]:
         if not any(dict(single.forms).keys() & dict(other.forms).keys() for other in simple):
             simple.append(single)
     return list(dict.fromkeys(found + simple[:_MOST_SINGLES]))
-
-
-def _all_logs(widened: Widened) -> frozenset[tuple[str, Expression]]:
-    forms = widened.candidates.forms
-    return frozenset((name, form) for name in forms for form in forms[name] if function_of(form) == "log")
 
 
 class _Judge:
@@ -78,6 +73,14 @@ class _Judge:
         pays = before.sum() - after.sum() > self._least and self.score(change) < self.score(Change())
         return bool(pays) and _is_sure(before, after, _SURE_OF_ALL)
 
+    def logs_on_both_sides(self) -> Change:
+        """A logged target with every log that is possible, less those that the fit is better without."""
+        logs = [(name, form) for name, forms in self._forms.items() for form in forms if function_of(form) == "log"]
+        change = Change(1, frozenset(logs))
+        for name, _ in logs:
+            change = min(change, change.with_form(name, Name(name)), key=self._residual)
+        return change
+
     def climb(self, change: Change) -> Change:
         """Take the best step while there is one. It may undo or simplify an earlier one."""
         for _ in range(_MOST_STEPS + len(change.forms)):
@@ -89,12 +92,11 @@ class _Judge:
 
     def shortlist(self, change: Change) -> list[Change]:
         """The neighbours that promise most, by residual sums alone. Only these are worth a visit to the rows."""
-        now = self._widened.residual_squares(change.target, self._terms(change))
+        now = self._residual(change)
         scale = float(self._losses(change).sum()) / now if now else 0.0
 
         def promise(step: Change) -> float:
-            residual = self._widened.residual_squares(step.target, self._terms(step))
-            return scale * residual + self._price * self._burden(step)
+            return scale * self._residual(step) + self._price * self._burden(step)
 
         return sorted(self._neighbours(change), key=promise)[:_SHORTLIST]
 
@@ -121,6 +123,9 @@ class _Judge:
     def _terms(self, change: Change) -> list[Product]:
         changed = dict(change.forms)
         return [*((changed.get(name, forms[0]),) for name, forms in self._forms.items()), *change.interactions()]
+
+    def _residual(self, change: Change) -> float:
+        return self._widened.residual_squares(change.target, self._terms(change))
 
     def _losses(self, change: Change) -> np.ndarray:
         if change not in self._known:
