@@ -100,7 +100,7 @@ def _without_sums(prepared: Prepared, summed: Summed, search: Search) -> Summed:
     if not _any_explained(summed, list(plain.values())) and not plain.keys() & search.sample.gaps.keys():
         return summed
     links = np.abs(summary.gram[-1] - summary.gram[0] * summary.means[-1])
-    links /= np.sqrt(np.maximum(summary.squares, 1e-300)) * np.sqrt(summary.squares[-1])
+    links /= np.sqrt(np.maximum(summary.squares, 1e-300)) * np.sqrt(summary.squares[-1] or 1.0)
     names = sorted(plain, key=lambda name: (name in free, -round(links[plain[name]], 9), name))
     found = search.sums(summary.take([0, *(plain[name] for name in names)]), names, free)
     for identity in found:
