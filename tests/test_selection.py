@@ -184,3 +184,12 @@ def test_a_given_strength_is_scored_by_plain_refits_even_in_two_folds():
         predicted[held] = y[train].mean() + z[held] @ beta
     metrics = lw.analyze(table, target="y", penalty="ridge", strength=0.3, folds=2).model.metrics
     assert metrics["cv"]["r2"] == close(plain.r2(y, predicted), 1e-8)
+
+
+def test_a_very_weak_lasso_of_more_columns_than_rows_meets_its_optimality_conditions():
+    table = noise_table(0, 20, 50)
+    x, y = table.drop("y").to_numpy(), table["y"].to_numpy()
+    theta = lw.fit(table, target="y", penalty="lasso", strength=1e-5).theta
+    pulls, used = (y - plain.matrix(x) @ theta) @ x / (20 * x.std(axis=0) * 1e-5), theta[1:] != 0
+    assert list(pulls[used]) == close(list(np.sign(theta[1:][used])), 1e-3)
+    assert np.abs(pulls).max() < 1.001

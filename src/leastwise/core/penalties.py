@@ -118,11 +118,13 @@ class Problem:
             for _ in range(_CHECK_EVERY):
                 pull = pulled + sparse - dual
                 smooth = pull - vectors @ (damping * (vectors.T @ pull))
-                dual += sparse + _RELAXATION * (smooth - sparse)
+                relaxed = sparse + _RELAXATION * (smooth - sparse)
+                dual += relaxed
                 previous, sparse = sparse, self._shrunk(dual, reach)
                 dual -= sparse
             out[:, unsettled] = sparse
-            apart, moved = np.linalg.norm(smooth - sparse, axis=0), np.linalg.norm(sparse - previous, axis=0)
+            # Measured from `smooth`, a steady drift along a flat optimum would look balanced, and never speed up.
+            apart, moved = np.linalg.norm(relaxed - sparse, axis=0), np.linalg.norm(sparse - previous, axis=0)
             residuals = np.maximum(apart, moved) * np.maximum(step, 1.0) / unit
             going = residuals > effort.tolerance
             if not going.any():
