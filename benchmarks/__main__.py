@@ -98,7 +98,9 @@ def main() -> int:
         return 0
     chosen = [case for case in every if re.search(given.pattern or "", case.name) and (given.long or not case.long)]
     print(
-        "| Case | Rows x numbers+categories | leastwise | Peers, and their time over ours | Target |\n|---|---|---|---|---|"
+        "| Case | Rows x numbers+categories | leastwise | Peers, and their time over ours | Target |\n"
+        + "|---" * 5
+        + "|"
     )
     with tempfile.TemporaryDirectory() as scratch:
         folder = given.data or Path(scratch)

@@ -133,10 +133,11 @@ frame.with_columns(prediction=pl.sum_horizontal(terms)).write_csv({f"{table.stem
 
 
 def statsmodels_script(table, form="csv"):
+    read = "read_excel(sys.argv[1], engine='calamine')" if form == "xlsx" else f"read_{form}(sys.argv[1])"
     return _script(
         f"""
 import sys, pandas as pd, statsmodels.formula.api as smf
-result = smf.ols({table.formula!r}, pd.read_{"excel" if form == "xlsx" else form}(sys.argv[1]{", engine='calamine'" * (form == "xlsx")})).fit()
+result = smf.ols({table.formula!r}, pd.{read}).fit()
 result.bse, result.pvalues
 print(result.params["x0"])""",
         getattr(table, form),

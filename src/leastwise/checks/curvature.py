@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from leastwise.checks.residuals import SURE
 from leastwise.results import Finding, Severity
+from leastwise.wording import percent
 
 _MOST_FINDINGS = 3
 
@@ -25,7 +26,8 @@ def nonlinearity(bends: list[Bend], logistic: bool) -> list[Finding]:
     findings = []
     for bend in sorted(clear, key=lambda bend: -bend.share)[:_MOST_FINDINGS]:
         message = (
-            f"A straight line does not suit {bend.column}: a curve explains {bend.share:.0%} of what the model misses."
+            f"A straight line does not suit {bend.column}: "
+            f"a curve explains {percent(bend.share)} of what the model misses."
         )
         remedy = f"Use {bend.curve} in a formula. Until then, its slope is only an average."
         severity: Severity = "medium" if bend.share > notable else "low"

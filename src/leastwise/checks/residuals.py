@@ -64,7 +64,7 @@ def non_normal(skewness: float, kurtosis: float, rows: float, target: str, logga
     leans = abs(skewness) > 0.5
     verdict = "Large errors are more common than a bell curve allows"
     if leans:
-        verdict = f"In the largest errors {target} is mostly {'above' if skewness > 0 else 'below'} its prediction"
+        verdict = f"The model's large misses are mostly too {'low' if skewness > 0 else 'high'}"
     message = (
         f"{verdict} (skewness {number(skewness, 2)}, excess kurtosis {number(kurtosis, 2)}), "
         "so the prediction intervals are only rough."

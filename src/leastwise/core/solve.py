@@ -49,7 +49,7 @@ def solve(summary: Summary, allowed: np.ndarray, digits: float = WANTED_DIGITS) 
 
     An extended summary is solved in extended precision wherever doubles vouch for fewer than `digits`.
     """
-    key = (allowed.tobytes(), digits)
+    key = (allowed.tobytes(), None if summary.low is None else digits)
     if key not in summary.solved:
         summary.solved[key] = _solve(summary, allowed, digits)
     return summary.solved[key]

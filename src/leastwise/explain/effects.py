@@ -21,7 +21,7 @@ Unit = Literal["target", "percent", "points"]
 
 
 def effects(estimate: Estimate, order: list[str], sample: Rows, level: float) -> list[Effect]:
-    """In the given order of terms. A category speaks for its most frequent levels."""
+    """In the given order of terms. A category speaks for the levels that weigh most, by their rows and effect."""
     speaker, design = _Speaker(estimate, sample, level), estimate.encoder.design
     spans = {term.name: (term, span) for term, span in zip(design.terms, estimate.encoder.spans)}
     return [effect for name in order for effect in speaker.of(*spans[name])]
@@ -55,11 +55,10 @@ class _Speaker:
                 Effect(term.name, "interaction", f"How {first} goes with {self._outcome} depends on {listed(others)}.")
             ]
         if any(self._uses[column] > 1 for column in term.columns):
-            return [
-                Effect(
-                    term.name, "curve", f"{term.name} shares a column with other terms, so no one figure sums it up."
-                )
-            ]
+            terms = estimate.encoder.design.terms
+            partners = [other.name for other in terms if other is not term and set(other.columns) & set(term.columns)]
+            message = f"{term.name} acts together with {listed(partners, 3)}, so no one figure sums it up."
+            return [Effect(term.name, "curve", message)]
         if category := category_of(term.variables[0], rules):
             return self._levels(term, category, span)
         if step := self._step(term, int(span[0])):
@@ -90,7 +89,10 @@ class _Speaker:
         # The reference has a column of its own only in a model without an intercept.
         codes = np.arange(len(rule.levels))[-len(span) :]
         reference, found = (codes == 0).astype(float), []
-        for code in np.argsort(-np.array(rule.shares[1:]), kind="stable")[:MOST_LEVELS] + 1:
+        shifts, shares = np.zeros(len(rule.levels)), np.array(rule.shares)
+        shifts[codes] = self._estimate.beta[span]
+        weight = shares * np.square(shifts - shifts[0])
+        for code in np.argsort(-weight[1:], kind="stable")[:MOST_LEVELS] + 1:
             if not self._estimate.live[span[code - codes[0]]]:
                 continue
             level, contrast = (codes == code).astype(float), np.zeros(self._estimate.encoder.width)

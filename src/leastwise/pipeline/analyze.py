@@ -15,7 +15,8 @@ from leastwise.explain.effects import effects
 from leastwise.explain.importance import importance
 from leastwise.inference import Estimate
 from leastwise.pipeline import diagnose
-from leastwise.pipeline.fit import Outcome, describe, fit_prepared, open_and_prepare
+from leastwise.pipeline.fit import fit_prepared, open_and_prepare
+from leastwise.pipeline.outcome import Outcome, describe
 from leastwise.pipeline.request import command_line
 from leastwise.pipeline.runner import running
 from leastwise.pipeline.suggest import seek

@@ -14,7 +14,7 @@ from leastwise.core.solve import solve
 from leastwise.core.summary import summarize
 from leastwise.design.values import untransform
 from leastwise.inference import Estimate, centred_solution, coefficients, residual_squares
-from leastwise.pipeline.fit import Outcome
+from leastwise.pipeline.outcome import Outcome
 from leastwise.pipeline.prepare import Prepared
 from leastwise.pipeline.robust import Residuals, Viewer, hc_errors, hc_sums
 from leastwise.predict import Predictor

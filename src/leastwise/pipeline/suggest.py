@@ -11,7 +11,8 @@ from leastwise.explain.candidates import propose
 from leastwise.explain.search import search
 from leastwise.explain.widened import Widened
 from leastwise.pipeline.diagnose import can_log_target
-from leastwise.pipeline.fit import Outcome, fit_prepared
+from leastwise.pipeline.fit import fit_prepared
+from leastwise.pipeline.outcome import Outcome
 from leastwise.pipeline.prepare import prepare
 from leastwise.pipeline.request import resolve
 from leastwise.results import Finding, Scores, Suggestion

@@ -1,0 +1,58 @@
+"""The summary pass, taken again in extended precision where doubles fall short."""
+
+import numpy as np
+
+from leastwise.clean.recipe import Rows
+from leastwise.core.solve import WANTED_DIGITS, Solution, solve
+from leastwise.design.encoder import Encoder
+from leastwise.errors import LeastwiseError
+from leastwise.pipeline.cuts import Summed, cut
+from leastwise.pipeline.prepare import Prepared
+from leastwise.wording import counted
+
+SAMPLE_ROWS = 1_000
+# Up to this many cells, extended precision costs less than deciding whether it is needed.
+_SMALL_CELLS = 3_000
+
+
+def sum_rows(prepared: Prepared, folds: int) -> Summed:
+    """The summaries of the columns that stay, in as much precision as they need."""
+    data, options = prepared.data, prepared.request.options
+    encoder = Encoder(prepared.design, prepared.recipe)
+    sample = data.sample(prepared.recipe, SAMPLE_ROWS)
+    if not options.penalty and not options.counts and not prepared.request.automatic:
+        _require_rows(encoder, data.train)
+    encoder.shift = _shift(encoder, sample, prepared.logistic)
+    small = data.train * encoder.width <= _SMALL_CELLS and not options.penalty
+    summed = cut(prepared, Summed(encoder, data.summaries(encoder, folds, small)), sample)
+    if options.penalty:
+        return summed
+    _require_rows(summed.encoder, summed.summary.rows)
+    if not small and solve(summed.summary, summed.encoder.allowed).digits < WANTED_DIGITS:
+        return Summed(summed.encoder, data.summaries(summed.encoder, folds, wide=True))
+    return summed
+
+
+def least_squares(summed: Summed) -> Solution:
+    """The linear fit. A small table gets every digit."""
+    small = summed.summary.rows * summed.encoder.width <= _SMALL_CELLS
+    return solve(summed.summary, summed.encoder.allowed, 16 if small else WANTED_DIGITS)
+
+
+def _require_rows(encoder: Encoder, rows: float) -> None:
+    count = int(encoder.allowed.sum())
+    if rows < count:
+        raise LeastwiseError(
+            f"There are fewer rows than coefficients: {counted(rows, 'training row')} for {count:,}.",
+            "Name fewer columns with --features, or use --penalty ridge or --penalty lasso, which need no more rows.",
+        )
+
+
+def _shift(encoder: Encoder, sample: Rows, logistic: bool) -> np.ndarray:
+    """A middling value of each dense column. Sums about it stay small, and merge as they are."""
+    shift = np.zeros(encoder.width + 1)
+    if encoder.design.intercept:
+        values = encoder.with_target(sample.take(slice(None, None, len(sample) // 100 + 1))).values
+        shift[np.append(encoder.layout.dense, -1)] = np.sort(values, axis=1)[:, values.shape[1] // 2]
+        shift[0], shift[-1] = 0.0, 0.0 if logistic else shift[-1]
+    return shift
