@@ -75,6 +75,12 @@ def parse_dates(text: pl.Series, day_first: bool | None, given: str | None = Non
     return days.scatter(rows, _in_any_spelling(text.gather(rows), day_first))
 
 
+def parse_serials(text: pl.Series) -> pl.Series:
+    """Days since 1970 of the numbers that a spreadsheet shows for dates that lost their format, and null for others."""
+    serial = pl.first().cast(pl.Float64, strict=False)
+    return text.to_frame("v").select(pl.when(serial.is_between(20_000, 55_000)).then(serial - 25_569)).to_series()
+
+
 def _common_spelling(text: pl.Series, day_first: bool | None) -> str | None:
     """The format of the first value, if it is a common one. It only makes reading faster."""
     found = _COMMON.fullmatch(next(filter(None, text.drop_nulls().head(20)), ""))

@@ -78,7 +78,7 @@ def read(cells: pl.Series | np.ndarray, reading: Reading) -> Read:
     elif dtype == pl.Float64:
         return Read(Numbers.of(cells.to_numpy()))
     elif dtype == pl.Duration:
-        return Read(Numbers.of((cells.dt.total_microseconds() / 1e6).to_numpy()))
+        return Read(Numbers.of(_flat(cells).to_numpy()))
     elif dtype.is_numeric() or dtype in (pl.Boolean, pl.Null):
         return Read(Numbers.of(cells.cast(pl.Float64).to_numpy()))
     return _from_text(as_text(cells), reading)
@@ -104,7 +104,9 @@ def settle(column: Column, reading: Reading) -> Column:
 
 
 def _flat(cells: pl.Series) -> pl.Series:
-    """Lists, objects and bytes are no values that a model can use."""
+    """Durations as seconds. Lists, objects and bytes are no values that a model can use."""
+    if cells.dtype == pl.Duration:
+        return cells.dt.total_microseconds() / 1e6
     unusable = cells.dtype.is_nested() or cells.dtype in (pl.Object, pl.Binary)
     return pl.repeat(None, len(cells), dtype=pl.String, eager=True) if unusable else cells
 
@@ -122,6 +124,8 @@ def _mapped(codes: Codes, reading: Reading) -> Read:
 def _from_text(text: pl.Series, reading: Reading) -> Read:
     if reading.kind == "date":
         usual = dates.parse_dates(text, reading.day_first, reading.date_format)
+        if usual.null_count() > text.null_count():
+            usual = usual.fill_null(dates.parse_serials(text))
     else:
         usual = numbers.parse_usual(text, reading.style)
     values = usual.to_numpy()

@@ -127,5 +127,7 @@ def _scored(scorer: Scorer, rule: RowFilter, matched: Matched, chunk: Chunk, key
     usable, dropped = rule.usable(batch)
     sums = None
     for rows in observed(batch if not dropped else batch.take(usable), recipe).pieces(scorer.encoder.block_rows):
-        sums = merge(sums, scorer(rows, "test") if len(rows) else None)
+        # A score too large to hold is null.
+        with np.errstate(over="ignore", invalid="ignore"):
+            sums = merge(sums, scorer(rows, "test") if len(rows) else None)
     return None, (sums, dropped)

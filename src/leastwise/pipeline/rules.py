@@ -75,7 +75,7 @@ def _all_rare(whole: LevelProfile, request: Request) -> bool:
 def _is_index(name: str, ledger: Ledger) -> bool:
     survey = ledger.survey
     reading, whole = survey.readings[name], survey.profiles[name]
-    if reading.kind != "number" or not isinstance(whole, NumberProfile):
+    if reading.kind != "number" or reading.style.unit or not isinstance(whole, NumberProfile):
         return False
     return choice.is_identifier(name, name == ledger.request.names[0], whole, survey.table.head[name], reading)
 

@@ -1,0 +1,203 @@
+"""Levels, missing values, codes and identifiers: what is decided, and that the option named undoes it."""
+
+from datetime import date
+
+import numpy as np
+import polars as pl
+import pytest
+from conftest import close, coefficients, findings, terms
+from tables import account, beside_noise, estimates, fitted, least_squares, left_out, written
+
+import leastwise as lw
+
+pytestmark = pytest.mark.filterwarnings("error")
+
+SIZES = np.random.default_rng(1).uniform(5, 100, 200).round(1)
+TENTH = np.arange(200) % 10 == 0
+
+
+def coded(code, values=SIZES):
+    return np.where(TENTH, code, values)
+
+
+def test_every_format_gives_the_same_fit(tmp_path):
+    import pandas as pd
+
+    rng = np.random.default_rng(0)
+    level, day = rng.integers(0, 2, 200), rng.integers(0, 300, 200)
+    table = beside_noise(coded(np.nan)).with_columns(
+        g=np.array(["north", "south"])[level], d=pl.Series(day + 19_000).cast(pl.Date)
+    )
+    filled = coded(SIZES[~TENTH].mean())
+    expected = least_squares(table["y"], filled, TENTH, table["x"], level, day - day.min())
+    writers = {"csv": "csv", "parquet": "parquet", "arrow": "ipc", "json": "json", "jsonl": "ndjson", "xlsx": "excel"}
+    sources = [table, pd.DataFrame(table.to_dict(as_series=False))]
+    for extension, writer in writers.items():
+        sources.append(tmp_path / f"table.{extension}")
+        getattr(table, f"write_{writer}")(sources[-1])
+    for source in sources:
+        assert estimates(fitted(source, reference="g=north", batch_rows=64)) == close(list(expected), 1e-8)
+
+
+def test_case_and_spaces_make_no_level():
+    table = beside_noise(["New York", "new york ", "NEWYORK", "New York", "Paris", " paris", "Paris"] * 5)
+    expected = least_squares(table["y"], table["v"].str.contains("aris"), table["x"])
+    assert coefficients(fitted(table)) == close(dict(zip(["Intercept", "v[Paris]", "x"], expected)), 1e-9)
+
+
+def test_rare_levels_are_pooled_until_kept():
+    table = beside_noise(["a"] * 20 + ["b"] * 10 + ["c"] * 3 + ["d"] * 3)
+    assert list(coefficients(fitted(table))) == ["Intercept", "v[b]", "v[(other)]", "x"]
+    assert list(coefficients(fitted(table.head(-3)))) == ["Intercept", "v[b]", "x"]
+    assert list(coefficients(fitted(table, keep="v"))) == ["Intercept", "v[b]", "v[c]", "v[d]", "x"]
+    assert list(coefficients(fitted(table, reference="v=c"))) == ["Intercept", "v[a]", "v[b]", "x"]
+
+
+def test_a_declared_category_of_digits_stays_one():
+    assert (
+        account(fitted(beside_noise(pl.Series(["1", "2", "3"] * 9, dtype=pl.Categorical))), "v")["kind"] == "category"
+    )
+
+
+def test_categorical_reference_and_map():
+    table = beside_noise([1, 2, 3] * 20)
+    v, x, y = table.to_numpy().T
+    assert estimates(fitted(table, categorical="v", reference="v=2")) == close(
+        list(least_squares(y, v == 1, v == 3, x)), 1e-9
+    )
+    assert estimates(fitted(table, map="v=1:1,2:4,3:9")) == close(list(least_squares(y, v**2, x)), 1e-9)
+
+
+@pytest.mark.parametrize("gap", [np.nan, np.inf])
+def test_the_modes_for_missing_numbers(gap):
+    table = beside_noise(coded(gap))
+    _, x, y = table.to_numpy().T
+    filled = list(least_squares(y, coded(SIZES[~TENTH].mean()), TENTH, x))
+    dropped = list(least_squares(y[~TENTH], SIZES[~TENTH], x[~TENTH]))
+    assert estimates(fitted(table)) == close(filled, 1e-9)
+    assert terms(fitted(table), "df") == {"v": 2, "x": 1}
+    assert estimates(fitted(table, features="v,x", missing="impute")) == close(filled, 1e-9)
+    assert estimates(fitted(table, features="v,x")) == close(dropped, 1e-9)
+    assert estimates(fitted(table, missing="drop")) == close(dropped, 1e-9)
+    assert fitted(table, missing="drop")["rows"]["dropped"] == {"missing v": 20}
+    with pytest.raises(lw.LeastwiseError, match="'v' has no value"):
+        fitted(table, missing="error")
+
+
+def test_fills_come_from_the_training_rows():
+    table = beside_noise(coded(np.nan, SIZES + np.arange(200)))
+    v, x, y = table.head(100).to_numpy().T
+    expected = least_squares(y, np.where(np.isnan(v), np.nanmean(v), v), np.isnan(v), x)
+    assert estimates(fitted(table, train_rows=100)) == close(list(expected), 1e-9)
+
+
+def test_a_row_without_a_target_never_trains():
+    table = beside_noise(SIZES).with_columns(y=pl.when(pl.Series(~TENTH)).then("y"))
+    assert fitted(table, missing="impute")["rows"]["dropped"] == {"missing y": 20}
+
+
+@pytest.mark.parametrize(
+    "cells", [[None] * 194 + [1.0, 2, 3, 4, 5, 6], [f"n{i}" if i % 2 else None for i in range(200)]]
+)
+def test_a_column_left_out_costs_no_rows(cells):
+    result = fitted(beside_noise(cells), missing="drop")
+    assert (left_out(result), result["rows"]["used"]) == ({"v"}, 200)
+
+
+@pytest.mark.parametrize(
+    ("cells", "mark"),
+    [
+        (coded("unknown", SIZES.astype(str)), "unknown"),
+        (coded("<=5", SIZES.astype(str)), "<=5"),
+        (coded(0.0), "v=0"),
+        (coded(77.7).astype(np.float32), "77.7"),
+        (coded("$0", np.char.add("$", SIZES.astype(str))), "v=$0"),
+        (coded("c", np.where(SIZES > 50, "a", "b")), "v=C"),
+        ([date(2000, 1, 1) if gap else date(2001, 1, 1 + i % 28) for i, gap in enumerate(TENTH)], "2000-01-01"),
+    ],
+)
+def test_na_marks_values(cells, mark):
+    assert fitted(beside_noise(cells), na=mark, missing="drop")["rows"]["dropped"]["missing v"] in (20, 21)
+
+
+CERTAIN = {
+    "an impossible sign": coded(-200),
+    "single precision": coded(-99.9).astype(np.float32),
+    "two codes": coded(np.where(np.arange(200) < 100, -999, -998)),
+    "a date": [date(9999, 12, 31) if gap else date(2020, 1, 1 + i % 28) for i, gap in enumerate(TENTH)],
+    "a date in text": ["1900-01-01" if gap else f"2020-01-{1 + i % 28:02}" for i, gap in enumerate(TENTH)],
+}
+
+
+@pytest.mark.parametrize("cells", CERTAIN.values(), ids=CERTAIN)
+def test_a_certain_code_is_missing_until_kept(cells):
+    table = beside_noise(cells)
+    result = fitted(table, missing="drop", batch_rows=64)
+    assert result["rows"]["dropped"] == {"missing v": 20}
+    assert "--keep v" in findings(result, "sentinel")[0]["remedy"]
+    assert fitted(table, missing="drop", keep="v")["rows"]["used"] == 200
+    named = fitted(table, features="v")
+    assert named["rows"]["used"] == 200
+    assert "--na v=" in findings(named, "sentinel")[0]["remedy"]
+
+
+def test_a_code_that_recurs_is_missing_in_the_target_too():
+    table = beside_noise(coded(9999)).with_columns(y=pl.when(pl.int_range(200) < 7).then(9999).otherwise("y"))
+    result = fitted(table)
+    assert result["rows"]["dropped"] == {"missing y": 7}
+    assert "--keep y,v" in findings(result, "sentinel")[0]["remedy"]
+    assert estimates(fitted(table, keep="y,v")) == close(list(least_squares(table["y"], table["v"], table["x"])), 1e-9)
+
+
+def test_a_doubtful_code_gets_the_option_that_mends_it():
+    table = beside_noise(coded(9999))
+    result = fitted(table, missing="drop")
+    assert result["rows"]["used"] == 200
+    assert "--na v=9999" in findings(result, "sentinel")[0]["remedy"]
+    mended = fitted(table, missing="drop", na="v=9999")
+    assert (mended["rows"]["used"], findings(mended, "sentinel")) == (180, [])
+
+
+@pytest.mark.parametrize(
+    "values",
+    [[0, 900, 950, 1000], [-1, 0, 1], [-80, 4, 25], [9.99, 19.99, 29.99, 99.99], [1, 10, 1000], [-100, 0, 50, 100]],
+)
+def test_real_values_are_not_taken_for_codes(values):
+    rng = np.random.default_rng(0)
+    table = beside_noise(rng.choice(values, 200)).with_columns(w=rng.choice(values, 200))
+    assert fitted(table, missing="drop")["rows"]["used"] == 200
+
+
+DISTINCT = np.random.default_rng(0).permutation(100_000)[:200]
+
+
+@pytest.mark.parametrize(
+    ("name", "cells", "identifier"),
+    [
+        ("n", np.arange(1, 201), True),
+        ("year", np.arange(1801, 2001), False),
+        ("OrderID", DISTINCT, True),
+        ("accountid", DISTINCT, True),
+        ("paid", DISTINCT, False),
+        ("store_id", DISTINCT % 7, False),
+        ("remark", [f"text {i}" for i in DISTINCT], True),
+    ],
+)
+def test_identifiers(name, cells, identifier, tmp_path):
+    result = fitted(written(beside_noise(cells).rename({"v": name}), tmp_path))
+    assert left_out(result) == ({name} if identifier else set())
+
+
+def test_an_index_stays_when_kept_or_alone():
+    table = beside_noise(np.arange(200))
+    assert "--keep v" in account(fitted(table), "v")["note"]
+    assert not left_out(fitted(table, keep="v"))
+    assert not left_out(fitted(table.drop("x")))
+
+
+def test_many_levels_stay_only_if_they_explain():
+    level = np.arange(1200) % 60
+    table = beside_noise([f"level {code}" for code in level])
+    assert left_out(fitted(table)) == {"v"}
+    assert not left_out(fitted(table, keep="v"))
+    assert not left_out(fitted(table.with_columns(y=pl.col("y") + level % 3)))
