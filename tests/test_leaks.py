@@ -108,6 +108,7 @@ HONEST = {
     "a close sum": lambda d: d.table((d.a + d.b + d.noise(0.05)).round(2), a=d.a.round(2), b=d.b.round(2)),
     "whole numbers": lambda d: d.table((d.a + d.b + d.noise(2)).round(), a=d.a.round(), b=d.b.round()),
     "a count with a slope of ten": lambda d: d.table((10 * d.a.round() + d.noise()).round(2), a=d.a.round()),
+    "noise finer than a step of the column": lambda d: d.table(100 * d.a.round(1) + d.noise(), a=d.a.round(1)),
     "a close product": lambda d: d.table(d.a * d.b * np.exp(d.noise(0.001)), a=d.a, b=d.b),
     "a heavy tail": lambda d: d.table((np.exp(d.a / 8) + d.noise(3)).round(), a=np.exp(d.a / 8).round()),
     "six columns": lambda d: (lambda x: d.table(x.sum(axis=0), **dict(zip("abcdef", x))))(d.rng.random((6, d.rows))),

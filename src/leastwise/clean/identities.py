@@ -16,6 +16,7 @@ HOLDS_ON = 0.99
 _COARSEST, _COARSEST_SUM = 0.02, 0.1
 LOOSEST_FIT = (_COARSEST_SUM / 2) ** 2
 
+_SCALES = [(1.0,), (1e3,), (1e6,), (1e9,)]
 TRANSFORMS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
     "{}": np.positive,
     "log({})": np.log,
@@ -102,11 +103,11 @@ def fit_identity(
     sample = {name: values[name][rows] for name in (left, *names)}
     fitted = Identity(left, tuple(names), tuple(factors.tolist()), forms, float(np.median(sample[left])))
     steps = [rounding_of(column[kept]) for column in sample.values()]
-    equations = list(_equations(fitted, y, x))
-    exact = (replace(found, steps=(Rounding(),) * len(steps)) for found in equations)
-    if found := next((found for found in exact if _holds(found, sample, 0.0, np.inf)), None):
+    exact = [replace(found, steps=(Rounding(),) * len(steps)) for found in _equations(fitted, y, x)]
+    if found := next((found for found in exact if _holds(found, sample)), None):
         return found
-    return next(filter(None, (_with_rounding(found, steps, sample, float(y.std())) for found in equations)), None)
+    scatter, spread = exact[-1].misses(sample)[0], float(y.std())
+    return next(filter(None, (_with_rounding(found, steps, sample, scatter, spread) for found in exact)), None)
 
 
 def transformed(values: np.ndarray, form: str) -> np.ndarray:
@@ -138,32 +139,61 @@ def _equations(fitted: Identity, y: np.ndarray, x: np.ndarray) -> Iterator[Ident
             yield replace(fitted, factors=factors, constant=constant)
 
 
-def _with_rounding(found: Identity, steps: list[Rounding], sample: Values, spread: float) -> Identity | None:
-    """The equation with the rounding under which it holds, if any."""
+def _with_rounding(
+    found: Identity, steps: list[Rounding], sample: Values, scatter: np.ndarray, spread: float
+) -> Identity | None:
+    """The equation with the least rounding under which it holds, if that is fine enough beside the `spread`.
+
+    It must also account for the `scatter`, which is the gaps of the closest equation.
+    """
     is_sum = found.forms == SUM and all(abs(factor) == 1 for factor in found.factors)
     # Fitted factors are a little off, hence the margin.
-    margin, coarsest = (1.0, _COARSEST_SUM * spread) if is_sum else (1.3, _COARSEST * spread)
-    # Whole numbers are counts and exact, unless the left side was rounded just as coarsely.
-    own = [steps[0]]
-    for step, factor in zip(steps[1:], found.factors):
-        counts = step.is_whole and (found.forms != SUM or abs(factor) > 3 * steps[0].fixed)
-        own.append(Rounding() if counts else step)
-    found = replace(found, steps=tuple(step.times(margin) for step in own))
-    if _holds(found, sample, 0.0, coarsest):
-        return found
-    # A copy in whole units or in thousands shows by gaps that fill what rounding allows, as noise would not.
-    if own != steps and not found.constant and all(f and math.log10(abs(f)) % 1 == 0 for f in found.factors):
-        found = replace(found, steps=tuple(steps))
-        return found if _holds(found, sample, 0.4, coarsest) else None
+    margin = 1.0 if found.factors == _rounded(found.factors, 1) and not found.constant else 1.3
+    coarsest = spread * (_COARSEST_SUM if is_sum else _COARSEST)
+    reaches = {at: _reach(found, at, steps[at], sample) for at in _roundable(found, steps)}
+    order = sorted(reaches, key=lambda at: np.median(reaches[at]))
+    for rounded in (order[:count] for count in range(len(order) + 1)):
+        used = [step.times(margin) if at == 0 or at in rounded else Rounding() for at, step in enumerate(steps)]
+        found = replace(found, steps=tuple(used))
+        if _holds(found, sample):
+            gap, allowed = found.misses(sample)
+            shown = _fills(scatter[gap <= allowed], [reaches[at][gap <= allowed] for at in rounded])
+            return found if shown and np.median(allowed) <= coarsest else None
     return None
 
 
-def _holds(found: Identity, sample: Values, filled: float, coarsest: float) -> bool:
-    """Whether it holds on a sample, with rounding of at most `coarsest`, of which the gaps take up `filled`."""
-    if not borne_out(found.tally(sample), HOLDS_ON - 0.015):
-        return False
-    gap, allowed = found.misses(sample)
-    return bool(np.median(allowed) <= coarsest and np.median(gap - filled * allowed) >= 0)
+def _roundable(found: Identity, steps: list[Rounding]) -> list[int]:
+    """The places in `steps` of right-hand columns that may have been rounded.
+
+    Whole numbers are counts and exact, unless the left side is as coarse, or they are a copy, perhaps in thousands.
+    """
+    is_copy = not found.constant and found.factors in _SCALES
+    return [
+        at
+        for at, factor in enumerate(found.factors, 1)
+        if not steps[at].is_whole or is_copy or (found.forms == SUM and abs(factor) <= 3 * steps[0].fixed)
+    ]
+
+
+def _reach(found: Identity, at: int, step: Rounding, sample: Values) -> np.ndarray:
+    """How far rounding one column to its decimals could move each row."""
+    steps = [Rounding()] * (len(found.columns) + 1)
+    steps[at] = Rounding(step.fixed)
+    return replace(found, steps=tuple(steps)).misses(sample)[1]
+
+
+def _fills(gaps: np.ndarray, reaches: list[np.ndarray]) -> bool:
+    """Whether gaps are as large as such rounding makes them. Smaller ones are the noise of an honest, close fit."""
+    if not reaches:
+        return True
+    # A rounding error is uniform, with a third of its reach squared as its variance.
+    variances = np.square(reaches).sum(axis=0) / 3
+    return bool(np.mean(gaps**2 / np.maximum(variances, 1e-6 * gaps**2 + 1e-300)) >= 0.6)
+
+
+def _holds(found: Identity, sample: Values) -> bool:
+    """A sample may have more than its share of the typos."""
+    return borne_out(found.tally(sample), HOLDS_ON - 0.015)
 
 
 def _without_typos(y: np.ndarray, x: np.ndarray) -> np.ndarray:
