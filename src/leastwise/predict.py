@@ -8,7 +8,7 @@ import polars as pl
 
 from leastwise.clean.batch import MISSING_KEY, Batch, Codes, Numbers
 from leastwise.clean.levels import MISSING_WORDS, keys_of
-from leastwise.clean.reading import Read, Reading, read, settle
+from leastwise.clean.reading import Read, Reading, read_all, settle
 from leastwise.clean.recipe import CategoryRule, NumberRule, Rows
 from leastwise.clean.respelling import respell
 from leastwise.core.block import Block, Layout
@@ -89,7 +89,7 @@ class Predictor:
         self, chunk: Chunk, matched: Mapping[str, tuple[str, Reading]], level: float, explain: bool = False
     ) -> pl.DataFrame:
         """One row for each row of the chunk. What cannot be predicted is null, with the reason in `note`."""
-        reads = {column: read(chunk.columns[name], reading) for column, (name, reading) in matched.items()}
+        reads = read_matched(chunk, matched)
         batch = Batch({column: typed.column for column, typed in reads.items()}, chunk.places, chunk.origin)
         rows = self.fitted.recipe.clean(batch)
         pieces = rows.pieces(self.encoder.block_rows)
@@ -137,6 +137,12 @@ class Predictor:
         prediction, *bounds = (untransform(target, value, estimates.smearing) for value in means)
         single = [untransform(target, eta - spread), untransform(target, eta + spread)]
         return {"prediction": prediction, **dict(zip(_BOUNDS, single + bounds))}
+
+
+def read_matched(chunk: Chunk, matched: Mapping[str, tuple[str, Reading]]) -> dict[str, Read]:
+    """A chunk's columns, typed, under the names that the model has for them."""
+    cells = {column: chunk.columns[name] for column, (name, _) in matched.items()}
+    return read_all(cells, {column: reading for column, (_, reading) in matched.items()})
 
 
 def _notes(rule: NumberRule | CategoryRule, typed: Read, rows: Rows) -> Notes:

@@ -1,5 +1,6 @@
 """Typed rows: every column is numbers or codes, and nothing has been filled or pooled yet."""
 
+import math
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -34,6 +35,19 @@ class Numbers:
             low, high = present.min(initial=np.inf), present.max(initial=-np.inf)
         total = float(np.add.reduce(present)) if low > -1e300 and high < 1e300 else 0.0
         return cls(values, gaps, float(low), float(high), total)
+
+    @classmethod
+    def of_lines(cls, lines: np.ndarray) -> "list[Numbers]":
+        """Each line of a matrix whose lines are interleaved in memory."""
+        # numpy is slow over the short rows of such a matrix, so several are taken as one.
+        groups = lines.shape[1] // 32
+        head, tail = lines.T[: groups * 32].reshape(groups, 32, len(lines)), lines.T[groups * 32 :]
+        with np.errstate(all="ignore"):
+            ends = [f.reduce(np.vstack([f.reduce(head), tail])).tolist() for f in (np.minimum, np.maximum, np.add)]
+        return [
+            cls(line, None, low, high, total) if math.isfinite(total) else cls.of(line)
+            for line, low, high, total in zip(lines, *ends)
+        ]
 
     def take(self, rows: np.ndarray | slice) -> "Numbers":
         return Numbers(

@@ -1,6 +1,6 @@
 """A reading says how one column's cells become numbers or levels. The same code applies it to old and new rows."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Literal
 
@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from leastwise.clean import dates, numbers
 from leastwise.clean.batch import MISSING_KEY, Codes, Column, Numbers
 from leastwise.clean.levels import encode, encode_numbers, keys_of, level_index
+from leastwise.core.strides import side_by_side
 from leastwise.schema import Record
 
 LEADING_ZERO = r"^\s*0[0-9]+\s*$"
@@ -82,6 +83,18 @@ def read(cells: pl.Series | np.ndarray, reading: Reading) -> Read:
     elif dtype.is_numeric() or dtype in (pl.Boolean, pl.Null):
         return Read(Numbers.of(cells.cast(pl.Float64).to_numpy()))
     return _from_text(as_text(cells), reading)
+
+
+def read_all(cells: Mapping[str, pl.Series | np.ndarray], readings: Mapping[str, Reading]) -> dict[str, Read]:
+    """Each column that has a reading. The columns of a row-major array are looked over together."""
+    names = list(readings)
+    together: dict[str, Read] = {}
+    numbers = (at for at, name in enumerate(names) if readings[name].kind == "number")
+    arrays = [(at, column) for at in numbers if isinstance(column := cells[names[at]], np.ndarray)]
+    for first, run in side_by_side(arrays):
+        if run.ndim == 2:
+            together.update(zip(names[first:], map(Read, Numbers.of_lines(run))))
+    return {name: together.get(name) or read(cells[name], readings[name]) for name in names}
 
 
 def values_of(cells: pl.Series | np.ndarray, reading: Reading) -> np.ndarray:

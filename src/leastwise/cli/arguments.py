@@ -1,4 +1,4 @@
-"""The command's arguments. argparse imports in a fiftieth of the time that richer parsers take."""
+"""The command's arguments. A richer parser than argparse would add a tenth to a small run."""
 
 import argparse
 import difflib

@@ -12,14 +12,14 @@ import polars as pl
 from leastwise.clean.batch import Batch, Numbers
 from leastwise.clean.filter import RowFilter, observed
 from leastwise.clean.kinds import Evidence
-from leastwise.clean.reading import Reading, is_text, read
+from leastwise.clean.reading import Reading, is_text
 from leastwise.core.merging import merge
 from leastwise.errors import LeastwiseError
 from leastwise.files import refuse_overwrite
 from leastwise.pipeline.runner import Threads, running
 from leastwise.pipeline.scan import check_weights, wanted_for
 from leastwise.pipeline.scoring import Scorer
-from leastwise.predict import Predictor
+from leastwise.predict import Predictor, read_matched
 from leastwise.results import Scores
 from leastwise.schema import RunOptions, match_column
 from leastwise.sources.table import Chunk, Table, Wanted
@@ -116,7 +116,7 @@ def _predicted(
 
 
 def _scored(scorer: Scorer, rule: RowFilter, matched: Matched, chunk: Chunk, key: Any) -> tuple[None, Any]:
-    columns = {column: read(chunk.columns[name], reading).column for column, (name, reading) in matched.items()}
+    columns = {column: typed.column for column, typed in read_matched(chunk, matched).items()}
     batch, recipe = Batch(columns, chunk.places, chunk.origin), scorer.encoder.recipe
     # Training rows of a 0/1 target hold nothing else, so its rule does not look.
     if recipe.target.classes == (0, 1) and isinstance(target := columns[recipe.target.column], Numbers):

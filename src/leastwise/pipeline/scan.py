@@ -11,7 +11,7 @@ from leastwise.clean.batch import Batch, Numbers
 from leastwise.clean.kinds import Evidence
 from leastwise.clean.levels import encode
 from leastwise.clean.profile import LevelProfile, Profile, level_profile, profile
-from leastwise.clean.reading import LEADING_ZERO, Read, Reading, is_text, read, settle
+from leastwise.clean.reading import LEADING_ZERO, Read, Reading, is_text, read_all, settle
 from leastwise.core.merging import merge
 from leastwise.errors import LeastwiseError
 from leastwise.pipeline.request import Request
@@ -60,9 +60,8 @@ class Scan:
         batch = Batch({}, chunk.places, chunk.origin.rpartition(", ")[2] if self.one_file else chunk.origin, key)
         padded = [(len(chunk.padded), f"{chunk.origin} {chunk.padded[0]}")] if chunk.padded else []
         seen = Seen({key: len(batch)}, dict(chunk.skipped), [chunk.encoding] if chunk.encoding else [], padded)
-        for name, reading in self.readings.items():
-            cells = chunk.columns[name]
-            typed = read(cells, reading)
+        for name, typed in read_all(chunk.columns, self.readings).items():
+            cells, reading = chunk.columns[name], self.readings[name]
             if reading.kind == "mapped":
                 _require_covered(name, typed, batch)
             batch.columns[name] = column = settle(typed.column, reading) if reading.codes else typed.column
