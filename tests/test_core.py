@@ -7,6 +7,7 @@ import polars as pl
 import pytest
 
 import leastwise as lw
+from leastwise.clean.levels import encode
 from leastwise.core.block import Block, Layout
 from leastwise.core.covariance import Whitener, cluster_meat, cluster_sums
 from leastwise.core.merging import Largest
@@ -150,3 +151,13 @@ def test_a_row_major_array_fits_as_its_columns_do(options):
     assert np.allclose(ours.theta, plain.theta, rtol=1e-10)
     assert np.allclose(ours.predict(x)["upper"], plain.predict(frame)["upper"], rtol=1e-10)
     assert ours.predict(x)["note"].equals(plain.predict(frame)["note"])
+
+
+@pytest.mark.parametrize(("rows", "levels"), [(65, 3), (5_000, 400), (150_000, 10**9)])
+def test_codes_give_back_the_values(rows, levels):
+    values = np.random.default_rng(rows).integers(levels, size=rows)
+    text = pl.Series(values).cast(pl.String).scatter([1, 7], None)
+    coded = encode(text, ())
+    assert coded.labels.gather(coded.codes).equals(text)
+    assert len(coded.labels) == text.n_unique()
+    assert np.flatnonzero(coded.gaps).tolist() == [1, 7]

@@ -31,7 +31,9 @@ EXPECTED_FAILURES = {
 @parametrize_with_checks(
     [Regressor(), Classifier()], expected_failed_checks=lambda _: EXPECTED_FAILURES, xfail_strict=True
 )
-def test_estimator_checks(estimator, check):
+def test_estimator_checks(estimator, check, monkeypatch):
+    # The array API check skips itself without this.
+    monkeypatch.setenv("SCIPY_ARRAY_API", "1")
     check(estimator)
 
 

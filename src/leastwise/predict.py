@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from leastwise.clean.batch import MISSING_KEY, Batch, Codes, Numbers
-from leastwise.clean.levels import MISSING_WORDS, keys_of
+from leastwise.clean.levels import MISSING_WORDS, are_among, keys_of
 from leastwise.clean.reading import Read, Reading, read_all, settle
 from leastwise.clean.recipe import CategoryRule, NumberRule, Rows
 from leastwise.clean.respelling import respell
@@ -167,7 +167,7 @@ def _notes(rule: NumberRule | CategoryRule, typed: Read, rows: Rows) -> Notes:
     if gaps is None:
         return
     if typed.odd is not None and typed.text is not None:
-        words = np.isin(keys_of(typed.text.gather(typed.odd)), keys_of(MISSING_WORDS))
+        words = are_among(keys_of(typed.text.gather(typed.odd)), MISSING_WORDS)
         unread = gaps & _marked(typed.odd[~words], len(rows))
         option = " (--date-format)" if rule.reading.kind == "date" else ""
         yield unread, f"{rule.column} could not be read{option}: {did}"
@@ -190,4 +190,4 @@ def _joined(notes: list[tuple[np.ndarray, str]], length: int) -> pl.Series:
         combination[mask] = renumbered + len(texts)
         texts += [f"{texts[index]}; {note}" if index else note for index in before.tolist()]
     series = pl.Series("note", texts, pl.String)
-    return series if length == 1 and not notes else series.gather(combination)
+    return series if length == 1 and not notes else series[combination]

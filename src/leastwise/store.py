@@ -87,7 +87,7 @@ def load(path: str | os.PathLike[str]) -> Fitted:
 
 def _fitted(model: _Model) -> Fitted:
     design, stored = model.design, model.estimates
-    width = 1 + sum(len(term.names) for term in design.terms)
+    width = design.width
     shift, beta, means = (
         np.frombuffer(part, "<f8").reshape(width) for part in (stored.shift, stored.beta, stored.means)
     )

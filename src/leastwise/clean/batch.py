@@ -39,11 +39,15 @@ class Numbers:
     @classmethod
     def of_lines(cls, lines: np.ndarray) -> "list[Numbers]":
         """Each line of a matrix whose lines are interleaved in memory."""
-        # numpy is slow over the short rows of such a matrix, so several are taken as one.
-        groups = lines.shape[1] // 32
-        head, tail = lines.T[: groups * 32].reshape(groups, 32, len(lines)), lines.T[groups * 32 :]
+        table, folds = lines.T, (np.minimum, np.maximum, np.add)
+        # numpy is slow over short rows, so 32 are taken as one; and a piece stays in the cache for all three folds.
+        whole, step = len(table) // 32 * 32, 32 * max(2**12 // len(lines), 8)
+        pieces = (
+            table[start : min(start + step, whole)].reshape(-1, 32, len(lines)) for start in range(0, whole, step)
+        )
         with np.errstate(all="ignore"):
-            ends = [f.reduce(np.vstack([f.reduce(head), tail])).tolist() for f in (np.minimum, np.maximum, np.add)]
+            parts = zip(*([fold.reduce(piece) for fold in folds] for piece in pieces))
+            ends = [fold.reduce(np.vstack([*part, table[whole:]])).tolist() for fold, part in zip(folds, parts)]
         return [
             cls(line, None, low, high, total) if math.isfinite(total) else cls.of(line)
             for line, low, high, total in zip(lines, *ends)

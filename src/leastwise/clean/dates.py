@@ -11,6 +11,7 @@ FIRST_SHORT_YEAR = 1940
 _DAY = 86_400_000_000
 _NAMES = "january,february,march,april,may,june,july,august,september,october,november,december"
 _MONTHS = {name[:length]: str(month) for month, name in enumerate(_NAMES.split(","), 1) for length in (3, 4, 9)}
+STARTS_WITH_NAME = rf"(?i:^\s*(?:{'|'.join(name[:3] for name in _NAMES.split(','))}|mon|tue|wed|thu|fri|sat|sun).*\d)"
 _FIELD, _GAP = r"[0-9]{1,4}|[a-z]{3,9}", r"[-/., 年月]+"
 _CLOCK = (
     r"(?<hour>[01]?[0-9]|2[0-4])[:.](?<minute>[0-5][0-9])(?:[:.](?<seconds>[0-6][0-9](?:[.,][0-9]+)?))?"

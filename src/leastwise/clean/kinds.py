@@ -7,8 +7,7 @@ import numpy as np
 import polars as pl
 
 from leastwise.clean import dates, numbers
-from leastwise.clean.batch import MISSING_KEY
-from leastwise.clean.levels import MISSING_WORDS, keys_of
+from leastwise.clean.levels import MISSING_WORDS, are_among, keys_of
 from leastwise.clean.numbers import NUMBER_SHARE, Mark
 from leastwise.clean.reading import LEADING_ZERO, Reading, as_text
 from leastwise.errors import LeastwiseError
@@ -42,21 +41,27 @@ class Evidence:
 
     @classmethod
     def of(cls, cells: pl.Series) -> "Evidence":
-        table = as_text(cells).drop_nulls().rename("v").value_counts().sort("v")
-        return cls(table["v"], table["count"].to_numpy().astype(float))
+        text = as_text(cells)
+        text = text.drop_nulls() if text.has_nulls() else text
+        values, counts = text.rename("v").value_counts().get_columns()
+        # polars gives the values in no fixed order, and messages quote the first.
+        texts = values.to_list()
+        order = sorted(range(len(texts)), key=texts.__getitem__)
+        return cls(values[np.array(order, np.uint32)], counts.to_numpy()[order].astype(float))
 
     def __add__(self, other: "Evidence") -> "Evidence":
         return Evidence(pl.concat([self.values, other.values]), np.append(self.counts, other.counts))
 
     def where(self, chosen: np.ndarray) -> "Evidence":
-        return Evidence(self.values.filter(chosen), self.counts[chosen])
+        return self if chosen.all() else Evidence(self.values.filter(chosen), self.counts[chosen])
 
     def spoken(self, marks: tuple[str, ...]) -> "Evidence":
         """Without blanks, `marks` and the words that mean no value among numbers."""
-        return self.where(~np.isin(keys_of(self.values), np.append(keys_of(marks + MISSING_WORDS), MISSING_KEY)))
+        return self.where(~are_among(keys_of(self.values), ("", *marks, *MISSING_WORDS)))
 
     def share(self, chosen: pl.Series) -> float:
-        return float(self.counts @ chosen.fill_null(False).to_numpy() / self.counts.sum())
+        chosen = chosen.fill_null(False) if chosen.has_nulls() else chosen
+        return float(self.counts @ chosen.to_numpy() / self.counts.sum())
 
 
 def typed_reading(head: pl.Series, marks: tuple[str, ...], date_format: str | None) -> Reading:
@@ -95,8 +100,8 @@ def _decide(
     name: str, seen: Evidence, marks: tuple[str, ...], options: FileOptions, decimal: Mark | None, sep: str | None
 ) -> Verdict:
     plain = not seen.values.cast(pl.Float64, strict=False).has_nulls()
-    if not plain:
-        seen = seen.spoken(marks)
+    if not plain and (spoken := seen.spoken(marks)) is not seen:
+        seen = spoken
         plain = not seen.values.cast(pl.Float64, strict=False).has_nulls()
     if not len(seen.values):
         return Verdict(Reading("number", marks))
@@ -107,7 +112,7 @@ def _decide(
         shown = seen.counts @ seen.values.str.contains(r"\.(?:[0-9]{0,2}|[0-9]{4,})$|^-?(?:0?|[0-9]{4,})\.").to_numpy()
         if shown or sep != ";":
             return Verdict(Reading("number", marks), votes=(float(shown), 0.0))
-    if seen.share(seen.values.str.contains(r"[\d\p{Sc}]")) >= 0.5:
+    if seen.share(seen.values.str.contains(f"{_STARTS_AS_NUMBER}|{dates.STARTS_WITH_NAME}")) >= 0.5:
         if not plain and (verdict := _as_date(name, seen, marks)):
             return verdict
         if seen.share(seen.values.str.contains(_STARTS_AS_NUMBER)) >= 0.5:

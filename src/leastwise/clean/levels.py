@@ -9,41 +9,10 @@ import polars as pl
 from leastwise.clean.batch import MISSING_KEY, Codes
 
 # These mean "no value" among numbers and dates. Among words they are words.
-MISSING_WORDS = (
-    *(
-        "na",
-        "n/a",
-        "n.a.",
-        "nan",
-        "nat",
-        "null",
-        "none",
-        "nil",
-        "missing",
-        "<na>",
-        "\\n",
-        "-",
-        "--",
-        "–",
-        "—",
-        "?",
-        ".",
-    ),
-    *(
-        "#n/a",
-        "#value!",
-        "#div/0!",
-        "#ref!",
-        "#num!",
-        "#name?",
-        "#null!",
-        "inf",
-        "+inf",
-        "-inf",
-        "infinity",
-        "-infinity",
-    ),
-)
+_SPREADSHEET_ERRORS = ("#n/a", "#value!", "#div/0!", "#ref!", "#num!", "#name?", "#null!")
+_INFINITIES = ("inf", "+inf", "-inf", "infinity", "-infinity")
+_WORDS = ("na", "n/a", "n.a.", "nan", "nat", "null", "none", "nil", "missing", "<na>", "\\n")
+MISSING_WORDS = (*_WORDS, "-", "--", "–", "—", "?", ".", *_SPREADSHEET_ERRORS, *_INFINITIES)
 TRUTHS = {"no": 0.0, "n": 0.0, "false": 0.0, "0": 0.0, "yes": 1.0, "y": 1.0, "true": 1.0, "1": 1.0}
 _FEW = 64
 _REMEMBERED = 20_000
@@ -72,32 +41,56 @@ def _keys(labels: pl.Series) -> np.ndarray:
     return labels.to_frame("v").select(pl.when(text != "").then(text.hash()).otherwise(0)).to_series().to_numpy()
 
 
+def are_among(keys: np.ndarray, texts: tuple[str, ...]) -> np.ndarray:
+    """Which keys are those of one of these few texts."""
+    known = _sorted_keys(texts)
+    return known[known[:-1].searchsorted(keys)] == keys if texts else np.zeros(len(keys), bool)
+
+
+@lru_cache(maxsize=256)
+def _sorted_keys(texts: tuple[str, ...]) -> np.ndarray:
+    return np.sort(keys_of(texts))
+
+
 def encode(column: pl.Series, marks: Sequence[str]) -> Codes:
     """A column of any type as codes. Values spelt like one of `marks` are missing."""
-    if not isinstance(column.dtype, pl.Enum):
-        column = column if column.dtype == pl.String else column.cast(pl.String)
-        if len(column) <= _FEW:
-            return _coded(np.arange(len(column), dtype=np.uint8), column, marks)
-        column = _enumerated(column)
-    labels, codes = column.dtype.categories, column.to_physical()  # type: ignore[attr-defined]
-    if column.has_nulls():
-        codes = codes.cast(pl.UInt32).fill_null(len(labels))
-        labels = labels.extend_constant(None, 1)
-    return _coded(codes.to_numpy().astype(np.min_scalar_type(len(labels)), copy=False), labels, marks)
+    if isinstance(column.dtype, pl.Enum):
+        labels = column.dtype.categories.extend_constant(None, 1)
+        codes = column.to_physical()
+        if column.has_nulls():
+            codes = codes.cast(pl.UInt32).fill_null(len(labels) - 1)
+        return _coded(codes.to_numpy(), labels if column.has_nulls() else labels.head(-1), marks)
+    if len(column) <= _FEW:
+        return _coded(np.arange(len(column), dtype=np.uint8), column.cast(pl.String), marks)
+    numbered, rows = _numbered(column.hash().to_numpy())
+    labels = column[rows].cast(pl.String)
+    # Gathered strings would keep the whole column's buffers alive; adding nothing to them makes a fresh one.
+    return _coded(numbered, labels + "" if len(column) > 2_000 else labels, marks)
 
 
-def _enumerated(text: pl.Series) -> pl.Series:
-    # The first rows usually hold every level, which saves hashing the whole column twice.
-    known = text.head(2_000).unique().drop_nulls()
-    coded = text.cast(pl.Enum(known), strict=False)
-    if coded.null_count() == text.null_count():
-        return coded
-    return text.cast(pl.Enum(pl.concat([known, text.filter(coded.is_null()).unique().drop_nulls()])))
+def _numbered(hashes: np.ndarray, bits: int = 16) -> tuple[np.ndarray, np.ndarray]:
+    """A code for each hash, and a row that has each code. This is three times as fast as polars' cast to an Enum.
+
+    Each slot of a table goes to the last hash that falls in it, and the rows that lose their slot go round again.
+    """
+    bits = min(bits, len(hashes).bit_length() + 1)
+    slots = (hashes >> np.uint64(64 - bits)).view(np.intp)
+    table = np.full(2**bits, -1, np.int32)
+    table[slots] = np.arange(len(hashes), dtype=np.int32)
+    used = np.flatnonzero(table >= 0)
+    rows = table[used]
+    table[used] = np.arange(len(used))
+    codes = table.take(slots)
+    lost = np.flatnonzero(hashes[rows].take(codes) != hashes)
+    if len(lost):
+        more, others = _numbered(hashes[lost] * np.uint64(0x9E3779B97F4A7C15), bits + 2 * (len(used) > 1_000))
+        codes[lost], rows = more.astype(np.int32) + len(rows), np.append(rows, lost[others])
+    return codes.astype(np.min_scalar_type(len(rows))), rows
 
 
 def _coded(codes: np.ndarray, labels: pl.Series, marks: Sequence[str]) -> Codes:
     keys = keys_of(labels)
-    return Codes(codes, labels, np.where(np.isin(keys, keys_of(marks)), MISSING_KEY, keys) if marks else keys)
+    return Codes(codes, labels, np.where(are_among(keys, tuple(marks)), MISSING_KEY, keys) if marks else keys)
 
 
 def encode_numbers(values: np.ndarray) -> Codes:

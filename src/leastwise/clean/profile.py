@@ -65,18 +65,20 @@ class LevelProfile:
             if len(joined.keys) > self.limit:
                 top = np.argsort(-joined.counts, kind="stable")[: self.limit // 2]
                 joined, complete = Tally(joined.labels.gather(top), joined.keys[top], joined.counts[top]), False
-            parts = [joined]
+            # Gathered strings would keep every batch's buffer alive; adding nothing to them makes a fresh one.
+            parts = [Tally(joined.labels + "", joined.keys, joined.counts)]
         return LevelProfile(self.present + other.present, self.missing + other.missing, self.limit, parts, complete)
 
     @cached_property
     def tally(self) -> Tally:
         spellings = _by_spelling(self.parts)
-        order = spellings.labels.arg_sort().to_numpy()
+        tied = len(set(spellings.counts.tolist())) < len(spellings.counts)
+        order = spellings.labels.arg_sort().to_numpy() if tied else np.arange(len(spellings.counts))
         order = order[np.argsort(-spellings.counts[order], kind="stable")]
         keys, first, level = np.unique(spellings.keys[order], return_index=True, return_inverse=True)
         counts = np.bincount(level, spellings.counts[order], len(keys))
         ranked = np.lexsort((first, -counts))
-        return Tally(spellings.labels.gather(order[first[ranked]]).str.strip_chars(), keys[ranked], counts[ranked])
+        return Tally(spellings.labels[order[first[ranked]]].str.strip_chars(), keys[ranked], counts[ranked])
 
 
 Profile = NumberProfile | LevelProfile
@@ -111,8 +113,9 @@ def _number_profile(column: Numbers, counts: np.ndarray | None, target: bool) ->
 
 
 def _by_spelling(parts: list[Tally]) -> Tally:
+    if len(parts) == 1 and len(set(parts[0].keys.tolist())) == len(parts[0].keys):
+        return parts[0]
     labels = pl.concat([part.labels.rename("v") for part in parts])
     _, first, spelling = np.unique(labels.hash().to_numpy(), return_index=True, return_inverse=True)
     counts = np.bincount(spelling, np.concatenate([part.counts for part in parts]), len(first))
-    # Gathered strings would keep every batch's buffer alive; adding nothing to them makes a fresh one.
-    return Tally(labels.gather(first) + "", np.concatenate([part.keys for part in parts])[first], counts)
+    return Tally(labels[first], np.concatenate([part.keys for part in parts])[first], counts)

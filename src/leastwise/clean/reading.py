@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from leastwise.clean import dates, numbers
 from leastwise.clean.batch import MISSING_KEY, Codes, Column, Numbers
-from leastwise.clean.levels import encode, encode_numbers, keys_of, level_index
+from leastwise.clean.levels import are_among, encode, encode_numbers, level_index
 from leastwise.core.strides import side_by_side
 from leastwise.schema import Record
 
@@ -109,7 +109,7 @@ def settle(column: Column, reading: Reading) -> Column:
     if isinstance(column, Codes):
         if not reading.marks:
             return column
-        marked = np.isin(column.keys, keys_of(reading.marks))
+        marked = are_among(column.keys, reading.marks)
         return Codes(column.codes, column.labels, np.where(marked, MISSING_KEY, column.keys))
     if codes := [code for code in reading.codes if column.low <= code <= column.high]:
         column = Numbers.of(np.where(np.isin(column.values, codes), np.nan, column.values))

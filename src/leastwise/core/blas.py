@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import cache
 from typing import Any
 
@@ -30,3 +30,11 @@ def one_blas_thread() -> Iterator[None]:
             limit = _limits.pop()
             if not _limits:
                 limit.restore_original_limits()
+
+
+def blas_for(rows: int, width: int) -> AbstractContextManager[None]:
+    """One thread for the whole of a fit, unless it is wide enough to gain from more, or too small to matter.
+
+    After a call that BLAS shares out, its idle threads spin for a while, on the cores that the next pass needs.
+    """
+    return one_blas_thread() if width < 600 and rows * width > 20_000 else nullcontext()

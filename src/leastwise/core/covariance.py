@@ -1,5 +1,6 @@
 """Covariances, always held as a factor F with covariance F F': leverage, sandwiches, Wald tests and VIFs."""
 
+import math
 from functools import cached_property
 from typing import Any
 
@@ -122,12 +123,13 @@ def root_of(lines: np.ndarray) -> np.ndarray:
 def wald(beta: np.ndarray, factor: np.ndarray, tested: np.ndarray, given: np.ndarray | None = None) -> float:
     """What `tested` adds to the Wald statistic of `given`, or NaN where their covariance is singular."""
     columns = tested if given is None else np.concatenate([given, tested])
+    if len(columns) == 1:
+        size = math.sqrt(factor[columns[0]] @ factor[columns[0]])
+        return float(np.square(beta[columns[0]] / size)) if size and len(tested) else np.nan
     lines = _lines(factor, columns)
     sizes = np.sqrt(np.einsum("ij,ij->i", lines, lines))
     if not len(tested) or not sizes.all():
         return np.nan
-    if len(columns) == 1:
-        return float((beta[columns[0]] / sizes[0]) ** 2)
     root = root_of(lines / sizes[:, None])
     if np.abs(np.diag(root)).min() < 1e-13:
         return np.nan

@@ -66,21 +66,23 @@ class Errors(Sums):
         cls, y: np.ndarray, predicted: np.ndarray, weights: np.ndarray | None, counts: np.ndarray | None
     ) -> "Errors":
         errors, zero = np.abs(y - predicted), y == 0
+        with np.errstate(over="ignore"):
+            relative = weighted_sum(errors / np.where(zero, np.inf, np.abs(y)), weights)
         return cls(
             float(len(y) if counts is None else counts.sum()),
             Spread.of(y, weights),
             weighted_sum(errors * errors, weights),
             weighted_sum(errors, weights),
-            weighted_sum(errors / np.where(zero, np.inf, np.abs(y)), weights),
+            relative,
             weighted_sum(zero, counts),
             weighted_sum(zero, weights),
         )
 
     def scores(self) -> dict[str, Any]:
-        weight = self.target.weight
+        weight, varies = self.target.weight, self.target.low < self.target.high and self.target.squares > 0
         return {
             "rows": round(self.rows),
-            "r2": 1 - self.squared / self.target.squares if self.target.low < self.target.high else None,
+            "r2": 1 - self.squared / self.target.squares if varies else None,
             "mse": self.squared / weight,
             "rmse": (self.squared / weight) ** 0.5,
             "mae": self.absolute / weight,

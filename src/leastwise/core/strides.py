@@ -1,4 +1,4 @@
-"""Columns that are views of one row-major array. Taken one by one, each would drag the whole array through the cache."""
+"""Columns that are views of one row-major array. Taken alone, each would drag all of it through the cache."""
 
 from collections.abc import Sequence
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -38,12 +39,12 @@ class Summary:
     def weight(self) -> float:
         return float(self.gram[0, 0])
 
-    @property
+    @cached_property
     def means(self) -> np.ndarray:
         """The average shifted row."""
         return self.gram[0] / self.weight
 
-    @property
+    @cached_property
     def squares(self) -> np.ndarray:
         """Each column's sum of squares about its mean."""
         return np.maximum(np.diag(self.gram) - self.gram[0] * self.means, 0.0)

@@ -18,7 +18,7 @@ from leastwise.formula.spelling import columns_of, label
 from leastwise.formula.tree import Expression, Name
 from leastwise.wording import argument, number, quoted
 
-_BLOCK_CELLS = 2**25
+_CACHED_CELLS, _BLOCK_CELLS = 2**20, 2**25
 
 
 class Encoder:
@@ -63,7 +63,9 @@ class Encoder:
     @property
     def block_rows(self) -> int:
         """The most rows to encode at once."""
-        return min(_BLOCK_CELLS // len(self.layout.dense), 65_536)
+        lines = len(self.layout.dense)
+        # A block that fits the cache is quickest, but a wide model must not pay for a summary of every few rows.
+        return min(max(_CACHED_CELLS // lines, 8 * self.width), _BLOCK_CELLS // lines, 65_536)
 
     def restricted(self, terms: Sequence[Term], recipe: Recipe | None = None) -> tuple["Encoder", np.ndarray]:
         """The encoder of terms whose columns are all among these, and where they are."""

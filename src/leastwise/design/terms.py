@@ -50,6 +50,11 @@ class Design(Record, frozen=True):
         return isinstance(self.target, Call)
 
     @property
+    def width(self) -> int:
+        """The number of model columns, with the ones."""
+        return 1 + sum(len(term.names) for term in self.terms)
+
+    @property
     def formula(self) -> str:
         terms = [":".join(map(source, term.variables)) for term in self.terms]
         return f"{source(self.target)} ~ {' + '.join(['0'] * (not self.intercept) + terms) or '1'}"
@@ -57,7 +62,9 @@ class Design(Record, frozen=True):
 
 def rule_name(variable: Expression) -> str | None:
     """The name of the rule that gives a variable its values unchanged, if it is a column or C(column)."""
-    return label(variable) if isinstance(variable, Name) or getattr(variable, "function", "") == "C" else None
+    if isinstance(variable, Name):
+        return variable.column
+    return label(variable) if isinstance(variable, Call) and variable.function == "C" else None
 
 
 def rule_names(variable: Expression) -> tuple[str, ...]:

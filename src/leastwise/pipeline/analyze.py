@@ -8,6 +8,7 @@ import msgspec
 import numpy as np
 
 from leastwise.clean.recipe import NumberRule, Rows
+from leastwise.core.blas import blas_for
 from leastwise.core.distributions import logistic
 from leastwise.core.scores import LINEAR_SLOPE
 from leastwise.explain import correlations
@@ -31,8 +32,9 @@ def analyze(data: Any, options: Options) -> tuple[Analyzed, list[str]]:
     """The analysis, and the files that it was read from."""
     with running(options) as runner:
         prepared = open_and_prepare(runner, data, options)
-        outcome = fit_prepared(prepared, selects=True, validates=True)
-        return _analyzed(outcome, describe(outcome), data), prepared.ledger.survey.table.paths
+        with blas_for(prepared.data.train, prepared.design.width):
+            outcome = fit_prepared(prepared, selects=True, validates=True)
+            return _analyzed(outcome, describe(outcome), data), prepared.ledger.survey.table.paths
 
 
 def _analyzed(outcome: Outcome, fitted: Fitted, source: Any) -> Analyzed:

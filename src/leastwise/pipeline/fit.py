@@ -7,6 +7,7 @@ import msgspec
 import numpy as np
 
 from leastwise.checks.dependence import aliased
+from leastwise.core.blas import blas_for
 from leastwise.core.solve import solve
 from leastwise.core.summary import Summary, total
 from leastwise.design.encoder import Encoder
@@ -35,7 +36,8 @@ def fit(data: Any, options: Options) -> tuple[Fitted, list[str]]:
     """The model, and the files that it was read from."""
     with running(options) as runner:
         prepared = open_and_prepare(runner, data, options)
-        return describe(fit_prepared(prepared, selects=options.select)), prepared.ledger.survey.table.paths
+        with blas_for(prepared.data.train, prepared.design.width):
+            return describe(fit_prepared(prepared, selects=options.select)), prepared.ledger.survey.table.paths
 
 
 def open_and_prepare(runner: Runner, data: Any, options: Options) -> Prepared:

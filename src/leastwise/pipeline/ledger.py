@@ -2,10 +2,8 @@
 
 from collections.abc import Collection
 
-import numpy as np
-
 from leastwise.clean import dates
-from leastwise.clean.levels import MISSING_WORDS, keys_of
+from leastwise.clean.levels import MISSING_WORDS, are_among
 from leastwise.clean.profile import LevelProfile, NumberProfile
 from leastwise.clean.sentinels import Suspect
 from leastwise.pipeline.request import Request
@@ -89,7 +87,7 @@ class Ledger:
         shown = [f"{quoted(label)} ({count:,.0f})" for label, count in zip(tally.labels.head(4), tally.counts)]
         if len(tally.keys) > len(shown):
             shown.append(f"{'' if unread.complete else 'over '}{counted(len(tally.keys) - len(shown), 'other value')}")
-        if lost := unread.present - tally.counts[np.isin(tally.keys, keys_of(MISSING_WORDS))].sum():
+        if lost := unread.present - tally.counts[are_among(tally.keys, MISSING_WORDS)].sum():
             share = float(lost / (lost + self.survey.profiles[name].present))
             kind = f"{reading.kind} in {reading.style.unit}" if reading.style.unit else reading.kind
             message = f"{name} has {counted(lost, 'value')} that cannot be read as a {kind}: {listed(shown)}."

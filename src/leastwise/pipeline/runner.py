@@ -10,6 +10,8 @@ from contextlib import closing, contextmanager
 from functools import partial
 from typing import Any, Protocol
 
+import numpy as np
+
 from leastwise.clean.batch import Batch
 from leastwise.core.blas import one_blas_thread
 from leastwise.core.merging import merge
@@ -128,6 +130,8 @@ def in_order(tasks: Iterable[Callable[[], Any]]) -> Any:
 
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     threads = min(cores, _MOST_THREADS)
+    # Once glibc has freed a block this large, it stops handing each task's arrays back to the system.
+    np.empty(30 * 2**20, np.uint8)
     waiting: deque[Future[Any]] = deque()
     with one_blas_thread(), ThreadPoolExecutor(threads, "leastwise") as pool:
         try:

@@ -1,5 +1,6 @@
 """Tables that are held in memory: frames, arrays, dicts and lists."""
 
+import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
@@ -49,7 +50,11 @@ class HeldPart:
         return self._chunk(self.names, 0, min(HEAD_ROWS, len(self.places)))
 
     def readers(self, wanted: Wanted) -> Iterator[Callable[[], Chunk]]:
-        for start, stop in spans(0, len(self.places), chunk_rows(len(wanted.columns), self.batch_rows)):
+        rows, step = len(self.places), chunk_rows(len(wanted.columns), self.batch_rows)
+        if not self.batch_rows:
+            # Views cost no memory, and threads wait less for each other over long ones. Each core still gets two.
+            step = min(max(-(-rows // (2 * (os.cpu_count() or 1))), step), 4 * step)
+        for start, stop in spans(0, rows, step):
             yield partial(self._checked, wanted.columns, start, stop)
 
     def split(self) -> list[Partition]:
