@@ -100,7 +100,7 @@ class Threads:
 
         def work(chunk: Chunk, key: tuple[int, int]) -> tuple[Any, Any]:
             batch, result = function(chunk, key)
-            return batch and (len(batch), spill.keep(batch)), result
+            return batch and (len(batch), spill.keep(batch, chunk.share)), result
 
         total = None
         with closing(self.stream(stage, table, wanted, work)) as results:  # type: ignore[type-var]

@@ -1,6 +1,6 @@
 """Typed batches kept for later passes: in memory while they are few, and then in a temporary file."""
 
-import io
+import math
 import mmap
 import tempfile
 import threading
@@ -8,6 +8,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import IO
 
+import msgspec
 import numpy as np
 import polars as pl
 
@@ -22,7 +23,7 @@ class Spill:
     """The file has no name, so the system removes it however the process ends."""
 
     def __init__(self, budget: float) -> None:
-        self._room = budget
+        self._room = self._budget = budget
         self._file: IO[bytes] | None = None
         self._lock = threading.Lock()
 
@@ -30,11 +31,11 @@ class Spill:
         if self._file:
             self._file.close()
 
-    def keep(self, batch: Batch) -> Fetch:
-        """A call that gives the batch back."""
+    def keep(self, batch: Batch, share: float | None) -> Fetch:
+        """A call that gives the batch back. Where its `share` shows the table to be long, none of it is held."""
         size = size_of(batch)
         with self._lock:
-            self._room -= size
+            self._room -= math.inf if share and size / share > 2 * self._budget else size
             if self._room >= 0 or not len(batch):
                 return lambda: batch
         arrays = [array for column in batch.columns.values() for array in _arrays(column)]
@@ -89,7 +90,8 @@ def _size(column: Column) -> int:
 def _arrays(column: Column) -> list[np.ndarray]:
     if isinstance(column, Numbers):
         return [column.values, *([] if column.gaps is None else [column.gaps])]
-    labels = column.labels.to_frame("v").write_ipc(None).getbuffer()
+    # Not through Arrow, which would wait its turn among polars' threads.
+    labels = msgspec.msgpack.encode(column.labels.to_list())
     return [column.codes, np.frombuffer(labels, np.uint8), column.keys]
 
 
@@ -99,5 +101,5 @@ def _shape(column: Column) -> tuple[bool, float, float, float] | None:
 
 def _restored(shape: tuple[bool, float, float, float] | None, array: Callable[[], np.ndarray]) -> Column:
     if shape is None:
-        return Codes(array(), pl.read_ipc(io.BytesIO(array().data)).to_series(), array())
+        return Codes(array(), pl.Series(msgspec.msgpack.decode(array().data), dtype=pl.String), array())
     return Numbers(array(), array() if shape[0] else None, *shape[1:])

@@ -13,7 +13,7 @@ from leastwise.sources import bits
 from leastwise.sources.decoding import Decoder, Pieces
 from leastwise.sources.records import NEWLINE, RETURN, Records
 
-BLOCK_BYTES = 2**23
+BLOCK_BYTES = 2**24
 NO_SEP = "\x1f"
 LINE_BYTES = 2**26
 _HELD_RECORDS = 50
