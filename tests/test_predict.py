@@ -130,3 +130,14 @@ def test_the_command_writes_the_input_beside_the_predictions(run_command, tmp_pa
     out = pl.read_csv(io.StringIO(run_command("predict", tmp_path / "model.json", path).out))
     assert out["cost"].equals(TABLES["american"]["cost"])
     assert out["prediction"].to_list() == close(list(EXPECTED), 1e-9)
+
+
+def test_fractions_are_not_taken_for_the_percentages_of_training(tmp_path):
+    rates = np.arange(40) / 2
+    model = lw.fit({"rate": [f"{rate}%" for rate in rates], "y": 3 * rates + np.cos(rates)}, formula="y ~ rate")
+    pl.DataFrame({"rate": [0.125]}).write_excel(tmp_path / "one.xlsx")
+    for rows in (tmp_path / "one.xlsx", {"rate": rates / 100}):
+        with pytest.raises(lw.LeastwiseError, match="may hold fractions"):
+            model.predict(rows)
+    assert model.predict({"rate": rates}).equals(model.predict({"rate": [f"{rate}%" for rate in rates]}))
+    assert model.predict({"rate": ["0.5%"] * 9})["prediction"][0] == pytest.approx(model.theta @ [1, 0.5])

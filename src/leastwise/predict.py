@@ -10,7 +10,7 @@ from leastwise.clean.batch import MISSING_KEY, Batch, Codes, Numbers
 from leastwise.clean.levels import MISSING_WORDS, are_among, keys_of
 from leastwise.clean.reading import Read, Reading, read_all, settle
 from leastwise.clean.recipe import CategoryRule, NumberRule, Rows
-from leastwise.clean.respelling import respell
+from leastwise.clean.respelling import refuse_fractions, respell
 from leastwise.core.block import Block, Layout
 from leastwise.core.covariance import Whitener
 from leastwise.core.distributions import critical, logistic
@@ -51,6 +51,9 @@ class Predictor:
         readings = {**self.readings, **extra}
         names = {column: find_column(column, table.head) for column in readings}
         head = {column: table.head[name] for column, name in names.items()}
+        for rule in self.fitted.recipe.rules.values():
+            if isinstance(rule, NumberRule) and rule.reading.style.unit == "%" and rule.high > 1:
+                refuse_fractions(rule.column, head[rule.column], rule.high, "sheet" in table.details)
         readings = respell(readings, head, options, table.details.get("sep"), self._flags)
         return {column: (names[column], readings[column]) for column in readings}
 

@@ -10,7 +10,9 @@ from leastwise.clean.kinds import Evidence, Verdict, decide_all, majority
 from leastwise.clean.levels import TRUTHS, keys_of, level_index
 from leastwise.clean.numbers import ANY_UNIT, NUMBER_SHARE, Mark
 from leastwise.clean.reading import Reading, is_text
+from leastwise.errors import LeastwiseError
 from leastwise.schema import FileOptions
+from leastwise.wording import quoted
 
 
 def respell(
@@ -67,3 +69,14 @@ def _number(old: Reading, new: Reading, mark: Mark) -> Reading:
     if new.kind == "number" and (new.style.unit, new.style.decimal) == (old.style.unit, mark):
         affixes = new.style.affixes
     return replace(old, style=replace(old.style, decimal=mark, affixes=affixes, unit=old.style.unit or ANY_UNIT))
+
+
+def refuse_fractions(name: str, head: pl.Series, high: float, in_workbook: bool) -> None:
+    """Raise where a column that was trained on as `12.5%` seems to hold 0.125, as a workbook stores it."""
+    values = head.cast(pl.Float64, strict=False).drop_nulls().drop_nans().abs()
+    telling = in_workbook or (len(values) >= 5 and high > 5)
+    if telling and len(values) and values.is_between(0, 1).all() and values.sum():
+        raise LeastwiseError(
+            f"{quoted(name)} ran up to {high:g}% in training, but is at most 1 here, so it may hold fractions.",
+            "Write it as text with a % sign, as in 12.5%, or multiply it by 100.",
+        )
