@@ -161,3 +161,11 @@ def test_codes_give_back_the_values(rows, levels):
     assert coded.labels.gather(coded.codes).equals(text)
     assert len(coded.labels) == text.n_unique()
     assert np.flatnonzero(coded.gaps).tolist() == [1, 7]
+
+
+def test_spellings_of_one_level_share_a_key():
+    keys = encode(
+        pl.Series(["New York", "new york.", "Ｎｅｗ　Ｙｏｒｋ", "NewYork\0", "1.5", "15", "1", "1.0"]), ()
+    ).keys
+    assert np.unique(keys, return_counts=True)[1].tolist().count(4) == 1
+    assert keys[0] == keys[3] and keys[4] != keys[5] and keys[6] == keys[7]

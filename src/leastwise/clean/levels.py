@@ -1,4 +1,4 @@
-"""Text as levels. Values that differ only in letter case or spaces share a key."""
+"""Text as levels. Values that differ only in letter case, width, spaces or a full stop after a word share a key."""
 
 from collections.abc import Sequence
 from functools import lru_cache
@@ -36,8 +36,8 @@ def keys_of(labels: pl.Series | Sequence[str]) -> np.ndarray:
 
 
 def _keys(labels: pl.Series) -> np.ndarray:
-    text = pl.first().str.normalize("NFC").str.to_lowercase().str.replace_all(r"\s+", "")
-    text = text.str.replace(r"^(-?[0-9]+)\.0+$", "${1}").str.replace_all("ς", "σ", literal=True)
+    text = pl.first().str.normalize("NFKC").str.to_lowercase().str.replace_all(r"[\s\x00\x{200b}\x{feff}]+", "")
+    text = text.str.replace(r"^(-?[0-9]+)\.0+$|(\p{L})\.$", "${1}${2}").str.replace_all("ς", "σ", literal=True)
     return labels.to_frame("v").select(pl.when(text != "").then(text.hash()).otherwise(0)).to_series().to_numpy()
 
 
