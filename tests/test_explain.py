@@ -111,3 +111,12 @@ def test_curves_and_interactions_get_no_single_figure(table):
     kinds = {"poly(size, 2)": "curve", "km": "curve", "flag": "curve", "km:flag": "interaction"}
     assert {effect.term: effect.kind for effect in effects} == kinds
     assert all(effect.estimate is None for effect in effects)
+
+
+def test_a_category_that_carries_an_interacting_term_gets_no_single_figure(table):
+    nested = table.with_columns(region=pl.col("g").replace({"p": "north", "q": "north", "r": "south"}))
+    carrying = lw.analyze(nested, formula="y ~ g + flag + region * km").effects
+    (effect,) = (effect for effect in carrying if effect.term == "g")
+    assert effect.estimate is None and "acts together with region:km" in effect.message
+    assert all(effect.estimate for effect in carrying if effect.term == "flag")
+    assert all(effect.estimate for effect in lw.analyze(nested, formula="y ~ g + region + km").effects)

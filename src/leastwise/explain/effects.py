@@ -27,11 +27,22 @@ def effects(estimate: Estimate, order: list[str], sample: Rows, level: float) ->
     return [effect for name in order for effect in speaker.of(*spans[name])]
 
 
+def _aliased(estimate: Estimate) -> list[tuple[set[str], np.ndarray]]:
+    """For each main effect with no estimable column: its inputs, and the model columns that carry its effect."""
+    relations, sizes = estimate.solution.relations if estimate.solution else {}, np.sqrt(estimate.summary.squares[:-1])
+    return [
+        (set(term.columns), np.any([np.abs(relations[at]) * sizes > 1e-7 * sizes[at] for at in repeats], axis=0))
+        for term, span in zip(estimate.encoder.design.terms, estimate.encoder.spans)
+        if len(term.variables) == 1 and len(repeats := [at for at in span if at in relations]) == len(span) > 0
+    ]
+
+
 class _Speaker:
     def __init__(self, estimate: Estimate, sample: Rows, level: float) -> None:
         self._estimate, self._sample, self._level = estimate, sample, level
         design, target, errors = estimate.encoder.design, estimate.encoder.recipe.target, estimate.errors
         self._uses = Counter(column for term in design.terms for column in term.columns)
+        self._aliased = _aliased(estimate)
         self._reach = critical(level, errors.df) if errors and errors.df != 0 else math.nan
         self._marginals = Marginals(estimate, sample) if estimate.logistic else None
         self._unit: Unit = "points" if target.classes else "percent" if design.logged else "target"
@@ -54,9 +65,7 @@ class _Speaker:
             return [
                 Effect(term.name, "interaction", f"How {first} goes with {self._outcome} depends on {listed(others)}.")
             ]
-        if any(self._uses[column] > 1 for column in term.columns):
-            terms = estimate.encoder.design.terms
-            partners = [other.name for other in terms if other is not term and set(other.columns) & set(term.columns)]
+        if partners := self._partners(term, span):
             message = f"{term.name} acts together with {listed(partners, 3)}, so no one figure sums it up."
             return [Effect(term.name, "curve", message)]
         if category := category_of(term.variables[0], rules):
@@ -67,6 +76,18 @@ class _Speaker:
             f"The link between {listed(term.columns)} and {self._outcome} is a curve, so no one figure sums it up."
         )
         return [Effect(term.name, "curve", message)]
+
+    def _partners(self, term: Term, span: np.ndarray) -> list[str]:
+        """The terms that share a column with this one, or with an aliased term whose effect it carries."""
+        own = set(term.columns)
+        carried = {column for columns, carriers in self._aliased if carriers[span].any() for column in columns}
+        if not carried and all(self._uses[column] == 1 for column in own):
+            return []
+        return [
+            other.name
+            for other, live in zip(self._estimate.encoder.design.terms, self._estimate.groups)
+            if other is not term and not (own | carried if len(live) else own).isdisjoint(other.columns)
+        ]
 
     def _step(self, term: Term, column: int) -> Step | None:
         if len(term.columns) != 1 or not self._estimate.live[column]:
