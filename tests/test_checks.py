@@ -116,3 +116,13 @@ def test_degenerate_tables_give_a_result_or_a_clear_refusal(first, tmp_path):
         assert not re.search(r"\b(nan|inf)\b", analysis.summary()), seed
         analysis.model.save(tmp_path / "model.json")
         assert lw.load(tmp_path / "model.json").to_dict() == analysis.model.to_dict(), seed
+
+
+def test_clustered_errors_are_not_told_to_cluster():
+    random = np.random.default_rng(0)
+    firm, x = np.repeat(np.arange(20), 15), random.normal(size=300)
+    columns = {"firm": firm, "x": x, "y": x + random.normal(size=20)[firm] + 0.5 * random.normal(size=300)}
+    for options, advised in (({}, True), ({"cluster": "firm"}, False)):
+        found = analyzed(columns, formula="y ~ x", **options)["findings"]
+        (finding,) = (finding for finding in found if finding["code"] == "autocorrelation")
+        assert ("--cluster" in finding["remedy"]) == ("too narrow" in finding["message"]) == advised

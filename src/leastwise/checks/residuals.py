@@ -85,9 +85,12 @@ def autocorrelation(durbin_watson: float, rows: float, clustered: bool, target: 
     way, harm = "the same direction", "the intervals are too narrow and the scores may be too good"
     if correlation < 0:
         way, harm = "opposite directions", "the intervals may have the wrong width"
+    remedy = "If the rows run in time or in groups, use --cluster, and test on later rows with --train-rows."
+    if clustered:
+        harm = "rows are not independent"
+        remedy = "Clustered errors and folds allow for that within a cluster, though not between clusters."
     message = (
         f"The model tends to miss neighbouring rows in {way} "
         f"(Durbin-Watson {durbin_watson:.2f}, correlation {correlation:.2f}), so {harm}."
     )
-    remedy = "If the rows run in time or in groups, use --cluster, and test on later rows with --train-rows."
     return [Finding("autocorrelation", severity, [target], message, remedy, durbin_watson)]
