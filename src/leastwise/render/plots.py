@@ -61,7 +61,7 @@ def line(x: Any, y: Any, color: str = BLUE, **more: Any) -> Spec:
 
 def guide(x: Any, y: Any) -> Spec:
     """A dashed line to compare with."""
-    return line(x, y, line={"color": GREY, "width": 1.3, "dash": "dash"}, hoverinfo="skip")
+    return line(x, y, line={"color": INK, "width": 1.1, "dash": "dash"}, hoverinfo="skip")
 
 
 def band(x: np.ndarray, low: np.ndarray, high: np.ndarray, color: str = BLUE) -> Spec:
