@@ -93,6 +93,11 @@ def test_header_is_found(read, content, names, first):
     assert [column[0] for column in found.table.head.values()] == list(first)
 
 
+def test_single_quotes_around_every_name_are_dropped(read):
+    assert read("'age'\t'unit price'\n1\t2\n3\t4\n").names == ["age", "unit price"]
+    assert read("'age',price\n1,2\n3,4\n").names == ["'age'", "price"]
+
+
 def test_a_row_of_units_is_a_title(read):
     header, _, rows = BODY.partition("\n")
     assert read(f"{header}\n,(kg),m/s2\n{rows}").skipped == {"title": 1}

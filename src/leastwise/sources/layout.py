@@ -77,6 +77,8 @@ def _layout(name: str, records: Records, at: int, header_row: int | None, above:
         units = int(has_units(_grid(records)[at + 1 :]))
     needed = max((position + 1 for position, cell in enumerate(cells) if cell), default=1)
     above["title"] += units
+    if all(len(cell) > 2 and cell[0] == cell[-1] == "'" for cell in cells if cell):
+        cells = [cell and cell[1:-1] for cell in cells]
     return Layout(records.sep, unique_names(cells, name), needed, line, int(records.lines[at + 1 + units]), above)
 
 
