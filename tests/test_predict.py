@@ -141,3 +141,9 @@ def test_fractions_are_not_taken_for_the_percentages_of_training(tmp_path):
             model.predict(rows)
     assert model.predict({"rate": rates}).equals(model.predict({"rate": [f"{rate}%" for rate in rates]}))
     assert model.predict({"rate": ["0.5%"] * 9})["prediction"][0] == pytest.approx(model.theta @ [1, 0.5])
+
+
+def test_an_absent_column_is_asked_for():
+    model = lw.fit({"cost": COST, "day": DAY, "y": Y}, target="y")
+    with pytest.raises(lw.LeastwiseError, match=r"no column 'day'\.\sThe model needs it"):
+        model.predict({"cost": 100})

@@ -22,6 +22,7 @@ from leastwise.sources.table import Chunk, Table
 
 Notes = Iterator[tuple[np.ndarray, str]]
 _BOUNDS = ("lower", "upper", "mean_lower", "mean_upper")
+_ADD_COLUMN = "The model needs it: add it, blank where its value is not known."
 
 
 class Predictor:
@@ -49,7 +50,7 @@ class Predictor:
     def match(self, table: Table, options: FileOptions, extra: Mapping[str, Reading]) -> dict[str, tuple[str, Reading]]:
         """For each column that the model reads, its name in a new table and the reading that suits that table."""
         readings = {**self.readings, **extra}
-        names = {column: find_column(column, table.head) for column in readings}
+        names = {column: find_column(column, table.head, _ADD_COLUMN) for column in readings}
         head = {column: table.head[name] for column, name in names.items()}
         for rule in self.fitted.recipe.rules.values():
             if isinstance(rule, NumberRule) and rule.reading.style.unit == "%" and rule.high > 1:

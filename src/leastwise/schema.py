@@ -144,11 +144,11 @@ def match_column(name: str, names: Collection[str]) -> str | None:
     return matches[0] if len(matches) == 1 else None
 
 
-def find_column(name: str, names: Collection[str]) -> str:
-    """As `match_column`, but a name that matches nothing is an error that suggests the nearest."""
+def find_column(name: str, names: Collection[str], advice: str = "") -> str:
+    """As `match_column`, but a name that matches nothing is an error that suggests the nearest, or gives `advice`."""
     found = match_column(name, names)
     if found is None:
-        raise LeastwiseError(f"There is no column {quoted(name)}.", _nearest(name, names))
+        raise LeastwiseError(f"There is no column {quoted(name)}.", _nearest(name, names, advice))
     return found
 
 
@@ -156,11 +156,11 @@ def _folded(name: str) -> str:
     return " ".join(unicodedata.normalize("NFC", name).casefold().split())
 
 
-def _nearest(name: str, names: Collection[str]) -> str:
+def _nearest(name: str, names: Collection[str], advice: str = "") -> str:
     close = difflib.get_close_matches(_folded(name)[:200], {_folded(other)[:200] for other in names}, n=1)
     if close:
         return f"Did you mean {' or '.join(quoted(other) for other in names if _folded(other)[:200] in close)}?"
-    return f"Choose from {listed([quoted(other) for other in names], 15)}."
+    return advice or f"Choose from {listed([quoted(other) for other in names], 15)}."
 
 
 _TYPES: dict[type, dict[str, Any]] = {}
