@@ -73,6 +73,8 @@ def _number(old: Reading, new: Reading, mark: Mark) -> Reading:
 
 def refuse_fractions(name: str, head: pl.Series, high: float, in_workbook: bool) -> None:
     """Raise where a column that was trained on as `12.5%` seems to hold 0.125, as a workbook stores it."""
+    if not (head.dtype.is_numeric() or head.dtype == pl.String):
+        return
     values = head.cast(pl.Float64, strict=False).drop_nulls().drop_nans().abs()
     telling = in_workbook or (len(values) >= 5 and high > 5)
     if telling and len(values) and values.is_between(0, 1).all() and values.sum():
