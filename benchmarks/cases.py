@@ -63,7 +63,7 @@ def cases(fresh: int | None = None) -> list[Case]:
         Case(
             "fit mixed rules",
             mixed,
-            {ours: use(c.fit, form="csv"), "our named fit": use(c.named_fit, form="csv")},
+            {ours: use(c.fit, form="csv"), "read_csv, then our fit": c.typed_fit},
             1 / 1.15,
         ),
         Case(
@@ -153,7 +153,7 @@ def cases(fresh: int | None = None) -> list[Case]:
         Case(
             "command predict mixed csv",
             mixed,
-            {ours: use(c.command, verb="predict"), "bare polars": c.polars_ds_predict_script},
+            {ours: use(c.command, verb="predict"), "bare polars": c.polars_predict_script},
         ),
         Case("command fit 100 rows", Shape(100, 4, (3,)), {ours: script, **scripts}),
         Case("command fit 10,000 rows", small, {ours: script, **scripts}, 3),

@@ -19,11 +19,17 @@ def fit(table, form, **options):
     data = getattr(table, form)
     if form == "arrays":
         return lambda: _slope(lw.fit(*data, **options))
-    return lambda: _slope(lw.fit(data, **({} if "formula" in options else {"target": "y"}), **options))
+    return lambda: _slope(lw.fit(data, target="y", **options))
 
 
-def named_fit(table, form, **options):
-    return fit(table, form, formula=table.formula, **options)
+def typed_fit(table):
+    """polars reads the file, with no cleaning, and the fit starts from typed columns."""
+    import polars as pl
+
+    import leastwise as lw
+
+    path = table.csv
+    return lambda: _slope(lw.fit(pl.read_csv(path), formula=table.formula))
 
 
 def extended_fit(table):
@@ -119,8 +125,8 @@ print(frame.select(pds.lin_reg_report(*frame.drop("y").columns, target="y", add_
     )
 
 
-def polars_ds_predict_script(table):
-    """Predictions alone: it has no intervals, and no saved model, so the timing leaves out its fit."""
+def polars_predict_script(table):
+    """A floor, not a model: polars reads the file, adds one weighted sum of its columns and writes it."""
     return _script(
         f"""
 import sys, polars as pl
@@ -251,7 +257,7 @@ def statsmodels(table, method="fit"):
 
     frame, kind = table.pandas, smf.logit if table.shape.binary else smf.ols
     if method == "predict":
-        result = kind(table.formula, frame.head(1_000_000)).fit()
+        result = kind(table.formula, frame).fit()
         return lambda: float(result.get_prediction(frame).summary_frame()["mean"].iloc[0])
     if method == "arrays":
         x, y = table.arrays
