@@ -107,3 +107,15 @@ def test_awkward_tables_give_a_model_or_a_message(seed):
             assert len(model.predict(table)) == len(table)
             assert len(model.predict(other)) == len(other)
             model.evaluate(other)
+
+
+@pytest.mark.parametrize(
+    ("name", "terms"),
+    [("a:b", "a * b"), ("C(a)", "C(a)"), ("log(a)", "log(a)"), ("log(a)", "scale(log(a)) + scale(`log(a)`)")],
+)
+def test_a_column_cannot_share_its_name_with_another_term(name, terms):
+    a, b, other, y = np.random.default_rng(0).integers(1, 5, (4, 80))
+    table = pl.DataFrame({"a": a, "b": b, name: other, "y": y + a**2})
+    with pytest.raises(lw.LeastwiseError, match="would both be called"):
+        lw.fit(table, formula=f"y ~ `{name}` + {terms}")
+    assert lw.analyze(table, target="y").model.terms["term"].to_list() == ["a", "b", name]

@@ -116,9 +116,11 @@ class _Draft:
         if len(distinct) > 7 and counts.max() < 0.6 * len(values):
             forms.append(Call("ns", plain, _SPLINE_DF))
             self._learned[label(forms[-1])] = choose_knots(values, self.rows.counts, _SPLINE_DF, rule.low, rule.high)
-        if not is_date and 2 < len(distinct) <= min(_MOST_CODES, len(values) / 10) and not (distinct % 1).any():
+        are_codes = 2 < len(distinct) <= min(_MOST_CODES, len(values) / 10) and not (distinct % 1).any()
+        # A column may have the name C(x) already.
+        if not is_date and are_codes and (key := label(Call("C", plain))) not in self._rules:
             forms.append(Call("C", plain))
-            key, levels = label(forms[-1]), tuple(map(str, distinct))
+            levels = tuple(map(str, distinct))
             self._rules[key] = CategoryRule(key, name, rule.reading, levels, tuple(counts / len(values)))
             self.rows.values[key] = distinct.searchsorted(values)
         return forms

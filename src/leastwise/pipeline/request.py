@@ -9,10 +9,11 @@ from typing import Any
 from msgspec.structs import replace
 
 from leastwise.clean.levels import keys_of
+from leastwise.design.values import learners
 from leastwise.errors import LeastwiseError
 from leastwise.formula.parser import parse_formula
-from leastwise.formula.spelling import columns_of, label
-from leastwise.formula.tree import Formula, Name
+from leastwise.formula.spelling import columns_of, label, source
+from leastwise.formula.tree import Formula, Name, Product
 from leastwise.schema import Options, find_column, flag, match_column
 from leastwise.wording import argument, quoted
 
@@ -86,7 +87,25 @@ def resolve(options: Options, names: Sequence[str]) -> Request:
     options = replace(options, keep=_columns(options.keep, known | terms))
     request = Request(options, formula, tuple(names), _marks(options.na, known))
     _require_agreement(request)
+    if options.formula is not None:
+        _require_distinct_labels(request)
     return request
+
+
+def _require_distinct_labels(request: Request) -> None:
+    """Terms, rules and what `scale` and `ns` learn all go by label, so a column called `a:b` cannot join a:b."""
+    terms = request.formula.terms
+    variables = dict.fromkeys(variable for term in terms for variable in term)
+    parts = [*map(Name, request.predictors), *variables, *(call for each in variables for call in learners(each))]
+    meanings: dict[str, Product] = {}
+    for product in dict.fromkeys([*((part,) for part in parts), *terms]):
+        name = ":".join(map(label, product))
+        if (twin := meanings.setdefault(name, product)) != product:
+            first, second = (":".join(map(source, each)) for each in (twin, product))
+            raise LeastwiseError(
+                f"{first} and {second} would both be called {quoted(name)} in the model.",
+                "Rename the column, or leave one of them out.",
+            )
 
 
 def _require_agreement(request: Request) -> None:
@@ -111,9 +130,9 @@ def _require_agreement(request: Request) -> None:
                 raise LeastwiseError(problem, "Values that differ only in letter case or spaces are one level.")
 
 
-def command_line(request: Request, source: object) -> str:
+def command_line(request: Request, data: object) -> str:
     """The command that repeats an analysis. Data that came from no file stands as DATA."""
-    files: Sequence[Any] = source if isinstance(source, list | tuple) else [source]
+    files: Sequence[Any] = data if isinstance(data, list | tuple) else [data]
     named = all(isinstance(file, str | os.PathLike) for file in files)
     words, defaults = [argument(os.fspath(file)) for file in files] if named else ["DATA"], Options()
     for name in sorted(Options.__struct_fields__, key=lambda name: name not in ("target", "formula")):
