@@ -167,3 +167,31 @@ def test_a_rounded_sum_is_aliased_in_any_units(rows, scale, offset):
     result = lw.fit(frame, formula="y ~ a + b + total").to_dict()
     assert [name for name, value in coefficients(result).items() if value is None] == ["total"]
     assert len(findings(result, "aliased")) == 1
+
+
+def test_an_analysis_does_not_follow_later_changes_to_its_arrays():
+    x, y = np.random.default_rng(0).normal(size=(2, 200))
+    analysis, untouched = lw.analyze(x[:, None], y), lw.analyze(x[:, None].copy(), y.copy())
+    x[:], y[:] = 0.0, 0.0
+    assert analysis.figures == untouched.figures
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_robust_error_that_is_only_rounding_is_undefined(seed):
+    site = np.arange(60) % 12
+    y = np.random.default_rng(seed).normal(size=60)
+    table = pl.DataFrame({"site": site, "region": np.minimum(site, 2), "y": y})
+    own = lw.fit(table, formula="y ~ C(site)", cluster="site").coefficients
+    assert own["std_error"].null_count() == own["p_value"].null_count() == 12
+    # Two regions are one site each, and the third has ten.
+    mixed = lw.fit(table, formula="y ~ C(region)", cluster="site")
+    assert mixed.coefficients["std_error"].is_null().to_list() == [True, True, False]
+    assert mixed.terms["p_value"].to_list() == [None]
+
+
+def test_a_term_whose_robust_covariance_is_singular_has_no_test():
+    # The two levels of one row have no residual, so their difference has no variance.
+    levels = ["x", "y", *["a", "b"] * 59]
+    for seed in range(30):
+        table = pl.DataFrame({"g": levels, "y": np.random.default_rng(seed).normal(size=120)})
+        assert lw.fit(table, formula="y ~ g", se="hc1").terms["statistic"].to_list() == [None]

@@ -147,3 +147,9 @@ def test_an_absent_column_is_asked_for():
     model = lw.fit({"cost": COST, "day": DAY, "y": Y}, target="y")
     with pytest.raises(lw.LeastwiseError, match=r"no column 'day'\.\sThe model needs it"):
         model.predict({"cost": 100})
+
+
+def test_a_level_of_one_row_keeps_its_uncertainty_under_hc3():
+    table = pl.DataFrame({"g": ["lone", *["a", "b", "c"] * 13], "cost": COST, "y": Y})
+    robust, classical = (lw.fit(table, formula="y ~ g + cost", se=se).predict(table[0]) for se in ("hc3", "classical"))
+    assert robust.row(0) == close(classical.row(0), 1e-9)

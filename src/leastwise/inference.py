@@ -111,7 +111,9 @@ def finite(value: Any) -> Any:
 
 
 def finite_list(values: np.ndarray) -> list[Any]:
-    return np.where(np.isfinite(values), values, None).tolist()  # type: ignore[call-overload]
+    out = values.astype(object)
+    out[~np.isfinite(values)] = None
+    return out.tolist()
 
 
 def coefficients(estimate: Estimate, level: float, errors: Covariance | None = None) -> list[Coefficient]:
@@ -134,10 +136,13 @@ def coefficients(estimate: Estimate, level: float, errors: Covariance | None = N
         standardized,
     ]
     terms = [INTERCEPT, *(term.name for term in encoder.design.terms for _ in term.names)]
-    table = zip(encoder.names, terms, *map(finite_list, figures), strict=True)
-    return [Coefficient(*row, None if row[4] is not None else _reason(estimate, *row[2:4])) for row in table][  # type: ignore[call-arg]
-        not encoder.design.intercept :
+    values, std_errors, statistics, *rest = map(finite_list, figures)
+    notes = [
+        _reason(estimate, value, error) if test is None else None
+        for value, error, test in zip(values, std_errors, statistics)
     ]
+    table = list(map(Coefficient, encoder.names, terms, values, std_errors, statistics, *rest, notes))
+    return table if encoder.design.intercept else table[1:]
 
 
 def _reason(estimate: Estimate, value: float | None, error: float | None) -> str:
@@ -147,7 +152,9 @@ def _reason(estimate: Estimate, value: float | None, error: float | None) -> str
         return "no test: a penalty biases the estimate, so the usual errors do not apply"
     if estimate.residual_df <= 0:
         return "no test: there are as many coefficients as rows"
-    return "no test: the fit is exact" if error == 0 else "no robust error: it rests on a row of leverage 1"
+    if error == 0:
+        return "no test: the fit is exact"
+    return "no robust error: it rests on rows or clusters that the model fits exactly, such as a row of leverage 1"
 
 
 def _wald(estimate: Estimate, tested: np.ndarray, given: np.ndarray | None = None) -> tuple[Any, Any]:
@@ -158,9 +165,8 @@ def _wald(estimate: Estimate, tested: np.ndarray, given: np.ndarray | None = Non
     if errors.clusters and len(tested) + (0 if given is None else len(given)) >= errors.clusters:
         return None, None
     value = wald(estimate.beta, errors.factor, tested, given)
-    return finite(value if errors.df is None else value / len(tested)), finite(
-        distributions.joint(value, len(tested), errors.df)
-    )
+    statistic = value if errors.df is None else value / len(tested)
+    return finite(statistic), finite(distributions.joint(value, len(tested), errors.df))
 
 
 def term_tests(estimate: Estimate) -> list[TermTest]:

@@ -95,17 +95,24 @@ def sandwich(solution: Solution, whitener: Whitener, meat: np.ndarray) -> tuple[
     """The triangular factor of bread x meat x bread, and its row for the unshifted intercept."""
     live = np.flatnonzero(solution.live)
     turn = whitener.unwhitening()[:, live]
-    white = turn.T @ meat @ turn
-    try:
-        # Reversing the order turns Cholesky's lower factor into an upper one.
-        root = np.linalg.cholesky(white[::-1, ::-1])[::-1, ::-1]
-    except np.linalg.LinAlgError:
-        values, vectors = np.linalg.eigh(white)
-        halves = vectors * np.sqrt(np.where(values > 1e-15 * values[-1], values, 0.0))
-        root = root_of(halves[::-1])[::-1, ::-1]
+    # Reversing the order turns a lower factor into an upper one.
+    root = _clipped_root((turn.T @ meat @ turn)[::-1, ::-1])[::-1, ::-1]
     factor, intercept = np.zeros_like(solution.factor), np.zeros(len(solution.live))
     factor[:, live], intercept[live] = solution.factor[:, live] @ root, solution.intercept_factor[live] @ root
     return factor, intercept
+
+
+def _clipped_root(matrix: np.ndarray) -> np.ndarray:
+    """The lower triangular L with L L' = matrix, and nothing in the directions where that holds only rounding."""
+    try:
+        root = np.linalg.cholesky(matrix)
+        # Rounding can let a singular matrix pass, and a Wald test would then divide by it.
+        if np.diag(root).min(initial=np.inf) ** 2 > 1e-10 * np.diag(matrix).max(initial=0.0):
+            return root
+    except np.linalg.LinAlgError:
+        pass
+    values, vectors = np.linalg.eigh(matrix)
+    return root_of(vectors * np.sqrt(np.where(values > 1e-14 * values[-1], values, 0.0)))
 
 
 def root_of(lines: np.ndarray) -> np.ndarray:

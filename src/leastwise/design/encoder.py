@@ -67,6 +67,11 @@ class Encoder:
         # A block that fits the cache is quickest, but a wide model must not pay for a summary of every few rows.
         return min(max(_CACHED_CELLS // lines, 8 * self.width), _BLOCK_CELLS // lines, 65_536)
 
+    def inputs(self, columns: np.ndarray) -> list[str]:
+        """The input columns that these model columns are made from."""
+        terms = (term for term, span in zip(self.design.terms, self.spans) if np.isin(span, columns).any())
+        return list(dict.fromkeys(column for term in terms for column in term.columns))
+
     def restricted(self, terms: Sequence[Term], recipe: Recipe | None = None) -> tuple["Encoder", np.ndarray]:
         """The encoder of terms whose columns are all among these, and where they are."""
         places = {
@@ -147,10 +152,12 @@ class Encoder:
             return rows.values[label(term.variables[0])]
         joint, inside, stride = np.ones(len(rows), np.intp), np.ones(len(rows), bool), 1
         for variable, full in zip(term.variables, term.full):
-            codes = rows.values[label(variable)].astype(np.intp) - (not full)
+            rule = category_of(variable, self.recipe.rules)
+            assert rule
+            codes = rows.values[rule.name].astype(np.intp) - (not full)
             joint += codes * stride
             inside &= codes >= 0
-            stride *= len(self.recipe.rules[label(variable)].levels) - (not full)  # type: ignore[union-attr]
+            stride *= len(rule.levels) - (not full)
         return joint * inside
 
     def _lines(self, term: Term, rows: Rows, wide: bool, strict: bool) -> Iterator[Any]:

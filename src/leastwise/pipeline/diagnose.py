@@ -224,7 +224,7 @@ def points(inspector: Inspector, predictor: Predictor, rows: Rows, extreme: np.n
     return Points(
         labels=[rows.place(row) for row in range(len(rows))],
         extreme=extreme,
-        actual=rows.y,
+        actual=np.array(rows.y),
         predicted=logistic(seen.eta) if inspector.viewer.logistic else untransform(design.target, seen.eta, smearing),
         fitted=seen.eta,
         residual=seen.residuals,

@@ -1,7 +1,8 @@
 """The pass for robust and clustered errors."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -19,6 +20,8 @@ from leastwise.wording import counted, listed
 
 # A row this close to leverage 1 has a coefficient to itself, and its residual says nothing.
 ALONE = 1 - 1e-9
+# The meat is a sum of squares, so its rounding leaves about 1e-8 of the classical error where the robust one is 0.
+_VANISHED = 1e-7
 _POWERS = {"hc0": 0, "hc1": 0, "hc2": 1, "hc3": 2}
 
 
@@ -69,15 +72,11 @@ def hc_sums(seen: Residuals, rows: Rows, power: int, leverage: np.ndarray | None
     alone = np.flatnonzero(leverage > ALONE)
     squares /= np.maximum(1 - leverage, 1 - ALONE) ** power
     squares[alone] = 0.0
-    lone = (
-        cross(seen.white.take(alone), np.broadcast_to(seen.weights, len(rows))[alone])[:-1, :-1] if len(alone) else None
-    )
-    return (
-        cross(seen.white, squares)[:-1, :-1],
-        lone,
-        len(alone),
-        [(int(rows.places[i]), rows.place(i)) for i in alone[:5]],
-    )
+    lone = None
+    if len(alone):
+        lone = cross(seen.white.take(alone), np.broadcast_to(seen.weights, len(rows))[alone])[:-1, :-1]
+    places = [(int(rows.places[row]), rows.place(row)) for row in alone[:5]]
+    return cross(seen.white, squares)[:-1, :-1], lone, len(alone), places
 
 
 def hc_errors(
@@ -85,47 +84,49 @@ def hc_errors(
 ) -> tuple[Covariance, list[Finding]]:
     assert estimate.solution
     meat, lone, count, places = sums
-    factor, intercept = sandwich(
-        estimate.solution, whitener, meat * (estimate.plain.rows / estimate.residual_df if kind == "hc1" else 1)
+    df = estimate.residual_df
+    if kind == "hc1":
+        meat = meat * (estimate.plain.rows / df)
+    if not count:
+        return _covariance(estimate, whitener, kind, meat, df), []
+
+    # Such rows get the model's variance, or a prediction for their level would seem to be certain.
+    errors = _covariance(estimate, whitener, kind, meat + estimate.variance * lone, df)
+    lines = np.vstack([estimate.solution.intercept_factor, estimate.solution.factor[1:]])
+    reach = lines @ whitener.unwhitening().T
+    resting = np.einsum("ij,ij->i", reach @ lone, reach) > 1e-8 * np.einsum("ij,ij->i", lines, lines)
+    encoder, (numbers, texts) = estimate.encoder, zip(*places[:5])
+    message = (
+        f"{counted(count, 'row')} with leverage 1 ({listed(texts)}): the model fits such a row exactly, so "
+        f"{kind.upper()} errors leave it out, and {listed(compress(encoder.names, resting))} can have none."
     )
-    undefined, findings = ~estimate.live, []
-    if count:
-        lines = np.vstack([estimate.solution.intercept_factor, estimate.solution.factor[1:]])
-        reach = lines @ whitener.unwhitening().T
-        resting = np.einsum("ij,ij->i", reach @ lone, reach) > 1e-8 * np.einsum("ij,ij->i", lines, lines)
-        undefined = undefined | resting
-        names = [name for name, rests in zip(estimate.encoder.names, resting) if rests]
-        columns = [
-            c
-            for t, span in zip(estimate.encoder.design.terms, estimate.encoder.spans)
-            if resting[span].any()
-            for c in t.columns
-        ]
-        message = (
-            f"{counted(count, 'row')} with leverage 1 ({listed((place for _, place in places[:5]))}): the model fits "
-            f"such a row exactly, so {kind.upper()} errors leave it out, and {listed(names)} can have none."
-        )
-        remedy = "Pool the rare level that it stands for, or add rows like it."
-        findings = [
-            Finding("leverage_one", "low", columns, message, remedy, float(count), [at for at, _ in places[:5]])
-        ]
-    return Covariance(kind, factor, intercept, None if estimate.logistic else estimate.residual_df, undefined), findings
+    remedy = "Pool the rare level that it stands for, or add rows like it."
+    columns = encoder.inputs(np.flatnonzero(resting))
+    finding = Finding("leverage_one", "low", columns, message, remedy, float(count), list(numbers))
+    return replace(errors, undefined=errors.undefined | resting), [finding]
+
+
+def _covariance(
+    estimate: Estimate, whitener: Whitener, kind: str, meat: np.ndarray, df: float, clusters: int | None = None
+) -> Covariance:
+    """The sandwich. An error that is nothing but rounding, as where each cluster has its own level, is undefined."""
+    assert estimate.solution
+    factor, intercept = sandwich(estimate.solution, whitener, meat)
+    errors = Covariance(kind, factor, intercept, None if estimate.logistic else df, ~estimate.live, clusters)
+    vanished = errors.std_errors < _VANISHED * estimate.classical().std_errors
+    return replace(errors, undefined=errors.undefined | vanished)
 
 
 def robust_errors(data: Data, estimate: Estimate, kind: str, clusters: int | None) -> tuple[Covariance, list[Finding]]:
     viewer = Viewer.of(estimate)
-    assert viewer.whitener and estimate.solution
+    assert viewer.whitener
     if clusters is None:
         sums = data.visit("robust errors", estimate.encoder, partial(_hc_pass, viewer, _POWERS[kind]))
         return hc_errors(estimate, viewer.whitener, kind, sums)
     sums = data.visit("clustered errors", estimate.encoder, partial(_cluster_pass, viewer, clusters))
     adjustment = clusters / (clusters - 1) * (estimate.plain.rows - 1) / estimate.residual_df
-    factor, intercept = sandwich(
-        estimate.solution, viewer.whitener, cluster_meat(sums, estimate.encoder.layout) * adjustment
-    )
-    return Covariance(
-        "cluster", factor, intercept, None if estimate.logistic else clusters - 1, ~estimate.live, clusters
-    ), []
+    meat = cluster_meat(sums, estimate.encoder.layout) * adjustment
+    return _covariance(estimate, viewer.whitener, "cluster", meat, clusters - 1, clusters), []
 
 
 def _hc_pass(viewer: Viewer, power: int, rows: Rows) -> tuple[Any, ...]:
