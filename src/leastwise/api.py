@@ -1,6 +1,7 @@
 """The Python interface. `Model` and `Analysis` hold records, and delegate all work."""
 
 import os
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from functools import cached_property
 from typing import IO, Any
@@ -63,12 +64,15 @@ def _frame(records: Sequence[Any], kind: type[msgspec.Struct]) -> pl.DataFrame:
     return pl.DataFrame([msgspec.structs.astuple(record) for record in records], schema, orient="row")
 
 
-class _Immutable:
+class _Immutable(ABC):
     def __setattr__(self, name: str, value: object) -> None:
         raise AttributeError(f"A {type(self).__name__} cannot be changed.")
 
+    @abstractmethod
+    def summary(self) -> str: ...
+
     def __repr__(self) -> str:
-        return self.summary()  # type: ignore[attr-defined]
+        return self.summary()
 
 
 class Model(_Immutable):

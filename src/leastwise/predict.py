@@ -135,8 +135,9 @@ class Predictor:
             return {"prediction": labels.gather(calls.cast(pl.UInt32)), **intervals, "probability": chance}
         variance: float | np.ndarray = np.nan if estimates.sigma is None else estimates.sigma**2
         if (weights := self.fitted.recipe.weights) and weights[0] in reads:
-            given = reads[weights[0]].column.values  # type: ignore[union-attr]
-            variance = variance / np.where(given > 0, given, np.nan)
+            given = reads[weights[0]].column
+            assert isinstance(given, Numbers)
+            variance = variance / np.where(given.values > 0, given.values, np.nan)
         spread = reach * np.sqrt(error**2 + variance)
         prediction, *bounds = (untransform(target, value, estimates.smearing) for value in means)
         single = [untransform(target, eta - spread), untransform(target, eta + spread)]

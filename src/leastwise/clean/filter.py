@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from leastwise.clean.batch import Batch, Numbers, place_array
+from leastwise.clean.batch import Batch, Codes, Numbers, place_array
 from leastwise.clean.levels import LevelIndex
 from leastwise.clean.reading import Reading, settle
 from leastwise.clean.recipe import Recipe, Rows, TargetRule
@@ -111,7 +111,8 @@ class RowPlan:
         if self.cluster:
             name, reading, index = self.cluster
             codes = settle(batch.columns[name], reading)
-            rows.clusters = index.find(codes.keys).take(codes.codes)  # type: ignore[union-attr]
+            assert isinstance(codes, Codes)
+            rows.clusters = index.find(codes.keys).take(codes.codes)
         return rows
 
 

@@ -23,5 +23,4 @@ def critical(level: float, df: float | None) -> float:
     return -float(special.ndtri(tail) if df is None else special.stdtrit(df, tail))
 
 
-normal_quantile = special.ndtri
 logistic = special.expit

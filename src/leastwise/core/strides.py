@@ -18,8 +18,10 @@ def side_by_side(columns: Sequence[tuple[int, np.ndarray]]) -> list[tuple[int, n
         else:
             runs.append([(number, column)])
         follows = number + 1, place[1] + 8, *place[2:]
-    return [(number, _joined(first, len(run)) if len(run) > 1 else first) for run in runs for number, first in run[:1]]
+    return [_joined(*run[0], len(run)) for run in runs]
 
 
-def _joined(first: np.ndarray, count: int) -> np.ndarray:
-    return np.lib.stride_tricks.as_strided(first, (count, len(first)), (8, *first.strides), writeable=False)
+def _joined(number: int, first: np.ndarray, count: int) -> tuple[int, np.ndarray]:
+    if count == 1:
+        return number, first
+    return number, np.lib.stride_tricks.as_strided(first, (count, len(first)), (8, *first.strides), writeable=False)

@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable
 from contextlib import closing
 from functools import partial
-from typing import IO, Any
+from typing import IO, TYPE_CHECKING, Any, cast
 
 import numpy as np
 import polars as pl
@@ -25,6 +25,9 @@ from leastwise.schema import RunOptions, match_column
 from leastwise.sources.table import Chunk, Table, Wanted
 from leastwise.sources.write import writing
 from leastwise.wording import listed, quoted
+
+if TYPE_CHECKING:
+    from leastwise.pipeline.cluster import Cluster
 
 Matched = dict[str, tuple[str, Reading]]
 
@@ -51,10 +54,10 @@ def predict_to(predictor: Predictor, data: Any, out: Any, options: RunOptions, l
         function: Callable[..., pl.DataFrame] = partial(_predicted, predictor, matched, level, explain, True)
         wanted = Wanted(tuple(table.head))
         if not isinstance(runner, Threads):
-            return runner.write_parts(table, wanted, function, out)  # type: ignore[attr-defined]
+            return cast("Cluster", runner).write_parts(table, wanted, function, out)
         rows = 0
         frames = runner.stream("predicting", table, wanted, function)
-        with writing(None if stream else out, stream) as write, closing(frames):  # type: ignore[type-var]
+        with writing(None if stream else out, stream) as write, closing(frames):
             for frame in frames:
                 write(frame)
                 rows += frame.height

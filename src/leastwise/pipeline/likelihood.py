@@ -1,6 +1,6 @@
 """Logistic fits. Each Newton step is one pass that gives a weighted summary."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -63,7 +63,7 @@ def fit_logistic(data: Data, encoder: Encoder, plain: Summary, linear: Solution,
         _require_mixed_levels(encoder, plain, live)
         if start is None:
             start = _from_sample(data, encoder, plain, live, first)
-        return _newton(data.visit, encoder, plain, live, np.where(live, start, 0.0), _SETTLED)
+        return _newton(data.visit, encoder, plain, live, np.where(live, start, 0.0))
     except _Separated as separated:
         return _firth(data, encoder, plain, live, first, separated.columns)
 
@@ -126,7 +126,7 @@ def _solved(visit: Visit, step: Step, live: np.ndarray) -> tuple[Step, Summary, 
     (summary,), deviance, moves = visit("fitting", step.encoder, step)
     fit = solve(summary, live, _DIGITS)
     if not step.wide and fit.digits < _DIGITS and (fit.rss > 0 or fit.relations):
-        return _solved(visit, Step(step.encoder, step.beta, True, step.whitener, step.direction), live)
+        return _solved(visit, replace(step, wide=True), live)
     return step, summary, fit, deviance, moves
 
 
@@ -137,9 +137,7 @@ def _has_settled(change: np.ndarray, summary: Summary, encoder: Encoder, plain: 
     )
 
 
-def _newton(
-    visit: Visit, encoder: Encoder, plain: Summary, live: np.ndarray, beta: np.ndarray, tolerance: float
-) -> Estimate:
+def _newton(visit: Visit, encoder: Encoder, plain: Summary, live: np.ndarray, beta: np.ndarray) -> Estimate:
     wide, change, best = False, None, np.inf
     for count in range(100):
         suspect = change if count >= 4 and change is not None and _size(change, encoder, plain) > 1e-3 else None
@@ -156,7 +154,7 @@ def _newton(
             reach = _reach(change, encoder, plain)
             raise _Separated(np.flatnonzero(reach[1:] >= 0.05 * reach[1:].max()) + 1)
         change, beta, best = fit.beta - beta, fit.beta, deviance
-        if _has_settled(change, summary, encoder, plain, tolerance):
+        if _has_settled(change, summary, encoder, plain, _SETTLED):
             return Estimate(encoder, plain, summary, beta, fit.theta, "maximum likelihood", fit, deviance=deviance)
     raise unconverged()
 
@@ -179,32 +177,22 @@ def _firth(
         adjusted = _solved(data.visit, Step(encoder, beta, wide, Whitener(encoder.layout, fit.factor)), live)[2]
         change = adjusted.beta - beta
         if _has_settled(change, summary, encoder, plain, _SETTLED / 10):
-            terms = [term for term, span in zip(encoder.design.terms, encoder.spans) if np.isin(span, columns).any()]
-            message = (
-                f"{listed(encoder.names[column] for column in columns)}: some rows are predicted perfectly, so "
-                "ordinary logistic coefficients would be infinite. This is Firth's fit, which keeps them finite."
-            )
-            remedy = "Check that these columns are known before the outcome. Pool rare levels, or use --penalty ridge."
-            names = list(dict.fromkeys(column for term in terms for column in term.columns))
-            finding = Finding(
-                "separation", "medium" if deviance > 0.3 * plain.weight else "high", names, message, remedy
-            )
-            return Estimate(
-                encoder,
-                plain,
-                summary,
-                adjusted.beta,
-                adjusted.theta,
-                "firth",
-                fit,
-                deviance=deviance,
-                findings=[finding],
-            )
+            estimate = Estimate(encoder, plain, summary, adjusted.beta, adjusted.theta, "firth", fit, deviance=deviance)
+            return replace(estimate, findings=[_separation(encoder, columns, deviance > 0.3 * plain.weight)])
         size = _size(change, encoder, plain)
         history = [*history[-4:], (beta, change)] if size < 0.05 else []
         least, accepted, stride = objective, beta, change / max(1.0, size / 3)
         beta = _extrapolated(history, summary) if len(history) > 1 else beta + stride
     raise unconverged()
+
+
+def _separation(encoder: Encoder, columns: np.ndarray, mild: bool) -> Finding:
+    message = (
+        f"{listed(encoder.names[column] for column in columns)}: some rows are predicted perfectly, so "
+        "ordinary logistic coefficients would be infinite. This is Firth's fit, which keeps them finite."
+    )
+    remedy = "Check that these columns are known before the outcome. Pool rare levels, or use --penalty ridge."
+    return Finding("separation", "medium" if mild else "high", encoder.inputs(columns), message, remedy)
 
 
 def _extrapolated(history: list[tuple[np.ndarray, np.ndarray]], summary: Summary) -> np.ndarray:

@@ -5,7 +5,7 @@ import math
 import os
 import time
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import closing, contextmanager
 from functools import partial
 from typing import Any, Protocol
@@ -79,7 +79,9 @@ class Threads:
         self._batches = []
         self._spill.close()
 
-    def stream(self, stage: str, table: Table, wanted: Wanted, function: Callable[..., Any]) -> Iterator[Any]:
+    def stream(
+        self, stage: str, table: Table, wanted: Wanted, function: Callable[..., Any]
+    ) -> Generator[Any, None, None]:
         """`function(chunk, key)` for each chunk, in order."""
 
         def work(reader: Callable[[], Chunk], key: tuple[int, int]) -> tuple[int, float | None, Any]:
@@ -103,7 +105,7 @@ class Threads:
             return batch and (len(batch), spill.keep(batch, chunk.share)), result
 
         total = None
-        with closing(self.stream(stage, table, wanted, work)) as results:  # type: ignore[type-var]
+        with closing(self.stream(stage, table, wanted, work)) as results:
             for kept, result in results:
                 self._batches += [kept] if kept else []
                 total = merge(total, result)
@@ -119,8 +121,8 @@ class Threads:
         return total
 
 
-def in_order(tasks: Iterable[Callable[[], Any]]) -> Any:
-    """A generator of the tasks' results. A thread for each core works a few tasks ahead."""
+def in_order(tasks: Iterable[Callable[[], Any]]) -> Generator[Any, None, None]:
+    """The tasks' results. A thread for each core works a few tasks ahead."""
     tasks = iter(tasks)
     first = list(itertools.islice(tasks, 2))
     if len(first) < 2:

@@ -63,9 +63,8 @@ class Spill:
                 start = self._file.tell()
                 for array in arrays:
                     spans.append((array.dtype, len(array), length))
-                    length += self._file.write(np.ascontiguousarray(array).data) + self._file.write(
-                        bytes(-array.nbytes % 8)
-                    )
+                    length += self._file.write(np.ascontiguousarray(array).data)
+                    length += self._file.write(bytes(-array.nbytes % 8))
                 self._file.write(bytes(-length % mmap.ALLOCATIONGRANULARITY))
                 self._file.flush()
         except OSError as error:
