@@ -153,3 +153,16 @@ def test_a_level_of_one_row_keeps_its_uncertainty_under_hc3():
     table = pl.DataFrame({"g": ["lone", *["a", "b", "c"] * 13], "cost": COST, "y": Y})
     robust, classical = (lw.fit(table, formula="y ~ g + cost", se=se).predict(table[0]) for se in ("hc3", "classical"))
     assert robust.row(0) == close(classical.row(0), 1e-9)
+
+
+@pytest.mark.parametrize("rows", [60, 6_000])
+def test_a_row_that_breaks_an_aliasing_relation_gets_a_note(rows, tmp_path):
+    rng = np.random.default_rng(rows)
+    a, cell = (1e6 + rng.normal(size=rows)).round(3), np.arange(rows) % 3
+    groups = {"g": np.array(["p", "p", "q"])[cell], "h": np.array(["u", "v", "u"])[cell]}
+    table = pl.DataFrame({"a": a, "b": (a + 2).round(3), "k": np.full(rows, 5.0), **groups, "y": rng.normal(size=rows)})
+    lw.fit(table, formula="y ~ a + b + k + g * h").save(tmp_path / "model.json")
+    model, row = lw.load(tmp_path / "model.json"), table.row(2, named=True)
+    assert model.predict(table)["note"].is_null().all()
+    for change in ({"h": "v"}, {"b": row["b"] + 0.01}, {"k": 6.0}):
+        assert "never occur together" in model.predict(row | change)["note"][0]

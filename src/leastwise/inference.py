@@ -53,6 +53,7 @@ class Estimate:
     errors: Covariance | None = None
     deviance: float | None = None
     penalty: Penalty | None = None
+    tripwire: np.ndarray | None = None
     findings: list[Finding] = field(default_factory=list)
 
     @property

@@ -58,23 +58,25 @@ class Predictor:
         readings = respell(readings, head, options, table.details.get("sep"), self._flags)
         return {column: (names[column], readings[column]) for column in readings}
 
-    def linear(self, rows: Rows) -> tuple[np.ndarray, np.ndarray]:
-        """The prediction on the model's scale and its standard error, which is NaN for a penalized model."""
+    def linear(self, rows: Rows) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The prediction on the model's scale, its standard error (NaN if penalized), and where it is not estimable."""
         estimates = self.fitted.estimates
 
-        def both(block: Block) -> np.ndarray:
-            out = np.full((2, len(block)), np.nan)
+        def figures(block: Block) -> np.ndarray:
+            out = np.full((3, len(block)), np.nan)
             out[0] = block.times(estimates.beta)
             if estimates.factor is not None:
                 if block.layout not in self._whiteners:
                     self._whiteners[block.layout] = Whitener(block.layout, estimates.factor)
                 whitener = self._whiteners[block.layout]
                 out[1] = np.sqrt(np.maximum(whitener.squares(whitener.whiten(block)), 0.0))
+            if estimates.tripwire is not None:
+                out[2] = block.times(estimates.tripwire)
             return out.T
 
         with np.errstate(invalid="ignore", over="ignore"):
-            out = self.encoder.apply(rows, both, strict=False)
-        return out[:, 0], out[:, 1]
+            out = self.encoder.apply(rows, figures, strict=False)
+        return out[:, 0], out[:, 1], np.abs(out[:, 2]) > 1
 
     @property
     def baseline(self) -> float:
@@ -97,7 +99,7 @@ class Predictor:
         batch = Batch({column: typed.column for column, typed in reads.items()}, chunk.places, chunk.origin)
         rows = self.fitted.recipe.clean(batch)
         pieces = rows.pieces(self.encoder.block_rows)
-        eta, error = map(np.concatenate, zip(*map(self.linear, pieces)))
+        eta, error, unseen = map(np.concatenate, zip(*map(self.linear, pieces)))
 
         notes = [note for rule in self.fitted.recipe.rules.values() for note in _notes(rule, reads[rule.column], rows)]
         lost = ~np.isfinite(eta)
@@ -107,6 +109,8 @@ class Predictor:
             if not self.fitted.recipe.rules[name].keeps_missing:
                 lost |= gaps
         eta[lost] = np.nan
+        if (unseen := unseen & ~lost).any():
+            notes.append((unseen, "these values never occur together in the training data: the prediction is a guess"))
 
         columns = self._outcomes(eta, error, level, reads)
         if explain:

@@ -143,6 +143,7 @@ class Estimates:
 
     The linear predictor is (x - shift) @ beta and its variance |(x - shift) @ factor|², with `factor` upper
     triangular, or None for a penalized fit. `means` is the average training row, shifted. `smearing` is Duan's factor.
+    |(x - shift) @ tripwire| is above 1 for a row that breaks a relation between aliased columns.
     """
 
     shift: np.ndarray
@@ -152,6 +153,7 @@ class Estimates:
     sigma: float | None
     smearing: float
     threshold: float
+    tripwire: np.ndarray | None
 
 
 @dataclass(frozen=True)

@@ -29,6 +29,7 @@ class _Estimates(Record, frozen=True):
     sigma: float | None
     smearing: float
     threshold: float
+    tripwire: bytes | None
 
 
 class _Model(Record, frozen=True):
@@ -52,7 +53,8 @@ def save(fitted: Fitted, path: str | os.PathLike[str]) -> None:
     given = fitted.estimates
     factor = None if given.factor is None else _packed(given.factor[_upper(len(given.beta))])
     arrays = _packed(given.shift), _packed(given.beta), _packed(given.means)
-    estimates = _Estimates(*arrays, factor, given.sigma, given.smearing, given.threshold)
+    tripwire = None if given.tripwire is None else _packed(given.tripwire)
+    estimates = _Estimates(*arrays, factor, given.sigma, given.smearing, given.threshold, tripwire)
     model = msgspec.json.encode(_Model(fitted.recipe, fitted.design, estimates, fitted.account), enc_hook=builtin)
     text = msgspec.json.encode(_File("leastwise model", VERSION, __version__, _checksum(model), msgspec.Raw(model)))
     _require_size(len(text), path)
@@ -95,7 +97,8 @@ def _fitted(model: _Model) -> Fitted:
     if stored.factor is not None:
         factor = np.zeros((width, width))
         factor[_upper(width)] = np.frombuffer(stored.factor, "<f8")
-    estimates = Estimates(shift, beta, means, factor, stored.sigma, stored.smearing, stored.threshold)
+    tripwire = None if stored.tripwire is None else np.frombuffer(stored.tripwire, "<f8").reshape(width)
+    estimates = Estimates(shift, beta, means, factor, stored.sigma, stored.smearing, stored.threshold, tripwire)
     return Fitted(model.recipe, design, estimates, model.account)
 
 

@@ -60,6 +60,22 @@ def _inputs(terms: Iterable[Term]) -> list[str]:
     return list(dict.fromkeys(column for term in terms for column in term.columns))
 
 
+def tripwire(summary: Summary, solution: Solution) -> np.ndarray | None:
+    """A vector whose product with a shifted row is beyond 1 in size only if the row breaks an aliasing relation."""
+    if not solution.relations:
+        return None
+    shift, spreads = summary.shift[:-1], np.sqrt(summary.squares[:-1] / summary.weight)
+    wire = np.zeros(summary.width)
+    for count, (column, relation) in enumerate(solution.relations.items(), 2):
+        gap = -relation
+        gap[column] = 1.0
+        allowed = max(np.abs(gap) @ (1e-6 * spreads + 1e-12 * np.abs(shift)), 1e-9 * (not spreads[column]))
+        gap[0] += gap @ shift
+        # Uneven weights keep two broken relations from cancelling.
+        wire += gap * (1 + np.log(count) % 1) / allowed
+    return wire
+
+
 def collinearity(estimate: Estimate, limit: float) -> list[Finding]:
     """Groups of main effects that move together, each around a term whose VIF is above the limit."""
     terms = estimate.encoder.design.terms

@@ -106,7 +106,7 @@ class WhatIf:
     def _profile(self, term: Term) -> Profile:
         pair = sorted(map(self._plotted, term.columns[:2]), key=lambda c: (c.kind == "category", -len(c.values)))
         along, by = pair[0], self.input(pair[1].name, LINES) if pair[1:] else None
-        eta, error = self.predictor.linear(self.rows([by, along] if by else [along], self.typical))
+        eta, error, _ = self.predictor.linear(self.rows([by, along] if by else [along], self.typical))
         means = eta + np.outer([0, -1, 1], self._reach() * error)
         means[0] = eta
         lines = np.split(self._outcome(means), len(by.values) if by else 1, axis=1)

@@ -6,7 +6,7 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from leastwise.checks.dependence import aliased
+from leastwise.checks.dependence import aliased, tripwire
 from leastwise.core.blas import blas_for
 from leastwise.core.solve import solve
 from leastwise.core.summary import Summary, total
@@ -119,7 +119,8 @@ def _estimated(prepared: Prepared, summed: Summed, start: np.ndarray | None, rob
     findings: list[Finding] = []
     if robust and (kind != "classical" or prepared.clusters) and estimate.residual_df > 0 and estimate.variance > 0:
         errors, findings = robust_errors(prepared.data, estimate, kind, prepared.clusters)
-    return replace(estimate, errors=errors, findings=[*estimate.findings, *aliased(encoder, plain, linear), *findings])
+    findings = [*estimate.findings, *aliased(encoder, plain, linear), *findings]
+    return replace(estimate, errors=errors, findings=findings, tripwire=tripwire(plain, linear))
 
 
 def _filled(encoder: Encoder, training: Summary, beta: np.ndarray) -> np.ndarray:

@@ -70,7 +70,14 @@ def describe(outcome: Outcome) -> Fitted:
     sigma = None if estimate.logistic else finite(estimate.variance**0.5)
     factor = errors.factor if errors and estimate.residual_df > 0 else None
     estimates = Estimates(
-        encoder.shift[:-1], estimate.beta, estimate.plain.means[:-1], factor, sigma, smearing, options.threshold
+        encoder.shift[:-1],
+        estimate.beta,
+        estimate.plain.means[:-1],
+        factor,
+        sigma,
+        smearing,
+        options.threshold,
+        estimate.tripwire,
     )
     return Fitted(encoder.recipe, encoder.design, estimates, account)
 

@@ -1,0 +1,64 @@
+"""Save a model of every kind in the current format, with its predictions, for later versions to open."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+import leastwise as lw
+from leastwise.store import VERSION
+
+MODELS = {
+    "automatic": {"target": "price", "drop": "sold,rare_win,weight"},
+    "linear": {"formula": "price ~ age + town + rooms", "weights": "weight", "se": "hc3", "reference": "town=Oslo"},
+    "transformed": {
+        "formula": "log(price) ~ ns(area, 3) + poly(age, 2) + scale(rooms):garden + C(rooms) + I(age/area)"
+    },
+    "selected": {"target": "price", "features": "area,age,weight,garden", "select": True, "cluster": "town"},
+    "no_intercept": {"formula": "price ~ 0 + garden + area + I(2 * area)", "counts": "weight"},
+    "logistic": {"formula": "sold ~ area + garden * age", "threshold": 0.4, "test_size": 0.2},
+    "firth": {"formula": "rare_win ~ age + garden"},
+    "linear_classifier": {"formula": "sold ~ area + garden", "family": "linear", "map": "garden=yes:1,no:0"},
+    "lasso": {"formula": "price ~ area + age + town", "penalty": "lasso"},
+    "logistic_ridge": {"formula": "sold ~ area + age + town", "penalty": "ridge", "strength": 0.05},
+}
+
+
+def houses(rows=160):
+    rng = np.random.default_rng(0)
+    area, age, garden = rng.integers(30, 200, rows), rng.integers(1, 90, rows), rng.random(rows) < 0.5
+    towns = ["Oslo", "Köln", " oslo", "北京", "Lyon", None, *(f"hamlet {index}" for index in range(9))]
+    price = 900 * area * np.exp(0.2 * garden - 0.004 * age + rng.normal(0, 0.15, rows))
+    return pl.DataFrame(
+        {
+            "area": [f"{value} m2" for value in area],
+            "age": [-999 if row % 23 == 5 else int(value) for row, value in enumerate(age)],
+            "rooms": np.clip(area // 40, 1, 4),
+            "garden": np.where(garden, "yes", "no"),
+            "town": [towns[index] for index in rng.choice(15, rows, p=[0.2] * 2 + [0.12] * 4 + [0.12 / 9] * 9)],
+            "listed": [
+                f"{day}/{month}/2024" for day, month in zip(rng.integers(1, 29, rows), rng.integers(1, 13, rows))
+            ],
+            "weight": rng.integers(1, 4, rows),
+            "sold": np.where(rng.logistic(size=rows) + (area - 110) / 50 > 0, "Yes", "No"),
+            "rare_win": (garden & (rng.random(rows) < 0.4)).astype(int),
+            "price": [f"${value:,.0f}" for value in price],
+        }
+    )
+
+
+def main():
+    folder, table = Path(__file__).parent / f"v{VERSION}", houses()
+    folder.mkdir()
+    odd = table.head(3).with_columns(town=pl.Series(["Rome", None, "LYON"]), area=pl.Series(["900", "50 m2", "big"]))
+    pl.concat([table.head(9), odd]).write_csv(folder / "rows.csv")
+    for name, options in MODELS.items():
+        model = lw.fit(table, **options) if name == "automatic" else lw.fit(table, na="-999", **options)
+        model.save(folder / f"{name}.json")
+        predictions = model.explain(folder / "rows.csv").to_dict(as_series=False)
+        (folder / f"{name}.predictions.json").write_text(json.dumps(predictions) + "\n")
+
+
+if __name__ == "__main__":
+    main()
