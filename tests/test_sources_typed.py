@@ -134,7 +134,11 @@ def test_pandas_types():
 def test_pandas_without_pyarrow_and_no_early_imports():
     script = """
 import sys
-sys.modules["pyarrow"] = None
+class Absent:
+    def find_spec(name, *_):
+        if name == "pyarrow":
+            raise ModuleNotFoundError(name=name)
+sys.meta_path.insert(0, Absent)
 from leastwise.schema import FileOptions
 from leastwise.sources.opening import open_table
 open_table({"a": [1]}, FileOptions())
@@ -142,6 +146,7 @@ assert not {"pandas", "dask", "fastexcel", "clevercsv", "charset_normalizer"} & 
 import pandas as pd
 frame = pd.DataFrame({"a": ["x", None], "b": pd.array(["x", None], "string"), "c": pd.Categorical(["x", None])})
 assert [column.to_list() for column in open_table(frame, FileOptions()).head.values()] == [["x", None]] * 3
+assert "pyarrow" not in sys.modules
 """
     subprocess.run([sys.executable, "-c", script], check=True)
 
