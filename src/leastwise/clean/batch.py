@@ -33,18 +33,17 @@ class Numbers:
             if np.isinf(values).any():
                 values = np.where(gaps, np.nan, values)
             low, high = present.min(initial=np.inf), present.max(initial=-np.inf)
-        total = float(np.add.reduce(present)) if low > -1e300 and high < 1e300 else 0.0
+        total = float(np.einsum("i->", present)) if low > -1e300 and high < 1e300 else 0.0
         return cls(values, gaps, float(low), float(high), total)
 
     @classmethod
     def of_lines(cls, lines: np.ndarray) -> "list[Numbers]":
         """Each line of a matrix whose lines are interleaved in memory."""
         table, folds = lines.T, (np.minimum, np.maximum, np.add)
-        # numpy is slow over short rows, so 32 are taken as one; and a piece stays in the cache for all three folds.
-        whole, step = len(table) // 32 * 32, 32 * max(2**12 // len(lines), 8)
-        pieces = (
-            table[start : min(start + step, whole)].reshape(-1, 32, len(lines)) for start in range(0, whole, step)
-        )
+        # numpy is slow over short rows, so several are taken as one. A piece stays in the cache for all three folds.
+        group = max(2_048 // len(lines), 1)
+        whole, step = len(table) // group * group, 64 * group
+        pieces = (table[at : min(at + step, whole)].reshape(-1, group, len(lines)) for at in range(0, whole, step))
         with np.errstate(all="ignore"):
             parts = zip(*([fold.reduce(piece) for fold in folds] for piece in pieces))
             ends = [fold.reduce(np.vstack([*part, table[whole:]])).tolist() for fold, part in zip(folds, parts)]
