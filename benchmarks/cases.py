@@ -63,7 +63,7 @@ def cases(fresh: int | None = None) -> list[Case]:
         Case(
             "fit mixed rules",
             mixed,
-            {ours: use(c.fit, form="csv"), "read_csv, then our fit": c.typed_fit},
+            {ours: use(c.fit, form="csv"), "read_csv, then our fit": c.typed_fit, "our named fit": c.named_fit},
             1 / 1.15,
         ),
         Case(

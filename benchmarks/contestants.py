@@ -1,7 +1,7 @@
 """Each contestant takes a table, does its untimed set-up, and returns what is timed.
 
 That is a call, or the arguments of a process. Its answer is the slope of x0 for a fit, the first prediction for a
-prediction, and None where there is nothing to compare. Peers do their own encoding inside the timing.
+prediction, and None where there is nothing to compare. Peers do their own encoding inside the timing, unless `encoded`.
 """
 
 import json
@@ -20,6 +20,14 @@ def fit(table, form, **options):
     if form == "arrays":
         return lambda: _slope(lw.fit(*data, **options))
     return lambda: _slope(lw.fit(data, target="y", **options))
+
+
+def named_fit(table):
+    """The same file with the terms named, so that nothing is chosen automatically."""
+    import leastwise as lw
+
+    path = table.csv
+    return lambda: _slope(lw.fit(path, formula=table.formula))
 
 
 def typed_fit(table):
