@@ -7,6 +7,7 @@ import polars as pl
 import pytest
 
 import leastwise as lw
+from leastwise.clean.batch import Numbers
 from leastwise.clean.levels import encode
 from leastwise.core.block import Block, Layout
 from leastwise.core.covariance import Whitener, cluster_meat, cluster_sums
@@ -169,3 +170,11 @@ def test_spellings_of_one_level_share_a_key():
     ).keys
     assert np.unique(keys, return_counts=True)[1].tolist().count(4) == 1
     assert keys[0] == keys[3] and keys[4] != keys[5] and keys[6] == keys[7]
+
+
+@pytest.mark.parametrize("rows", [64, 100, 1_025, 70_001])
+@pytest.mark.parametrize("width", [2, 7, 50])
+def test_interleaved_lines_have_the_ends_and_totals_of_single_ones(rows, width):
+    lines = np.random.default_rng(rows).integers(-(10**6), 10**6, (rows, width)).astype(float).T
+    found = [(column.low, column.high, column.total) for column in Numbers.of_lines(lines)]
+    assert found == [(line.min(), line.max(), line.sum()) for line in lines]

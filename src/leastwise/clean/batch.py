@@ -41,7 +41,7 @@ class Numbers:
         """Each line of a matrix whose lines are interleaved in memory."""
         table, folds = lines.T, (np.minimum, np.maximum, np.add)
         # numpy is slow over short rows, so several are taken as one. A piece stays in the cache for all three folds.
-        group = max(2_048 // len(lines), 1)
+        group = min(max(2_048 // len(lines), 1), len(table))
         whole, step = len(table) // group * group, 64 * group
         pieces = (table[at : min(at + step, whole)].reshape(-1, group, len(lines)) for at in range(0, whole, step))
         with np.errstate(all="ignore"):
