@@ -1,14 +1,12 @@
 """Which columns repeat others: exactly (aliased) or nearly (collinear)."""
 
-from collections.abc import Iterable
-
 import numpy as np
 
 from leastwise.clean.recipe import MISSING
 from leastwise.core.solve import Solution
 from leastwise.core.summary import Summary
 from leastwise.design.encoder import Encoder
-from leastwise.design.terms import Term
+from leastwise.design.terms import Term, inputs_of
 from leastwise.inference import Estimate, centred_solution, vifs
 from leastwise.results import Finding
 from leastwise.wording import equation, listed, number
@@ -36,7 +34,7 @@ def aliased(encoder: Encoder, summary: Summary, solution: Solution) -> list[Find
     findings = [_relation_finding(encoder, repeaters[right], right, supports[right]) for right in told]
     if rest := [column for right in untold for column in repeaters[right]]:
         message = f"{listed(encoder.names[at] for at in rest)} also repeat earlier columns, and are not estimable."
-        findings.append(Finding("aliased", "low", _inputs_at(encoder, rest), message, "Leave out the finer column."))
+        findings.append(Finding("aliased", "low", encoder.inputs(rest), message, "Leave out the finer column."))
     return findings
 
 
@@ -45,19 +43,10 @@ def _relation_finding(encoder: Encoder, columns: list[int], right: str, support:
     message = f"{first}{right}, so it is not estimable."
     if others:
         message += f" The same holds for {listed(others)}."
-    inputs = _inputs_at(encoder, columns + support)
+    inputs = encoder.inputs(columns + support)
     if all(at in encoder.layout.coded or encoder.names[at].endswith(f"[{MISSING}]") for at in columns):
         return Finding("aliased", "low", inputs, message, "Nothing is lost: the other columns carry its effect.")
     return Finding("aliased", "medium", inputs, message, "Leave out one of these columns.")
-
-
-def _inputs_at(encoder: Encoder, columns: list[int]) -> list[str]:
-    owners = [term for term in encoder.design.terms for _ in term.names]
-    return _inputs(owners[column - 1] for column in columns if column)
-
-
-def _inputs(terms: Iterable[Term]) -> list[str]:
-    return list(dict.fromkeys(column for term in terms for column in term.columns))
 
 
 def tripwire(summary: Summary, solution: Solution) -> np.ndarray | None:
@@ -117,4 +106,4 @@ def _group_finding(group: list[Term], vif: float) -> Finding:
         f"its interval is {number(vif**0.5, 2)} times as wide as it would be otherwise."
     )
     remedy = "Predictions are not harmed. To read their effects apart, keep one of them or combine them."
-    return Finding("collinearity", "medium", _inputs(group), message, remedy, vif)
+    return Finding("collinearity", "medium", inputs_of(group), message, remedy, vif)

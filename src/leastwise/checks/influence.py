@@ -4,6 +4,7 @@ import numpy as np
 
 from leastwise.clean.dates import day
 from leastwise.clean.recipe import NumberRule, Rows
+from leastwise.core.covariance import ALONE
 from leastwise.core.logistic import chances
 from leastwise.core.merging import Largest
 from leastwise.inference import Estimate
@@ -15,12 +16,11 @@ NAMED_ROWS = 5
 _LEAST_MOVE = 3.0
 # Standard deviations from its mean at which a value is worth pointing out.
 _UNUSUAL = 4.0
-_ALONE = 1e-9
 
 
 def room(leverage: np.ndarray) -> np.ndarray:
     """1 - leverage, to divide by. It is infinite at leverage 1, where a residual says nothing."""
-    return np.where(leverage < 1 - _ALONE, 1 - leverage, np.inf)
+    return np.where(leverage < 1 - ALONE, 1 - leverage, np.inf)
 
 
 def cooks_distance(squares: np.ndarray, leverage: np.ndarray, rank: int) -> np.ndarray:
@@ -63,7 +63,7 @@ def _change_without(estimate: Estimate, rows: Rows, matrix: np.ndarray) -> np.nd
     residuals = (estimate.encoder.response(rows) - mean) / variance * root
     white = matrix @ factor * root[:, None]
     rooms, directions = np.linalg.eigh(np.eye(len(rows)) - white @ white.T)
-    pulls, shared = factor @ white.T @ directions, rooms > _ALONE
+    pulls, shared = factor @ white.T @ directions, rooms > ALONE
     change = -pulls[:, shared] @ (residuals @ directions[:, shared] / rooms[shared])
     lost = np.linalg.norm(pulls[:, ~shared], axis=1) > 1e-4 * np.linalg.norm(factor, axis=1)
     return np.where(lost, np.nan, change)

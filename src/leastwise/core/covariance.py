@@ -10,6 +10,9 @@ from leastwise.core.block import Block, Layout
 from leastwise.core.solve import Solution, solve
 from leastwise.core.summary import Summary
 
+# A row this close to leverage 1 has a coefficient to itself, and its residual says nothing.
+ALONE = 1e-9
+
 
 class Whitener:
     """Works with the rows x @ F of a block without expanding its dummies.

@@ -1,6 +1,6 @@
 """Cleaned rows as blocks of shifted model columns."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -11,7 +11,7 @@ from leastwise.clean.recipe import Recipe, Rows
 from leastwise.core.block import Block, Layout
 from leastwise.core.strides import side_by_side
 from leastwise.core.wide import Wide, two_sum, widen
-from leastwise.design.terms import INTERCEPT, Design, Term, category_of, rule_names
+from leastwise.design.terms import INTERCEPT, Design, Term, category_of, inputs_of, rule_names
 from leastwise.design.values import evaluate, lines_of
 from leastwise.errors import LeastwiseError
 from leastwise.formula.spelling import columns_of, label
@@ -67,10 +67,10 @@ class Encoder:
         # A block that fits the cache is quickest, but a wide model must not pay for a summary of every few rows.
         return min(max(_CACHED_CELLS // lines, 8 * self.width), _BLOCK_CELLS // lines, 65_536)
 
-    def inputs(self, columns: np.ndarray) -> list[str]:
-        """The input columns that these model columns are made from."""
-        terms = (term for term, span in zip(self.design.terms, self.spans) if np.isin(span, columns).any())
-        return list(dict.fromkeys(column for term in terms for column in term.columns))
+    def inputs(self, columns: Iterable[int]) -> list[str]:
+        """The input columns that these model columns are made from, in their order."""
+        owners = [term for term in self.design.terms for _ in term.names]
+        return inputs_of(owners[column - 1] for column in columns if column)
 
     def restricted(self, terms: Sequence[Term], recipe: Recipe | None = None) -> tuple["Encoder", np.ndarray]:
         """The encoder of terms whose columns are all among these, and where they are."""

@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from leastwise import limits
 from leastwise.clean.recipe import MISSING, CategoryRule, NumberRule, Rule
@@ -58,6 +58,11 @@ class Design(Record, frozen=True):
     def formula(self) -> str:
         terms = [":".join(map(source, term.variables)) for term in self.terms]
         return f"{source(self.target)} ~ {' + '.join(['0'] * (not self.intercept) + terms) or '1'}"
+
+
+def inputs_of(terms: Iterable[Term]) -> list[str]:
+    """The input columns that these terms read, each once."""
+    return list(dict.fromkeys(column for term in terms for column in term.columns))
 
 
 def rule_name(variable: Expression) -> str | None:

@@ -192,7 +192,7 @@ def _separation(encoder: Encoder, columns: np.ndarray, mild: bool) -> Finding:
         "ordinary logistic coefficients would be infinite. This is Firth's fit, which keeps them finite."
     )
     remedy = "Check that these columns are known before the outcome. Pool rare levels, or use --penalty ridge."
-    return Finding("separation", "medium" if mild else "high", encoder.inputs(columns), message, remedy)
+    return Finding("separation", "medium" if mild else "high", encoder.inputs(np.sort(columns)), message, remedy)
 
 
 def _extrapolated(history: list[tuple[np.ndarray, np.ndarray]], summary: Summary) -> np.ndarray:

@@ -9,7 +9,7 @@ import numpy as np
 
 from leastwise.clean.recipe import Rows
 from leastwise.core.block import Block
-from leastwise.core.covariance import Whitener, cluster_meat, cluster_sums, sandwich
+from leastwise.core.covariance import ALONE, Whitener, cluster_meat, cluster_sums, sandwich
 from leastwise.core.logistic import chances
 from leastwise.core.summary import cross
 from leastwise.design.encoder import Encoder
@@ -18,8 +18,6 @@ from leastwise.pipeline.passes import Data
 from leastwise.results import Finding
 from leastwise.wording import counted, listed
 
-# A row this close to leverage 1 has a coefficient to itself, and its residual says nothing.
-ALONE = 1 - 1e-9
 # The meat is a sum of squares, so its rounding leaves about 1e-8 of the classical error where the robust one is 0.
 _VANISHED = 1e-7
 _POWERS = {"hc0": 0, "hc1": 0, "hc2": 1, "hc3": 2}
@@ -69,8 +67,8 @@ def hc_sums(seen: Residuals, rows: Rows, power: int, leverage: np.ndarray | None
     squares = seen.scores**2 if rows.counts is None else seen.scores**2 * rows.counts
     if leverage is None:
         return cross(seen.white, squares)[:-1, :-1], None, 0, []
-    alone = np.flatnonzero(leverage > ALONE)
-    squares /= np.maximum(1 - leverage, 1 - ALONE) ** power
+    alone = np.flatnonzero(leverage > 1 - ALONE)
+    squares /= np.maximum(1 - leverage, ALONE) ** power
     squares[alone] = 0.0
     lone = None
     if len(alone):
