@@ -16,6 +16,11 @@ SAVED = sorted(path for path in FOLDER.glob("v*/*.json") if ".predictions" not i
 saved = pytest.mark.parametrize("path", SAVED, ids=lambda path: f"{path.parent.name}-{path.stem}")
 
 
+def rows_for(path):
+    """The rows that a saved model's predictions were recorded on: its own, or those that the folder shares."""
+    return own if (own := path.with_suffix(".csv")).exists() else path.with_name("rows.csv")
+
+
 def holds(now, then):
     """Whether everything that was saved is still there. Later versions may add keys."""
     if isinstance(then, dict):
@@ -34,7 +39,7 @@ def test_a_released_model_opens_whole_and_predicts_as_it_did(path):
     model = lw.load(path)
     assert holds(model.to_dict(), json.loads(path.read_bytes())["model"]["account"])
     then = json.loads(path.with_suffix(".predictions.json").read_text())
-    now = model.explain(path.with_name("rows.csv")).to_dict(as_series=False)
+    now = model.explain(rows_for(path)).to_dict(as_series=False)
     assert [note is None for note in now.pop("note")] == [note is None for note in then.pop("note")]
     assert {name: now[name] for name in then} == close(then, 1e-10, 1e-9)
     assert model.to_dict()["target"] in model.summary()
@@ -42,7 +47,7 @@ def test_a_released_model_opens_whole_and_predicts_as_it_did(path):
 
 @saved
 def test_saving_again_reformatting_and_pickling_change_nothing(path, tmp_path):
-    model, rows = lw.load(path), path.with_name("rows.csv")
+    model, rows = lw.load(path), rows_for(path)
     model.save(tmp_path / "again.json")
     pretty = json.dumps(json.loads((tmp_path / "again.json").read_bytes()), indent=2, sort_keys=True)
     (tmp_path / "pretty.json").write_text(pretty)
