@@ -70,9 +70,9 @@ def validated_fit(table):
     """A fit with selection and five-fold cross-validation, less the time of its scoring pass."""
     import time
 
+    from leastwise.options import Options
+    from leastwise.passes.runner import running
     from leastwise.pipeline import fit as fitting
-    from leastwise.pipeline.runner import running
-    from leastwise.schema import Options
 
     score, options, frame = fitting.score, Options(target="y"), table.polars
 

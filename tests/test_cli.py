@@ -16,7 +16,7 @@ import pytest
 
 import leastwise as lw
 from leastwise import cli
-from leastwise.schema import Options, Progress
+from leastwise.options import Options, Progress
 
 COMMAND = [sys.executable, "-m", "leastwise"]
 posix = pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals and pipes")

@@ -18,7 +18,7 @@ from polars.testing import assert_frame_equal
 from scale import MODELS, PARTS, ROWS, assert_same, finish, mixed, start, write_parts
 
 import leastwise as lw
-from leastwise.pipeline import connection, tasks
+from leastwise.passes import connection, tasks
 from leastwise.sources import frames
 
 distributed = pytest.importorskip("distributed")
@@ -30,7 +30,7 @@ LINEAR = MODELS["linear"]
 WORKER = """
 import asyncio, sys
 from distributed import Worker
-import leastwise.pipeline.tasks
+import leastwise.passes.tasks
 
 async def main():
     async with Worker(sys.argv[1], host="127.0.0.1", nthreads=1, dashboard_address="127.0.0.1:0", memory_limit=0) as w:
@@ -356,7 +356,7 @@ def test_ctrl_c_leaves_no_worker_and_no_file(parts, model, tmp_path):
     code = """
         import signal, sys, time
         from leastwise.cli import main
-        from leastwise.pipeline.runner import Meter
+        from leastwise.passes.runner import Meter
         signal.signal(signal.SIGINT, signal.default_int_handler)
         Meter.advance = lambda *_: (print("working", flush=True), time.sleep(100))
         sys.exit(main(sys.argv[1:]))

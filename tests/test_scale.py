@@ -13,7 +13,7 @@ from scale import MODELS, PARTS, ROWS, assert_same, finish, mixed, start, write_
 
 import leastwise as lw
 from leastwise.clean import profile
-from leastwise.pipeline import runner, spill
+from leastwise.passes import runner, spill
 from leastwise.sources import text
 from leastwise.sources.records import Records
 
@@ -23,7 +23,7 @@ posix = pytest.mark.skipif(sys.platform == "win32", reason="uses signals and res
 COMMAND = """
     import os, resource, signal, sys, time
     from leastwise import api, cli
-    from leastwise.pipeline import runner
+    from leastwise.passes import runner
     signal.signal(signal.SIGINT, signal.default_int_handler)
     {}
     sys.exit(cli.main(sys.argv[1:]))

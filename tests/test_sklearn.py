@@ -8,7 +8,7 @@ import pytest
 from scale import mixed
 
 import leastwise as lw
-from leastwise.schema import Options
+from leastwise.options import Options
 
 pytest.importorskip("sklearn")
 

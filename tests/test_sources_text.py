@@ -14,7 +14,7 @@ import pytest
 
 from leastwise import limits
 from leastwise.errors import LeastwiseError
-from leastwise.schema import FileOptions
+from leastwise.options import FileOptions
 from leastwise.sources import text
 from leastwise.sources.inputs import zstd
 from leastwise.sources.opening import open_table

@@ -13,7 +13,7 @@ import pytest
 import xlsxwriter
 
 from leastwise.errors import LeastwiseError
-from leastwise.schema import FileOptions
+from leastwise.options import FileOptions
 from leastwise.sources import columnar
 from leastwise.sources.opening import open_table
 from leastwise.sources.table import Wanted
@@ -139,7 +139,7 @@ class Absent:
         if name == "pyarrow":
             raise ModuleNotFoundError(name=name)
 sys.meta_path.insert(0, Absent)
-from leastwise.schema import FileOptions
+from leastwise.options import FileOptions
 from leastwise.sources.opening import open_table
 open_table({"a": [1]}, FileOptions())
 assert not {"pandas", "dask", "fastexcel", "clevercsv", "charset_normalizer"} & set(sys.modules)

@@ -13,10 +13,8 @@ import polars as pl
 from leastwise import store
 from leastwise.errors import LeastwiseError
 from leastwise.files import refuse_overwrite, replacing
-from leastwise.pipeline import apply
-from leastwise.pipeline import fit as fitting
-from leastwise.predict import Predictor
-from leastwise.results import (
+from leastwise.model.predict import Predictor
+from leastwise.model.results import (
     Analyzed,
     Coefficient,
     Correlation,
@@ -27,7 +25,9 @@ from leastwise.results import (
     Suggestion,
     TermTest,
 )
-from leastwise.schema import RunOptions, read_options, to_builtins
+from leastwise.options import RunOptions, read_options, to_builtins
+from leastwise.pipeline import apply
+from leastwise.pipeline import fit as fitting
 
 Path = str | os.PathLike[str]
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from leastwise.checks.residuals import SURE
-from leastwise.results import Finding, Severity
+from leastwise.model.results import Finding, Severity
 from leastwise.wording import percent
 
 _MOST_FINDINGS = 3

@@ -7,8 +7,8 @@ from leastwise.core.solve import Solution
 from leastwise.core.summary import Summary
 from leastwise.design.encoder import Encoder
 from leastwise.design.terms import Term, inputs_of
-from leastwise.inference import Estimate, centred_solution, vifs
-from leastwise.results import Finding
+from leastwise.estimate.inference import Estimate, centred_solution, vifs
+from leastwise.model.results import Finding
 from leastwise.wording import equation, listed, number
 
 _MOST_FINDINGS, _MOST_PARTS, _MOST_PARTNERS = 12, 8, 4

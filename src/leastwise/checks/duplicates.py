@@ -4,7 +4,7 @@ import numpy as np
 
 from leastwise.clean.filter import scrambled
 from leastwise.clean.recipe import Rows
-from leastwise.results import Finding
+from leastwise.model.results import Finding
 from leastwise.wording import counted, percent
 
 EXACT_ROWS = 100_000

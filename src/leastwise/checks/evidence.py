@@ -4,8 +4,8 @@ import math
 
 from leastwise.clean.recipe import Rows
 from leastwise.core.merging import Largest
-from leastwise.inference import Estimate
-from leastwise.results import Finding, Metrics, Scores, Severity
+from leastwise.estimate.inference import Estimate
+from leastwise.model.results import Finding, Metrics, Scores, Severity
 from leastwise.wording import counted, listed, number, percent
 
 _COMFORTABLE = 10

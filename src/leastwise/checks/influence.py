@@ -7,8 +7,8 @@ from leastwise.clean.recipe import NumberRule, Rows
 from leastwise.core.covariance import ALONE
 from leastwise.core.logistic import chances
 from leastwise.core.merging import Largest
-from leastwise.inference import Estimate
-from leastwise.results import Finding, Severity
+from leastwise.estimate.inference import Estimate
+from leastwise.model.results import Finding, Severity
 from leastwise.wording import counted, listed, number
 
 NAMED_ROWS = 5

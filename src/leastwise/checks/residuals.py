@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from leastwise.core import distributions
-from leastwise.results import Finding, Severity
+from leastwise.model.results import Finding, Severity
 from leastwise.wording import number
 
 # Tests only rule out chance. With many rows all of them pass this, and the size of the effect decides.

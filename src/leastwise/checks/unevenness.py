@@ -9,8 +9,8 @@ import numpy as np
 from leastwise.checks.residuals import SURE
 from leastwise.core import distributions
 from leastwise.core.summary import Summary
-from leastwise.inference import Estimate
-from leastwise.results import Coefficient, Finding, RobustComparison, Severity
+from leastwise.estimate.inference import Estimate
+from leastwise.model.results import Coefficient, Finding, RobustComparison, Severity
 from leastwise.wording import listed, number
 
 # How much the error variance differs between rows, as a share of its mean.

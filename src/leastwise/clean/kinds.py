@@ -11,7 +11,7 @@ from leastwise.clean.levels import MISSING_WORDS, are_among, keys_of
 from leastwise.clean.numbers import NUMBER_SHARE, Mark
 from leastwise.clean.reading import LEADING_ZERO, Reading, as_text
 from leastwise.errors import LeastwiseError
-from leastwise.schema import FileOptions
+from leastwise.options import FileOptions
 from leastwise.wording import quoted
 
 _STARTS_AS_NUMBER = r"^[^\p{L}\d]*(?:[A-Z]{1,3}\p{Sc}|[A-Z]{3}|Rs|kr)?[^\p{L}\d]*[\d\p{Sc}]"

@@ -11,7 +11,7 @@ from leastwise.clean.levels import TRUTHS, keys_of, level_index
 from leastwise.clean.numbers import ANY_UNIT, NUMBER_SHARE, Mark
 from leastwise.clean.reading import Reading, is_text
 from leastwise.errors import LeastwiseError
-from leastwise.schema import FileOptions
+from leastwise.options import FileOptions
 from leastwise.wording import quoted
 
 

@@ -13,7 +13,7 @@ import leastwise as lw
 from leastwise.render.text import clip, printable
 
 if TYPE_CHECKING:
-    from leastwise.schema import Progress
+    from leastwise.options import Progress
 
 QUIET_SECONDS = 1.0
 

@@ -13,7 +13,7 @@ _BINS = 2**16
 LINEAR_SLOPE = 4.0
 
 
-class Sums:
+class Additive:
     """A dataclass that merges field by field."""
 
     def __add__(self, other: Self) -> Self:
@@ -50,7 +50,7 @@ def weighted_sum(values: np.ndarray, weights: np.ndarray | None) -> float:
 
 
 @dataclass(frozen=True)
-class Errors(Sums):
+class Errors(Additive):
     """Weighted sums for a number target."""
 
     rows: float
@@ -137,7 +137,7 @@ _CENTRES = 4 * _PLACES / (1 - np.abs(_PLACES))
 
 
 @dataclass(frozen=True)
-class Calls(Sums):
+class Calls(Additive):
     """Weighted sums for a two-valued target. `cells` is the confusion matrix, indexed by 2 x actual + predicted."""
 
     rows: float

@@ -14,9 +14,9 @@ from leastwise.core.logistic import chances
 from leastwise.design.encoder import Encoder
 from leastwise.design.splines import choose_knots
 from leastwise.design.terms import Term, build_terms, category_of
+from leastwise.estimate.inference import Estimate
 from leastwise.formula.spelling import label
 from leastwise.formula.tree import Call, Expression, Name, Product
-from leastwise.inference import Estimate
 
 # How many columns get other forms, and how many interact: for their importance, and for what the residuals show.
 _FORMS_BY_IMPORTANCE, _FORMS_BY_RESIDUALS = 12, 6

@@ -4,8 +4,8 @@ import numpy as np
 
 from leastwise.clean.recipe import Rows
 from leastwise.core.distributions import two_sided
-from leastwise.inference import finite_list
-from leastwise.results import Correlation
+from leastwise.estimate.inference import finite_list
+from leastwise.model.results import Correlation
 
 MOST_COLUMNS = 100
 

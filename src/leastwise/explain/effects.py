@@ -9,11 +9,11 @@ import numpy as np
 from leastwise.clean.recipe import CategoryRule, NumberRule, Rows
 from leastwise.core.distributions import critical
 from leastwise.design.terms import Term, category_of
+from leastwise.estimate.inference import Estimate, finite_list
 from leastwise.explain.marginal import Figure, Marginals
-from leastwise.explain.steps import Step, round_step
+from leastwise.explain.steps import Increment, round_step
 from leastwise.formula.spelling import label
-from leastwise.inference import Estimate, finite_list
-from leastwise.results import Effect
+from leastwise.model.results import Effect
 from leastwise.wording import listed, number
 
 MOST_LEVELS = 30
@@ -89,14 +89,14 @@ class _Speaker:
             if other is not term and not (own | carried if len(live) else own).isdisjoint(other.columns)
         ]
 
-    def _step(self, term: Term, column: int) -> Step | None:
+    def _step(self, term: Term, column: int) -> Increment | None:
         if len(term.columns) != 1 or not self._estimate.live[column]:
             return None
         rule = self._estimate.encoder.recipe.rules[term.columns[0]]
         assert isinstance(rule, NumberRule)
         return round_step(self._estimate, term.variables[0], column, rule, self._sample.values[rule.name])
 
-    def _slope(self, term: Term, column: int, step: Step) -> Effect:
+    def _slope(self, term: Term, column: int, step: Increment) -> Effect:
         contrast, marginal = np.zeros(self._estimate.encoder.width), None
         contrast[column] = step.size
         if self._marginals and step.start is None:

@@ -6,7 +6,7 @@ An interaction joins only after the terms that it contains; otherwise the shares
 import numpy as np
 
 from leastwise.design.terms import Term
-from leastwise.inference import Estimate
+from leastwise.estimate.inference import Estimate
 
 EXACT_TERMS = 13
 _EXACT_CELLS = 2e7

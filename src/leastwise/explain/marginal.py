@@ -4,7 +4,7 @@ import numpy as np
 
 from leastwise.clean.recipe import Rows
 from leastwise.core.logistic import chances
-from leastwise.inference import Estimate
+from leastwise.estimate.inference import Estimate
 
 # A figure and its gradient in the coefficients, from which the delta method gives its error.
 Figure = tuple[float, np.ndarray]

@@ -4,7 +4,7 @@ from leastwise.explain.candidates import Candidates, function_of
 from leastwise.explain.search import Change, least_gain
 from leastwise.formula.spelling import label, source
 from leastwise.formula.tree import Formula, Name, Product
-from leastwise.results import Scores
+from leastwise.model.results import Scores
 from leastwise.wording import listed
 
 _LOSSES = {"log_loss": "log loss", "brier": "Brier score", "mse": "mean squared error"}

@@ -18,8 +18,8 @@ from leastwise.core.distributions import critical, logistic
 from leastwise.design.terms import Term, category_of, rule_name
 from leastwise.design.values import untransform
 from leastwise.formula.tree import Call
-from leastwise.predict import Predictor
-from leastwise.results import Analyzed
+from leastwise.model.predict import Predictor
+from leastwise.model.results import Analyzed
 from leastwise.wording import number
 
 INPUTS, STOPS, LEVELS_PLOTTED, LINES = 10, 60, 12, 4

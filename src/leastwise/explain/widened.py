@@ -15,9 +15,9 @@ from leastwise.core.logistic import losses, working
 from leastwise.core.solve import solve
 from leastwise.core.summary import Summary, summarize, total
 from leastwise.design.values import evaluate, untransform
+from leastwise.estimate.inference import Estimate
 from leastwise.explain.candidates import Candidates
 from leastwise.formula.tree import Call, Product
-from leastwise.inference import Estimate
 
 # Keeps an optional column that repeats others from making a solve singular.
 _RIDGE = 1e-9

@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from leastwise.schema import Record
+from leastwise.options import Record
 
 Function = Literal["log", "log1p", "sqrt", "I", "C", "scale", "poly", "ns"]
 

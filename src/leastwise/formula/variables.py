@@ -11,7 +11,7 @@ from leastwise.errors import LeastwiseError
 from leastwise.formula.spelling import columns_of
 from leastwise.formula.tokens import BACKTICKS, TOO_DEEP, Cursor, Token
 from leastwise.formula.tree import Call, Constant, Expression, Function, Name, Operation
-from leastwise.schema import find_column, match_column
+from leastwise.options import find_column, match_column
 from leastwise.wording import listed, quoted
 
 _FUNCTIONS: dict[str, Function] = {**{name: name for name in get_args(Function)}, "factor": "C"}

@@ -7,23 +7,23 @@ from typing import Any
 import msgspec
 import numpy as np
 
+from leastwise.checks import inspection as diagnose
 from leastwise.clean.recipe import NumberRule, Rows
 from leastwise.core.blas import blas_for
 from leastwise.core.distributions import logistic
 from leastwise.core.scores import LINEAR_SLOPE
+from leastwise.estimate.inference import Estimate
+from leastwise.estimate.outcome import Outcome, describe
 from leastwise.explain import correlations
 from leastwise.explain.effects import effects
 from leastwise.explain.importance import importance
-from leastwise.inference import Estimate
-from leastwise.pipeline import diagnose
+from leastwise.model.predict import Predictor
+from leastwise.model.results import Analyzed, Fitted, Ranking, by_severity
+from leastwise.options import Options
+from leastwise.passes.runner import running
 from leastwise.pipeline.fit import fit_prepared, open_and_prepare
-from leastwise.pipeline.outcome import Outcome, describe
-from leastwise.pipeline.request import command_line
-from leastwise.pipeline.runner import running
 from leastwise.pipeline.suggest import seek
-from leastwise.predict import Predictor
-from leastwise.results import Analyzed, Fitted, Ranking, by_severity
-from leastwise.schema import Options
+from leastwise.prepare.request import command_line
 
 SEARCH_ROWS = 10_000
 

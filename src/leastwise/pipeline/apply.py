@@ -15,19 +15,19 @@ from leastwise.clean.kinds import Evidence
 from leastwise.clean.reading import Reading, is_text
 from leastwise.core.merging import merge
 from leastwise.errors import LeastwiseError
+from leastwise.estimate.scoring import Scorer
 from leastwise.files import refuse_overwrite
-from leastwise.pipeline.runner import Threads, running
-from leastwise.pipeline.scan import check_weights, wanted_for
-from leastwise.pipeline.scoring import Scorer
-from leastwise.predict import Predictor, read_matched
-from leastwise.results import Scores
-from leastwise.schema import RunOptions, match_column
+from leastwise.model.predict import Predictor, read_matched
+from leastwise.model.results import Scores
+from leastwise.options import RunOptions, match_column
+from leastwise.passes.runner import Threads, running
+from leastwise.prepare.scan import check_weights, wanted_for
 from leastwise.sources.table import Chunk, Table, Wanted
 from leastwise.sources.write import writing
 from leastwise.wording import listed, quoted
 
 if TYPE_CHECKING:
-    from leastwise.pipeline.cluster import Cluster
+    from leastwise.passes.cluster import Cluster
 
 Matched = dict[str, tuple[str, Reading]]
 

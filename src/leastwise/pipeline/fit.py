@@ -11,21 +11,21 @@ from leastwise.core.blas import blas_for
 from leastwise.core.solve import solve
 from leastwise.core.summary import Summary, total
 from leastwise.design.encoder import Encoder
-from leastwise.inference import Estimate, fit_scores
-from leastwise.pipeline.cuts import Summed
-from leastwise.pipeline.likelihood import fit_logistic, working_folds
-from leastwise.pipeline.outcome import Outcome, describe
-from leastwise.pipeline.penalized import fit_penalized
-from leastwise.pipeline.prepare import Prepared, prepare
-from leastwise.pipeline.request import resolve
-from leastwise.pipeline.robust import robust_errors
-from leastwise.pipeline.runner import Runner, running
-from leastwise.pipeline.scoring import Scorer, score, strict
-from leastwise.pipeline.summing import least_squares, sum_rows
-from leastwise.pipeline.survey import survey
-from leastwise.results import Finding, Fitted, Metrics
-from leastwise.schema import Options
-from leastwise.selection import Selected, select
+from leastwise.estimate.inference import Estimate, fit_scores
+from leastwise.estimate.likelihood import fit_logistic, working_folds
+from leastwise.estimate.outcome import Outcome, describe
+from leastwise.estimate.penalized import fit_penalized
+from leastwise.estimate.robust import robust_errors
+from leastwise.estimate.scoring import Scorer, score, strict
+from leastwise.estimate.selection import Selected, select
+from leastwise.model.results import Finding, Fitted, Metrics
+from leastwise.options import Options
+from leastwise.passes.runner import Runner, running
+from leastwise.prepare.cuts import Folded
+from leastwise.prepare.prepared import Prepared, prepare
+from leastwise.prepare.request import resolve
+from leastwise.prepare.summing import least_squares, sum_rows
+from leastwise.prepare.survey import survey
 from leastwise.sources.frames import is_pair
 from leastwise.sources.table import Table
 
@@ -55,22 +55,22 @@ def _with_target(options: Options, data: Any, table: Table) -> Options:
 def fit_prepared(prepared: Prepared, selects: bool, validates: bool = False, robust: bool = True) -> Outcome:
     """Estimate and score. With `validates` the scores include cross-validation, of the selection too."""
     options, data = prepared.request.options, prepared.data
-    # A logistic model's folds are summed later, with the weights of its converged fit.
+    # A logistic model's folds are folded later, with the weights of its converged fit.
     by_folds = (validates or options.strength is None) if options.penalty else (validates and not prepared.logistic)
-    summed = sum_rows(prepared, options.folds if by_folds else 1)
-    encoder, selected = summed.encoder, None
+    folded = sum_rows(prepared, options.folds if by_folds else 1)
+    encoder, selected = folded.encoder, None
 
     if options.penalty:
-        full, fold_betas = fit_penalized(data, summed, options, prepared.logistic, validates)
+        full, fold_betas = fit_penalized(data, folded, options, prepared.logistic, validates)
         models = [(full, np.column_stack([full.beta, fold_betas] if validates else [full.beta]))]
     else:
-        full = _estimated(prepared, summed, None, robust)
-        trainings = _trainings(prepared, summed, full) if validates else []
+        full = _estimated(prepared, folded, None, robust)
+        trainings = _trainings(prepared, folded, full) if validates else []
         in_folds = [_filled(encoder, each, solve(each, encoder.allowed, _FOLD_DIGITS).beta) for each in trainings]
         models = [(full, np.column_stack([full.beta, *in_folds]))]
         if selects:
             selected = _selected(full, full.summary, options)
-            simple, beta = _simplified(prepared, summed, full, selected, robust)
+            simple, beta = _simplified(prepared, folded, full, selected, robust)
             in_folds = [_filled(encoder, each, _selected(full, each, options).beta) for each in trainings]
             models.append((simple, np.column_stack([beta, *in_folds])))
 
@@ -82,9 +82,9 @@ def fit_prepared(prepared: Prepared, selects: bool, validates: bool = False, rob
     return Outcome(prepared, list(estimates), metrics, selected, scorer, sums)
 
 
-def _trainings(prepared: Prepared, summed: Summed, full: Estimate) -> list[Summary]:
+def _trainings(prepared: Prepared, folded: Folded, full: Estimate) -> list[Summary]:
     """For each fold, the summary of all the others."""
-    folds = working_folds(prepared.data, full, prepared.request.options.folds) if full.logistic else summed.folds
+    folds = working_folds(prepared.data, full, prepared.request.options.folds) if full.logistic else folded.folds
     return [total(folds, [fold]) for fold in range(len(folds))]
 
 
@@ -94,21 +94,21 @@ def _selected(full: Estimate, summary: Summary, options: Options) -> Selected:
 
 
 def _simplified(
-    prepared: Prepared, summed: Summed, full: Estimate, selected: Selected, robust: bool
+    prepared: Prepared, folded: Folded, full: Estimate, selected: Selected, robust: bool
 ) -> tuple[Estimate, np.ndarray]:
     """The model of the terms that selection kept, and its coefficients in the full model's columns."""
     if not selected.steps:
         return full, full.beta
     terms = [full.encoder.design.terms[index] for index in selected.kept]
     columns, beta = full.encoder.restricted(terms)[1], np.zeros(full.encoder.width)
-    simple = _estimated(prepared, summed.restricted(terms), selected.beta[columns], robust)
+    simple = _estimated(prepared, folded.restricted(terms), selected.beta[columns], robust)
     beta[columns] = simple.beta
     return simple, beta
 
 
-def _estimated(prepared: Prepared, summed: Summed, start: np.ndarray | None, robust: bool) -> Estimate:
-    encoder, plain, options = summed.encoder, summed.summary, prepared.request.options
-    linear = least_squares(summed)
+def _estimated(prepared: Prepared, folded: Folded, start: np.ndarray | None, robust: bool) -> Estimate:
+    encoder, plain, options = folded.encoder, folded.summary, prepared.request.options
+    linear = least_squares(folded)
     if prepared.logistic:
         estimate = fit_logistic(prepared.data, encoder, plain, linear, start)
     else:

@@ -3,19 +3,19 @@
 import msgspec
 
 from leastwise.checks.curvature import nonlinearity
+from leastwise.checks.inspection import can_log_target
 from leastwise.clean.recipe import Rows
 from leastwise.errors import LeastwiseError
+from leastwise.estimate.outcome import Outcome
 from leastwise.explain import suggestions
 from leastwise.explain.bends import bends
 from leastwise.explain.candidates import propose
 from leastwise.explain.search import search
 from leastwise.explain.widened import Widened
-from leastwise.pipeline.diagnose import can_log_target
+from leastwise.model.results import Finding, Scores, Suggestion
 from leastwise.pipeline.fit import fit_prepared
-from leastwise.pipeline.outcome import Outcome
-from leastwise.pipeline.prepare import prepare
-from leastwise.pipeline.request import resolve
-from leastwise.results import Finding, Scores, Suggestion
+from leastwise.prepare.prepared import prepare
+from leastwise.prepare.request import resolve
 
 _FEWEST_ROWS, _FEWEST_SPARE_ROWS = 20, 10
 

@@ -3,9 +3,9 @@
 from typing import TYPE_CHECKING
 
 from leastwise.explain.whatif import WhatIf
+from leastwise.model.results import Analyzed
 from leastwise.render import fit_charts, term_charts
 from leastwise.render.plots import Chart, label
-from leastwise.results import Analyzed
 
 if TYPE_CHECKING:
     from plotly.graph_objects import Figure

@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from leastwise.model.results import Analyzed
 from leastwise.render import plots, series, tables, verdict
 from leastwise.render.plots import ORANGE, Chart, axis, dots, figure, guide, label, line
-from leastwise.results import Analyzed
 
 POINTS = 2_000
 SHARE = {"tickformat": ".0%", "range": [-0.02, 1.02]}

@@ -3,10 +3,10 @@
 from collections.abc import Iterable
 from html import escape
 
+from leastwise.model.results import Account, Analyzed
 from leastwise.render import tables, verdict
 from leastwise.render.tables import Table
 from leastwise.render.text import printable
-from leastwise.results import Account, Analyzed
 
 ROWS, ITEMS = 40, 5
 

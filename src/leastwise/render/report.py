@@ -11,12 +11,12 @@ from markupsafe import Markup
 
 from leastwise import __version__
 from leastwise.explain.whatif import WhatIf
+from leastwise.model.results import Analyzed
 from leastwise.render import formats as show
 from leastwise.render import series, tables, verdict
 from leastwise.render.figures import charts
 from leastwise.render.tables import Table
 from leastwise.render.text import clip, printable
-from leastwise.results import Analyzed
 from leastwise.wording import argument, listed
 
 BYTES, TABLE_ROWS = 6_900_000, (400, 100, 20)

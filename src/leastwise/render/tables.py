@@ -5,8 +5,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from leastwise.model.results import Account, Analyzed, Coefficient, ColumnAccount, Effect, Scores, Selection
 from leastwise.render import formats as show
-from leastwise.results import Account, Analyzed, Coefficient, ColumnAccount, Effect, Scores, Selection
 from leastwise.wording import listed
 
 PARTS = {"test": "Test rows", "cv": "Cross-validation", "train": "Training rows"}

@@ -3,10 +3,10 @@
 import numpy as np
 
 from leastwise.explain.whatif import Input, Profile, WhatIf
+from leastwise.model.results import Analyzed, Correlation
 from leastwise.render import formats as show
 from leastwise.render import plots, series, verdict
 from leastwise.render.plots import BLUE, GREY, ORANGE, Chart, Spec, axis, dots, figure, label, line, names
-from leastwise.results import Analyzed, Correlation
 
 BARS, MATRIX, POINTS, SHAPES = 15, 14, 1_000, 6
 

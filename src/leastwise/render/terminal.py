@@ -3,10 +3,10 @@
 import sys
 from collections.abc import Sequence
 
+from leastwise.model.results import Account, Analyzed, Finding, Scores
 from leastwise.render import tables, verdict
 from leastwise.render.tables import Table
 from leastwise.render.text import WIDTH, clip, grid, pad, printable, width, wrap
-from leastwise.results import Account, Analyzed, Finding, Scores
 from leastwise.wording import argument, counted, listed
 
 ALL = sys.maxsize

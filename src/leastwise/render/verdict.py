@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 
+from leastwise.model.results import Account, Analyzed, Finding, Scores
 from leastwise.render import formats as show
 from leastwise.render.tables import PARTS, ranked_effects, remark
-from leastwise.results import Account, Analyzed, Finding, Scores
 from leastwise.wording import counted, listed
 
 CAUTION = "These are associations in this table, not causes."

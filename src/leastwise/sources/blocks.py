@@ -21,7 +21,7 @@ _LINE_END = re.compile(rb"\n|\r(?=[^\n])")
 
 
 @dataclass
-class Block:
+class Stretch:
     """The first `stop` of `records`. `unterminated` says that the text ended without a line end, and was given one."""
 
     records: Records
@@ -33,7 +33,7 @@ class Block:
 
 def read_blocks(
     pieces: Pieces, decoder: Decoder, sep: str, line: int = 1, skip: int = 0, quoting: bool = True
-) -> Iterator[Block]:
+) -> Iterator[Stretch]:
     """Every record once, in order, from text that begins on `line`, less its first `skip` lines.
 
     The last block has the last fifty records that are not blank, so it has the whole foot of the table.
@@ -47,7 +47,7 @@ def read_blocks(
                 stop = _held_from(records)
                 rest, line = records.data[records.bounds[stop] :], int(records.lines[stop])
                 if stop:
-                    yield Block(records, stop, share, last=False)
+                    yield Stretch(records, stop, share, last=False)
                     share = 0.0
             waiting, share = piece, share + its_share
     except UnicodeError as error:
@@ -57,7 +57,7 @@ def read_blocks(
     if data[-1:] not in b"\n":
         data = data.removesuffix(b"\r") + b"\n"
     records = _scan(data, sep, line, quoting, decoder.name, last=True)
-    yield Block(records, len(records), share, True, unterminated)
+    yield Stretch(records, len(records), share, True, unterminated)
 
 
 def mend_line_ends(data: bytes) -> bytes:

@@ -7,7 +7,7 @@ from functools import partial
 
 import polars as pl
 
-from leastwise.schema import FileOptions
+from leastwise.options import FileOptions
 from leastwise.sources.columns import PARTITION_BYTES, check_cells, chunk_rows, spans, unique_names
 from leastwise.sources.deferred import selecting
 from leastwise.sources.frames import HeldPart, hold

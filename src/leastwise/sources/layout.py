@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from leastwise.errors import LeastwiseError
-from leastwise.schema import FileOptions
+from leastwise.options import FileOptions
 from leastwise.sources.blocks import LINE_BYTES, NO_SEP, line_too_long, mend_line_ends, unclosed_quote
 from leastwise.sources.columns import check_width, numbered_names, unique_names
 from leastwise.sources.decoding import Decoder
@@ -29,7 +29,7 @@ _SEP_LINE = re.compile(rb'"?sep=([ -~\t])"?\1*\r?\n', re.IGNORECASE)
 
 
 @dataclass(frozen=True)
-class Layout:
+class Arrangement:
     """How a file's text makes a table. A row is short with fewer than `needed` fields. Rows begin on `first_line`."""
 
     sep: str
@@ -40,7 +40,7 @@ class Layout:
     above: dict[str, int]
 
 
-def find_layout(file: File, decoder: Decoder, options: FileOptions) -> Layout:
+def find_layout(file: File, decoder: Decoder, options: FileOptions) -> Arrangement:
     text = _first_lines(file, decoder, (options.header_row or 0) + SAMPLE_ROWS)
     declared = _SEP_LINE.match(text)
     sep = _given_sep(options.sep) if options.sep is not None else declared and declared[1].decode()
@@ -65,12 +65,12 @@ def find_layout(file: File, decoder: Decoder, options: FileOptions) -> Layout:
     return _layout(file.name, records, at, options.header_row, {"title": line - 1 - blank, "blank": blank})
 
 
-def _layout(name: str, records: Records, at: int, header_row: int | None, above: dict[str, int]) -> Layout:
+def _layout(name: str, records: Records, at: int, header_row: int | None, above: dict[str, int]) -> Arrangement:
     line, width = int(records.lines[at]), int(records.fields[at])
     check_width(width, name)
     cells = stripped(records.cells(at, at + 1, width).rows())[0]
     if header_row == 0:
-        return Layout(records.sep, numbered_names(width), width, 0, line, above)
+        return Arrangement(records.sep, numbered_names(width), width, 0, line, above)
     units = 0
     if header_row is None:
         refuse_numbers(cells, f"{name}, line", line)
@@ -79,7 +79,7 @@ def _layout(name: str, records: Records, at: int, header_row: int | None, above:
     above["title"] += units
     if all(len(cell) > 2 and cell[0] == cell[-1] == "'" for cell in cells if cell):
         cells = [cell and cell[1:-1] for cell in cells]
-    return Layout(records.sep, unique_names(cells, name), needed, line, int(records.lines[at + 1 + units]), above)
+    return Arrangement(records.sep, unique_names(cells, name), needed, line, int(records.lines[at + 1 + units]), above)
 
 
 def _first_lines(file: File, decoder: Decoder, count: int) -> bytes:

@@ -12,8 +12,8 @@ import numpy as np
 import polars as pl
 
 from leastwise.errors import LeastwiseError
-from leastwise.schema import FileOptions
-from leastwise.sources.blocks import BLOCK_BYTES, NO_SEP, Block, read_blocks
+from leastwise.options import FileOptions
+from leastwise.sources.blocks import BLOCK_BYTES, NO_SEP, Stretch, read_blocks
 from leastwise.sources.columns import Column, check_cells, key, spans, unique_names
 from leastwise.sources.decoding import Decoder
 from leastwise.sources.frames import HeldPart, hold
@@ -87,7 +87,7 @@ def open_json(file: File, format: str, options: FileOptions, weight: float) -> L
     return LinesPart(file, names, encoding, options.batch_rows, weight)
 
 
-def _blocks(file: File, encoding: str) -> Iterator[Block]:
+def _blocks(file: File, encoding: str) -> Iterator[Stretch]:
     decoder = Decoder(file.name, encoding)
     return read_blocks(decoder.decode(file.pieces(BLOCK_BYTES)), decoder, NO_SEP, quoting=False)
 

@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from leastwise.errors import LeastwiseError
-from leastwise.schema import FileOptions
+from leastwise.options import FileOptions
 from leastwise.sources.columnar import open_columnar
 from leastwise.sources.columns import key
 from leastwise.sources.deferred import open_dask, open_lazy

@@ -8,13 +8,13 @@ import numpy as np
 import polars as pl
 
 from leastwise.errors import LeastwiseError
-from leastwise.schema import FileOptions
-from leastwise.sources.blocks import BLOCK_BYTES, NO_SEP, Block, read_blocks
+from leastwise.options import FileOptions
+from leastwise.sources.blocks import BLOCK_BYTES, NO_SEP, Stretch, read_blocks
 from leastwise.sources.columns import PARTITION_BYTES, check_cells, key, spans
 from leastwise.sources.decoding import Decoder
 from leastwise.sources.footer import TAIL_COLUMNS, TAIL_ROWS, count_footer
 from leastwise.sources.inputs import File
-from leastwise.sources.layout import Layout, find_layout
+from leastwise.sources.layout import Arrangement, find_layout
 from leastwise.sources.records import Records
 from leastwise.sources.table import HEAD_ROWS, Chunk, Partition, Wanted
 from leastwise.wording import counted
@@ -25,7 +25,7 @@ class TextPart:
     """The bytes of a file from `start` to `stop`, which begin on `line`. `weight` is the file's share of the table."""
 
     file: File
-    layout: Layout
+    layout: Arrangement
     encoding: str | None
     batch_rows: int | None
     weight: float
@@ -72,7 +72,7 @@ class TextPart:
     def _skip(self) -> int:
         return 0 if self.start else self.layout.first_line - 1
 
-    def _blocks(self, decoder: Decoder, size: int) -> Iterator[Block]:
+    def _blocks(self, decoder: Decoder, size: int) -> Iterator[Stretch]:
         pieces = decoder.decode(self.file.pieces(size, self.start, self.stop))
         return read_blocks(pieces, decoder, self.layout.sep, self.line, self._skip)
 
@@ -131,7 +131,7 @@ class TextPart:
         place = f"{self.file.name}, line {records.lines[at]:,}"
         return f"{place} has {counted(records.fields[at], 'field')}, but the table has {len(self.names):,}"
 
-    def _end_of_rows(self, block: Block, skipped: dict[str, int]) -> int:
+    def _end_of_rows(self, block: Stretch, skipped: dict[str, int]) -> int:
         """Where the rows of the last block end. What lies beyond is added to `skipped`."""
         records = block.records
         blank = records.blank

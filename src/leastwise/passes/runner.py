@@ -15,8 +15,8 @@ import numpy as np
 from leastwise.clean.batch import Batch
 from leastwise.core.blas import one_blas_thread
 from leastwise.core.merging import merge
-from leastwise.pipeline.spill import HELD_BYTES, Fetch, Spill
-from leastwise.schema import Progress, RunOptions
+from leastwise.options import Progress, RunOptions
+from leastwise.passes.spill import HELD_BYTES, Fetch, Spill
 from leastwise.sources.opening import open_table
 from leastwise.sources.table import Chunk, Table, Wanted
 
@@ -45,7 +45,7 @@ def running(options: RunOptions) -> Iterator[Runner]:
     if options.scheduler is None and options.client is None:
         runner: Runner = Threads(options)
     else:
-        from leastwise.pipeline.cluster import Cluster
+        from leastwise.passes.cluster import Cluster
 
         runner = Cluster(options)
     with closing(runner):

@@ -18,9 +18,9 @@ from leastwise.clean.levels import MISSING_WORDS, keys_of
 from leastwise.clean.profile import LevelProfile, NumberProfile, Profile, profile
 from leastwise.clean.reading import Reading, settle, values_of, with_codes
 from leastwise.errors import LeastwiseError
-from leastwise.pipeline.request import Request
-from leastwise.pipeline.runner import Runner
-from leastwise.pipeline.scan import Scan, Seen, Watch, wanted_for
+from leastwise.passes.runner import Runner
+from leastwise.prepare.request import Request
+from leastwise.prepare.scan import Scan, Seen, Watch, wanted_for
 from leastwise.sources.table import Table
 
 

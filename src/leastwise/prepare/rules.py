@@ -14,9 +14,9 @@ from leastwise.design.terms import rule_names
 from leastwise.errors import LeastwiseError
 from leastwise.formula.spelling import columns_of, label
 from leastwise.formula.tree import Call, Product
-from leastwise.pipeline.ledger import Ledger
-from leastwise.pipeline.request import Request
-from leastwise.pipeline.survey import Survey
+from leastwise.prepare.ledger import Ledger
+from leastwise.prepare.request import Request
+from leastwise.prepare.survey import Survey
 from leastwise.wording import argument, quoted
 
 # A rule's name, and the column and reading that it is made from.

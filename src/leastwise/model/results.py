@@ -8,7 +8,7 @@ import numpy as np
 
 from leastwise.clean.recipe import Recipe
 from leastwise.design.terms import Design
-from leastwise.schema import Record
+from leastwise.options import Record
 
 Severity = Literal["high", "medium", "low"]
 # Figures by name, for each of `train`, `test` and `cv`. A part that was not scored is None.
@@ -77,7 +77,7 @@ def by_severity(findings: list[Finding]) -> list[Finding]:
     return sorted(findings, key=lambda finding: get_args(Severity).index(finding.severity))
 
 
-class Step(Record, frozen=True):
+class Removal(Record, frozen=True):
     """A term that selection dropped. `reason` is `vif`, `p_value`, `aic`, `bic` or `aliased`."""
 
     term: str
@@ -91,7 +91,7 @@ class Candidate(Record, frozen=True):
 
 
 class Selection(Record, frozen=True):
-    steps: list[Step]
+    steps: list[Removal]
     kept: list[str]
     full: Candidate
     simplified: Candidate

@@ -13,8 +13,8 @@ from leastwise.clean.recipe import Recipe
 from leastwise.design.terms import Design
 from leastwise.errors import LeastwiseError
 from leastwise.files import replacing
-from leastwise.results import Account, Estimates, Fitted
-from leastwise.schema import Record, builtin
+from leastwise.model.results import Account, Estimates, Fitted
+from leastwise.options import Record, builtin
 
 VERSION = 1
 

@@ -13,9 +13,9 @@ from leastwise.clean.batch import Batch, Numbers
 from leastwise.core.blas import one_blas_thread
 from leastwise.core.merging import merge
 from leastwise.errors import LeastwiseError
-from leastwise.pipeline.connection import Versions, require_same, versions
-from leastwise.pipeline.spill import size_of
-from leastwise.schema import RunOptions
+from leastwise.options import RunOptions
+from leastwise.passes.connection import Versions, require_same, versions
+from leastwise.passes.spill import size_of
 from leastwise.sources.table import Chunk, Wanted
 from leastwise.sources.write import writing
 

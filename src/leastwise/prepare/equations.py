@@ -12,7 +12,7 @@ from leastwise.clean.recipe import CategoryRule, NumberRule, Recipe, Rows
 from leastwise.core.solve import solve
 from leastwise.core.summary import Summary
 from leastwise.design.encoder import Encoder
-from leastwise.pipeline.passes import Data
+from leastwise.passes.data import Data
 
 _MOST_LEAKS = 10
 _FEW_VARIED = 20

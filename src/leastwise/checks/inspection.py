@@ -13,12 +13,12 @@ from leastwise.core.scores import weighted_sum
 from leastwise.core.solve import solve
 from leastwise.core.summary import summarize
 from leastwise.design.values import untransform
-from leastwise.inference import Estimate, centred_solution, coefficients, residual_squares
-from leastwise.pipeline.outcome import Outcome
-from leastwise.pipeline.prepare import Prepared
-from leastwise.pipeline.robust import Residuals, Viewer, hc_errors, hc_sums
-from leastwise.predict import Predictor
-from leastwise.results import Finding, Points, RobustComparison
+from leastwise.estimate.inference import Estimate, centred_solution, coefficients, residual_squares
+from leastwise.estimate.outcome import Outcome
+from leastwise.estimate.robust import Residuals, Viewer, hc_errors, hc_sums
+from leastwise.model.predict import Predictor
+from leastwise.model.results import Finding, Points, RobustComparison
+from leastwise.prepare.prepared import Prepared
 
 PLOTTED_ROWS, _EXTREME_ROWS, _LISTED_ROWS = 2_000, 40, 10
 # Beyond this many columns HC3 errors cost more than the fit, so they wait for a sign that they are needed.

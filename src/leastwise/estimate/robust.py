@@ -13,9 +13,9 @@ from leastwise.core.covariance import ALONE, Whitener, cluster_meat, cluster_sum
 from leastwise.core.logistic import chances
 from leastwise.core.summary import cross
 from leastwise.design.encoder import Encoder
-from leastwise.inference import Covariance, Estimate
-from leastwise.pipeline.passes import Data
-from leastwise.results import Finding
+from leastwise.estimate.inference import Covariance, Estimate
+from leastwise.model.results import Finding
+from leastwise.passes.data import Data
 from leastwise.wording import counted, listed
 
 # The meat is a sum of squares, so its rounding leaves about 1e-8 of the classical error where the robust one is 0.

@@ -11,10 +11,10 @@ from typing import Any
 
 from leastwise.clean.batch import Batch
 from leastwise.errors import LeastwiseError
-from leastwise.pipeline import tasks
-from leastwise.pipeline.connection import check_files, check_folder, check_versions, connected
-from leastwise.pipeline.runner import Meter, Typer
-from leastwise.schema import RunOptions
+from leastwise.options import RunOptions
+from leastwise.passes import tasks
+from leastwise.passes.connection import check_files, check_folder, check_versions, connected
+from leastwise.passes.runner import Meter, Typer
 from leastwise.sources.deferred import DaskPart, computing
 from leastwise.sources.folders import replacing_parts
 from leastwise.sources.opening import open_table

@@ -16,8 +16,8 @@ from leastwise.core.covariance import Whitener
 from leastwise.core.distributions import critical, logistic
 from leastwise.design.encoder import Encoder
 from leastwise.design.values import untransform
-from leastwise.results import Fitted
-from leastwise.schema import FileOptions, find_column
+from leastwise.model.results import Fitted
+from leastwise.options import FileOptions, find_column
 from leastwise.sources.table import Chunk, Table
 
 Notes = Iterator[tuple[np.ndarray, str]]

@@ -13,10 +13,10 @@ from leastwise.core.solve import Solution, solve
 from leastwise.core.summary import Summary
 from leastwise.design.encoder import Encoder
 from leastwise.errors import LeastwiseError
-from leastwise.inference import Estimate
-from leastwise.pipeline.cuts import pure_columns
-from leastwise.pipeline.passes import Data, Visit, fold_summaries, over
-from leastwise.results import Finding
+from leastwise.estimate.inference import Estimate
+from leastwise.model.results import Finding
+from leastwise.passes.data import Data, Visit, fold_summaries, over
+from leastwise.prepare.cuts import pure_columns
 from leastwise.wording import listed
 
 _DIGITS = 9

@@ -11,8 +11,8 @@ from leastwise.core.shrinking import Shrinking
 from leastwise.core.summary import Summary
 from leastwise.design.encoder import Encoder
 from leastwise.design.terms import Term
-from leastwise.results import Step
-from leastwise.schema import Options
+from leastwise.model.results import Removal
+from leastwise.options import Options
 
 MAX_VIF = 10.0
 # The most R² that a term's high VIF may cost, unless the user set the limit.
@@ -24,7 +24,7 @@ class Selected:
     """`kept` numbers the terms that stay. `beta` fits them, in the columns of the full model."""
 
     kept: list[int]
-    steps: list[Step]
+    steps: list[Removal]
     beta: np.ndarray
     live: np.ndarray
 
@@ -53,7 +53,7 @@ class _Selector:
         }
         self.fit = Shrinking(summary, encoder.allowed, encoder.spans)
         self.kept = np.ones(len(terms), bool)
-        self.steps: list[Step] = []
+        self.steps: list[Removal] = []
 
     def drop_aliased(self) -> None:
         """Dropping an aliased interaction may free the aliased terms that it contains."""
@@ -143,7 +143,7 @@ class _Selector:
 
     def _drop(self, term: int, reason: str, value: float | None) -> None:
         self.kept[term] = False
-        self.steps.append(Step(self._encoder.design.terms[term].name, reason, value))
+        self.steps.append(Removal(self._encoder.design.terms[term].name, reason, value))
         self.fit.drop(term)
 
 

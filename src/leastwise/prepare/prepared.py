@@ -17,15 +17,15 @@ from leastwise.clean.recipe import Recipe, TargetRule
 from leastwise.core.merging import merge
 from leastwise.design.terms import Design, build_terms, rule_names
 from leastwise.errors import LeastwiseError
-from leastwise.pipeline.learning import learn_terms
-from leastwise.pipeline.ledger import Ledger
-from leastwise.pipeline.passes import Data
-from leastwise.pipeline.request import Request
-from leastwise.pipeline.rules import Sources, as_levels, learn_rules, sources_of, target_of, worthwhile_terms
-from leastwise.pipeline.runner import Runner
-from leastwise.pipeline.survey import Survey
-from leastwise.results import RowCounts
-from leastwise.schema import Options
+from leastwise.model.results import RowCounts
+from leastwise.options import Options
+from leastwise.passes.data import Data
+from leastwise.passes.runner import Runner
+from leastwise.prepare.learning import learn_terms
+from leastwise.prepare.ledger import Ledger
+from leastwise.prepare.request import Request
+from leastwise.prepare.rules import Sources, as_levels, learn_rules, sources_of, target_of, worthwhile_terms
+from leastwise.prepare.survey import Survey
 from leastwise.wording import counted, listed, number, quoted
 
 

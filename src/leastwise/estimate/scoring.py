@@ -12,9 +12,9 @@ from leastwise.core.merging import Largest
 from leastwise.core.scores import Calls, Errors
 from leastwise.design.encoder import Encoder
 from leastwise.design.values import untransform
-from leastwise.inference import finite
-from leastwise.pipeline.passes import Data
-from leastwise.results import Scores
+from leastwise.estimate.inference import finite
+from leastwise.model.results import Scores
+from leastwise.passes.data import Data
 
 WORST_ROWS = 3
 

@@ -15,7 +15,7 @@ import polars as pl
 
 import leastwise
 from leastwise.errors import LeastwiseError
-from leastwise.schema import RunOptions
+from leastwise.options import RunOptions
 from leastwise.sources.inputs import File, reason
 from leastwise.wording import quoted
 

@@ -4,11 +4,11 @@ from dataclasses import dataclass
 from typing import Any
 
 from leastwise.checks.dependence import collinearity
-from leastwise.inference import Estimate, coefficients, finite, term_tests
-from leastwise.pipeline.prepare import Prepared
-from leastwise.pipeline.scoring import Scorer
-from leastwise.results import Account, Candidate, Estimates, Fitted, Inference, Metrics, Selection, by_severity
-from leastwise.selection import MAX_VIF, Selected
+from leastwise.estimate.inference import Estimate, coefficients, finite, term_tests
+from leastwise.estimate.scoring import Scorer
+from leastwise.estimate.selection import MAX_VIF, Selected
+from leastwise.model.results import Account, Candidate, Estimates, Fitted, Inference, Metrics, Selection, by_severity
+from leastwise.prepare.prepared import Prepared
 from leastwise.wording import number, quoted
 
 

@@ -15,7 +15,7 @@ from leastwise.core.summary import Summary
 from leastwise.core.wide import Wide, product
 from leastwise.design.encoder import Encoder
 from leastwise.design.terms import INTERCEPT
-from leastwise.results import Coefficient, Finding, Penalty, Scores, TermTest
+from leastwise.model.results import Coefficient, Finding, Penalty, Scores, TermTest
 
 
 @dataclass(frozen=True)

@@ -16,8 +16,8 @@ from leastwise.core.solve import solve
 from leastwise.core.summary import Summary, total
 from leastwise.design.encoder import Encoder
 from leastwise.design.terms import build_terms, rule_name
-from leastwise.pipeline.equations import Search
-from leastwise.pipeline.prepare import Prepared
+from leastwise.prepare.equations import Search
+from leastwise.prepare.prepared import Prepared
 from leastwise.wording import argument, listed
 
 LAW_BELOW = 0.1
@@ -25,7 +25,7 @@ MANY_LEVELS, LEAST_F = 50, 2.0
 
 
 @dataclass(frozen=True)
-class Summed:
+class Folded:
     """A model's columns, and each fold's summary of them."""
 
     encoder: Encoder
@@ -35,32 +35,32 @@ class Summed:
     def summary(self) -> Summary:
         return total(self.folds)
 
-    def restricted(self, terms: Collection, recipe: Recipe | None = None) -> "Summed":
+    def restricted(self, terms: Collection, recipe: Recipe | None = None) -> "Folded":
         encoder, columns = self.encoder.restricted(list(terms), recipe)
-        return Summed(encoder, tuple(fold.take(columns) for fold in self.folds))
+        return Folded(encoder, tuple(fold.take(columns) for fold in self.folds))
 
-    def without(self, columns: Collection[str]) -> "Summed":
+    def without(self, columns: Collection[str]) -> "Folded":
         """The model less every term that reads one of these input columns."""
         terms = self.encoder.design.terms
         return self.restricted([term for term in terms if not set(term.columns) & set(columns)]) if columns else self
 
 
-def cut(prepared: Prepared, summed: Summed, sample: Rows) -> Summed:
-    search = Search(prepared.data, summed.encoder, sample)
-    summed = _without_leaks(prepared, summed, search.leaks())
-    if prepared.request.automatic and summed.summary.rows > summed.encoder.width:
-        summed = _without_sums(prepared, summed, search)
-        summed = _without_noise(prepared, summed)
+def cut(prepared: Prepared, folded: Folded, sample: Rows) -> Folded:
+    search = Search(prepared.data, folded.encoder, sample)
+    folded = _without_leaks(prepared, folded, search.leaks())
+    if prepared.request.automatic and folded.summary.rows > folded.encoder.width:
+        folded = _without_sums(prepared, folded, search)
+        folded = _without_noise(prepared, folded)
     if prepared.request.automatic and prepared.logistic:
-        summed = _without_pure_groups(prepared, summed)
-    return summed
+        folded = _without_pure_groups(prepared, folded)
+    return folded
 
 
-def _without_leaks(prepared: Prepared, summed: Summed, leaks: dict[str, list[str]]) -> Summed:
+def _without_leaks(prepared: Prepared, folded: Folded, leaks: dict[str, list[str]]) -> Folded:
     if not leaks:
-        return summed
+        return folded
     ledger, target = prepared.ledger, prepared.request.target
-    law = _is_law(prepared, summed.without({column for columns in leaks.values() for column in columns}))
+    law = _is_law(prepared, folded.without({column for columns in leaks.values() for column in columns}))
     gone = []
     for text, columns in leaks.items():
         free = [] if law else [column for column in columns if column in prepared.request.chosen]
@@ -75,10 +75,10 @@ def _without_leaks(prepared: Prepared, summed: Summed, leaks: dict[str, list[str
             why = "Little else explains it, so it is fitted as an exact law" if law else "It is fitted as asked"
             remedy = f"If {listed(columns)} cannot be known before {target}, the score means nothing: use --drop."
             ledger.find("leak", "high", columns, f"{text}. {why}.", remedy)
-    return summed.without(gone)
+    return folded.without(gone)
 
 
-def _is_law(prepared: Prepared, rest: Summed) -> bool:
+def _is_law(prepared: Prepared, rest: Folded) -> bool:
     """Whether the terms that remain without the leaks explain so little that the table must be about them."""
     # Two classes obey no law: a column that gives them away is a copy, however little else explains.
     if prepared.recipe.target.classes and rest.encoder.design.terms:
@@ -89,16 +89,16 @@ def _is_law(prepared: Prepared, rest: Summed) -> bool:
     return bool(adjusted < LAW_BELOW)
 
 
-def _without_sums(prepared: Prepared, summed: Summed, search: Search) -> Summed:
+def _without_sums(prepared: Prepared, folded: Folded, search: Search) -> Folded:
     """Of number columns that add up to one another, give up the one least correlated with the target."""
-    encoder, summary, free = summed.encoder, summed.summary, prepared.request.chosen
+    encoder, summary, free = folded.encoder, folded.summary, prepared.request.chosen
     plain = {
         term.name: int(span[0])
         for term, span in zip(encoder.design.terms, encoder.spans)
         if term.name in search.values and term.columns == (term.name,)
     }
-    if not _any_explained(summed, list(plain.values())) and not plain.keys() & search.sample.gaps.keys():
-        return summed
+    if not _any_explained(folded, list(plain.values())) and not plain.keys() & search.sample.gaps.keys():
+        return folded
     links = np.abs(summary.gram[-1] - summary.gram[0] * summary.means[-1])
     links /= np.sqrt(np.maximum(summary.squares, 1e-300)) * np.sqrt(summary.squares[-1] or 1.0)
     names = sorted(plain, key=lambda name: (name in free, -round(links[plain[name]], 9), name))
@@ -109,31 +109,31 @@ def _without_sums(prepared: Prepared, summed: Summed, search: Search) -> Summed:
         message = f"{identity}, so {name}, the least correlated with the target, is left out."
         remedy = f"To give up another, use --keep {argument(name)}."
         prepared.ledger.find("aliased", "low", [name, *identity.columns], message, remedy)
-    return summed.without([identity.left for identity in found])
+    return folded.without([identity.left for identity in found])
 
 
-def _any_explained(summed: Summed, columns: list[int]) -> bool:
+def _any_explained(folded: Folded, columns: list[int]) -> bool:
     """Whether the rest of the model nearly explains one of these columns."""
-    fit = solve(summed.summary, summed.encoder.allowed)
-    inflation = summed.summary.squares[columns] * np.square(fit.factor[columns]).sum(axis=1)
+    fit = solve(folded.summary, folded.encoder.allowed)
+    inflation = folded.summary.squares[columns] * np.square(fit.factor[columns]).sum(axis=1)
     return not fit.live[columns].all() or bool((inflation > 1 / LOOSEST_FIT).any())
 
 
-def _without_noise(prepared: Prepared, summed: Summed) -> Summed:
+def _without_noise(prepared: Prepared, folded: Folded) -> Folded:
     """Leave out categories of many levels that explain about as much as random ones would."""
-    encoder, gone = summed.encoder, []
+    encoder, gone = folded.encoder, []
     for term, span in zip(encoder.design.terms, encoder.spans):
         seen = prepared.ledger.survey.profiles.get(term.name)
         many = isinstance(seen, LevelProfile) and len(seen.tally.keys) > MANY_LEVELS
         if not many or term.name not in prepared.request.chosen:
             continue
-        fit = solve(summed.summary, encoder.allowed)
+        fit = solve(folded.summary, encoder.allowed)
         live = span[fit.live[span]]
-        variance = fit.rss / max(summed.summary.rows - fit.rank, 1)
+        variance = fit.rss / max(folded.summary.rows - fit.rank, 1)
         if len(live) and variance and (f := wald(fit.beta, fit.factor, live) / len(live) / variance) < LEAST_F:
             gone.append(term.name)
             prepared.ledger.leave_out(term.name, f"its many levels explain little more than chance would, F = {f:.2f}")
-    return summed.without(gone) if len(gone) < len(encoder.design.terms) else summed
+    return folded.without(gone) if len(gone) < len(encoder.design.terms) else folded
 
 
 def pure_columns(summary: Summary, columns: np.ndarray) -> np.ndarray:
@@ -144,27 +144,27 @@ def pure_columns(summary: Summary, columns: np.ndarray) -> np.ndarray:
     return (rows > 1e-12 * summary.weight) & (np.minimum(positives, rows - positives) <= 1e-12 * summary.weight)
 
 
-def _without_pure_groups(prepared: Prepared, summed: Summed) -> Summed:
+def _without_pure_groups(prepared: Prepared, folded: Folded) -> Folded:
     """A group that cleaning made gets no coefficient if its rows are all in one class: that would be infinite."""
-    encoder = summed.encoder
+    encoder = folded.encoder
     rules = dict(encoder.recipe.rules)
     for term, span in zip(encoder.design.terms, encoder.spans):
-        for name, pure in zip(term.indicators[::-1], pure_columns(summed.summary, span[::-1])):
+        for name, pure in zip(term.indicators[::-1], pure_columns(folded.summary, span[::-1])):
             if pure:
                 rules[name] = replace(rules[name], indicator=False)
                 prepared.ledger.note(name, "the indicator is dropped, since its rows are all in one class")
         rule = rules.get(rule_name(term.variables[0]) or "")
         if isinstance(rule, CategoryRule) and term.full == (False,):
             for code in sorted(filter(None, (rule.other, rule.missing)), reverse=True):
-                if pure_columns(summed.summary, span[[code - 1]])[0]:
+                if pure_columns(folded.summary, span[[code - 1]])[0]:
                     prepared.ledger.note(
                         rule.column, f"{rule.levels[code]} is all in one class, so counts as the reference"
                     )
                     rules[rule.name] = rule = without_level(rule, code)
     if rules == encoder.recipe.rules:
-        return summed
+        return folded
     terms = build_terms([term.variables for term in encoder.design.terms], encoder.design.intercept, rules)
     for term in terms:
         if not term.names:
             prepared.ledger.leave_out(term.columns[0], "its only other level is all in one class")
-    return summed.restricted([term for term in terms if term.names], replace(encoder.recipe, rules=rules))
+    return folded.restricted([term for term in terms if term.names], replace(encoder.recipe, rules=rules))

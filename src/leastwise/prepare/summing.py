@@ -6,8 +6,8 @@ from leastwise.clean.recipe import Rows
 from leastwise.core.solve import WANTED_DIGITS, Solution, solve
 from leastwise.design.encoder import Encoder
 from leastwise.errors import LeastwiseError
-from leastwise.pipeline.cuts import Summed, cut
-from leastwise.pipeline.prepare import Prepared
+from leastwise.prepare.cuts import Folded, cut
+from leastwise.prepare.prepared import Prepared
 from leastwise.wording import counted
 
 SAMPLE_ROWS = 1_000
@@ -15,7 +15,7 @@ SAMPLE_ROWS = 1_000
 _SMALL_CELLS = 3_000
 
 
-def sum_rows(prepared: Prepared, folds: int) -> Summed:
+def sum_rows(prepared: Prepared, folds: int) -> Folded:
     """The summaries of the columns that stay, in as much precision as they need."""
     data, options = prepared.data, prepared.request.options
     encoder = Encoder(prepared.design, prepared.recipe)
@@ -24,19 +24,19 @@ def sum_rows(prepared: Prepared, folds: int) -> Summed:
         _require_rows(encoder, data.train)
     encoder.shift = _shift(encoder, sample, prepared.logistic)
     small = data.train * encoder.width <= _SMALL_CELLS and not options.penalty
-    summed = cut(prepared, Summed(encoder, data.summaries(encoder, folds, small)), sample)
+    folded = cut(prepared, Folded(encoder, data.summaries(encoder, folds, small)), sample)
     if options.penalty:
-        return summed
-    _require_rows(summed.encoder, summed.summary.rows)
-    if not small and solve(summed.summary, summed.encoder.allowed).digits < WANTED_DIGITS:
-        return Summed(summed.encoder, data.summaries(summed.encoder, folds, wide=True))
-    return summed
+        return folded
+    _require_rows(folded.encoder, folded.summary.rows)
+    if not small and solve(folded.summary, folded.encoder.allowed).digits < WANTED_DIGITS:
+        return Folded(folded.encoder, data.summaries(folded.encoder, folds, wide=True))
+    return folded
 
 
-def least_squares(summed: Summed) -> Solution:
+def least_squares(folded: Folded) -> Solution:
     """The linear fit. A small table gets every digit."""
-    small = summed.summary.rows * summed.encoder.width <= _SMALL_CELLS
-    return solve(summed.summary, summed.encoder.allowed, 16 if small else WANTED_DIGITS)
+    small = folded.summary.rows * folded.encoder.width <= _SMALL_CELLS
+    return solve(folded.summary, folded.encoder.allowed, 16 if small else WANTED_DIGITS)
 
 
 def _require_rows(encoder: Encoder, rows: float) -> None:

@@ -13,7 +13,7 @@ from leastwise.design.values import learners
 from leastwise.errors import LeastwiseError
 from leastwise.formula.spelling import label
 from leastwise.formula.tree import Call, Expression
-from leastwise.pipeline.passes import Data
+from leastwise.passes.data import Data
 
 KNOT_ROWS = 100_000
 

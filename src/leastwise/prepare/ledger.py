@@ -6,9 +6,9 @@ from leastwise.clean import dates
 from leastwise.clean.levels import MISSING_WORDS, are_among
 from leastwise.clean.profile import LevelProfile, NumberProfile
 from leastwise.clean.sentinels import Suspect
-from leastwise.pipeline.request import Request
-from leastwise.pipeline.survey import Survey
-from leastwise.results import ColumnAccount, Finding, Severity
+from leastwise.model.results import ColumnAccount, Finding, Severity
+from leastwise.prepare.request import Request
+from leastwise.prepare.survey import Survey
 from leastwise.wording import argument, counted, listed, number, quoted
 
 

@@ -13,12 +13,12 @@ from leastwise.core.penalties import Effort, Problem
 from leastwise.core.summary import Summary, summarize, total
 from leastwise.design.encoder import Encoder
 from leastwise.errors import LeastwiseError
-from leastwise.inference import Estimate, residual_squares
-from leastwise.pipeline.cuts import Summed
-from leastwise.pipeline.likelihood import Step, unconverged
-from leastwise.pipeline.passes import Data
-from leastwise.results import Penalty
-from leastwise.schema import Options
+from leastwise.estimate.inference import Estimate, residual_squares
+from leastwise.estimate.likelihood import Step, unconverged
+from leastwise.model.results import Penalty
+from leastwise.options import Options
+from leastwise.passes.data import Data
+from leastwise.prepare.cuts import Folded
 
 # A training set is named by the folds that it leaves out.
 Held = tuple[int, ...]
@@ -33,9 +33,9 @@ _CONVERGED = 1e-6
 _MOST_NEWTON_STEPS, _MOST_ROUNDS = 100, 12
 
 
-def fit_penalized(data: Data, summed: Summed, options: Options, logistic: bool, scored: bool) -> tuple[Estimate, Any]:
+def fit_penalized(data: Data, folded: Folded, options: Options, logistic: bool, scored: bool) -> tuple[Estimate, Any]:
     """The fit and, if it is to be `scored`, each fold's coefficients at a strength chosen without that fold."""
-    encoder, plain = summed.encoder, summed.summary
+    encoder, plain = folded.encoder, folded.summary
     if encoder.width == 1:
         raise LeastwiseError("A penalty needs at least one term.", "Leave out --penalty.")
     ratio = {"ridge": 0.0, "lasso": 1.0}.get(options.penalty or "", options.l1_ratio)
@@ -44,10 +44,10 @@ def fit_penalized(data: Data, summed: Summed, options: Options, logistic: bool, 
     strengths = problem.strengths(plain) if options.strength is None else np.array([options.strength])
 
     strength, fold_betas = float(strengths[0]), None
-    if len(summed.folds) > 1:
-        strength, fold_betas = _cross_validate(data, summed, problem, strengths, logistic, scored)
+    if len(folded.folds) > 1:
+        strength, fold_betas = _cross_validate(data, folded, problem, strengths, logistic, scored)
     if logistic:
-        beta, summary, deviance = _logistic_fit(data, summed, problem, strength)
+        beta, summary, deviance = _logistic_fit(data, folded, problem, strength)
     else:
         beta, summary, deviance = _linear_fit(problem, plain, strength), plain, None
     theta = np.append(beta[0] - encoder.shift[1:-1] @ beta[1:], beta[1:])
@@ -62,9 +62,9 @@ def _linear_fit(problem: Problem, plain: Summary, strength: float) -> np.ndarray
     return path[:, 0]
 
 
-def _logistic_fit(data: Data, summed: Summed, problem: Problem, strength: float) -> tuple[np.ndarray, Summary, float]:
+def _logistic_fit(data: Data, folded: Folded, problem: Problem, strength: float) -> tuple[np.ndarray, Summary, float]:
     """Proximal Newton steps, halved where they overshoot. Gives the coefficients, last summary and deviance."""
-    encoder, plain = summed.encoder, summed.summary
+    encoder, plain = folded.encoder, folded.summary
     beta = accepted = _null(encoder, plain)
     least, effort = np.inf, _ROUGH
     for _ in range(_MOST_NEWTON_STEPS):
@@ -88,10 +88,10 @@ def _mean_square(plain: Summary, change: np.ndarray) -> float:
 
 
 def _cross_validate(
-    data: Data, summed: Summed, problem: Problem, strengths: np.ndarray, logistic: bool, scored: bool
+    data: Data, folded: Folded, problem: Problem, strengths: np.ndarray, logistic: bool, scored: bool
 ) -> tuple[float, np.ndarray]:
     """The best strength, and each fold's coefficients. To be scored, each fold makes its own choice."""
-    folds = [index for index, fold in enumerate(summed.folds) if fold.rows]
+    folds = [index for index, fold in enumerate(folded.folds) if fold.rows]
     nested = scored and len(strengths) > 1
     if len(folds) < (3 if nested else 2):
         raise LeastwiseError(
@@ -102,11 +102,11 @@ def _cross_validate(
     if nested:
         sets += itertools.combinations(folds, 2)
     if logistic:
-        paths, lost = _logistic_paths(data, summed, problem, strengths, sets)
+        paths, lost = _logistic_paths(data, folded, problem, strengths, sets)
     else:
-        paths, lost = _linear_paths(summed, problem, strengths, sets)
+        paths, lost = _linear_paths(folded, problem, strengths, sets)
     best = _least(lost, ())
-    fold_betas = np.zeros((summed.encoder.width, len(summed.folds)))
+    fold_betas = np.zeros((folded.encoder.width, len(folded.folds)))
     for fold in folds:
         fold_betas[:, fold] = paths[fold,][:, _least(lost, (fold,)) if nested else best]
     return float(strengths[best]), fold_betas
@@ -118,20 +118,20 @@ def _least(lost: Losses, outer: Held) -> int:
     return int(np.argmin(np.sum(inner, axis=0)))
 
 
-def _linear_paths(summed: Summed, problem: Problem, strengths: np.ndarray, sets: list[Held]) -> tuple[Paths, Losses]:
+def _linear_paths(folded: Folded, problem: Problem, strengths: np.ndarray, sets: list[Held]) -> tuple[Paths, Losses]:
     paths, effort = {}, _ROUGH if len(strengths) > 1 else _FINE
     for held in sets:
-        training = total(summed.folds, held)
+        training = total(folded.folds, held)
         paths[held] = problem.path(training, training, strengths, effort)[0]
-    return paths, {(held, fold): residual_squares(summed.folds[fold], paths[held]) for held in sets for fold in held}
+    return paths, {(held, fold): residual_squares(folded.folds[fold], paths[held]) for held in sets for fold in held}
 
 
 def _logistic_paths(
-    data: Data, summed: Summed, problem: Problem, strengths: np.ndarray, sets: list[Held]
+    data: Data, folded: Folded, problem: Problem, strengths: np.ndarray, sets: list[Held]
 ) -> tuple[Paths, Losses]:
     """Paths from the quadratic about each set's own fit at the best strength so far, scored exactly on held rows."""
-    encoder, split = summed.encoder, (len(summed.folds), data.seed)
-    plains = {held: total(summed.folds, held) for held in sets}
+    encoder, split = folded.encoder, (len(folded.folds), data.seed)
+    plains = {held: total(folded.folds, held) for held in sets}
     anchors = {held: _null(encoder, plain) for held, plain in plains.items()}
     paths: Paths = {}
     for _ in range(_MOST_ROUNDS):

@@ -14,7 +14,7 @@ from leastwise.core.block import Block
 from leastwise.core.merging import merge
 from leastwise.core.summary import Summary, summarize
 from leastwise.design.encoder import Encoder
-from leastwise.pipeline.runner import Runner
+from leastwise.passes.runner import Runner
 
 Visit = Callable[[str, Encoder, Callable[[Rows], Any]], Any]
 

@@ -14,7 +14,7 @@ from leastwise.clean.profile import LevelProfile, Profile, level_profile, profil
 from leastwise.clean.reading import LEADING_ZERO, Read, Reading, is_text, read_all, settle
 from leastwise.core.merging import merge
 from leastwise.errors import LeastwiseError
-from leastwise.pipeline.request import Request
+from leastwise.prepare.request import Request
 from leastwise.sources.table import Chunk, Wanted
 from leastwise.wording import argument, quoted
 

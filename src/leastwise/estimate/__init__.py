@@ -1,0 +1,1 @@
+"""From prepared rows to coefficients, their errors and their scores."""

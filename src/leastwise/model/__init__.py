@@ -1,0 +1,1 @@
+"""The fitted model, its records, and prediction."""
