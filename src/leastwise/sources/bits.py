@@ -35,7 +35,7 @@ def count_before(marks: np.ndarray, places: np.ndarray) -> np.ndarray:
     )
 
 
-def following(marks: np.ndarray, first: bool = False) -> np.ndarray:
+def following(marks: np.ndarray, *, first: bool = False) -> np.ndarray:
     """Mark the byte after each marked one, and the first byte if asked."""
     moved = marks << 1
     moved[1:] |= marks[:-1] >> 63

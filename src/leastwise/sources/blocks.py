@@ -32,7 +32,7 @@ class Stretch:
 
 
 def read_blocks(
-    pieces: Pieces, decoder: Decoder, sep: str, line: int = 1, skip: int = 0, quoting: bool = True
+    pieces: Pieces, decoder: Decoder, sep: str, line: int = 1, skip: int = 0, *, quoting: bool = True
 ) -> Iterator[Stretch]:
     """Every record once, in order, from text that begins on `line`, less its first `skip` lines.
 
@@ -43,7 +43,7 @@ def read_blocks(
     try:
         for piece, its_share in _without_lines(pieces, skip):
             if waiting:
-                records = _scan(rest + waiting, sep, line, quoting, decoder.name, last=False)
+                records = _scan(rest + waiting, sep, line, decoder.name, quoting=quoting, last=False)
                 stop = _held_from(records)
                 rest, line = records.data[records.bounds[stop] :], int(records.lines[stop])
                 if stop:
@@ -56,8 +56,8 @@ def read_blocks(
     unterminated = data[-1:] not in b"\r\n"
     if data[-1:] not in b"\n":
         data = data.removesuffix(b"\r") + b"\n"
-    records = _scan(data, sep, line, quoting, decoder.name, last=True)
-    yield Stretch(records, len(records), share, True, unterminated)
+    records = _scan(data, sep, line, decoder.name, quoting=quoting, last=True)
+    yield Stretch(records, len(records), share, last=True, unterminated=unterminated)
 
 
 def mend_line_ends(data: bytes) -> bytes:
@@ -86,8 +86,8 @@ def _without_lines(pieces: Pieces, count: int) -> Pieces:
         yield piece, share
 
 
-def _scan(data: bytes, sep: str, line: int, quoting: bool, name: str, last: bool) -> Records:
-    records = Records(mend_line_ends(data), sep, line, quoting)
+def _scan(data: bytes, sep: str, line: int, name: str, *, quoting: bool, last: bool) -> Records:
+    records = Records(mend_line_ends(data), sep, line, quoting=quoting)
     left = len(data) - records.bounds[-1]
     open_quote = records.quoted and records.data.find(NEWLINE, records.bounds[-1]) >= 0
     if records.runaway or (open_quote and (last or left > 4 * limits.CELL_CHARACTERS)):

@@ -65,7 +65,7 @@ class DaskPart:
     weight: float
     batch_rows: int | None
 
-    def holding(self, frame: Any) -> HeldPart:
+    def holding(self, frame: object) -> HeldPart:
         return hold(frame, self.batch_rows, f"partition {self.number}, row", self.weight)
 
     def head(self) -> Chunk:

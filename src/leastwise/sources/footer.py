@@ -115,7 +115,7 @@ class _Foot:
         sizes = np.nan_to_num(np.abs(self.numbers))
         return (sizes[:, at] / factor > sizes[:, :at].max(axis=1)).any(axis=0)[self.values[at]]
 
-    def agreeing(self, at: int, means: bool = False) -> tuple[np.ndarray, np.ndarray]:
+    def agreeing(self, at: int, *, means: bool = False) -> tuple[np.ndarray, np.ndarray]:
         """Which cells are the sum (or mean) of their column above, and how many numbers other than 0 it has."""
         sums, counts, nonzero = self.totals - _totals(self.numbers[:, at:])
         given = self.numbers[:, at]

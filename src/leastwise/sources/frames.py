@@ -27,7 +27,8 @@ from leastwise.sources.table import HEAD_ROWS, Chunk, Partition, Wanted
 from leastwise.sources.values import comes_from, from_scalar, is_scalar, to_column
 from leastwise.wording import counted, quoted
 
-Named = tuple[list[Any], list[Column]]
+Named = tuple[list[object], list[Column]]
+Split = tuple[Sequence[object] | None, Sequence[Any]]
 
 
 @dataclass
@@ -102,7 +103,7 @@ def is_pair(data: object) -> bool:
     return isinstance(data, tuple) and len(data) == 2 and not is_scalar(data[0])
 
 
-def _with_target(features: Any, target: Any) -> Named:
+def _with_target(features: object, target: object) -> Named:
     given, columns = _named_columns(features)
     names, vectors = ([], []) if is_scalar(target) else _named_columns(target, unnamed=True)
     if len(vectors) != 1:
@@ -116,21 +117,21 @@ def _with_target(features: Any, target: Any) -> Named:
     return [*given, "y" if names[0] in (None, "") else names[0]], [*columns, vector]
 
 
-def _named_columns(data: Any, unnamed: bool = False) -> Named:
+def _named_columns(data: object, *, unnamed: bool = False) -> Named:
     """The names as given, and the columns. Those that come without a name are numbered, unless `unnamed`."""
     names, vectors = _split(data)
     check_width(len(vectors), "The table")
     if names is None:
         names = [None] if unnamed else numbered_names(len(vectors))
     if isinstance(data, Mapping) and all(map(is_scalar, vectors)):
-        return names, [from_scalar(value, key(at)) for at, value in enumerate(vectors)]
+        return list(names), [from_scalar(value, key(at)) for at, value in enumerate(vectors)]
     if isinstance(data, Mapping):
         rows = max(len(values) for values in vectors if not is_scalar(values))
         vectors = [[values] * rows if is_scalar(values) else values for values in vectors]
-    return names, [to_column(values, key(at)) for at, values in enumerate(vectors)]
+    return list(names), [to_column(values, key(at)) for at, values in enumerate(vectors)]
 
 
-def _split(data: Any) -> tuple[list[Any] | None, list[Any]]:
+def _split(data: Any) -> Split:
     if isinstance(data, pl.DataFrame):
         return data.columns, data.get_columns()
     if isinstance(data, Mapping):
@@ -157,7 +158,7 @@ def _split(data: Any) -> tuple[list[Any] | None, list[Any]]:
     )
 
 
-def _split_pandas(data: Any) -> tuple[list[Any] | None, list[Any]]:
+def _split_pandas(data: Any) -> Split:
     if data.ndim == 1:
         return None if getattr(data, "name", None) is None else [data.name], [data]
     names = [" ".join(map(str, name)) if isinstance(name, tuple) else name for name in data.columns.tolist()]
@@ -166,7 +167,7 @@ def _split_pandas(data: Any) -> tuple[list[Any] | None, list[Any]]:
     return names, list(arrays()) if arrays else [column for _, column in data.items()]
 
 
-def _split_array(data: np.ndarray) -> tuple[list[Any] | None, list[Any]]:
+def _split_array(data: np.ndarray) -> Split:
     if data.dtype.names:
         return list(data.dtype.names), [data[name] for name in data.dtype.names]
     if data.ndim not in (1, 2):
@@ -177,7 +178,7 @@ def _split_array(data: np.ndarray) -> tuple[list[Any] | None, list[Any]]:
     return None, list(np.asarray(data).T if isinstance(data, np.matrix) else data.T)
 
 
-def _split_rows(rows: Sequence[Any]) -> tuple[list[Any] | None, list[Any]]:
+def _split_rows(rows: Sequence[Any]) -> Split:
     if not rows:
         raise LeastwiseError("The list has no rows.", "Give at least one.")
     if all(isinstance(row, Mapping) for row in rows):

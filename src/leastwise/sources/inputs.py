@@ -2,6 +2,7 @@
 
 import glob
 import gzip
+import importlib
 import os
 import re
 import shutil
@@ -13,7 +14,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import IO, Any
+from types import ModuleType
+from typing import IO, cast
 
 from leastwise.errors import LeastwiseError
 
@@ -104,18 +106,14 @@ def reason(error: BaseException) -> str:
     return str(error).strip().partition("\n")[0][:200].rstrip(".") or type(error).__name__
 
 
-def zstd() -> Any:
-    if sys.version_info >= (3, 14):
-        from compression import zstd
-    else:
-        from backports import zstd
-    return zstd
+def zstd() -> ModuleType:
+    return importlib.import_module("compression.zstd" if sys.version_info >= (3, 14) else "backports.zstd")
 
 
-def packed(raw: IO[bytes], compression: str | None, mode: str) -> Any:
+def packed(raw: IO[bytes], compression: str | None, mode: str) -> IO[bytes]:
     """`raw` as seen through gzip or zstd, or else itself."""
     if compression == "gzip":
-        return gzip.GzipFile("", mode, 6, raw)
+        return cast(IO[bytes], gzip.GzipFile("", mode, 6, raw))
     return zstd().open(raw, mode) if compression == "zstd" else raw
 
 

@@ -6,7 +6,6 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
 
 import numpy as np
 import polars as pl
@@ -113,7 +112,7 @@ def _parse(file: File, records: Records, start: int, stop: int) -> tuple[dict[st
     return hold(rows).columns if any(rows) else {}, lines
 
 
-def _loads(text: bytes, name: str, line: int) -> Any:
+def _loads(text: bytes, name: str, line: int) -> object:
     try:
         return json.loads(text)
     except (ValueError, RecursionError) as error:
@@ -122,7 +121,7 @@ def _loads(text: bytes, name: str, line: int) -> Any:
         raise LeastwiseError(f"{name}, line {line:,} is not valid JSON: {problem}.", _MEND) from None
 
 
-def _table_in(document: Any, name: str) -> Any:
+def _table_in(document: object, name: str) -> object:
     """The rows of a document: itself, the one list of objects that it wraps, or pandas' `split` layout."""
     if not document or not isinstance(document, dict | list):
         raise empty(name)

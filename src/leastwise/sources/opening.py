@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Sequence
-from typing import Any, Protocol
+from typing import Protocol
 
 import numpy as np
 import polars as pl
@@ -28,7 +28,12 @@ class _Part(Partition, Protocol):
     def head(self) -> Chunk: ...
 
 
-def open_table(data: Any, options: FileOptions) -> Table:
+class _FilePart(_Part, Protocol):
+    @property
+    def details(self) -> dict[str, str]: ...
+
+
+def open_table(data: object, options: FileOptions) -> Table:
     """Open files (a path, a glob, a folder, `-`, or a list of these), a frame, an array, a dict, rows or (X, y)."""
     if isinstance(data, str | os.PathLike):
         data = [data]
@@ -53,10 +58,10 @@ def _open_files(files: list[File], options: FileOptions) -> Table:
         _check_columns(file, part, files[0], parts[0].names)
     in_memory = all(isinstance(part, HeldPart) for part in parts)
     details = {"format": formats[0], **parts[0].details}
-    return Table(_head(parts), parts, in_memory, [file.path for file in files], details)
+    return Table(_head(parts), list(parts), in_memory, [file.path for file in files], details)
 
 
-def _open_file(file: File, format: str, options: FileOptions, weight: float) -> Any:
+def _open_file(file: File, format: str, options: FileOptions, weight: float) -> _FilePart:
     if format in ("csv", "tsv"):
         return open_text(file, options, weight)
     if format in ("parquet", "arrow"):
@@ -76,7 +81,7 @@ def _refuse_repeats(files: list[File]) -> None:
         seen.add(file.path)
 
 
-def _check_columns(file: File, part: Any, first: File, names: list[str]) -> None:
+def _check_columns(file: File, part: _FilePart, first: File, names: list[str]) -> None:
     ours, theirs = set(part.names), set(names)
     if ours == theirs:
         return

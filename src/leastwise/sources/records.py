@@ -22,7 +22,7 @@ class Records:
     follows. `runaway` is the line of a quote that ran over a line end and met another that cannot be its partner.
     """
 
-    def __init__(self, data: bytes, sep: str, line: int = 1, quoting: bool = True) -> None:
+    def __init__(self, data: bytes, sep: str, line: int = 1, *, quoting: bool = True) -> None:
         self.data, self.sep = data, sep
         self.quoted = quoting and QUOTE in data
         self.runaway: int | None = None

@@ -1,7 +1,7 @@
 """A sheet of an Excel or OpenDocument workbook."""
 
 import logging
-from typing import Any
+from typing import Literal
 
 import fastexcel
 import numpy as np
@@ -85,10 +85,16 @@ def _find_sheet(names: list[str], file: File, wanted: str | int) -> str:
     return found
 
 
-def _load(book: fastexcel.ExcelReader, name: str, **settings: Any) -> fastexcel.ExcelSheet:
+def _load(book: fastexcel.ExcelReader, name: str, dtypes: Literal["float"] | None = None) -> fastexcel.ExcelSheet:
     # With skip_rows, empty rows at the top are kept, so that row numbers are the sheet's own.
-    marks: dict[str, Any] = {"duplicate_column_separator": _ADDED, "unnamed_column_prefix": _ADDED}
-    return book.load_sheet(name, skip_rows=0, schema_sample_rows=None, **marks, **settings)
+    return book.load_sheet(
+        name,
+        skip_rows=0,
+        schema_sample_rows=None,
+        dtypes=dtypes,
+        duplicate_column_separator=_ADDED,
+        unnamed_column_prefix=_ADDED,
+    )
 
 
 def _with_all_digits(book: fastexcel.ExcelReader, name: str, frame: pl.DataFrame) -> pl.DataFrame:

@@ -39,9 +39,9 @@ def to_column(values: Any, name: str) -> Column:
     return _from_values(list(values), name)
 
 
-def from_scalar(value: Any, name: str) -> pl.Series:
+def from_scalar(value: object, name: str) -> pl.Series:
     kind = _PLAIN.get(type(value))
-    if kind is None or (kind is pl.Int64 and abs(value) >= 2**63):
+    if kind is None or (isinstance(value, int) and abs(value) >= 2**63):
         return _from_values([value], name)
     return pl.Series(name, [value], kind)
 
@@ -94,7 +94,7 @@ def _from_values(values: Sequence[Any], name: str) -> pl.Series:
     return pl.Series(name, [None if value is None else str(value) for value in values], pl.String)
 
 
-def _built_in(value: Any) -> Any:
+def _built_in(value: object) -> object:
     """None for every way to say `missing`, and a numpy scalar as the value that it stands for."""
     if type(value) is str:
         return value

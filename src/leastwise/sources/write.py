@@ -6,7 +6,7 @@ import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, TYPE_CHECKING
 
 import polars as pl
 
@@ -15,6 +15,9 @@ from leastwise.files import replacing
 from leastwise.sources.columns import key
 from leastwise.sources.inputs import COMPRESSIONS, named_format, packed, reason
 from leastwise.wording import quoted
+
+if TYPE_CHECKING:
+    import xlsxwriter
 
 Write = Callable[[pl.DataFrame], None]
 
@@ -140,7 +143,7 @@ def _excel(path: Path) -> Iterator[Write]:
 
 
 class _Sheet:
-    def __init__(self, book: Any) -> None:
+    def __init__(self, book: "xlsxwriter.Workbook") -> None:
         self.sheet = book.add_worksheet()
         formats = {pl.Date: "yyyy-mm-dd", pl.Datetime: "yyyy-mm-dd hh:mm:ss", pl.Time: "hh:mm:ss"}
         self.formats = {dtype: book.add_format({"num_format": text}) for dtype, text in formats.items()}
@@ -160,7 +163,7 @@ class _Sheet:
                     write(self.rows, at, cell, format)
             self.rows += 1
 
-    def _writer(self, dtype: pl.DataType) -> tuple[Callable[..., Any], Any]:
+    def _writer(self, dtype: pl.DataType) -> tuple[Callable[..., int], object]:
         """By the column's type, never by the look of a cell, so that text stays text."""
         if dtype.is_temporal():
             return self.sheet.write_datetime, self.formats[dtype.base_type()]
