@@ -25,9 +25,10 @@ from leastwise.model.results import (
     Suggestion,
     TermTest,
 )
-from leastwise.options import RunOptions, read_options, to_builtins
+from leastwise.options import RunOptions, read_options
 from leastwise.pipeline import apply
 from leastwise.pipeline import fit as fitting
+from leastwise.records import to_builtins
 
 Path = str | os.PathLike[str]
 

@@ -1,25 +1,21 @@
 """What the user asked for: the options of the command and of Python, checked once."""
 
-import difflib
 import math
-import os
-import unicodedata
 from collections.abc import Callable, Collection, Mapping
-from typing import Annotated, Any, Literal
+from functools import cache
+from typing import Annotated, Any, Literal, TypeVar
 
 import msgspec
-from msgspec import Meta, Struct
+from msgspec import Meta
 
 from leastwise import limits
 from leastwise.errors import LeastwiseError
-from leastwise.wording import listed, quoted
+from leastwise.names import nearest
+from leastwise.records import Record, builtin
+from leastwise.wording import quoted
 
 Share = Annotated[float, Meta(gt=0, lt=1)]
 Format = Literal["csv", "tsv", "parquet", "arrow", "json", "jsonl", "xlsx", "xls", "ods"]
-
-
-class Record(Struct, frozen=True, forbid_unknown_fields=True):
-    """A frozen record that goes to JSON and back."""
 
 
 class Progress(Record, frozen=True):
@@ -61,8 +57,8 @@ class Options(RunOptions, frozen=True):
     drop: tuple[str, ...] = ()
     keep: tuple[str, ...] = ()
     categorical: tuple[str, ...] = ()
-    map: dict[str, dict[str, float]] = {}
-    reference: dict[str, str] = {}
+    map: dict[str, dict[str, float]] = msgspec.field(default_factory=dict)
+    reference: dict[str, str] = msgspec.field(default_factory=dict)
     na: tuple[str, ...] = ()
     missing: Literal["auto", "drop", "impute", "error"] = "auto"
     train_rows: Annotated[int, Meta(ge=1)] | None = None
@@ -86,6 +82,7 @@ class Options(RunOptions, frozen=True):
     criterion: Literal["p", "aic", "bic"] = "p"
 
 
+Kind = TypeVar("Kind", bound=RunOptions)
 _CONFLICTS = [
     ("formula", "features", "A formula names its own terms."),
     ("train_rows", "test_size", "Each holds rows out in its own way."),
@@ -96,29 +93,17 @@ _CONFLICTS = [
 _WORDS = {"format", "missing", "family", "penalty", "se", "criterion"}
 
 
-def builtin(value: Any) -> Any:
-    """A numpy scalar or a path as the built-in value that it stands for."""
-    if isinstance(value, os.PathLike):
-        return os.fspath(value)
-    return value.item() if getattr(value, "shape", None) == () else value
-
-
-def to_builtins(record: Any) -> Any:
-    """Records as the dictionaries and lists that JSON holds."""
-    return msgspec.to_builtins(record, enc_hook=builtin)
-
-
 def flag(name: str) -> str:
     return "--" + name.replace("_", "-")
 
 
-def read_options(keywords: Mapping[str, Any], kind: type[RunOptions] = Options) -> Any:
+def read_options(keywords: Mapping[str, object], kind: type[Kind] = Options) -> Kind:  # type: ignore[assignment]
     """Check keywords, given as Python values or as the command's text, and return them as `kind`."""
     types = _field_types(kind)
-    values = {}
+    values: dict[str, Any] = {}
     for name, given in keywords.items():
         if name not in types:
-            raise LeastwiseError(f"There is no option {quoted(name)}.", _nearest(name, types))
+            raise LeastwiseError(f"There is no option {quoted(name)}.", nearest(name, types))
         if given is None:
             continue
         value = _SPELLINGS.get(name, _word if name in _WORDS else builtin)(given)
@@ -136,43 +121,12 @@ def read_options(keywords: Mapping[str, Any], kind: type[RunOptions] = Options) 
     return kind(**values)
 
 
-def match_column(name: str, names: Collection[str]) -> str | None:
-    """The column called `name`, or the only one that differs from it in letter case or spacing alone."""
-    if name in names:
-        return name
-    matches = [other for other in names if _folded(other) == _folded(name)]
-    return matches[0] if len(matches) == 1 else None
+@cache
+def _field_types(kind: type) -> dict[str, type]:
+    return {field.name: field.type for field in msgspec.structs.fields(kind)}
 
 
-def find_column(name: str, names: Collection[str], advice: str = "") -> str:
-    """As `match_column`, but a name that matches nothing is an error that suggests the nearest, or gives `advice`."""
-    found = match_column(name, names)
-    if found is None:
-        raise LeastwiseError(f"There is no column {quoted(name)}.", _nearest(name, names, advice))
-    return found
-
-
-def _folded(name: str) -> str:
-    return " ".join(unicodedata.normalize("NFC", name).casefold().split())
-
-
-def _nearest(name: str, names: Collection[str], advice: str = "") -> str:
-    close = difflib.get_close_matches(_folded(name)[:200], {_folded(other)[:200] for other in names}, n=1)
-    if close:
-        return f"Did you mean {' or '.join(quoted(other) for other in names if _folded(other)[:200] in close)}?"
-    return advice or f"Choose from {listed([quoted(other) for other in names], 15)}."
-
-
-_TYPES: dict[type, dict[str, Any]] = {}
-
-
-def _field_types(kind: type[RunOptions]) -> dict[str, Any]:
-    if kind not in _TYPES:
-        _TYPES[kind] = {field.name: field.type for field in msgspec.structs.fields(kind)}
-    return _TYPES[kind]
-
-
-def _expected(kind: Any, error: Exception) -> str:
+def _expected(kind: type, error: Exception) -> str:
     info = msgspec.inspect.type_info(kind)
     for option in getattr(info, "types", [info]):
         if isinstance(option, msgspec.inspect.LiteralType):
@@ -180,23 +134,22 @@ def _expected(kind: Any, error: Exception) -> str:
     return str(error).replace("`", "").replace(" | null", "") + "."
 
 
-def _word(value: Any) -> Any:
+def _word(value: object) -> object:
     return value.lower().lstrip(".").replace("_", "-") if isinstance(value, str) else value
 
 
-def _label(value: Any) -> Any:
-    value = builtin(value)
-    return str(value) if isinstance(value, int | float) else value
+def _label(value: object) -> object:
+    return str(plain) if isinstance(plain := builtin(value), int | float) else plain
 
 
-def _texts(value: Any) -> list[Any]:
-    many = isinstance(value, Collection) and not isinstance(value, str)
-    return [_label(item) for item in value] if many else [_label(value)]
+def _texts(value: object) -> list[object]:
+    items = value if isinstance(value, Collection) and not isinstance(value, str) else [value]
+    return [_label(item) for item in items]
 
 
-def _pairs(value: Any, example: str) -> dict[Any, Any]:
+def _pairs(value: object, example: str) -> dict[str, Any]:
     if isinstance(value, Mapping):
-        return {_label(column): setting for column, setting in value.items()}
+        return {str(_label(column)): setting for column, setting in value.items()}
     pairs = [str(text).partition("=") for text in _texts(value)]
     for column, equals, _ in pairs:
         if not equals:
@@ -204,13 +157,13 @@ def _pairs(value: Any, example: str) -> dict[Any, Any]:
     return {column: setting for column, _, setting in pairs}
 
 
-def _mappings(value: Any) -> dict[str, dict[str, float]]:
+def _mappings(value: object) -> dict[str, dict[str, float]]:
     example = "--map 'Gender=Female:0,Male:1'"
     mappings = {}
     for column, codes in _pairs(value, example).items():
         try:
             items = codes.items() if isinstance(codes, Mapping) else [item.rsplit(":", 1) for item in codes.split(",")]
-            mappings[column] = {_label(level): float(code) for level, code in items}
+            mappings[column] = {str(_label(level)): float(code) for level, code in items}
             valid = all(math.isfinite(code) for code in mappings[column].values())
         except (AttributeError, TypeError, ValueError):
             valid = False
@@ -219,14 +172,14 @@ def _mappings(value: Any) -> dict[str, dict[str, float]]:
     return mappings
 
 
-def _missing_marks(value: Any) -> list[Any]:
+def _missing_marks(value: object) -> list[object]:
     if isinstance(value, Mapping):
         return [f"{column}={mark}" for column, marks in value.items() for mark in _texts(marks)]
     return _texts(value)
 
 
 # Lists keep their commas here: only the table can tell whether `a,b` is one column or two.
-_SPELLINGS: dict[str, Callable[[Any], Any]] = {
+_SPELLINGS: dict[str, Callable[[object], object]] = {
     **dict.fromkeys(["features", "drop", "keep", "categorical"], _texts),
     **dict.fromkeys(["target", "positive", "weights", "counts", "cluster"], _label),
     "map": _mappings,

@@ -7,7 +7,7 @@ from typing import Literal
 import polars as pl
 from msgspec.structs import replace
 
-from leastwise.options import Record
+from leastwise.records import Record
 
 Mark = Literal[".", ","]
 NUMBER_SHARE = 0.95

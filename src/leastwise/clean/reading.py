@@ -12,7 +12,7 @@ from leastwise.clean import dates, numbers
 from leastwise.clean.batch import MISSING_KEY, Codes, Column, Numbers
 from leastwise.clean.levels import are_among, encode, encode_numbers, level_index
 from leastwise.core.strides import side_by_side
-from leastwise.options import Record
+from leastwise.records import Record
 
 LEADING_ZERO = r"^\s*0[0-9]+\s*$"
 

@@ -8,7 +8,7 @@ import numpy as np
 from leastwise.clean.batch import MISSING_KEY, Batch, Codes, Column, Numbers, place_array, take_places
 from leastwise.clean.levels import level_index
 from leastwise.clean.reading import Reading, settle
-from leastwise.options import Record
+from leastwise.records import Record
 
 OTHER, MISSING = "(other)", "(missing)"
 Label = bool | int | float | str

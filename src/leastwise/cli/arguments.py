@@ -94,7 +94,7 @@ class _Parser(argparse.ArgumentParser):
         raise LeastwiseError(f"{message[0].upper()}{message[1:]}.", f"See {self.prog} --help.")
 
 
-def parse(words: Sequence[str]) -> tuple[str, dict[str, Any]]:
+def parse(words: Sequence[str]) -> tuple[str, dict[str, object]]:
     """The command's name and its keywords. Asking for help or the version prints it and exits."""
     if not words or words[0] not in COMMANDS:
         root = _Parser(
@@ -144,9 +144,8 @@ def _joined(words: Sequence[str], flags: dict[str, bool]) -> list[str]:
             return [*joined, word, *rest]
         if flag.startswith("--") and flag not in flags:
             nearest = difflib.get_close_matches(flag, flags, n=1)
-            raise LeastwiseError(
-                f"There is no option {flag}.", f"Did you mean {nearest[0]}?" if nearest else "See --help."
-            )
+            hint = f"Did you mean {nearest[0]}?" if nearest else "See --help."
+            raise LeastwiseError(f"There is no option {flag}.", hint)
         value = next(rest, None) if flags.get(word) else None
         joined.append(word if value is None else f"{word}={value}")
     return joined

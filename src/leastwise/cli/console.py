@@ -1,13 +1,14 @@
 """All that the product prints."""
 
 import importlib
+import json
 import os
 import signal
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, nullcontext
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import leastwise as lw
 from leastwise.render.text import clip, printable
@@ -26,9 +27,7 @@ def show(result: "lw.Model | lw.Analysis", as_json: bool, verbose: bool, written
     say(result.summary(verbose=verbose, color=color) + (files and "\n" + files))
 
 
-def json_text(content: dict[str, Any]) -> str:
-    import json
-
+def json_text(content: Mapping[str, object]) -> str:
     import msgspec
 
     # ASCII survives any encoding of standard output; json's own indenting is slow on a wide table's correlations.
@@ -78,7 +77,8 @@ def _redraw(line: str) -> None:
     sys.stderr.flush()
 
 
-def respell(error: Any) -> tuple[str, int]:
+def respell(error: UnicodeError) -> tuple[str, int]:
     """What to write for a character that the output's encoding lacks."""
+    assert isinstance(error, UnicodeEncodeError)
     character = error.object[error.start]
     return {"²": "2", "█": "#", "…": "~"}.get(character) or ascii(character)[1:-1], error.start + 1

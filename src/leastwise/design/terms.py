@@ -9,7 +9,7 @@ from leastwise.clean.recipe import MISSING, CategoryRule, NumberRule, Rule
 from leastwise.errors import LeastwiseError
 from leastwise.formula.spelling import columns_of, label, source
 from leastwise.formula.tree import Call, Expression, Name, Product
-from leastwise.options import Record
+from leastwise.records import Record
 from leastwise.wording import argument, quoted
 
 INTERCEPT = "Intercept"

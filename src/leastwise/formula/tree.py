@@ -2,9 +2,10 @@
 
 from typing import Literal
 
-from leastwise.options import Record
+from leastwise.records import Record
 
 Function = Literal["log", "log1p", "sqrt", "I", "C", "scale", "poly", "ns"]
+Operator = Literal["+", "-", "*", "/", "^"]
 
 
 class Name(Record, frozen=True, tag="name"):
@@ -18,7 +19,7 @@ class Constant(Record, frozen=True, tag="constant"):
 class Operation(Record, frozen=True, tag="operation"):
     """Arithmetic. A minus sign has one operand, the rest have two."""
 
-    operator: Literal["+", "-", "*", "/", "^"]
+    operator: Operator
     operands: "tuple[Expression, ...]"
 
 

@@ -4,14 +4,14 @@ import math
 import unicodedata
 from collections.abc import Callable, Sequence
 from functools import cached_property
-from typing import Any, get_args
+from typing import cast, get_args
 
 from leastwise import limits
 from leastwise.errors import LeastwiseError
 from leastwise.formula.spelling import columns_of
 from leastwise.formula.tokens import BACKTICKS, TOO_DEEP, Cursor, Token
-from leastwise.formula.tree import Call, Constant, Expression, Function, Name, Operation
-from leastwise.options import find_column, match_column
+from leastwise.formula.tree import Call, Constant, Expression, Function, Name, Operation, Operator
+from leastwise.names import find_column, match_column
 from leastwise.wording import listed, quoted
 
 _FUNCTIONS: dict[str, Function] = {**{name: name for name in get_args(Function)}, "factor": "C"}
@@ -146,9 +146,8 @@ class Variables:
         return self._named("a column or a number")
 
     def _operation(self, sign: Token, *trees: Tree) -> Tree:
-        operator: Any = sign.kind
         operands, heights = zip(*trees)
-        return Operation(operator, operands), self._taller(max(heights), sign)
+        return Operation(cast(Operator, sign.kind), operands), self._taller(max(heights), sign)
 
     def _taller(self, height: int, token: Token) -> int:
         if height >= limits.FORMULA_DEPTH:

@@ -17,7 +17,8 @@ from leastwise.core.distributions import critical, logistic
 from leastwise.design.encoder import Encoder
 from leastwise.design.values import untransform
 from leastwise.model.results import Fitted
-from leastwise.options import FileOptions, find_column
+from leastwise.names import find_column
+from leastwise.options import FileOptions
 from leastwise.sources.table import Chunk, Table
 
 Notes = Iterator[tuple[np.ndarray, str]]

@@ -8,7 +8,7 @@ import numpy as np
 
 from leastwise.clean.recipe import Recipe
 from leastwise.design.terms import Design
-from leastwise.options import Record
+from leastwise.records import Record
 
 Severity = Literal["high", "medium", "low"]
 # Figures by name, for each of `train`, `test` and `cv`. A part that was not scored is None.

@@ -19,7 +19,8 @@ from leastwise.estimate.scoring import Scorer
 from leastwise.files import refuse_overwrite
 from leastwise.model.predict import Predictor, read_matched
 from leastwise.model.results import Scores
-from leastwise.options import RunOptions, match_column
+from leastwise.names import match_column
+from leastwise.options import RunOptions
 from leastwise.passes.runner import Threads, running
 from leastwise.prepare.scan import check_weights, wanted_for
 from leastwise.sources.table import Chunk, Table, Wanted

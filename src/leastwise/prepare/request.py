@@ -14,7 +14,8 @@ from leastwise.errors import LeastwiseError
 from leastwise.formula.parser import parse_formula
 from leastwise.formula.spelling import columns_of, label, source
 from leastwise.formula.tree import Formula, Name, Product
-from leastwise.options import Options, find_column, flag, match_column
+from leastwise.names import find_column, match_column
+from leastwise.options import Options, flag
 from leastwise.wording import argument, quoted
 
 ROLES = ("weights", "counts", "cluster")

@@ -8,7 +8,8 @@ import numpy as np
 import polars as pl
 
 from leastwise.errors import LeastwiseError
-from leastwise.options import FileOptions, match_column
+from leastwise.names import match_column
+from leastwise.options import FileOptions
 from leastwise.sources.columns import check_width, key, numbered_names, unique_names
 from leastwise.sources.footer import TAIL_COLUMNS, TAIL_ROWS, count_footer
 from leastwise.sources.frames import HeldPart

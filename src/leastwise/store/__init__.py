@@ -14,7 +14,7 @@ from leastwise.design.terms import Design
 from leastwise.errors import LeastwiseError
 from leastwise.files import replacing
 from leastwise.model.results import Account, Estimates, Fitted
-from leastwise.options import Record, builtin
+from leastwise.records import Record, builtin
 
 VERSION = 1
 

@@ -1,0 +1,35 @@
+"""Finding what a user named, whatever its letter case and spacing."""
+
+import difflib
+import unicodedata
+from collections.abc import Collection
+
+from leastwise.errors import LeastwiseError
+from leastwise.wording import listed, quoted
+
+
+def match_column(name: str, names: Collection[str]) -> str | None:
+    """The column called `name`, or the only one that differs from it in letter case or spacing alone."""
+    if name in names:
+        return name
+    matches = [other for other in names if _folded(other) == _folded(name)]
+    return matches[0] if len(matches) == 1 else None
+
+
+def find_column(name: str, names: Collection[str], advice: str = "") -> str:
+    """As `match_column`, but a name that matches nothing is an error that suggests the nearest, or gives `advice`."""
+    found = match_column(name, names)
+    if found is None:
+        raise LeastwiseError(f"There is no column {quoted(name)}.", nearest(name, names, advice))
+    return found
+
+
+def _folded(name: str) -> str:
+    return " ".join(unicodedata.normalize("NFC", name).casefold().split())
+
+
+def nearest(name: str, names: Collection[str], advice: str = "") -> str:
+    close = difflib.get_close_matches(_folded(name)[:200], {_folded(other)[:200] for other in names}, n=1)
+    if close:
+        return f"Did you mean {' or '.join(quoted(other) for other in names if _folded(other)[:200] in close)}?"
+    return advice or f"Choose from {listed([quoted(other) for other in names], 15)}."
