@@ -1,35 +1,36 @@
 """Holding BLAS to one thread, for work that brings its own threads or takes many small steps."""
 
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import cache
-from typing import Any
 
 
 @cache
-def _blas() -> Any:
+def _limiter() -> Callable[[], Callable[[], None]]:
+    """What sets the limit, and returns what lifts it."""
     from threadpoolctl import ThreadpoolController
 
-    return ThreadpoolController()
+    controller = ThreadpoolController()
+    return lambda: controller.limit(limits=1, user_api="blas").restore_original_limits
 
 
 _limit_lock = threading.Lock()
-_limits: list[Any] = []
+_limits: list[Callable[[], None]] = []
 
 
 @contextmanager
 def one_blas_thread() -> Iterator[None]:
     """The limit is the whole process's, so of passes that overlap the first sets it and the last lifts it."""
     with _limit_lock:
-        _limits.append(_limits[0] if _limits else _blas().limit(limits=1, user_api="blas"))
+        _limits.append(_limits[0] if _limits else _limiter()())
     try:
         yield
     finally:
         with _limit_lock:
-            limit = _limits.pop()
+            lift = _limits.pop()
             if not _limits:
-                limit.restore_original_limits()
+                lift()
 
 
 def blas_for(rows: int, width: int) -> AbstractContextManager[None]:

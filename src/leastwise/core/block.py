@@ -4,9 +4,12 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
+
+if TYPE_CHECKING:
+    from scipy.sparse import csc_array
 
 _PACK_CELLS = 256
 
@@ -23,7 +26,7 @@ class Pack:
         self.cells = math.prod(self.shape)
         runs = [np.arange(start, start + size) for start, size in (factors[member] for member in members)]
         self.columns = np.concatenate(runs)
-        self.index: Any = slice(runs[0][0], runs[0][-1] + 1) if len(members) == 1 else self.columns
+        self.index: slice | np.ndarray = slice(runs[0][0], runs[0][-1] + 1) if len(members) == 1 else self.columns
         self._dummies = None
         if len(members) > 1:
             codes = np.unravel_index(np.arange(self.cells), self.shape)
@@ -46,10 +49,10 @@ class Pack:
             return np.concatenate([np.zeros((1, *by_column.shape[1:])), by_column])
         return self._dummies @ by_column
 
-    def pair(self, other: "Pack") -> Any:
+    def pair(self, other: "Pack") -> tuple[slice | np.ndarray, slice | np.ndarray]:
         """The index of the part of a square matrix where this pack's rows meet the other's columns."""
         both_arrays = self._dummies is not None and other._dummies is not None
-        return (self.index[:, None] if both_arrays else self.index), other.index
+        return (self.columns[:, None] if both_arrays else self.index), other.index
 
 
 class Layout:
@@ -146,7 +149,7 @@ class Block:
                 both = other.to_columns(pack.to_columns(table).T)
                 out[other.pair(pack)], out[pack.pair(other)] = both, both.T
 
-    def indicator(self, weights: np.ndarray | None = None) -> Any:
+    def indicator(self, weights: np.ndarray | None = None) -> "csc_array":
         """The sparse matrix of all packs' cells by rows, with each row's weight in its cells."""
         from scipy.sparse import csc_array
 

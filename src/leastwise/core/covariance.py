@@ -2,13 +2,16 @@
 
 import math
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from leastwise.core.block import Block, Layout
 from leastwise.core.solve import Solution, solve
 from leastwise.core.summary import Summary
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
 
 # A row this close to leverage 1 has a coefficient to itself, and its residual says nothing.
 ALONE = 1e-9
@@ -71,7 +74,7 @@ class Whitener:
         return out
 
 
-def cluster_sums(white: Block, scores: np.ndarray, clusters: np.ndarray, count: int) -> Any:
+def cluster_sums(white: Block, scores: np.ndarray, clusters: np.ndarray, count: int) -> "csr_array":
     """Each cluster's sum of score x row, as a sparse matrix of clusters by dense columns and then cells."""
     from scipy import sparse
 
@@ -80,7 +83,7 @@ def cluster_sums(white: Block, scores: np.ndarray, clusters: np.ndarray, count: 
     return members @ sparse.hstack(parts, format="csr")
 
 
-def cluster_meat(sums: Any, layout: Layout) -> np.ndarray:
+def cluster_meat(sums: "csr_array", layout: Layout) -> np.ndarray:
     """The cross-products of `cluster_sums`, by model column."""
     meat, dense = np.zeros((layout.width, layout.width)), len(layout.dense)
     step = max(1, 4_000_000 // sums.shape[1])

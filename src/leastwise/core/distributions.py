@@ -1,18 +1,20 @@
 """Tail areas and quantiles. Degrees of freedom of None mean the large-sample limit."""
 
-from typing import Any
+from typing import TypeVar
 
 import numpy as np
 from scipy import special
 
+Values = TypeVar("Values", float, np.ndarray)
 
-def two_sided(statistic: Any, df: float | None) -> Any:
+
+def two_sided(statistic: Values, df: float | None) -> Values:
     """The p-value of a t or z statistic."""
     tail = -np.abs(statistic)
     return 2 * (special.ndtr(tail) if df is None else special.stdtr(df, tail))
 
 
-def joint(wald: Any, df: Any, residual_df: float | None) -> Any:
+def joint(wald: Values, df: Values | int, residual_df: float | None) -> Values:
     """The p-value of a Wald sum of squares on `df` degrees of freedom: F, or chi-square in the limit."""
     return special.chdtrc(df, wald) if residual_df is None else special.fdtrc(df, residual_df, wald / df)
 

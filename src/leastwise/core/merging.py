@@ -1,22 +1,25 @@
 """How the results of two batches become one. The earlier rows are always on the left."""
 
+import operator
 from dataclasses import dataclass
-from typing import Any
+from typing import TypeVar, cast
 
 import numpy as np
 
+T = TypeVar("T")
 
-def merge(left: Any, right: Any) -> Any:
+
+def merge(left: T, right: T) -> T:
     """Dictionaries merge by key and tuples by place; None is nothing; anything else adds."""
     if left is None or right is None:
         return right if left is None else left
-    if isinstance(left, dict):
+    if isinstance(left, dict) and isinstance(right, dict):
         for key, value in right.items():
             left[key] = merge(left.get(key), value)
         return left
-    if isinstance(left, tuple):
-        return tuple(map(merge, left, right))
-    return left + right
+    if isinstance(left, tuple) and isinstance(right, tuple):
+        return cast(T, tuple(map(merge, left, right)))
+    return operator.add(left, right)
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,7 @@ diagonal holds the residual sums, and an aliased column's holds its relation.
 """
 
 from dataclasses import dataclass
+from typing import cast
 
 import numpy as np
 
@@ -52,7 +53,7 @@ def solve(summary: Summary, allowed: np.ndarray, digits: float = WANTED_DIGITS) 
     key = (allowed.tobytes(), None if summary.low is None else digits)
     if key not in summary.solved:
         summary.solved[key] = _solve(summary, allowed, digits)
-    return summary.solved[key]
+    return cast(Solution, summary.solved[key])
 
 
 def _solve(summary: Summary, allowed: np.ndarray, digits: float) -> Solution:

@@ -1,9 +1,8 @@
 """The summary: weighted cross-products of the shifted [1, X, y], which merge by addition."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
@@ -22,7 +21,7 @@ class Summary:
     shift: np.ndarray
     rows: float
     low: np.ndarray | None = None
-    solved: dict[Any, Any] = field(default_factory=dict)
+    solved: dict[Hashable, object] = field(default_factory=dict)
 
     def __add__(self, other: "Summary") -> "Summary":
         if self.low is None:

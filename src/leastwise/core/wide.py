@@ -1,6 +1,8 @@
 """Double-double arithmetic on arrays: about 31 digits from pairs of doubles."""
 
-from typing import Any
+from collections.abc import Sequence
+from functools import reduce
+from typing import TypeAlias
 
 import numpy as np
 
@@ -8,6 +10,8 @@ SLICES = 4
 _BITS = 20
 # Products of two slices have 40 bits, so this many of them add up without rounding.
 EXACT_TERMS = 2 ** (53 - 2 * _BITS)
+Doubles: TypeAlias = np.ndarray | float
+Numbers: TypeAlias = "Doubles | Wide"
 
 
 class Wide:
@@ -16,11 +20,11 @@ class Wide:
     __slots__ = ("high", "low")
     __array_ufunc__ = None
 
-    def __init__(self, high: Any, low: Any = None) -> None:
+    def __init__(self, high: Doubles, low: np.ndarray | None = None) -> None:
         self.high = np.asarray(high, dtype=float)
         self.low = np.broadcast_to(0.0, self.high.shape) if low is None else low
 
-    def __getitem__(self, index: Any) -> "Wide":
+    def __getitem__(self, index: int | slice | np.ndarray | None) -> "Wide":
         return Wide(self.high[index], self.low[index])
 
     @property
@@ -30,45 +34,45 @@ class Wide:
     def __neg__(self) -> "Wide":
         return Wide(-self.high, -self.low)
 
-    def __add__(self, other: Any) -> "Wide":
+    def __add__(self, other: Numbers) -> "Wide":
         other = widen(other)
         total, error = two_sum(self.high, other.high)
         return Wide(*two_sum(total, error + (self.low + other.low)))
 
-    def __sub__(self, other: Any) -> "Wide":
+    def __sub__(self, other: Numbers) -> "Wide":
         return self + -other
 
-    def __rsub__(self, other: Any) -> "Wide":
+    def __rsub__(self, other: Numbers) -> "Wide":
         return -self + other
 
-    def __mul__(self, other: Any) -> "Wide":
+    def __mul__(self, other: Numbers) -> "Wide":
         other = widen(other)
         rounded = self.high * other.high
         (a, b), (c, d) = _halves(self.high), _halves(other.high)
         error = ((a * c - rounded) + a * d + b * c) + b * d
         return Wide(*two_sum(rounded, error + (self.high * other.low + self.low * other.high)))
 
-    def __truediv__(self, other: Any) -> "Wide":
+    def __truediv__(self, other: Numbers) -> "Wide":
         other = widen(other)
         first = self.high / other.high
         return Wide(*two_sum(first, (self - other * first).high / other.high))
 
-    def __rtruediv__(self, other: Any) -> "Wide":
+    def __rtruediv__(self, other: Numbers) -> "Wide":
         return widen(other) / self
 
     __radd__ = __add__
     __rmul__ = __mul__
 
 
-def widen(value: Any) -> Wide:
+def widen(value: Numbers) -> Wide:
     return value if isinstance(value, Wide) else Wide(value)
 
 
-def narrow(value: Any) -> np.ndarray:
-    return value.high if isinstance(value, Wide) else value
+def narrow(value: Numbers) -> np.ndarray:
+    return value.high if isinstance(value, Wide) else np.asarray(value)
 
 
-def two_sum(a: Any, b: Any) -> tuple[np.ndarray, np.ndarray]:
+def two_sum(a: np.ndarray, b: Doubles) -> tuple[np.ndarray, np.ndarray]:
     """a + b rounded, and exactly what the rounding lost."""
     total = a + b
     part = total - a
@@ -103,7 +107,7 @@ def sliced(matrix: Wide) -> np.ndarray:
     return out.reshape(-1, high.shape[1])
 
 
-def joined(pieces: Any) -> Wide:
+def joined(pieces: Sequence[np.ndarray]) -> Wide:
     """The sum of arrays that fall in size, with no rounding until the 31st digit."""
     total, error = pieces[0], 0.0
     for piece in pieces[1:]:
@@ -116,10 +120,10 @@ def sliced_product(left: np.ndarray, right: np.ndarray) -> Wide:
     """A @ B.T from `sliced(A)` and `sliced(B)`, for rows of at most EXACT_TERMS entries."""
     blocks = (left @ right.T).reshape(SLICES, len(left) // SLICES, SLICES, len(right) // SLICES)
     pairs = [(i, j) for i in range(SLICES) for j in range(SLICES)]
-    tail = sum(blocks[i, :, j] for i, j in reversed(pairs) if i + j >= SLICES - 1)
+    tail = reduce(np.add, (blocks[i, :, j] for i, j in reversed(pairs) if i + j >= SLICES - 1))
     return joined([*(blocks[i, :, j] for i, j in pairs if i + j < SLICES - 1), tail])
 
 
-def product(left: Any, right: Any) -> Wide:
+def product(left: Numbers, right: Numbers) -> Wide:
     """left @ right.T in extended precision."""
     return sliced_product(sliced(widen(left)), sliced(widen(right)))

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 from msgspec.structs import replace
@@ -10,7 +9,7 @@ from msgspec.structs import replace
 from leastwise.clean.recipe import Recipe, Rows
 from leastwise.core.block import Block, Layout
 from leastwise.core.strides import side_by_side
-from leastwise.core.wide import Wide, two_sum, widen
+from leastwise.core.wide import Numbers, Wide, narrow, two_sum, widen
 from leastwise.design.terms import INTERCEPT, Design, Term, category_of, inputs_of, rule_names
 from leastwise.design.values import evaluate, lines_of
 from leastwise.errors import LeastwiseError
@@ -85,19 +84,20 @@ class Encoder:
         recipe = replace(recipe, rules={name: rule for name, rule in recipe.rules.items() if name in needed})
         return Encoder(replace(self.design, terms=tuple(terms)), recipe, self.shift[[*columns, -1]]), columns
 
-    def block(self, rows: Rows, wide: bool = False, expand: bool = False, strict: bool = True) -> Block:
-        """The rows' model columns. Unless `strict`, values that a function is not defined for are let through.
+    def block(self, rows: Rows, *, wide: bool = False, strict: bool = True) -> Block:
+        """The rows' model columns, in extended precision if `wide`. The target's line is left at zero.
 
-        An unknown level counts as the reference here; see `apply`. The target's line is left at zero.
+        Unless `strict`, undefined values are let through. An unknown level counts as the reference here; see `apply`.
         """
-        layout = self.expanded if expand else self.layout
-        plain = [] if expand or wide else self._plain
+        return self._encoded(rows, self.layout, wide=wide, strict=strict)
+
+    def _encoded(self, rows: Rows, layout: Layout, *, wide: bool = False, strict: bool) -> Block:
+        expand = layout is not self.layout
+        plain, computed = self._plain, self._computed
         if expand or wide:
             starts = layout.dense.searchsorted([span[0] for span in self.spans]).tolist()
             coded = {term.name for term in self._coded if not expand}
-            computed = [(line, term) for line, term in zip(starts, self.design.terms) if term.name not in coded]
-        else:
-            computed = self._computed
+            plain, computed = [], [pair for pair in zip(starts, self.design.terms) if pair[1].name not in coded]
         runs = side_by_side([(line, rows.values[name]) for line, name in plain])
         row_major = any(len(matrix) > len(layout.dense) / 2 for _, matrix in runs if matrix.ndim == 2)
         values = np.empty((len(layout.dense) + 1, len(rows)), order="F" if row_major else "C")
@@ -109,30 +109,30 @@ class Encoder:
             np.subtract(run, shifts[lines, None], out=values[lines])
         with np.errstate(all="ignore"):
             for first, term in computed:
-                for line, raw in enumerate(self._lines(term, rows, wide, strict), first):
+                for line, raw in enumerate(self._lines(term, rows, wide=wide, strict=strict), first):
                     _store(raw, shifts[line], values, low, line)
         codes = [] if expand else [self._joint_code(term, rows) for term in self._coded]
         return Block(layout, values, [pack.code(codes) for pack in layout.packs], low)
 
-    def with_target(self, rows: Rows, wide: bool = False) -> Block:
+    def with_target(self, rows: Rows, *, wide: bool = False) -> Block:
         """The block with the target, on the model's scale, in its last line."""
-        block = self.block(rows, wide)
+        block = self.block(rows, wide=wide)
         _store(self.response(rows), self.shift[-1], block.values, block.low, -1)
         return block
 
     def response(self, rows: Rows) -> np.ndarray:
         """The target on the model's scale."""
         with np.errstate(all="ignore"):
-            values = evaluate(self.design.target, lambda _: rows.y, {})
+            values = narrow(evaluate(self.design.target, lambda _: rows.y, {}))
         _require_finite(self.design.target, values, rows, lambda _: rows.y)
         return values
 
     def numbers(self, expression: Expression, rows: Rows) -> np.ndarray:
         """The values of an expression over number columns."""
         with np.errstate(all="ignore"):
-            return np.broadcast_to(self._variable(expression, False, rows, False, True)[0], len(rows))
+            return np.broadcast_to(narrow(self._variable(expression, rows)[0]), len(rows))
 
-    def apply(self, rows: Rows, function: Callable[[Block], np.ndarray], strict: bool = True) -> np.ndarray:
+    def apply(self, rows: Rows, function: Callable[[Block], np.ndarray], *, strict: bool = True) -> np.ndarray:
         """A result for each row, in which an unknown level has its column's row-weighted average effect."""
         out = function(self.block(rows, strict=strict))
         if rows.unknown:
@@ -140,12 +140,12 @@ class Encoder:
             step = max(_BLOCK_CELLS // 8 // self.width, 1)
             for start in range(0, len(unknown), step):
                 some = unknown[start : start + step]
-                out[some] = function(self.block(rows.take(some), expand=True, strict=strict))
+                out[some] = function(self._encoded(rows.take(some), self.expanded, strict=strict))
         return out
 
     def matrix(self, rows: Rows) -> np.ndarray:
         """The shifted model matrix itself, for a few rows."""
-        return self.block(rows, expand=True, strict=False).values[:-1].T
+        return self._encoded(rows, self.expanded, strict=False).values[:-1].T
 
     def _joint_code(self, term: Term, rows: Rows) -> np.ndarray:
         if term.full == (False,):
@@ -160,16 +160,20 @@ class Encoder:
             stride *= len(rule.levels) - (not full)
         return joint * inside
 
-    def _lines(self, term: Term, rows: Rows, wide: bool, strict: bool) -> Iterator[Any]:
-        lines = self._variable(term.variables[0], term.full[0], rows, wide, strict)
-        for variable, full in zip(term.variables[1:], term.full[1:]):
-            others = self._variable(variable, full, rows, wide, strict)
+    def _lines(self, term: Term, rows: Rows, *, wide: bool, strict: bool) -> Iterator[Numbers]:
+        lines, *rest = (
+            self._variable(variable, rows, full=full, wide=wide, strict=strict)
+            for variable, full in zip(term.variables, term.full)
+        )
+        for others in rest:
             lines = [(widen(line) if wide else line) * other for other in others for line in lines]
         yield from lines
         for name in term.indicators:
             yield rows.gaps.get(name, 0.0)
 
-    def _variable(self, variable: Expression, full: bool, rows: Rows, wide: bool, strict: bool) -> list[Any]:
+    def _variable(
+        self, variable: Expression, rows: Rows, *, full: bool = False, wide: bool = False, strict: bool = True
+    ) -> list[Numbers]:
         if rule := category_of(variable, self.recipe.rules):
             dummies = (rows.values[rule.name] == np.arange(len(rule.levels))[:, None]).astype(float)
             if rule.name in rows.unknown:
@@ -180,13 +184,13 @@ class Encoder:
         column = (lambda name: Wide(rows.values[name])) if wide else rows.values.__getitem__
         lines = lines_of(variable, column, self.design.learned)
         if strict:
-            _require_finite(variable, widen(lines[-1]).high, rows, rows.values.__getitem__)
+            _require_finite(variable, narrow(lines[-1]), rows, rows.values.__getitem__)
         return lines
 
 
-def _store(raw: Any, shift: float, values: np.ndarray, low: np.ndarray | None, line: int) -> None:
+def _store(raw: Numbers, shift: float, values: np.ndarray, low: np.ndarray | None, line: int) -> None:
     if low is None:
-        np.subtract(raw, shift, out=values[line])
+        np.subtract(narrow(raw), shift, out=values[line])
     elif isinstance(raw, Wide):
         shifted = raw - shift
         values[line], low[line] = shifted.high, shifted.low

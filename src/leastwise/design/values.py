@@ -2,21 +2,21 @@
 
 import operator
 from collections.abc import Callable, Iterator, Mapping
-from typing import Any
 
 import numpy as np
 
-from leastwise.core.wide import narrow
+from leastwise.core.wide import Doubles, Numbers, narrow
 from leastwise.design.splines import natural_basis
 from leastwise.formula.spelling import label
 from leastwise.formula.tree import Call, Constant, Expression, Name, Operation
 
 Learned = Mapping[str, tuple[float, ...]]
+Columns = Callable[[str], Numbers]
 _FUNCTIONS = {"log": np.log, "log1p": np.log1p, "sqrt": np.sqrt}
 _OPERATORS = {"+": operator.add, "-": operator.sub, "*": operator.mul, "/": operator.truediv}
 
 
-def evaluate(expression: Expression, column: Callable[[str], Any], learned: Learned) -> Any:
+def evaluate(expression: Expression, column: Columns, learned: Learned) -> Numbers:
     """One number for each row. What is undefined is NaN or infinite, so call it under `np.errstate`."""
     match expression:
         case Name(name):
@@ -33,7 +33,7 @@ def evaluate(expression: Expression, column: Callable[[str], Any], learned: Lear
     return _FUNCTIONS[expression.function](narrow(inner)) if expression.function in _FUNCTIONS else inner
 
 
-def lines_of(variable: Expression, column: Callable[[str], Any], learned: Learned) -> list[Any]:
+def lines_of(variable: Expression, column: Columns, learned: Learned) -> list[Numbers]:
     """The model columns of a variable that is not a category."""
     lines = [evaluate(variable, column, learned)]
     match variable:
@@ -56,7 +56,7 @@ def learners(expression: Expression) -> Iterator[Call]:
             yield expression
 
 
-def untransform(target: Expression, values: np.ndarray, smearing: Any = 1.0) -> np.ndarray:
+def untransform(target: Expression, values: np.ndarray, smearing: Doubles = 1.0) -> np.ndarray:
     """Values on the model's scale in the target's own units."""
     if not isinstance(target, Call):
         return values
@@ -64,7 +64,7 @@ def untransform(target: Expression, values: np.ndarray, smearing: Any = 1.0) -> 
         return np.exp(values) * smearing - (target.function == "log1p")
 
 
-def _power(base: Any, exponent: Any) -> Any:
+def _power(base: Numbers, exponent: Numbers) -> Numbers:
     exponent = narrow(exponent)
     if np.ndim(exponent) or exponent not in range(1, 65):
         return np.power(narrow(base), exponent)

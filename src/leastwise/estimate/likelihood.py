@@ -37,7 +37,7 @@ class Step:
     seed: int = 0
 
     def __call__(self, rows: Rows) -> tuple[tuple[Summary, ...], float, list[tuple[float, float]]]:
-        block, prior = self.encoder.block(rows, self.wide), rows.weights
+        block, prior = self.encoder.block(rows, wide=self.wide), rows.weights
         eta, leverage = block.times(self.beta), None
         if self.whitener:
             # The leverage of one unit of prior weight, since that weight multiplies the adjustment below.

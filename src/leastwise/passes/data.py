@@ -81,4 +81,4 @@ def _pick(plan: RowPlan, recipe: Recipe, among: np.ndarray | None, batch: Batch)
 
 
 def _summaries(encoder: Encoder, folds: int, seed: int, wide: bool, rows: Rows) -> tuple[Summary, ...]:
-    return fold_summaries(encoder.with_target(rows, wide), rows, rows.weights, encoder.shift, folds, seed)
+    return fold_summaries(encoder.with_target(rows, wide=wide), rows, rows.weights, encoder.shift, folds, seed)
