@@ -71,7 +71,7 @@ def validated_fit(table):
     import time
 
     from leastwise.options import Options
-    from leastwise.passes.runner import running
+    from leastwise.passes.start import running
     from leastwise.pipeline import fit as fitting
 
     score, options, frame = fitting.score, Options(target="y"), table.polars

@@ -13,7 +13,7 @@ from scale import MODELS, PARTS, ROWS, assert_same, finish, mixed, start, write_
 
 import leastwise as lw
 from leastwise.clean import profile
-from leastwise.passes import runner, spill
+from leastwise.passes import spill, threads
 from leastwise.sources import text
 from leastwise.sources.records import Records
 
@@ -23,7 +23,7 @@ posix = pytest.mark.skipif(sys.platform == "win32", reason="uses signals and res
 COMMAND = """
     import os, resource, signal, sys, time
     from leastwise import api, cli
-    from leastwise.passes import runner
+    from leastwise.passes import threads
     signal.signal(signal.SIGINT, signal.default_int_handler)
     {}
     sys.exit(cli.main(sys.argv[1:]))
@@ -46,7 +46,7 @@ def csv(tmp_path):
 def spilled(monkeypatch):
     """Hold only the first few batches, and list the writes of the others."""
     writes, write = [], spill.Spill._write
-    monkeypatch.setattr(runner, "HELD_BYTES", 20_000)
+    monkeypatch.setattr(threads, "HELD_BYTES", 20_000)
     monkeypatch.setattr(spill.Spill, "_write", lambda self, arrays: writes.append(self) or write(self, arrays))
     return writes
 
@@ -173,7 +173,7 @@ def test_a_full_disk_leaves_the_earlier_output(csv, out, tmp_path, name):
     arguments = ["fit", csv, "-t", "price", "--save"]
     if name.startswith("rows"):
         arguments = ["predict", tmp_path / "model.json", csv, "--out"]
-    setup = FULL_DISK + "; runner.HELD_BYTES = 0" * (name == "spill")
+    setup = FULL_DISK + "; threads.HELD_BYTES = 0" * (name == "spill")
     status, _, err = finish(start(COMMAND.format(setup), *arguments, out / name, env=os.environ | {"TMPDIR": str(out)}))
     assert status == 2, err
     assert err.startswith("Error: Cannot keep the table's columns" if name == "spill" else "Error: Cannot write")
@@ -202,7 +202,7 @@ def test_ctrl_c_leaves_no_output_and_no_spill(csv, out, tmp_path, verb):
     arguments = ["-", "-t", "price", "--save", out / "m.json"]
     if verb == "predict":
         arguments = [tmp_path / "model.json", "-", "--out", out / "rows.parquet"]
-    code = COMMAND.format(f"runner.HELD_BYTES = 0; runner.Meter.advance = {pause}")
+    code = COMMAND.format(f"threads.HELD_BYTES = 0; threads.Meter.advance = {pause}")
     with csv.open() as piped:
         process = start(code, verb, *arguments, "--batch-rows=100", stdin=piped, env=os.environ | {"TMPDIR": str(out)})
     assert process.stdout.readline() == "\n"

@@ -1,24 +1,30 @@
 """Who runs a pass: the workers of a Dask cluster. Typed rows stay with them, and results merge in a tree."""
 
+from __future__ import annotations
+
 import os
 import warnings
 import weakref
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError
-from contextlib import ExitStack, contextmanager, nullcontext
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from leastwise.clean.batch import Batch
 from leastwise.errors import LeastwiseError
 from leastwise.options import RunOptions
 from leastwise.passes import tasks
 from leastwise.passes.connection import check_files, check_folder, check_versions, connected
-from leastwise.passes.runner import Meter, Typer
+from leastwise.passes.runner import Meter, Reader, Result
 from leastwise.sources.deferred import DaskPart, computing
 from leastwise.sources.folders import replacing_parts
 from leastwise.sources.opening import open_table
-from leastwise.sources.table import Table, Wanted
+from leastwise.sources.table import Partition, Table, Wanted
+
+if TYPE_CHECKING:
+    from distributed import Future
+    from polars import DataFrame
 
 # A merge holds this many results at once, and the summary of a wide model is large.
 _FAN_IN = 4
@@ -29,16 +35,16 @@ class Cluster:
 
     def __init__(self, options: RunOptions) -> None:
         self._options = options
-        self._futures: weakref.WeakSet[Any] = weakref.WeakSet()
-        self._parts: list[Any] = []
-        self._loaded: Sequence[Any] = ()
+        self._futures: weakref.WeakSet[Future] = weakref.WeakSet()
+        self._parts: list[Partition] = []
+        self._loaded: Sequence[Future] = ()
         self._kept: dict[int, tuple[int, int]] = {}
         with ExitStack() as stack:
             self._client = stack.enter_context(connected(options))
             check_versions(self._client)
             self._stack = stack.pop_all()
 
-    def open(self, data: Any) -> Table:
+    def open(self, data: object) -> Table:
         import dask
 
         self._parts = []
@@ -52,14 +58,14 @@ class Cluster:
         with self._stack:
             self._release()
 
-    def load(self, stage: str, table: Table, wanted: Wanted, function: Typer) -> Any:
+    def load(self, stage: str, table: Table, wanted: Wanted, function: Reader[tuple[Batch | None, Result]]) -> Result:
         self._release()
         with self._explained():
             self._loaded = self._read(tasks.load, self._split(table), self._send(function, wanted))
-            total, self._kept = self._collect(stage, self._loaded)
+            total, self._kept = self._collect(stage, self._loaded).result()
         return total
 
-    def run(self, stage: str, function: Callable[[Batch], Any]) -> Any:
+    def run(self, stage: str, function: Callable[[Batch], Result | None]) -> Result:
         meter, rows = Meter(stage, self._options.progress), sum(size for size, _ in self._kept.values())
         sizes, fingerprints = zip(*self._kept.values())
         with self._explained():
@@ -70,7 +76,7 @@ class Cluster:
                 meter.advance(size_of[result.key], size_of[result.key] / max(rows, 1))
             return total.result()
 
-    def write_parts(self, table: Table, wanted: Wanted, function: Callable[..., Any], out: Any) -> int:
+    def write_parts(self, table: Table, wanted: Wanted, function: Reader[DataFrame], out: object) -> int:
         """Write the frames that `function` gives into the folder `out`, a file per partition, and count the rows."""
         if not isinstance(out, str | os.PathLike):
             raise LeastwiseError("Rows do not travel back from a cluster.", "Name a folder for the parts with --out.")
@@ -78,9 +84,9 @@ class Cluster:
             check_folder(self._client, str(folder.path), os.fspath(out))
             parts = self._split(table)
             written = self._read(tasks.write, parts, self._send(function, wanted), folder.names(len(parts)))
-            return int(self._collect("predicting", written)[0])
+            return int(self._collect("predicting", written).result()[0])
 
-    def _split(self, table: Table) -> list[Any]:
+    def _split(self, table: Table) -> list[Partition]:
         """The opened table's partitions, made small. Splitting a text file reads it, so workers do that, once."""
         if not self._parts:
             files = [part for part in table.partitions if hasattr(part, "file")]
@@ -92,28 +98,30 @@ class Cluster:
                 self._parts += next(pieces) if hasattr(part, "file") else part.split()
         return self._parts
 
-    def _send(self, function: Callable[..., Any], wanted: Wanted) -> Any:
+    def _send(self, function: Callable[..., object], wanted: Wanted) -> Future:
         """As a task, since what is scattered is lost with its worker."""
         return self._map(tasks.unpacked, [tasks.packed(function, wanted)])[0]
 
-    def _read(self, task: Callable[..., tasks.Loaded], parts: list[Any], job: Any, *more: Sequence[Any]) -> list[Any]:
+    def _read(self, task: Callable[..., object], parts: list[Partition], job: Future, *more: list[str]) -> list[Future]:
         frames = [None] * len(parts)
-        if isinstance(parts[0], DaskPart):
-            frames = self._client.compute([part.delayed for part in parts])
-            parts = [replace(part, delayed=None) for part in parts]
+        if deferred := [part for part in parts if isinstance(part, DaskPart)]:
+            frames = self._client.compute([part.delayed for part in deferred])
+            parts = [replace(part, delayed=None) for part in deferred]
         return self._map(task, range(len(parts)), parts, frames, *more, job=job, priority=1)
 
-    def _collect(self, stage: str, loaded: Sequence[Any]) -> Any:
+    def _collect(self, stage: str, loaded: Sequence[Future]) -> Future:
         """Wait for a pass over the source, and merge its results."""
         meter = Meter(stage, self._options.progress)
         total = self._merge(self._map(tasks.first_result, range(len(loaded)), loaded, priority=2))
         extents = self._map(tasks.extent, loaded, priority=2)
-        for extent in self._finished(extents, computes=isinstance(self._parts[0], DaskPart)):
+        for extent in self._finished(extents, computing if isinstance(self._parts[0], DaskPart) else nullcontext):
             meter.advance(*extent.result())
-        return total.result()
+        return total
 
-    def _finished(self, futures: list[Any], computes: bool = False) -> Iterator[Any]:
-        """Empty the list, and give its futures as they finish. With `computes`, a failure is the user's frame's."""
+    def _finished(
+        self, futures: list[Future], blame: Callable[[], AbstractContextManager] = nullcontext
+    ) -> Iterator[Future]:
+        """Empty the list, and give its futures as they finish. A failure is raised within `blame`."""
         from distributed import as_completed
 
         waiting = as_completed(futures, loop=self._client.loop)
@@ -121,18 +129,18 @@ class Cluster:
         futures.clear()
         for future in waiting:
             if future.status in ("error", "cancelled"):
-                with computing() if computes else nullcontext(), self._explained():
+                with blame(), self._explained():
                     future.result()
             yield future
 
-    def _merge(self, results: list[Any]) -> Any:
+    def _merge(self, results: list[Future]) -> Future:
         """Neighbours merge with neighbours, which keeps the rows' order, and before new work starts."""
         while len(results) > 1:
             groups = [results[start : start + _FAN_IN] for start in range(0, len(results), _FAN_IN)]
             results = self._map(tasks.merged, groups, priority=3)
         return results[0]
 
-    def _map(self, task: Callable[..., Any], *columns: Sequence[Any], **keywords: Any) -> list[Any]:
+    def _map(self, task: Callable[..., object], *columns: Sequence[object], **keywords: Any) -> list[Future]:
         if not columns[0]:
             return []
         with warnings.catch_warnings():

@@ -1,5 +1,7 @@
 """Reaching or starting a Dask cluster, and checking that it can do the work."""
 
+from __future__ import annotations
+
 import logging
 import os
 import signal
@@ -9,7 +11,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from importlib.machinery import ModuleSpec
 from multiprocessing import resource_tracker
-from typing import Any
+from typing import TYPE_CHECKING
 
 import polars as pl
 
@@ -18,6 +20,9 @@ from leastwise.errors import LeastwiseError
 from leastwise.options import RunOptions
 from leastwise.sources.inputs import File, reason
 from leastwise.wording import quoted
+
+if TYPE_CHECKING:
+    from distributed import Client, LocalCluster
 
 CONNECT_SECONDS = 5
 WORKER_SECONDS = 10
@@ -29,7 +34,7 @@ Versions = dict[str, str | None]
 
 
 @contextmanager
-def connected(options: RunOptions) -> Iterator[Any]:
+def connected(options: RunOptions) -> Iterator[Client]:
     """A client of the cluster that the options name. One that the user gave stays open."""
     try:
         from distributed import Client
@@ -47,7 +52,7 @@ def connected(options: RunOptions) -> Iterator[Any]:
 
 
 @contextmanager
-def _remote(address: str) -> Iterator[Any]:
+def _remote(address: str) -> Iterator[Client]:
     from distributed import Client
     from distributed.utils import silence_logging_cmgr
 
@@ -70,7 +75,7 @@ def _remote(address: str) -> Iterator[Any]:
 
 
 @contextmanager
-def _local() -> Iterator[Any]:
+def _local() -> Iterator[Client]:
     import dask
     from distributed import Client
 
@@ -87,7 +92,7 @@ def _local() -> Iterator[Any]:
         yield client
 
 
-def _started() -> Any:
+def _started() -> LocalCluster:
     from distributed import LocalCluster
 
     with _deaf_children():
@@ -140,9 +145,9 @@ def require_same(who: str, theirs: Versions, ours: Versions) -> None:
             )
 
 
-def check_versions(client: Any) -> None:
+def check_versions(client: Client) -> None:
     # Nested, so that it travels as code and runs where leastwise is missing.
-    def probe(names: list[str]) -> dict[str, Any]:
+    def probe(names: list[str]) -> Versions:
         found = dict.fromkeys(names)
         for name in names:
             try:
@@ -158,7 +163,7 @@ def check_versions(client: Any) -> None:
     require_same("The scheduler", client.run_on_scheduler(probe, list(ours)), ours)
 
 
-def check_files(client: Any, files: Sequence[File]) -> None:
+def check_files(client: Client, files: Sequence[File]) -> None:
     """Raise unless every worker sees these very files."""
     for file in files:
         file.check()
@@ -167,7 +172,7 @@ def check_files(client: Any, files: Sequence[File]) -> None:
             raise LeastwiseError(f"Worker {address} {problem}.", f"Each worker reads the files itself. {_SHARE}")
 
 
-def check_folder(client: Any, folder: str, name: str) -> None:
+def check_folder(client: Client, folder: str, name: str) -> None:
     """Raise unless every worker sees a folder that was just made here."""
     for address, seen in client.run(os.path.isdir, folder, on_error="ignore").items():
         if not seen:

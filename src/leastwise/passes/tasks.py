@@ -5,7 +5,7 @@ import pickle
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import reduce
-from typing import Any
+from typing import Generic
 
 import msgspec
 
@@ -15,16 +15,18 @@ from leastwise.core.merging import merge
 from leastwise.errors import LeastwiseError
 from leastwise.options import RunOptions
 from leastwise.passes.connection import Versions, require_same, versions
+from leastwise.passes.runner import Result
 from leastwise.passes.spill import size_of
-from leastwise.sources.table import Chunk, Wanted
+from leastwise.sources.deferred import DaskPart
+from leastwise.sources.table import Chunk, Partition, Wanted
 from leastwise.sources.write import writing
 
 
 @dataclass(frozen=True)
-class Job:
+class Job(Generic[Result]):
     """A pass's function, which a worker fetches once. `versions` are the client's."""
 
-    function: Callable[..., Any]
+    function: Callable[..., Result]
     wanted: Wanted
     versions: Versions
     size: int
@@ -32,7 +34,7 @@ class Job:
     def __sizeof__(self) -> int:
         return self.size
 
-    def __call__(self, *args: Any) -> Any:
+    def __call__(self, *args: object) -> Result:
         # A worker may have joined since the first check.
         require_same("A worker", versions(), self.versions)
         with one_blas_thread():
@@ -44,7 +46,7 @@ class Loaded:
     """One partition after the first pass. Dask spills it to disk by its `__sizeof__`."""
 
     batches: list[Batch]
-    result: Any
+    result: object
     rows: int
     share: float
     fingerprint: int
@@ -53,12 +55,12 @@ class Loaded:
         return sum(map(size_of, self.batches))
 
 
-def packed(function: Callable[..., Any], wanted: Wanted) -> bytes:
+def packed(function: Callable[..., object], wanted: Wanted) -> bytes:
     """The job as bytes, without the client and the progress callback, which belong to this process."""
     from cloudpickle import Pickler
 
     class Packer(Pickler):
-        def reducer_override(self, item: Any) -> Any:
+        def reducer_override(self, item: object) -> object:
             if isinstance(item, RunOptions):
                 return msgspec.structs.replace(item, client=None, progress=None).__reduce__()
             return super().reducer_override(item)
@@ -73,11 +75,11 @@ def unpacked(data: bytes) -> Job:
     return Job(function, wanted, theirs, len(data))
 
 
-def split(part: Any) -> Any:
+def split(part: Partition) -> list[Partition]:
     return part.split()
 
 
-def load(index: int, part: Any, frame: Any, job: Job) -> Loaded:
+def load(index: int, part: Partition, frame: object, job: Job) -> Loaded:
     batches, total, rows, share = [], None, 0, 0.0
     for chunk, (batch, result) in _mapped(index, part, frame, job):
         batches += [batch] if batch else []
@@ -85,7 +87,7 @@ def load(index: int, part: Any, frame: Any, job: Job) -> Loaded:
     return Loaded(batches, total, rows, share, hash(tuple(map(_fingerprint, batches))))
 
 
-def write(index: int, part: Any, frame: Any, path: str, job: Job) -> Loaded:
+def write(index: int, part: Partition, frame: object, path: str, job: Job) -> Loaded:
     rows, share = 0, 0.0
     with writing(path) as add:
         for chunk, out in _mapped(index, part, frame, job):
@@ -98,12 +100,12 @@ def extent(loaded: Loaded) -> tuple[int, float]:
     return loaded.rows, loaded.share
 
 
-def first_result(index: int, loaded: Loaded) -> tuple[Any, dict[int, tuple[int, int]]]:
+def first_result(index: int, loaded: Loaded) -> tuple[object, dict[int, tuple[int, int]]]:
     """The result, and by partition the kept rows' count and fingerprint."""
     return loaded.result, {index: (sum(map(len, loaded.batches)), loaded.fingerprint)}
 
 
-def visit(index: int, loaded: Loaded, fingerprint: int, job: Job) -> Any:
+def visit(index: int, loaded: Loaded, fingerprint: int, job: Job) -> object:
     if loaded.fingerprint != fingerprint:
         raise LeastwiseError(
             f"Partition {index + 1:,} was lost with its worker, and had changed when it was read again.",
@@ -112,20 +114,20 @@ def visit(index: int, loaded: Loaded, fingerprint: int, job: Job) -> Any:
     return reduce(merge, map(job, loaded.batches), None)
 
 
-def merged(results: list[Any]) -> Any:
+def merged(results: list[object]) -> object:
     return reduce(merge, map(_copied, results))
 
 
-def _copied(result: Any) -> Any:
+def _copied(result: object) -> object:
     """A copy of just the containers that `merge` updates."""
     if isinstance(result, dict):
         return {key: _copied(value) for key, value in result.items()}
     return tuple(map(_copied, result)) if isinstance(result, tuple) else result
 
 
-def _mapped(index: int, part: Any, frame: Any, job: Job) -> Iterator[tuple[Chunk, Any]]:
+def _mapped(index: int, part: Partition, frame: object, job: Job[Result]) -> Iterator[tuple[Chunk, Result]]:
     """`frame` is the computed partition of a Dask frame, or None."""
-    for at, reader in enumerate((part if frame is None else part.holding(frame)).readers(job.wanted)):
+    for at, reader in enumerate((part.holding(frame) if isinstance(part, DaskPart) else part).readers(job.wanted)):
         chunk = reader()
         yield chunk, job(chunk, (index, at))
 

@@ -20,7 +20,7 @@ from leastwise.explain.importance import importance
 from leastwise.model.predict import Predictor
 from leastwise.model.results import Analyzed, Fitted, Ranking, by_severity
 from leastwise.options import Options
-from leastwise.passes.runner import running
+from leastwise.passes.start import running
 from leastwise.pipeline.fit import fit_prepared, open_and_prepare
 from leastwise.pipeline.suggest import seek
 from leastwise.prepare.request import command_line

@@ -21,7 +21,8 @@ from leastwise.model.predict import Predictor, read_matched
 from leastwise.model.results import Scores
 from leastwise.names import match_column
 from leastwise.options import RunOptions
-from leastwise.passes.runner import Threads, running
+from leastwise.passes.start import running
+from leastwise.passes.threads import Threads
 from leastwise.prepare.scan import check_weights, wanted_for
 from leastwise.sources.table import Chunk, Table, Wanted
 from leastwise.sources.write import writing

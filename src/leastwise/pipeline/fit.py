@@ -20,7 +20,8 @@ from leastwise.estimate.scoring import Scorer, score, strict
 from leastwise.estimate.selection import Selected, select
 from leastwise.model.results import Finding, Fitted, Metrics
 from leastwise.options import Options
-from leastwise.passes.runner import Runner, running
+from leastwise.passes.runner import Runner
+from leastwise.passes.start import running
 from leastwise.prepare.cuts import Folded
 from leastwise.prepare.prepared import Prepared, prepare
 from leastwise.prepare.request import resolve

@@ -100,7 +100,7 @@ def _split(
     weighing = tuple(filter(None, (options.weights, options.counts)))
     rule = RowFilter(target, required, weighing, options.missing == "error")
     lacks_target = survey.profiles[target.column].missing or target.reading != survey.readings[target.column]
-    usable, dropped = seen.sizes, {}
+    usable, dropped = seen.sizes, dict[str, int]()
     if required or weighing or lacks_target:
         usable, dropped = runner.run("counting rows", partial(_count, rule))
     shares = split(usable, options.train_rows, options.test_size, options.seed)

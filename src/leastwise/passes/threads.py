@@ -1,0 +1,103 @@
+"""Who runs a pass: threads on this machine."""
+
+import itertools
+import math
+import os
+from collections import deque
+from collections.abc import Callable, Generator, Iterable
+from contextlib import closing
+from functools import partial
+from typing import cast
+
+import numpy as np
+
+from leastwise.clean.batch import Batch
+from leastwise.core.blas import one_blas_thread
+from leastwise.core.merging import merge
+from leastwise.options import RunOptions
+from leastwise.passes.runner import Meter, Reader, Result
+from leastwise.passes.spill import HELD_BYTES, Fetch, Spill
+from leastwise.sources.opening import open_table
+from leastwise.sources.table import Chunk, Table, Wanted
+
+# Each thread holds a chunk of text and its columns, so more of them would only cost memory.
+_MOST_THREADS = 16
+
+
+class Threads:
+    def __init__(self, options: RunOptions) -> None:
+        self._options = options
+        self._spill = Spill(0)
+        self._batches: list[tuple[int, Fetch]] = []
+
+    def open(self, data: object) -> Table:
+        return open_table(data, self._options)
+
+    def close(self) -> None:
+        self._batches = []
+        self._spill.close()
+
+    def stream(self, stage: str, table: Table, wanted: Wanted, function: Reader[Result]) -> Generator[Result]:
+        """`function(chunk, key)` for each chunk, in order."""
+
+        def work(reader: Callable[[], Chunk], key: tuple[int, int]) -> tuple[int, float | None, Result]:
+            chunk = reader()
+            return len(chunk.places), chunk.share, function(chunk, key)
+
+        meter = Meter(stage, self._options.progress)
+        parts = enumerate(table.partitions)
+        tasks = (partial(work, r, (i, j)) for i, part in parts for j, r in enumerate(part.readers(wanted)))
+        with closing(in_order(tasks)) as results:
+            for rows, share, result in results:
+                meter.advance(rows, share)
+                yield result
+
+    def load(self, stage: str, table: Table, wanted: Wanted, function: Reader[tuple[Batch | None, Result]]) -> Result:
+        self.close()
+        self._spill = spill = Spill(math.inf if table.in_memory else HELD_BYTES)
+
+        def work(chunk: Chunk, key: tuple[int, int]) -> tuple[tuple[int, Fetch] | None, Result]:
+            batch, result = function(chunk, key)
+            return (len(batch), spill.keep(batch, chunk.share)) if batch else None, result
+
+        total = None
+        with closing(self.stream(stage, table, wanted, work)) as results:
+            for kept, result in results:
+                self._batches += [kept] if kept else []
+                total = merge(total, result)
+        return cast(Result, total)
+
+    def run(self, stage: str, function: Callable[[Batch], Result | None]) -> Result:
+        total, meter, rows = None, Meter(stage, self._options.progress), sum(size for size, _ in self._batches)
+        tasks = (partial(lambda fetch: function(fetch()), fetch) for _, fetch in self._batches)
+        with closing(in_order(tasks)) as results:
+            for result, (size, _) in zip(results, self._batches):
+                total = merge(total, result)
+                meter.advance(size, size / rows)
+        return cast(Result, total)
+
+
+def in_order(tasks: Iterable[Callable[[], Result]]) -> Generator[Result]:
+    """The tasks' results. A thread for each core works a few tasks ahead."""
+    tasks = iter(tasks)
+    first = list(itertools.islice(tasks, 2))
+    if len(first) < 2:
+        yield from (task() for task in first)
+        return
+    from concurrent.futures import Future, ThreadPoolExecutor
+
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    threads = min(cores, _MOST_THREADS)
+    # Once glibc has freed a block this large, it stops handing each task's arrays back to the system.
+    np.empty(30 * 2**20, np.uint8)
+    waiting: deque[Future[Result]] = deque()
+    with one_blas_thread(), ThreadPoolExecutor(threads, "leastwise") as pool:
+        try:
+            for task in itertools.chain(first, tasks):
+                waiting.append(pool.submit(task))
+                if len(waiting) > threads + 1:
+                    yield waiting.popleft().result()
+            while waiting:
+                yield waiting.popleft().result()
+        finally:
+            pool.shutdown(cancel_futures=True)
