@@ -27,27 +27,25 @@ class RowFilter:
 
     def usable(self, batch: Batch) -> tuple[np.ndarray, dict[str, int]]:
         """The usable rows' indices, and the others counted under the first reason that applies."""
-        reasons = {f"missing {self.target.column}": np.isnan(self.target.values(batch.columns[self.target.column]))}
+        absent = {self.target.column: np.isnan(self.target.values(batch.columns[self.target.column]))}
         for name, reading in self.required.items():
             if (gaps := settle(batch.columns[name], reading).gaps) is not None:
-                reasons[f"missing {name}"] = gaps
-        for name in self.weighing:
-            reasons[f"zero {name}"] = numbers(batch, name) == 0
+                absent[name] = gaps
+        if self.refuses and (first := next((name for name, lost in absent.items() if lost.any()), None)):
+            problem = f"{quoted(first)} has no value in {batch.place(int(absent[first].argmax()))}."
+            raise LeastwiseError(problem, "Mend the row, or use --missing drop or --missing impute.")
+        reasons = {f"missing {name}": lost for name, lost in absent.items()}
+        reasons |= {f"zero {name}": numbers(batch, name) == 0 for name in self.weighing}
         kept, dropped = np.ones(len(batch), bool), {}
         for reason, lost in reasons.items():
             if count := int(np.count_nonzero(lost & kept)):
-                if self.refuses and reason.startswith("missing"):
-                    raise LeastwiseError(
-                        f"{quoted(reason.removeprefix('missing '))} has no value in {batch.place(int(lost.argmax()))}.",
-                        "Mend the row, or use --missing drop or --missing impute.",
-                    )
                 dropped[reason] = count
                 kept &= ~lost
         return np.flatnonzero(kept), dropped
 
 
 @dataclass(frozen=True)
-class Share:
+class Portion:
     """One batch's part in the split. `start` is the position of its first training row among all of them.
 
     `held` has a bit for each usable row that is held out. Without it, all after the first `train` are.
@@ -59,7 +57,7 @@ class Share:
     held: np.ndarray | None = None
 
 
-def split(usable: Mapping[Key, int], train_rows: int | None, test_size: float | None, seed: int) -> dict[Key, Share]:
+def split(usable: Mapping[Key, int], train_rows: int | None, test_size: float | None, seed: int) -> dict[Key, Portion]:
     """Each batch's share. The test rows are the ones that scikit-learn's `train_test_split` takes."""
     rows, held = sum(usable.values()), None
     if train_rows is not None and train_rows > rows:
@@ -70,10 +68,10 @@ def split(usable: Mapping[Key, int], train_rows: int | None, test_size: float | 
     shares, seen, start = {}, 0, 0
     for key, count in sorted(usable.items()):
         if held is None:
-            shares[key] = Share(start, count, count if train_rows is None else min(count, train_rows - start))
+            shares[key] = Portion(start, count, count if train_rows is None else min(count, train_rows - start))
         else:
             bits = held[seen : seen + count]
-            shares[key] = Share(start, count, count - int(bits.sum()), np.packbits(bits))
+            shares[key] = Portion(start, count, count - int(bits.sum()), np.packbits(bits))
         seen, start = seen + count, start + shares[key].train
     return shares
 
@@ -83,7 +81,7 @@ class RowPlan:
     """Turns a typed batch into the cleaned rows that train, or that test."""
 
     filter: RowFilter
-    shares: Mapping[Key, Share]
+    shares: Mapping[Key, Portion]
     cluster: tuple[str, Reading, LevelIndex] | None = None
 
     def select(

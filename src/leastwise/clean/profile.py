@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 import polars as pl
 
-from leastwise.clean.batch import MISSING_KEY, Codes, Column, Numbers
+from leastwise.clean.batch import MISSING_KEY, Codes, Column
 
 TRACKED_LEVELS = 100_000
 
@@ -40,7 +40,7 @@ class NumberProfile:
 
 
 @dataclass(frozen=True)
-class Tally:
+class Levels:
     """Levels by falling count, each under its most frequent spelling."""
 
     labels: pl.Series
@@ -55,7 +55,7 @@ class LevelProfile:
     present: float
     missing: float
     limit: int
-    parts: list[Tally] = field(default_factory=list)
+    parts: list[Levels] = field(default_factory=list)
     complete: bool = True
 
     def __add__(self, other: "LevelProfile") -> "LevelProfile":
@@ -64,13 +64,13 @@ class LevelProfile:
             joined = _by_spelling(parts)
             if len(joined.keys) > self.limit:
                 top = np.argsort(-joined.counts, kind="stable")[: self.limit // 2]
-                joined, complete = Tally(joined.labels.gather(top), joined.keys[top], joined.counts[top]), False
+                joined, complete = Levels(joined.labels.gather(top), joined.keys[top], joined.counts[top]), False
             # Gathered strings would keep every batch's buffer alive; adding nothing to them makes a fresh one.
-            parts = [Tally(joined.labels + "", joined.keys, joined.counts)]
+            parts = [Levels(joined.labels + "", joined.keys, joined.counts)]
         return LevelProfile(self.present + other.present, self.missing + other.missing, self.limit, parts, complete)
 
     @cached_property
-    def tally(self) -> Tally:
+    def tally(self) -> Levels:
         spellings = _by_spelling(self.parts)
         tied = len(set(spellings.counts.tolist())) < len(spellings.counts)
         order = spellings.labels.arg_sort().to_numpy() if tied else np.arange(len(spellings.counts))
@@ -78,30 +78,16 @@ class LevelProfile:
         keys, first, level = np.unique(spellings.keys[order], return_index=True, return_inverse=True)
         counts = np.bincount(level, spellings.counts[order], len(keys))
         ranked = np.lexsort((first, -counts))
-        return Tally(spellings.labels[order[first[ranked]]].str.strip_chars(), keys[ranked], counts[ranked])
+        return Levels(spellings.labels[order[first[ranked]]].str.strip_chars(), keys[ranked], counts[ranked])
 
 
 Profile = NumberProfile | LevelProfile
 
 
-def profile(column: Column, counts: np.ndarray | None = None, target: bool = False, limit: int = 0) -> Profile:
+def profile(column: Column, counts: np.ndarray | None = None, *, target: bool = False, limit: int = 0) -> Profile:
     """The profile of one batch's column, whose rows repeat `counts` times."""
     if isinstance(column, Codes):
         return level_profile(column, counts, limit or TRACKED_LEVELS)
-    return _number_profile(column, counts, target)
-
-
-def level_profile(column: Codes, counts: np.ndarray | None = None, limit: int = TRACKED_LEVELS) -> LevelProfile:
-    by_label = np.bincount(column.codes, counts, len(column.keys)).astype(float)
-    seen = (by_label > 0) & (column.keys != MISSING_KEY)
-    labels = column.labels if seen.all() else column.labels.filter(seen)
-    present = float(by_label[seen].sum())
-    return LevelProfile(
-        present, float(by_label.sum()) - present, limit, [Tally(labels, column.keys[seen], by_label[seen])]
-    )
-
-
-def _number_profile(column: Numbers, counts: np.ndarray | None, target: bool) -> NumberProfile:
     values, gaps = column.values, column.gaps
     between = not target or bool(((values > column.low) & (values < column.high)).any())
     if counts is None:
@@ -112,10 +98,20 @@ def _number_profile(column: Numbers, counts: np.ndarray | None, target: bool) ->
     return NumberProfile(rows - missing, missing, column.low, column.high, total, between)
 
 
-def _by_spelling(parts: list[Tally]) -> Tally:
+def level_profile(column: Codes, counts: np.ndarray | None = None, limit: int = TRACKED_LEVELS) -> LevelProfile:
+    by_label = np.bincount(column.codes, counts, len(column.keys)).astype(float)
+    seen = (by_label > 0) & (column.keys != MISSING_KEY)
+    labels = column.labels if seen.all() else column.labels.filter(seen)
+    present = float(by_label[seen].sum())
+    return LevelProfile(
+        present, float(by_label.sum()) - present, limit, [Levels(labels, column.keys[seen], by_label[seen])]
+    )
+
+
+def _by_spelling(parts: list[Levels]) -> Levels:
     if len(parts) == 1 and len(set(parts[0].keys.tolist())) == len(parts[0].keys):
         return parts[0]
     labels = pl.concat([part.labels.rename("v") for part in parts])
     _, first, spelling = np.unique(labels.hash().to_numpy(), return_index=True, return_inverse=True)
     counts = np.bincount(spelling, np.concatenate([part.counts for part in parts]), len(first))
-    return Tally(labels[first], np.concatenate([part.keys for part in parts])[first], counts)
+    return Levels(labels[first], np.concatenate([part.keys for part in parts])[first], counts)

@@ -9,7 +9,7 @@ import numpy as np
 
 from leastwise.clean.batch import Numbers
 from leastwise.clean.profile import NumberProfile
-from leastwise.clean.reading import stored_forms
+from leastwise.clean.reading import Reading, stored_forms
 
 _CODE = re.compile(r"-?(?:(\d)\1*|9+\.9+|9+[78]|\d00+)|-999\.25|-32768|32767|65535|2147483647|-2147483648")
 # Surveys use several at once, for "refused", "does not know" and "not asked".
@@ -77,11 +77,11 @@ class Suspect:
         return self.repeats > 1 and self.is_far and (self.has_wrong_sign or remote)
 
 
-def suspect_codes(profile: NumberProfile, dated: bool) -> list[float]:
+def suspect_codes(profile: NumberProfile, reading: Reading) -> list[float]:
     """The values of a column that could be such codes, to judge by its ends. Zero never is one."""
     if not profile.low < profile.high:
         return []
-    if dated:
+    if reading.kind == "date":
         return [code for code in _DATE_CODES if profile.low <= code <= profile.high]
     ends = [
         _as_written(end) for end, out in ((profile.low, profile.low <= -1), (profile.high, profile.high >= 97)) if out

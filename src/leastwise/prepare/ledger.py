@@ -1,6 +1,7 @@
 """The account of the data: what became of each column, and the findings met on the way to a fit."""
 
 from collections.abc import Collection
+from typing import Literal
 
 from leastwise.clean import dates
 from leastwise.clean.levels import MISSING_WORDS, are_among
@@ -11,14 +12,17 @@ from leastwise.prepare.request import Request
 from leastwise.prepare.survey import Survey
 from leastwise.wording import argument, counted, listed, number, quoted
 
+Undo = Literal["--keep", "--date-format"]
+_SPELT: dict[Undo | None, str] = {"--keep": " (--keep {})", "--date-format": " (--date-format)", None: ""}
+
 
 class Ledger:
     def __init__(self, survey: Survey, request: Request) -> None:
         self.survey, self.request = survey, request
         self.left_out: dict[str, str] = {}
+        self._kinds: dict[str, str | None] = {}
         self.findings: list[Finding] = []
         self._notes: dict[str, list[str]] = {}
-        self._kinds: dict[str, str] = {}
         for alike in _by_code(survey.codes):
             self._note_code(alike)
         for alike in _by_code(survey.doubtful):
@@ -31,11 +35,9 @@ class Ledger:
     def note(self, column: str, *notes: str) -> None:
         self._notes.setdefault(column, []).extend(notes)
 
-    def leave_out(self, column: str, reason: str, undo: str | None = "--keep", kind: str | None = None) -> None:
-        option = f"--keep {argument(column)}" if undo == "--keep" else undo
-        self.left_out[column] = f"left out: {reason}" + (f" ({option})" if option else "")
-        if kind:
-            self._kinds[column] = kind
+    def leave_out(self, column: str, reason: str, undo: Undo | None = "--keep", kind: str | None = None) -> None:
+        self.left_out[column] = f"left out: {reason}{_SPELT[undo].format(argument(column))}"
+        self._kinds[column] = kind
 
     def find(self, code: str, severity: Severity, columns: list[str], message: str, remedy: str) -> None:
         self.findings.append(Finding(code, severity, columns, message, remedy))
@@ -68,7 +70,7 @@ class Ledger:
         reading = self.survey.readings.get(name)
         if reading is None:
             return "unread"
-        return self._kinds.get(name, "number" if reading.kind == "mapped" else reading.kind)
+        return self._kinds.get(name) or ("number" if reading.kind == "mapped" else reading.kind)
 
     def _spelling(self, name: str) -> str:
         reading, verdict = self.survey.readings[name], self.survey.verdicts.get(name)

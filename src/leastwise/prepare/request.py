@@ -4,7 +4,6 @@ import os
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 from msgspec.structs import replace
 
@@ -133,9 +132,9 @@ def _require_agreement(request: Request) -> None:
 
 def command_line(request: Request, data: object) -> str:
     """The command that repeats an analysis. Data that came from no file stands as DATA."""
-    files: Sequence[Any] = data if isinstance(data, list | tuple) else [data]
-    named = all(isinstance(file, str | os.PathLike) for file in files)
-    words, defaults = [argument(os.fspath(file)) for file in files] if named else ["DATA"], Options()
+    files: Sequence[object] = data if isinstance(data, list | tuple) else [data]
+    paths = [argument(os.fspath(file)) for file in files if isinstance(file, str | os.PathLike)]
+    words, defaults = paths if len(paths) == len(files) else ["DATA"], Options()
     for name in sorted(Options.__struct_fields__, key=lambda name: name not in ("target", "formula")):
         value = getattr(request.options, name)
         if name not in ("client", "progress", "scheduler", "batch_rows") and value != getattr(defaults, name):
@@ -143,11 +142,11 @@ def command_line(request: Request, data: object) -> str:
     return " ".join(["leastwise analyze", *words])
 
 
-def _flags(name: str, value: Any) -> list[str]:
+def _flags(name: str, value: object) -> list[str]:
     """One option as the command takes it."""
     if value is True:
         return [flag(name)]
-    if name == "map":
+    if name == "map" and isinstance(value, dict):
         value = {column: ",".join(f"{k}:{v:.17g}" for k, v in codes.items()) for column, codes in value.items()}
     if isinstance(value, dict):
         texts = [f"{column}={setting}" for column, setting in value.items()]

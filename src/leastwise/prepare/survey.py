@@ -153,9 +153,9 @@ def _find_codes(runner: Runner, found: Survey, request: Request) -> None:
     dated = {name for name, reading in found.readings.items() if reading.kind == "date"}
     suspects = {}
     for name in (request.target, *request.predictors):
-        whole = found.profiles[name]
+        whole, reading = found.profiles[name], found.readings[name]
         free = name not in request.options.keep and name not in request.options.map
-        if free and isinstance(whole, NumberProfile) and (codes := sentinels.suspect_codes(whole, name in dated)):
+        if free and isinstance(whole, NumberProfile) and (codes := sentinels.suspect_codes(whole, reading)):
             suspects[name] = codes
     if not suspects:
         return
