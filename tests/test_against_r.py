@@ -8,10 +8,22 @@ from conftest import close, terms
 
 import leastwise as lw
 
+REFERENCE = Path(__file__).parent / "reference"
 
-def answers(name):
-    cases = json.loads((Path(__file__).parent / "reference" / f"{name}.json").read_text())
-    return pytest.mark.parametrize("answer", cases, ids=lambda case: ", ".join(map(str, case["options"].values())))
+
+def answers(kind):
+    names = (f"generated_{kind}.json", f"{kind}.json")
+    cases = [case for name in names for case in json.loads((REFERENCE / name).read_text())]
+    return pytest.mark.parametrize(
+        "answer", cases, ids=lambda case: ", ".join(map(str, [case["table"], *case["options"].values()]))
+    )
+
+
+@pytest.fixture
+def path(request, answer):
+    """The answer's table. The generated one is in the repository, so its cases never skip."""
+    folder = REFERENCE if answer["table"] == "generated.csv" else request.getfixturevalue("shared") / "tables"
+    return folder / answer["table"]
 
 
 def agreeing(field, expected, tolerance):
@@ -44,19 +56,17 @@ def assert_predictions(model, path, answer, tolerance, folder):
 
 
 @answers("linear")
-def test_linear_fits(door, shared, answer):
-    assert_fit(door("fit", shared / "tables" / answer["table"], **answer["options"]), answer, 1e-8)
+def test_linear_fits(door, path, answer):
+    assert_fit(door("fit", path, **answer["options"]), answer, 1e-8)
 
 
 @answers("linear")
-def test_linear_predictions(shared, tmp_path, answer):
-    path = shared / "tables" / answer["table"]
+def test_linear_predictions(path, tmp_path, answer):
     assert_predictions(lw.fit(path, **answer["options"]), path, answer, 1e-8, tmp_path)
 
 
 @answers("logistic")
-def test_logistic_fits_and_predictions(shared, tmp_path, answer):
-    path = shared / "tables" / answer["table"]
+def test_logistic_fits_and_predictions(path, tmp_path, answer):
     model = lw.fit(path, **answer["options"])
     assert model.to_dict()["family"] == "logistic"
     assert_fit(model.to_dict(), answer, 1e-7)
@@ -64,8 +74,8 @@ def test_logistic_fits_and_predictions(shared, tmp_path, answer):
 
 
 @answers("diagnostics")
-def test_diagnostics(shared, answer):
-    diagnostics = lw.analyze(shared / "tables" / answer["table"], **answer["options"]).to_dict()["diagnostics"]
+def test_diagnostics(path, answer):
+    diagnostics = lw.analyze(path, **answer["options"]).to_dict()["diagnostics"]
     for field in ("durbin_watson", "skewness", "excess_kurtosis"):
         assert diagnostics[field] == close(answer[field], 1e-8), field
     for field, value in answer["breusch_pagan"].items():

@@ -70,7 +70,9 @@ def test_uneven_errors_are_placed_and_hc3_stands_beside_the_classical_errors():
 
 def test_right_weights_leave_no_uneven_errors():
     a, noise = np.random.default_rng(0).normal(size=(2, 2000))
-    assert not analyzed({"a": a, "w": np.exp(-a), "y": a + np.exp(a / 2) * noise}, target="y", weights="w")["findings"]
+    columns = {"a": a, "y": a + np.exp(a / 2) * noise}
+    assert findings(analyzed(columns), "heteroskedasticity")
+    assert not analyzed(columns | {"w": np.exp(-a)}, target="y", weights="w")["findings"]
 
 
 def test_faults_too_small_to_matter_are_no_worry_however_significant():
@@ -98,8 +100,22 @@ def test_checks_do_not_depend_on_the_batch_size():
     a, noise = np.random.default_rng(0).normal(size=(2, 400))
     columns = {"a": a, "y": a + np.cumsum(noise) * np.exp(a / 2)}
     whole, batched = analyzed(columns), analyzed(columns, target="y", batch_rows=37)
+    assert findings(whole, "autocorrelation")
     assert batched["diagnostics"] == close(whole["diagnostics"], 1e-9)
     assert batched["findings"] == close(whole["findings"], 1e-9)
+
+
+def fair_refusals(table, options):
+    """Words from each refusal that this table could deserve."""
+    y = table["y"]
+    if options.get("formula", "").startswith("log") and (y.dtype == pl.Boolean or y.min() <= 0):
+        yield from ("needs a number target", "is undefined")
+    if y.value_counts()["count"].max() >= 0.5 * len(y):
+        yield "is constant"
+    if options.get("penalty") and (options.get("folds") == 2 or "cluster" in options):
+        yield "needs three folds"
+    if len(y) < 20:
+        yield from ("fewer rows than coefficients", "is constant")
 
 
 @pytest.mark.filterwarnings("error")
@@ -110,9 +126,12 @@ def test_degenerate_tables_give_a_result_or_a_clear_refusal(first, tmp_path):
         try:
             analysis = lw.analyze(table, **options)
         except lw.LeastwiseError as error:
-            assert "converge" not in str(error), seed
+            assert any(words in str(error) for words in fair_refusals(table, options)), (seed, str(error))
             continue
-        json.dumps(analysis.to_dict(), allow_nan=False)
+        result = json.loads(json.dumps(analysis.to_dict(), allow_nan=False))
+        for row in result["coefficients"]:
+            assert None in (row["ci_low"], row["ci_high"]) or row["ci_low"] <= row["estimate"] <= row["ci_high"], seed
+            assert row["p_value"] is None or 0 <= row["p_value"] <= 1, seed
         assert not re.search(r"\b(nan|inf)\b", analysis.summary()), seed
         analysis.model.save(tmp_path / "model.json")
         assert lw.load(tmp_path / "model.json").to_dict() == analysis.model.to_dict(), seed

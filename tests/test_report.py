@@ -2,6 +2,7 @@
 
 import datetime
 import json
+import os
 import re
 import shutil
 
@@ -20,8 +21,10 @@ LIMIT = 7_000_000
 
 @pytest.fixture(scope="module")
 def browser():
-    if not (chromium := shutil.which("chromium") or shutil.which("chromium-browser")):
-        pytest.skip("chromium is not on PATH")
+    chromium = next(filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"])), None)
+    if chromium is None:
+        # A skip would let CI pass without having opened a single page.
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("neither Chromium nor Chrome is on the PATH")
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=chromium, args=QUIET)
 
@@ -108,6 +111,7 @@ def assert_predicts_as_the_model(page, analysis, rounds=3):
         assert parts.pop("Sum") == pytest.approx(sum(parts.values()))
         assert parts.pop("Baseline") == pytest.approx(expected["baseline"])
         parts.pop("All other terms", None)
+        assert parts
         assert parts == pytest.approx({term: expected[f"contribution:{term}"] for term in parts}, abs=1e-9)
 
 
@@ -130,7 +134,7 @@ def assert_predicts_as_the_model(page, analysis, rounds=3):
 def test_what_if_equals_predict_and_every_figure_is_drawn(opened, options):
     analysis = lw.analyze(table(), **options)
     page = opened(analysis)
-    assert len(drawn(page)) == len(analysis.figures)
+    assert len(drawn(page)) == len(analysis.figures) > 0
     assert all(drawn(page))
     assert_predicts_as_the_model(page, analysis)
 
@@ -185,18 +189,22 @@ def test_the_demo_reads_on_a_desk_a_phone_and_paper(opened):
     for heading in ("How well it predicts", "What matters most", "What to worry about"):
         card = page.locator("#verdict section", has_text=heading).bounding_box()
         assert card["y"] + card["height"] < 800
-    assert all(len(caption) > 40 for caption in page.locator("figure figcaption").all_text_contents())
+    captions = page.locator("figure figcaption").all_text_contents()
+    assert len(captions) == len(analysis.figures) >= 8
+    for figure in analysis.figures.values():
+        assert any(figure.layout.meta["reading"] in caption for caption in captions), figure.layout.title.text
     assert page.text_content("#command") == analysis.analyzed.command
     assert page.pdf().startswith(b"%PDF")
     phone = opened(analysis, width=360)
     assert phone.evaluate("document.documentElement.scrollWidth") <= 360
-    assert all(drawn(phone))
+    assert [marks > 0 for marks in drawn(phone)] == [True] * len(captions)
 
 
 @pytest.mark.parametrize("formula", ["y ~ 1", "y ~ group", "exact ~ a", "y ~ a + twin"])
 def test_models_at_the_edge_have_a_report(opened, formula):
     rows = table(12).with_columns(exact=2 * pl.col("a"), twin=pl.col("a") + 1)
     page = opened(lw.analyze(rows, formula=formula))
+    assert page.text_content("h1").endswith(formula.split()[0])
     assert not re.search(r"\b(None|nan|NaN|null)\b", page.inner_text("body"))
 
 

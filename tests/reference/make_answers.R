@@ -1,6 +1,6 @@
 # Writes R's answers beside this script, so that the tests need no R. From the repository's root:
 #   Rscript tests/reference/make_answers.R
-# Needs car, sandwich, lmtest and jsonlite, and the public tables in ../shared/data.
+# Needs car, sandwich, lmtest and jsonlite. Without the public tables in ../shared/data, it writes only generated.csv and its answers.
 suppressPackageStartupMessages({ library(car); library(sandwich); library(lmtest); library(splines) })
 invisible(Sys.setlocale("LC_COLLATE", "C"))
 
@@ -10,6 +10,7 @@ poly <- function(x, degree) stats::poly(x, degree, raw = TRUE)
 
 ADS <- "Advertising.csv"; AMES <- "AmesHousing.txt"; BANK <- "Churn_Modelling.csv"; BIKES <- "day.csv"
 CARS <- "automobile.csv"; CLAIMS <- "insurance.csv"; TELCO <- "Telco-Customer-Churn.csv"; WINE <- "winequality-red.csv"
+GENERATED <- "generated.csv"; PUBLIC <- "../shared/data/tables"
 CAR_GAP <- "+AC0-1"
 PREDICTED <- c(3, 77, 190)
 
@@ -19,7 +20,7 @@ case <- function(table, formula, ...) list(table = table, options = list(formula
 read_rows <- function(case) {
   options <- case$options
   sep <- switch(case$table, "AmesHousing.txt" = "\t", "winequality-red.csv" = ";", ",")
-  rows <- read.csv(file.path("../shared/data/tables", case$table), sep = sep, check.names = FALSE,
+  rows <- read.csv(file.path(if (case$table == GENERATED) "tests/reference" else PUBLIC, case$table), sep = sep, check.names = FALSE,
                    na.strings = c("", " ", options$na), stringsAsFactors = TRUE)
   rownames(rows) <- seq_len(nrow(rows)) + 1
   rows <- rows[names(rows) != ""]
@@ -176,6 +177,75 @@ write_answers <- function(name, cases, answer) {
   writeLines(c("[", paste(sapply(cases, line), collapse = ",\n"), "]"), file.path("tests/reference", paste0(name, ".json")))
 }
 
+# Correlated columns, unbalanced levels, uneven and clustered errors, gaps, and weights and counts that are sometimes 0.
+generate <- function(n = 240) {
+  set.seed(1, kind = "Mersenne-Twister", normal.kind = "Inversion", sample.kind = "Rejection")
+  a <- rnorm(n); b <- 50 + 6 * a + 8 * rnorm(n); size <- exp(0.3 * a + 0.7 * rnorm(n)); rooms <- 1 + rbinom(n, 3, plogis(a / 2))
+  zone <- sample(c("east", "north", "south", "west"), n, TRUE, c(4, 3, 2, 1)); plan <- ifelse(runif(n) < plogis(a - 0.4), "plus", "basic")
+  firm <- sample(24, n, TRUE, 8:31)
+  signal <- a - 0.04 * (b - 50) * (1 + (plan == "plus")) + log(size) + match(zone, c("north", "east", "west", "south")) / 3 + rnorm(24, 0, 0.5)[firm]
+  rows <- data.frame(a = round(a, 3), b = round(b, 1), size = round(size, 3), rooms, total = round(b, 1) + 2 * rooms,
+                     patchy = ifelse(runif(n) < 0.15, NA, round(a + rnorm(n), 2)), zone, plan, firm = sprintf("f%02d", firm),
+                     w = round(rexp(n), 2) * (runif(n) > 0.05), times = rpois(n, 2),
+                     y = round(20 + 2 * signal + exp(a / 3) * rt(n, 8), 3), price = round(exp(4 + signal / 2 + 0.4 * rnorm(n)), 2),
+                     won = ifelse(runif(n) < plogis(signal - 1), "yes", "no"))
+  write.csv(rows, file.path("tests/reference", GENERATED), row.names = FALSE, quote = FALSE, na = "")
+}
+
+generate()
+
+write_answers("generated_linear", answer = linear_answer, list(
+  case(GENERATED, "y ~ a + b + zone + plan"),
+  case(GENERATED, "y ~ a + b * plan + zone * plan", level = 0.9, reference = list(zone = "south")),
+  case(GENERATED, "y ~ 0 + zone + zone:a + C(rooms)"),
+  case(GENERATED, "y ~ (a + b + plan)^3"),
+  case(GENERATED, "y ~ poly(b, 3) + ns(size, 3) * plan + scale(a) + I(a/b)"),
+  case(GENERATED, "y ~ b + rooms + total + a"),
+  case(GENERATED, "y ~ patchy + sqrt(size) + zone"),
+  case(GENERATED, "log(price) ~ log(size) + a + plan"),
+  case(GENERATED, "y ~ a + b * plan + zone", weights = "w"),
+  case(GENERATED, "y ~ a + b * plan + zone", counts = "times"),
+  case(GENERATED, "y ~ a + b * plan + zone", se = "hc0"),
+  case(GENERATED, "y ~ a + b * plan + zone", se = "hc1", weights = "w"),
+  case(GENERATED, "y ~ a + b * plan + zone", se = "hc2", counts = "times"),
+  case(GENERATED, "y ~ a + b * plan + zone", se = "hc3"),
+  case(GENERATED, "y ~ a + b * plan + zone", se = "hc3", weights = "w"),
+  case(GENERATED, "y ~ a + b * plan + zone", cluster = "firm"),
+  case(GENERATED, "y ~ a + patchy + zone", cluster = "firm", weights = "w"),
+  case(GENERATED, "y ~ a + b + zone", cluster = "firm", counts = "times")
+))
+
+write_answers("generated_logistic", answer = logistic_answer, list(
+  case(GENERATED, "won ~ a + b * plan + zone"),
+  case(GENERATED, "won ~ 0 + plan + ns(size, 3) + poly(a, 2)"),
+  case(GENERATED, "won ~ patchy + log(size)"),
+  case(GENERATED, "zone ~ a + b", positive = "north"),
+  case(GENERATED, "won ~ a + b + zone", counts = "times"),
+  case(GENERATED, "won ~ a + b + zone", se = "hc0"),
+  case(GENERATED, "won ~ a + b + zone", se = "hc1", weights = "rooms"),
+  case(GENERATED, "won ~ a + b + zone", se = "hc2"),
+  case(GENERATED, "won ~ a + b * plan", se = "hc3", counts = "times"),
+  case(GENERATED, "won ~ a + b + zone", cluster = "firm")
+))
+
+write_answers("generated_diagnostics", answer = diagnostics_answer, list(
+  case(GENERATED, "y ~ a + b * plan + zone"),
+  case(GENERATED, "price ~ size + patchy + C(rooms)")
+))
+
+write_answers("terms", answer = terms_answer, paste("y ~", c(
+  "1", "a", "b + a + b", "a:b + b:a", "a:a", "b:a + a", "a * b", "a * b * c * d", "a * b:c", "a:b * c", "c + a * b * c",
+  "a * b - a", "a * b * c - a:b:c", "a * b - b:a", "a - a + a", "-a + b", "-b + a:b", "a + b - (a - b)", "a + b + -b", "a - -1",
+  "(a + b):(c + d)", "(a + b) * (c + d)", "(a + b):(a + c)", "a * (b + c) - (b + c)", "((a)) + (b:(c))",
+  "(a + b + c)^2", "(a + b + c + d)^3", "(d + a + c)^9", "(a + b:c + d)^2", "(a + b)^2:c", "(a + b + c)**2 - a:c",
+  "0 + a", "a + 0", "a - 1", "-1 + a", "a + -1", "a - 0", "0 + a + 1", "1 + a - 1", "a - (b - 1)", "(0 + a) * b",
+  ".", ". - b", ". + a:b", "d + .", "d:a + .", ".^2", "(. - e)^2 - a:b", ".:c", ". * c", ". + log(a) - a",
+  "log(a) * sqrt(b) + log1p(a)", "I(a+b) + I(a*b) + I(a/b) + I(a^2) + I(-a) + I(a-(b-c)) + I((a+b)^0.5)",
+  "poly(a,3):C(b) + ns(c,4) + scale(log(d+1))"
+)))
+
+if (!dir.exists(PUBLIC)) quit()
+
 write_answers("linear", answer = linear_answer, list(
   case(ADS, "Sales ~ TV + Radio + Newspaper"),
   case(ADS, "Sales ~ 1"),
@@ -253,14 +323,3 @@ write_answers("diagnostics", answer = diagnostics_answer, list(
   case(BIKES, "log(cnt) ~ C(season) + poly(temp, 2) + hum"),
   case(CARS, "Price ~ Location + Age + Odometer + Transmission + PowerBhp", na = CAR_GAP)
 ))
-
-write_answers("terms", answer = terms_answer, paste("y ~", c(
-  "1", "a", "b + a + b", "a:b + b:a", "a:a", "b:a + a", "a * b", "a * b * c * d", "a * b:c", "a:b * c", "c + a * b * c",
-  "a * b - a", "a * b * c - a:b:c", "a * b - b:a", "a - a + a", "-a + b", "-b + a:b", "a + b - (a - b)", "a + b + -b", "a - -1",
-  "(a + b):(c + d)", "(a + b) * (c + d)", "(a + b):(a + c)", "a * (b + c) - (b + c)", "((a)) + (b:(c))",
-  "(a + b + c)^2", "(a + b + c + d)^3", "(d + a + c)^9", "(a + b:c + d)^2", "(a + b)^2:c", "(a + b + c)**2 - a:c",
-  "0 + a", "a + 0", "a - 1", "-1 + a", "a + -1", "a - 0", "0 + a + 1", "1 + a - 1", "a - (b - 1)", "(0 + a) * b",
-  ".", ". - b", ". + a:b", "d + .", "d:a + .", ".^2", "(. - e)^2 - a:b", ".:c", ". * c", ". + log(a) - a",
-  "log(a) * sqrt(b) + log1p(a)", "I(a+b) + I(a*b) + I(a/b) + I(a^2) + I(-a) + I(a-(b-c)) + I((a+b)^0.5)",
-  "poly(a,3):C(b) + ns(c,4) + scale(log(d+1))"
-)))
