@@ -1,15 +1,18 @@
 """Saved models: those of every released format still open, and damaged ones are refused."""
 
+import dataclasses
 import json
 import pickle
 from pathlib import Path
+from typing import get_args, get_type_hints
 
+import msgspec
 import numpy as np
 import pytest
 from conftest import close
 
 import leastwise as lw
-from leastwise.store import VERSION
+from leastwise.store import VERSION, coding, format2
 
 FOLDER = Path(__file__).parent / "models"
 SAVED = sorted(path for path in FOLDER.glob("v*/*.json") if ".predictions" not in path.name)
@@ -56,8 +59,52 @@ def test_saving_again_reformatting_and_pickling_change_nothing(path, tmp_path):
         assert copy.predict(rows).equals(model.predict(rows))
 
 
-def test_any_damage_is_refused_or_harmless(tmp_path):
-    source, rng = FOLDER / "v1" / "transformed.json", np.random.default_rng(0)
+@pytest.mark.parametrize("path", [path for path in SAVED if path.parent.name == f"v{VERSION}"], ids=lambda p: p.stem)
+def test_the_current_format_is_written_as_it_was(path, tmp_path):
+    def content(file):
+        # Another version of zstd may compress the same array to other bytes.
+        return json.loads(file.read_bytes(), object_hook=lambda part: part | {"bytes": None})["model"]
+
+    lw.load(path).save(tmp_path / "again.json")
+    assert holds(content(tmp_path / "again.json"), content(path))
+
+
+def records_within(kind):
+    """The kinds of record that a value of this type can be or hold directly."""
+    if isinstance(kind, type) and (issubclass(kind, msgspec.Struct) or dataclasses.is_dataclass(kind)):
+        variants = [variant for child in kind.__subclasses__() for variant in records_within(child)]
+        return variants + [kind] * (kind in format2.KEYS or not variants)
+    return [record for part in get_args(kind) for record in records_within(part)]
+
+
+@pytest.mark.parametrize("record", format2.KEYS, ids=lambda record: record.__name__)
+def test_the_format_has_a_key_for_every_field_and_keys_for_every_record(record):
+    fields = (dataclasses.fields if dataclasses.is_dataclass(record) else msgspec.structs.fields)(record)
+    assert sorted(coding.layout(record)[1].values()) == sorted(field.name for field in fields)
+    hints = get_type_hints(record)
+    for field in fields:
+        held = records_within(hints[field.name])
+        assert set(held) <= set(format2.KEYS)
+        tags = [coding.layout(kind)[0] for kind in set(held) if coding.layout(kind)[0]]
+        assert len(tags) == len(set(tags))
+
+
+def test_a_renamed_field_keeps_its_key(monkeypatch):
+    @dataclasses.dataclass
+    class Range:
+        least: float
+        counts: np.ndarray
+
+    monkeypatch.setitem(format2.KEYS, Range, "low=least counts")
+    stored = json.loads(msgspec.json.encode(coding.written(Range(1.5, np.arange(6).reshape(2, 3).T))))
+    assert list(stored) == ["low", "counts"]
+    opened = coding.read(stored, Range)
+    assert (opened.least, opened.counts.tolist()) == (1.5, [[0, 3], [1, 4], [2, 5]])
+
+
+@pytest.mark.parametrize("version", range(1, VERSION + 1))
+def test_any_damage_is_refused_or_harmless(version, tmp_path):
+    source, rng = FOLDER / f"v{version}" / "transformed.json", np.random.default_rng(0)
     text, expected = source.read_bytes(), lw.load(source).to_dict()
     refused = 0
     for at in rng.integers(len(text) - 1, size=150):

@@ -1,6 +1,10 @@
-"""Save a model of every kind in the current format, with its predictions, for later versions to open."""
+"""Save a model of every kind in the current format, with its predictions, for later versions to open.
+
+With names as arguments, only those models are saved. The folder of a released format is never made again.
+"""
 
 import json
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -48,17 +52,21 @@ def houses(rows=160):
     )
 
 
-def main():
+def fitted(name, table):
+    return lw.fit(table, **({} if name == "automatic" else {"na": "-999"}) | MODELS[name])
+
+
+def main(names):
     folder, table = Path(__file__).parent / f"v{VERSION}", houses()
-    folder.mkdir()
+    folder.mkdir(exist_ok=True)
     odd = table.head(3).with_columns(town=pl.Series(["Rome", None, "LYON"]), area=pl.Series(["900", "50 m2", "big"]))
     pl.concat([table.head(9), odd]).write_csv(folder / "rows.csv")
-    for name, options in MODELS.items():
-        model = lw.fit(table, **options) if name == "automatic" else lw.fit(table, na="-999", **options)
+    for name in names:
+        model = fitted(name, table)
         model.save(folder / f"{name}.json")
         predictions = model.explain(folder / "rows.csv").to_dict(as_series=False)
         (folder / f"{name}.predictions.json").write_text(json.dumps(predictions) + "\n")
 
 
 if __name__ == "__main__":
-    main()
+    main(sys.argv[1:] or MODELS)

@@ -6,37 +6,16 @@ import os
 from typing import Literal
 
 import msgspec
-import numpy as np
 
 from leastwise import __version__, limits
-from leastwise.clean.recipe import Recipe
-from leastwise.design.terms import Design
 from leastwise.errors import LeastwiseError
 from leastwise.files import replacing
-from leastwise.model.results import Account, Estimates, Fitted
-from leastwise.records import Record, builtin
+from leastwise.model.results import Fitted
+from leastwise.records import builtin
+from leastwise.sources.inputs import zstd
+from leastwise.store import coding, format1
 
-VERSION = 1
-
-
-class _Estimates(Record, frozen=True):
-    """Arrays are little-endian doubles, which JSON carries as base64. `factor` is its upper triangle, row by row."""
-
-    shift: bytes
-    beta: bytes
-    means: bytes
-    factor: bytes | None
-    sigma: float | None
-    smearing: float
-    threshold: float
-    tripwire: bytes | None
-
-
-class _Model(Record, frozen=True):
-    recipe: Recipe
-    design: Design
-    estimates: _Estimates
-    account: Account
+VERSION = 2
 
 
 class _File(msgspec.Struct):
@@ -50,12 +29,7 @@ class _File(msgspec.Struct):
 
 
 def save(fitted: Fitted, path: str | os.PathLike[str]) -> None:
-    given = fitted.estimates
-    factor = None if given.factor is None else _packed(given.factor[_upper(len(given.beta))])
-    arrays = _packed(given.shift), _packed(given.beta), _packed(given.means)
-    tripwire = None if given.tripwire is None else _packed(given.tripwire)
-    estimates = _Estimates(*arrays, factor, given.sigma, given.smearing, given.threshold, tripwire)
-    model = msgspec.json.encode(_Model(fitted.recipe, fitted.design, estimates, fitted.account), enc_hook=builtin)
+    model = msgspec.json.encode(coding.written(fitted), enc_hook=builtin)
     text = msgspec.json.encode(_File("leastwise model", VERSION, __version__, _checksum(model), msgspec.Raw(model)))
     _require_size(len(text), path)
     with replacing(path) as scratch:
@@ -78,36 +52,14 @@ def load(path: str | os.PathLike[str]) -> Fitted:
             )
         if file.version < 1 or _checksum(file.model) != file.checksum:
             raise ValueError("its content does not match its checksum")
-        return _fitted(msgspec.json.decode(file.model, type=_Model))
+        model = msgspec.json.decode(file.model, type=coding.Stored)
+        return coding.read(format1.migrate(model) if file.version == 1 else model, Fitted)
     except LeastwiseError:
         raise
-    except (ValueError, KeyError, RecursionError, msgspec.MsgspecError) as error:
+    except (ValueError, TypeError, LookupError, RecursionError, msgspec.MsgspecError, zstd().ZstdError) as error:
         raise LeastwiseError(
             f"{path} is damaged, or is not a leastwise model: {str(error)[:200]}.", "Fit the model again with --save."
         ) from error
-
-
-def _fitted(model: _Model) -> Fitted:
-    design, stored = model.design, model.estimates
-    width = design.width
-    shift, beta, means = (
-        np.frombuffer(part, "<f8").reshape(width) for part in (stored.shift, stored.beta, stored.means)
-    )
-    factor = None
-    if stored.factor is not None:
-        factor = np.zeros((width, width))
-        factor[_upper(width)] = np.frombuffer(stored.factor, "<f8")
-    tripwire = None if stored.tripwire is None else np.frombuffer(stored.tripwire, "<f8").reshape(width)
-    estimates = Estimates(shift, beta, means, factor, stored.sigma, stored.smearing, stored.threshold, tripwire)
-    return Fitted(model.recipe, design, estimates, model.account)
-
-
-def _upper(size: int) -> np.ndarray:
-    return np.tri(size, dtype=bool).T
-
-
-def _packed(array: np.ndarray) -> bytes:
-    return array.astype("<f8").tobytes()
 
 
 def _checksum(model: bytes | msgspec.Raw) -> str:

@@ -1,0 +1,41 @@
+"""Format 2: the keys under which each record is saved. Once released, a key never changes its name or its meaning.
+
+`key=field` saves a field under another name, which is how a field is renamed. `type:NAME` marks the kind of a record
+that has alternatives. A key that a file lacks takes the field's default.
+"""
+
+from leastwise.clean.numbers import Style
+from leastwise.clean.reading import Reading
+from leastwise.clean.recipe import CategoryRule, NumberRule, Recipe, TargetRule
+from leastwise.design.terms import Design, Term
+from leastwise.formula import tree
+from leastwise.model import results
+
+KEYS: dict[type, str] = {
+    results.Fitted: "recipe design estimates account",
+    Recipe: "target rules weights counts",
+    TargetRule: "column reading classes rest",
+    NumberRule: "type:number name column reading low high fill indicator origin",
+    CategoryRule: "type:category name column reading levels shares other missing merged keeps_missing",
+    Reading: "kind marks codes style day_first date_format mapping",
+    Style: "decimal unit affixes percent",
+    Design: "target terms intercept learned",
+    Term: "name variables full indicators names",
+    tree.Name: "type:name column",
+    tree.Constant: "type:constant value",
+    tree.Operation: "type:operation operator operands",
+    tree.Call: "type:call function argument size",
+    results.Estimates: "shift beta means factor sigma smearing threshold tripwire",
+    results.Account: "target family positive formula source rows columns coefficients terms metrics findings "
+    "selection inference penalty notes",
+    results.RowCounts: "read used train test dropped skipped",
+    results.ColumnAccount: "column kind used note",
+    results.Coefficient: "name term estimate std_error statistic p_value ci_low ci_high standardized note",
+    results.TermTest: "term df statistic p_value vif",
+    results.Finding: "code severity columns message remedy value rows",
+    results.Selection: "steps kept full simplified",
+    results.Removal: "term reason value",
+    results.Candidate: "metrics coefficients",
+    results.Inference: "method se level df clusters after_selection precision exact_fit",
+    results.Penalty: "kind strength l1_ratio chosen_by",
+}
