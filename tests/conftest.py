@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
 
+import postgres as server
 import pytest
 
 import leastwise as lw
@@ -72,6 +73,15 @@ def shared():
     if not SHARED.is_dir():
         pytest.skip("the public tables in ../shared/data are absent")
     return SHARED
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    """The URL, with its password, of a PostgreSQL database that lasts for this run."""
+    if not server.programs():
+        pytest.skip("PostgreSQL is not installed")
+    with server.serving() as url:
+        yield url
 
 
 @pytest.fixture
