@@ -35,9 +35,14 @@ def keys_of(labels: pl.Series | Sequence[str]) -> np.ndarray:
     return fresh
 
 
+def folded(text: pl.Expr) -> pl.Expr:
+    """The text that all spellings of a level share. The exports do the same in SQL and in a workbook."""
+    text = text.str.normalize("NFKC").str.to_lowercase().str.replace_all(r"[\s\x00\x{200b}\x{feff}]+", "")
+    return text.str.replace(r"^(-?[0-9]+)\.0+$|(\p{L})\.$", "${1}${2}").str.replace_all("ς", "σ", literal=True)
+
+
 def _keys(labels: pl.Series) -> np.ndarray:
-    text = pl.first().str.normalize("NFKC").str.to_lowercase().str.replace_all(r"[\s\x00\x{200b}\x{feff}]+", "")
-    text = text.str.replace(r"^(-?[0-9]+)\.0+$|(\p{L})\.$", "${1}${2}").str.replace_all("ς", "σ", literal=True)
+    text = folded(pl.first())
     return labels.to_frame("v").select(pl.when(text != "").then(text.hash()).otherwise(0)).to_series().to_numpy()
 
 
@@ -104,9 +109,7 @@ class LevelIndex:
     def __init__(self, levels: Sequence[str] | pl.Series) -> None:
         keys, places = keys_of(levels), np.arange(len(levels))
         if not isinstance(levels, pl.Series):
-            # A spreadsheet turns the code 020 into 20. The first match wins, so a real level 20 is never shadowed.
-            padded = [index for index, level in enumerate(levels) if level.startswith("0") and level.isdigit()]
-            aliases = {levels[index].lstrip("0") or "0": index for index in padded[::-1]} | _other_truths(levels)
+            aliases = aliases_of(levels)
             keys = np.append(keys, keys_of(list(aliases)))
             places = np.append(places, np.array(list(aliases.values()), np.intp))
         order = np.argsort(keys, kind="stable")
@@ -116,6 +119,13 @@ class LevelIndex:
         """The position of each key's level, or -1."""
         at = self._keys[:-1].searchsorted(keys)
         return np.where(self._keys[at] == keys, self._places[at], -1)
+
+
+def aliases_of(levels: Sequence[str]) -> dict[str, int]:
+    """Other texts that stand for these levels, unless they are levels themselves."""
+    # A spreadsheet turns the code 020 into 20.
+    padded = [index for index, level in enumerate(levels) if level.startswith("0") and level.isdigit()]
+    return {levels[index].lstrip("0") or "0": index for index in padded[::-1]} | _other_truths(levels)
 
 
 def _other_truths(levels: Sequence[str]) -> dict[str, int]:
