@@ -4,7 +4,7 @@ import os
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from functools import cached_property
-from typing import IO, Any
+from typing import IO, TYPE_CHECKING, Any
 
 import msgspec
 import numpy as np
@@ -13,22 +13,17 @@ import polars as pl
 from leastwise import store
 from leastwise.errors import LeastwiseError
 from leastwise.files import refuse_overwrite, replacing
+from leastwise.model.analysis import Analyzed, Correlation, Effect, Suggestion
+from leastwise.model.fitted import Fitted
 from leastwise.model.predict import Predictor
-from leastwise.model.results import (
-    Analyzed,
-    Coefficient,
-    Correlation,
-    Effect,
-    Finding,
-    Fitted,
-    Selection,
-    Suggestion,
-    TermTest,
-)
-from leastwise.options import RunOptions, read_options
+from leastwise.model.results import Coefficient, Finding, Selection, TermTest
+from leastwise.options import Options, RunOptions, read_options
 from leastwise.pipeline import apply
 from leastwise.pipeline import fit as fitting
 from leastwise.records import to_builtins
+
+if TYPE_CHECKING:
+    from plotly.graph_objects import Figure
 
 Path = str | os.PathLike[str]
 
@@ -53,13 +48,13 @@ def load(path: Path) -> "Model":
     return Model(store.load(path))
 
 
-def _arguments(data: Any, y: Any, options: dict[str, Any]) -> tuple[Any, Any]:
+def _arguments(data: Any, y: Any, options: dict[str, Any]) -> tuple[object, Options]:
     if isinstance(y, str):
         raise LeastwiseError("The second argument is the values of y, not a name.", "Write target=... or formula=... .")
     return data if y is None else (data, y), read_options(options)
 
 
-def _frame(records: Sequence[Any], kind: type[msgspec.Struct]) -> pl.DataFrame:
+def _frame(records: Sequence[msgspec.Struct], kind: type[msgspec.Struct]) -> pl.DataFrame:
     types = {str: pl.String, str | None: pl.String, int: pl.Int64, float | None: pl.Float64}
     schema = {field.name: types.get(field.type, pl.String) for field in msgspec.structs.fields(kind)}
     return pl.DataFrame([msgspec.structs.astuple(record) for record in records], schema, orient="row")
@@ -85,7 +80,7 @@ class Model(_Immutable):
     def __init__(self, fitted: Fitted, sources: Sequence[str] = ()) -> None:
         vars(self).update(fitted=fitted, _sources=sources)
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         return Model, (self.fitted, self._sources)
 
     @cached_property
@@ -115,18 +110,20 @@ class Model(_Immutable):
 
     def predict(self, rows: Any, level: float | None = None, **options: Any) -> pl.DataFrame:
         """One row for each input row: `prediction`, its intervals at `level`, and a `note` where one is due."""
-        return apply.predict(self._predictor, rows, read_options(options, RunOptions), self._level(level), False)
+        return apply.predict(
+            self._predictor, rows, read_options(options, RunOptions), self._level(level), explain=False
+        )
 
     def explain(self, rows: Any, level: float | None = None, **options: Any) -> pl.DataFrame:
         """As `predict`, with a `baseline` and a `contribution:TERM` that sum to the prediction on the model's scale."""
-        return apply.predict(self._predictor, rows, read_options(options, RunOptions), self._level(level), True)
+        return apply.predict(self._predictor, rows, read_options(options, RunOptions), self._level(level), explain=True)
 
     def predict_to(
         self, rows: Any, out: Path | IO[bytes], explain: bool = False, level: float | None = None, **options: Any
     ) -> int:
         """Stream the input's columns and the predictions to a file, and return how many rows were written."""
         return apply.predict_to(
-            self._predictor, rows, out, read_options(options, RunOptions), self._level(level), explain
+            self._predictor, rows, out, read_options(options, RunOptions), self._level(level), explain=explain
         )
 
     def evaluate(self, rows: Any, **options: Any) -> dict[str, Any]:
@@ -189,7 +186,7 @@ class Analysis(_Immutable):
         return list(self.analyzed.suggestions)
 
     @cached_property
-    def figures(self) -> dict[str, Any]:
+    def figures(self) -> "dict[str, Figure]":
         """The report's plotly figures, by name."""
         from leastwise.render.figures import plotly_figures
 

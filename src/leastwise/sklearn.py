@@ -5,15 +5,16 @@ from typing import Any, Self
 
 import numpy as np
 import polars as pl
+from numpy.typing import ArrayLike
 
 from leastwise import api
-from leastwise.core.distributions import logistic
 from leastwise.design.terms import INTERCEPT
 from leastwise.errors import LeastwiseError
 from leastwise.sources.frames import hold
 
 try:
     from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+    from sklearn.utils import Tags
     from sklearn.utils.multiclass import check_classification_targets
     from sklearn.utils.validation import (
         check_array,
@@ -25,19 +26,22 @@ try:
 except ImportError as error:
     raise ImportError("leastwise.sklearn needs scikit-learn. Run: pip install 'leastwise[sklearn]'") from error
 
+# Whatever scikit-learn or leastwise takes as X.
+Features = Any
+
 
 @dataclass(repr=False, eq=False, kw_only=True)
 class _Estimator(BaseEstimator):
     """The parameters are the options of `leastwise.fit`, and None leaves one at its default."""
 
     formula: str | None = None
-    features: Any = None
-    drop: Any = None
-    keep: Any = None
-    categorical: Any = None
-    map: Any = None
-    reference: Any = None
-    na: Any = None
+    features: object = None
+    drop: object = None
+    keep: object = None
+    categorical: object = None
+    map: object = None
+    reference: object = None
+    na: object = None
     missing: str = "auto"
     decimal: str | None = None
     date_format: str | None = None
@@ -54,12 +58,14 @@ class _Estimator(BaseEstimator):
     folds: int = 5
     seed: int = 0
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = tags.input_tags.string = True
         return tags
 
-    def _fit(self, X: Any, y: Any, values: np.ndarray, sample_weight: Any, **fixed: Any) -> tuple[np.ndarray, float]:
+    def _fit(
+        self, X: Features, y: ArrayLike, values: np.ndarray, sample_weight: ArrayLike | None, **fixed: object
+    ) -> tuple[np.ndarray, float]:
         """Set `model_`, and return the coefficients and the intercept."""
         columns = self._columns(X, reset=True)
         self._names = list(columns)
@@ -72,13 +78,13 @@ class _Estimator(BaseEstimator):
         self.coef_names_ = np.array(names[first:], object)
         return theta[first:], float(theta[:first].sum())
 
-    def _columns(self, X: Any, reset: bool) -> dict[str, Any]:
+    def _columns(self, X: Features, *, reset: bool) -> dict[str, pl.Series | np.ndarray]:
         if not hasattr(X, "columns"):
             X = check_array(X, dtype=None, ensure_all_finite="allow-nan", ensure_min_samples=1 + reset, estimator=self)
         validate_data(self, X, reset=reset, skip_check_array=True)
         return dict(hold(X).columns)
 
-    def _rows(self, X: Any) -> dict[str, Any]:
+    def _rows(self, X: Features) -> dict[str, pl.Series | np.ndarray]:
         """Columns match by position, once scikit-learn has checked any names."""
         check_is_fitted(self, "model_")
         return dict(zip(self._names, self._columns(X, reset=False).values()))
@@ -92,11 +98,11 @@ class Regressor(RegressorMixin, _Estimator):
     a category has several, and a column that was left out has none. What is not estimable is NaN.
     """
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def fit(self, X: Features, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         self.coef_, self.intercept_ = self._fit(X, y, _target(self, y), sample_weight, family="linear")
         return self
 
-    def predict(self, X: Any) -> np.ndarray:
+    def predict(self, X: Features) -> np.ndarray:
         """NaN for a row that the model's options leave without a prediction."""
         rows = self._rows(X)
         # A target of 0s and 1s is a number here, though the model predicts its labels.
@@ -114,12 +120,12 @@ class Classifier(ClassifierMixin, _Estimator):
 
     threshold: float = 0.5
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.classifier_tags.multi_class = False
         return tags
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def fit(self, X: Features, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         values = _target(self, y)
         check_classification_targets(values)
         classes = np.unique(values if sample_weight is None else values[_weights(sample_weight, values) != 0])
@@ -130,38 +136,38 @@ class Classifier(ClassifierMixin, _Estimator):
         self.classes_, self.coef_, self.intercept_ = classes, coef[None, :], np.array([intercept])
         return self
 
-    def decision_function(self, X: Any) -> np.ndarray:
+    def decision_function(self, X: Features) -> np.ndarray:
         """The log-odds of `classes_[1]`."""
         rows = self._rows(X)
         return _linear(self.model_, rows)
 
-    def predict_proba(self, X: Any) -> np.ndarray:
+    def predict_proba(self, X: Features) -> np.ndarray:
         odds = self.decision_function(X)
-        return np.column_stack([logistic(-odds), logistic(odds)])
+        return self.model_.fitted.family.outcome(np.column_stack([-odds, odds]))
 
-    def predict(self, X: Any) -> np.ndarray:
+    def predict(self, X: Features) -> np.ndarray:
         chance = self.predict_proba(X)[:, 1]
         if np.isnan(chance).any():
             raise LeastwiseError(
                 f"Row {np.isnan(chance).argmax() + 1:,} has no prediction, and a class cannot be missing.",
                 "Use missing='impute', or see the note that model_.predict gives.",
             )
-        return self.classes_[(chance >= self.model_.fitted.estimates.threshold).astype(int)]
+        return self.classes_[(chance >= self.model_.fitted.family.target.threshold).astype(int)]
 
 
-def _linear(model: api.Model, rows: dict[str, Any]) -> np.ndarray:
+def _linear(model: api.Model, rows: dict[str, pl.Series | np.ndarray]) -> np.ndarray:
     """The prediction on the model's scale, which a probability would round away in the tails."""
     parts = model.explain(rows).select("baseline", pl.selectors.starts_with("contribution:"))
     return parts.to_numpy().sum(axis=1)
 
 
-def _target(estimator: _Estimator, y: Any) -> np.ndarray:
+def _target(estimator: _Estimator, y: ArrayLike) -> np.ndarray:
     if y is None:
         raise LeastwiseError(f"{type(estimator).__name__} requires y to be passed, but the target y is None.")
     return check_array(column_or_1d(y, warn=True), dtype=None, ensure_2d=False, input_name="y", estimator=estimator)
 
 
-def _weights(given: Any, y: np.ndarray) -> np.ndarray:
+def _weights(given: ArrayLike, y: np.ndarray) -> np.ndarray:
     weights = column_or_1d(check_array(given, dtype=float, ensure_2d=False, input_name="sample_weight"))
     check_consistent_length(y, weights)
     if not weights.any():
@@ -169,7 +175,7 @@ def _weights(given: Any, y: np.ndarray) -> np.ndarray:
     return weights
 
 
-def _add(columns: dict[str, Any], name: str, values: np.ndarray) -> str:
+def _add(columns: dict[str, pl.Series | np.ndarray], name: str, values: np.ndarray) -> str:
     """Add a column under a name that X does not use, and return that name."""
     while name in columns:
         name += "_"

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from leastwise.checks.residuals import SURE
+from leastwise.checks.check import SURE
 from leastwise.model.results import Finding, Severity
 from leastwise.wording import percent
 
@@ -19,9 +19,8 @@ class Bend:
     p_value: float
 
 
-def nonlinearity(bends: list[Bend], logistic: bool) -> list[Finding]:
-    # A two-valued target is mostly noise, so a smaller share of its residuals matters as much.
-    notable = 0.01 if logistic else 0.03
+def nonlinearity(bends: list[Bend], notable: float) -> list[Finding]:
+    """`notable` is the share from which a bend matters."""
     clear = [bend for bend in bends if bend.p_value * len(bends) < 2 * SURE and bend.share > notable / 2]
     findings = []
     for bend in sorted(clear, key=lambda bend: -bend.share)[:_MOST_FINDINGS]:

@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from leastwise.clean.recipe import MISSING
 from leastwise.core.solve import Solution
 from leastwise.core.summary import Summary
 from leastwise.design.encoder import Encoder
@@ -44,7 +43,10 @@ def _relation_finding(encoder: Encoder, columns: list[int], right: str, support:
     if others:
         message += f" The same holds for {listed(others)}."
     inputs = encoder.inputs(columns + support)
-    if all(at in encoder.layout.coded or encoder.names[at].endswith(f"[{MISSING}]") for at in columns):
+    gaps = {
+        at for term, span in zip(encoder.design.terms, encoder.spans) for at in span[len(span) - len(term.indicators) :]
+    }
+    if all(at in encoder.layout.coded or at in gaps for at in columns):
         return Finding("aliased", "low", inputs, message, "Nothing is lost: the other columns carry its effect.")
     return Finding("aliased", "medium", inputs, message, "Leave out one of these columns.")
 

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from leastwise.checks.check import Case, Check, Inspected, Verdict
 from leastwise.clean.filter import scrambled
 from leastwise.clean.recipe import Rows
 from leastwise.model.results import Finding
@@ -11,12 +12,19 @@ EXACT_ROWS = 100_000
 Counted = list[tuple[np.ndarray, np.ndarray]]
 
 
-def fingerprints(rows: Rows, total: int) -> Counted:
-    """The rows' hashes and how often each occurs. A long table keeps the low ones only, with their repeats."""
-    hashes = _hashed([rows.y, *rows.values.values()])
-    if total > EXACT_ROWS:
-        hashes = hashes[hashes < np.uint64(2**64 * EXACT_ROWS // total)]
-    return [np.unique(hashes, return_counts=True)]
+class Duplicates(Check[Counted]):
+    def sums(self, seen: Inspected) -> Counted | None:
+        """The rows' hashes and how often each occurs. A long table keeps the low ones only, with their repeats."""
+        rows, total = seen.rows, seen.inspector.rows
+        if rows.counts is not None:
+            return None
+        hashes = _hashed([rows.y, *rows.values.values()])
+        if total > EXACT_ROWS:
+            hashes = hashes[hashes < np.uint64(2**64 * EXACT_ROWS // total)]
+        return [np.unique(hashes, return_counts=True)]
+
+    def judge(self, case: Case, sums: Counted) -> Verdict:
+        return Verdict(_duplicates(sums, case.inspector.rows, case.sample, case.outcome.prepared.data.seed))
 
 
 def _hashed(columns: list[np.ndarray]) -> np.ndarray:
@@ -28,7 +36,7 @@ def _hashed(columns: list[np.ndarray]) -> np.ndarray:
     return scrambled(hashes)
 
 
-def duplicates(prints: Counted, total: int, sample: Rows, seed: int) -> list[Finding]:
+def _duplicates(prints: Counted, total: int, sample: Rows, seed: int) -> list[Finding]:
     hashes, counts = map(np.concatenate, zip(*prints))
     repeats = min((counts.sum() - len(np.unique(hashes))) * max(total / EXACT_ROWS, 1), total - 1)
     if not repeats:

@@ -2,95 +2,87 @@
 
 import math
 
-from leastwise.clean.recipe import Rows
+from leastwise.checks.check import Case, RowlessCheck, Verdict
 from leastwise.core.merging import Largest
-from leastwise.estimate.inference import Estimate
-from leastwise.model.results import Finding, Metrics, Scores, Severity
-from leastwise.wording import counted, listed, number, percent
+from leastwise.core.scores import Errors
+from leastwise.estimate.outcome import Outcome
+from leastwise.model.results import Finding, Severity
+from leastwise.wording import counted, listed, number
 
 _COMFORTABLE = 10
 
 
-def few_rows(estimate: Estimate) -> list[Finding]:
-    count, plain = int(estimate.live[1:].sum()), estimate.plain
-    if not count or estimate.penalty:
-        return []
-    rows, what, enough = plain.rows, counted(plain.rows, "training row"), 5.0
-    if estimate.logistic:
-        rows, enough = rows * min(plain.means[-1], 1 - plain.means[-1]), 3.0
-        what = f"{counted(round(rows), 'row')} of the rarer class"
-    each = float(rows / count)
-    if each >= _COMFORTABLE:
-        return []
-    severity: Severity = "high" if each < enough / 2 else "medium" if each < enough else "low"
-    message = f"{what} must support {counted(count, 'coefficient')}: {number(each, 2)} each, where ten is comfortable."
-    return [Finding("few_rows", severity, [], message, "Use fewer terms, as with --select, or --penalty ridge.", each)]
+class FewRows(RowlessCheck):
+    def judge(self, case: Case, sums: tuple[()]) -> Verdict:
+        estimate = case.outcome.estimate
+        count, (rows, what, enough) = int(estimate.live[1:].sum()), estimate.family.telling_rows(estimate.plain)
+        if not count or estimate.penalty or (each := float(rows / count)) >= _COMFORTABLE:
+            return Verdict()
+        severity: Severity = "high" if each < enough / 2 else "medium" if each < enough else "low"
+        message = f"{what} must support {counted(count, 'coefficient')}: {number(each, 2)} each, "
+        remedy = "Use fewer terms, as with --select, or --penalty ridge."
+        return Verdict([Finding("few_rows", severity, [], message + "where ten is comfortable.", remedy, each)])
 
 
-def overfit(metrics: Metrics) -> list[Finding]:
-    train, cv = metrics["train"] or {}, metrics.get("cv") or {}
-    name, key = ("McFadden's R²", "mcfadden_r2") if "mcfadden_r2" in cv else ("R²", "r2")
-    seen, unseen = train.get("r2_target", train.get("r2_centred", train.get(key))), cv.get(key)
-    if seen is None or unseen is None:
-        return []
-    gap = seen - unseen
-    # A modest gap that leaves the errors less than half as large again is the ordinary cost of fitting.
-    if gap < 0.05 or (gap <= 0.25 and 1 - unseen < 1.5 * (1 - seen)):
-        return []
-    after = f"{unseen:.2f}" if unseen > -10 else "far below zero"
-    message = f"The model does worse on rows that it has not seen: {name} falls from {seen:.2f} to {after}."
-    remedy = "Go by the cross-validated score. Fewer terms (--select) or a stronger --penalty narrow the gap."
-    return [Finding("overfit", "high" if gap > 0.25 else "medium", [], message, remedy, gap)]
+class Overfit(RowlessCheck):
+    def judge(self, case: Case, sums: tuple[()]) -> Verdict:
+        (key, name), train = case.outcome.prepared.family.explained, case.scores("train")
+        seen, unseen = train.get("r2_target", train.get("r2_centred", train.get(key))), case.scores("cv").get(key)
+        if seen is None or unseen is None:
+            return Verdict()
+        gap = seen - unseen
+        # A modest gap that leaves the errors less than half as large again is the ordinary cost of fitting.
+        if gap < 0.05 or (gap <= 0.25 and 1 - unseen < 1.5 * (1 - seen)):
+            return Verdict()
+        after = f"{unseen:.2f}" if unseen > -10 else "far below zero"
+        message = f"The model does worse on rows that it has not seen: {name} falls from {seen:.2f} to {after}."
+        remedy = "Go by the cross-validated score. Fewer terms (--select) or a stronger --penalty narrow the gap."
+        return Verdict([Finding("overfit", "high" if gap > 0.25 else "medium", [], message, remedy, gap)])
 
 
-def fragile_share(worst: Largest, squared: float, rows: int) -> float | None:
-    """The worst rows' share of the cross-validated squared error, if that is far more than normal errors give."""
-    count = len(worst.values)
-    if rows < 10 * count or not squared:
-        return None
-    share, expected = float(worst.values.sum() / squared), count * 2 * math.log(rows / count) / rows
-    return share if share > max(0.2, 2 * expected) else None
+class FragileScore(RowlessCheck):
+    """Do the worst rows make far more of the cross-validated squared error than normal errors would?"""
+
+    def extremes(self, outcome: Outcome, sums: tuple[()]) -> list[Largest]:
+        return [worst] if (worst := outcome.scored("cv").worst) else []
+
+    def judge(self, case: Case, sums: tuple[()]) -> Verdict:
+        (errors, worst), rows, r2 = case.outcome.scored("cv"), case.inspector.rows, case.scores("cv").get("r2")
+        # A counted row stands for many, so its large share is no sign of a few odd cases.
+        if case.is_exact or not worst or not isinstance(errors, Errors) or case.sample.counts is not None:
+            return Verdict()
+        if rows < 10 * (count := len(worst.values)) or not errors.squared:
+            return Verdict()
+        share, expected = float(worst.values.sum() / errors.squared), count * 2 * math.log(rows / count) / rows
+        if share <= max(0.2, 2 * expected):
+            return Verdict()
+        named = case.at(worst.positions)
+        places = listed(named.place(row) for row in range(count))
+        message = f"Just {counted(count, 'row')} make {share:.0%} of the cross-validated squared error: {places}."
+        if r2 is not None and r2 > -10:
+            message += (
+                f" If they were predicted well, R² would be {1 - (1 - r2) * (1 - share):.2f} instead of {r2:.2f}."
+            )
+        remedy = "Check those rows, and go by the mean absolute error, which they sway less."
+        lines = [int(at) for at in named.places]
+        return Verdict([Finding("fragile_score", "medium", [case.target], message, remedy, share, lines)])
 
 
-def fragile_score(share: float, scores: Scores, worst: Rows, target: str) -> list[Finding]:
-    places = listed(worst.place(row) for row in range(len(worst)))
-    message = f"Just {counted(len(worst), 'row')} make {share:.0%} of the cross-validated squared error: {places}."
-    if scores["r2"] is not None and scores["r2"] > -10:
-        without = 1 - (1 - scores["r2"]) * (1 - share)
-        message += f" If they were predicted well, R² would be {without:.2f} instead of {scores['r2']:.2f}."
-    remedy = "Check those rows, and go by the mean absolute error, which they sway less."
-    return [Finding("fragile_score", "medium", [target], message, remedy, share, [int(at) for at in worst.places])]
-
-
-def imbalance(scores: Scores, target: str) -> list[Finding]:
-    baseline, accuracy, cells = scores["baseline_accuracy"], scores["accuracy"], scores["confusion"]
-    # Accuracy misleads where guessing the common class already removes most of the errors that the model does.
-    if baseline < 0.75 or (baseline < 0.9 and 1 - accuracy < 0.5 * (1 - baseline)):
-        return []
-    message = (
-        f"Accuracy misleads here: always guessing the common class scores {baseline:.1%}, and the model {accuracy:.1%}."
-    )
-    positives = cells["true_positive"], cells["false_negative"]
-    negatives = cells["true_negative"], cells["false_positive"]
-    found, missed = min(positives, negatives, key=sum)
-    if found + missed:
-        message += f" It finds {found / (found + missed):.0%} of the rare class."
-    remedy = "Go by AUC, precision and recall, and set --threshold by what each kind of mistake costs."
-    return [Finding("imbalance", "medium" if baseline >= 0.9 else "low", [target], message, remedy, baseline)]
-
-
-def impossible_prediction(count: float, rows: float, lowest: float, target: str, two_valued: bool) -> list[Finding]:
-    """`count` training rows are predicted below 0, or for a straight line through two classes outside 0 to 1."""
-    if not count:
-        return []
-    affected = f"{counted(count, 'training row')} ({percent(count / rows)})"
-    if two_valued:
-        message = f"The score is outside 0 to 1, and so is no probability, for {affected}."
-        remedy = "Leave out --family linear to fit a logistic model."
-    else:
-        message = (
-            f"{target} is never negative, yet the model predicts below zero for {affected}, down to {number(lowest)}."
-        )
-        remedy = "Take such predictions as near zero, or try a logged target."
-    severity: Severity = "medium" if count / rows >= 0.02 and count >= 5 else "low"
-    return [Finding("impossible_prediction", severity, [target], message, remedy, count / rows)]
+class Imbalance(RowlessCheck):
+    def judge(self, case: Case, sums: tuple[()]) -> Verdict:
+        if "confusion" not in (scores := case.scores("cv")):
+            return Verdict()
+        baseline, accuracy, cells = scores["baseline_accuracy"], scores["accuracy"], scores["confusion"]
+        # Accuracy misleads where guessing the common class already removes most of the errors that the model does.
+        if baseline < 0.75 or (baseline < 0.9 and 1 - accuracy < 0.5 * (1 - baseline)):
+            return Verdict()
+        message = f"Accuracy misleads here: always guessing the common class scores {baseline:.1%}, "
+        message += f"and the model {accuracy:.1%}."
+        positives = cells["true_positive"], cells["false_negative"]
+        negatives = cells["true_negative"], cells["false_positive"]
+        found, missed = min(positives, negatives, key=sum)
+        if found + missed:
+            message += f" It finds {found / (found + missed):.0%} of the rare class."
+        remedy = "Go by AUC, precision and recall, and set --threshold by what each kind of mistake costs."
+        severity: Severity = "medium" if baseline >= 0.9 else "low"
+        return Verdict([Finding("imbalance", severity, [case.target], message, remedy, baseline)])

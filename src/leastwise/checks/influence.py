@@ -2,38 +2,47 @@
 
 import numpy as np
 
+from leastwise.checks.check import EXTREME_ROWS, Case, Check, Inspected, Verdict
 from leastwise.clean.dates import day
 from leastwise.clean.recipe import NumberRule, Rows
 from leastwise.core.covariance import ALONE
-from leastwise.core.logistic import chances
 from leastwise.core.merging import Largest
 from leastwise.estimate.inference import Estimate
+from leastwise.estimate.outcome import Outcome
 from leastwise.model.results import Finding, Severity
 from leastwise.wording import counted, listed, number
 
-NAMED_ROWS = 5
+_NAMED_ROWS, _LISTED_ROWS = 5, 10
 # Cook's distance times the number of coefficients is the squared move, in standard errors, of whatever moves most.
 _LEAST_MOVE = 3.0
 # Standard deviations from its mean at which a value is worth pointing out.
 _UNUSUAL = 4.0
 
 
-def room(leverage: np.ndarray) -> np.ndarray:
-    """1 - leverage, to divide by. It is infinite at leverage 1, where a residual says nothing."""
-    return np.where(leverage < 1 - ALONE, 1 - leverage, np.inf)
+class Influence(Check[tuple[Largest, Largest]]):
+    def sums(self, seen: Inspected) -> tuple[Largest, Largest] | None:
+        if seen.leverage is None or seen.cooks is None:
+            return None
+        positions = seen.rows.positions
+        return Largest.of(seen.leverage, positions, EXTREME_ROWS), Largest.of(seen.cooks, positions, EXTREME_ROWS)
+
+    def extremes(self, outcome: Outcome, sums: tuple[Largest, Largest]) -> list[Largest]:
+        return list(sums)
+
+    def judge(self, case: Case, sums: tuple[Largest, Largest]) -> Verdict:
+        if case.is_exact:
+            return Verdict()
+        cooks, viewer, rows = sums[1].values, case.inspector.viewer, case.at(sums[1].positions[:_LISTED_ROWS])
+        table = [
+            {"row": int(place), "leverage": float(leverage), "cooks_distance": float(distance)}
+            for place, leverage, distance in zip(rows.places, viewer.leverage(viewer.view(rows)), cooks)
+        ]
+        count = min(np.count_nonzero((cooks > 0.5) | (cooks * case.inspector.rank > _LEAST_MOVE**2)), _NAMED_ROWS)
+        findings = _influential(case.outcome.estimate, rows.take(slice(count)), cooks[:count]) if count else []
+        return Verdict(findings, {"influence": table})
 
 
-def cooks_distance(squares: np.ndarray, leverage: np.ndarray, rank: int) -> np.ndarray:
-    """From squared residuals in units of sigma. It is undefined at leverage 1, and 0 here."""
-    return squares * leverage / (rank * room(leverage) ** 2)
-
-
-def suspects(largest: Largest, rank: int) -> np.ndarray:
-    """The positions of the rows worth naming, most influential first."""
-    return largest.positions[(largest.values > 0.5) | (largest.values * rank > _LEAST_MOVE**2)][:NAMED_ROWS]
-
-
-def influential(estimate: Estimate, rows: Rows, cooks: np.ndarray) -> list[Finding]:
+def _influential(estimate: Estimate, rows: Rows, cooks: np.ndarray) -> list[Finding]:
     """`rows` are the suspects and `cooks` their distances, largest first."""
     matrix, largest, single = estimate.encoder.matrix(rows), float(cooks[0]), len(rows) == 1
     oddities = [_oddest(estimate, rows, matrix, row) for row in range(len(rows))]
@@ -53,12 +62,12 @@ def influential(estimate: Estimate, rows: Rows, cooks: np.ndarray) -> list[Findi
 def _change_without(estimate: Estimate, rows: Rows, matrix: np.ndarray) -> np.ndarray:
     """How each coefficient changes without these rows, or NaN where the other rows cannot estimate it.
 
-    This is Woodbury's identity: exact for least squares, and one Newton step for a logistic fit.
+    This is Woodbury's identity: exact for least squares, and one Newton step for any other fit.
     """
     assert estimate.solution
     factor, eta = estimate.solution.factor, matrix @ estimate.beta
-    mean, variance = chances(eta) if estimate.logistic else (eta, np.ones(len(rows)))
-    variance = np.maximum(variance, 1e-200)
+    mean, variance = estimate.family.moments(eta)
+    variance = np.maximum(variance, np.full(len(rows), 1e-200))
     root = np.sqrt(variance if rows.weights is None else variance * rows.weights)
     residuals = (estimate.encoder.response(rows) - mean) / variance * root
     white = matrix @ factor * root[:, None]
@@ -78,7 +87,7 @@ def _largest_move(estimate: Estimate, change: np.ndarray) -> str | None:
         return None
     most = int(np.argmax(moves))
     before, after = number(estimate.theta[most]), number(estimate.theta[most] + change[most])
-    after = f"about {after}" if estimate.logistic else after
+    after = after if estimate.family.fixed_weights else f"about {after}"
     return f"the coefficient of {estimate.encoder.names[most]} moves from {before} to {after}"
 
 

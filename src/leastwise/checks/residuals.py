@@ -5,28 +5,18 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from leastwise.checks.check import SURE, Case, Check, Inspected, Verdict
 from leastwise.core import distributions
 from leastwise.model.results import Finding, Severity
 from leastwise.wording import number
 
-# Tests only rule out chance. With many rows all of them pass this, and the size of the effect decides.
-SURE = 0.003
 _NOTABLE_SKEWNESS, _NOTABLE_KURTOSIS = 0.8, 1.5
 # In standard errors. Kurtosis has a far heavier tail than the normal one in a short table, hence its high bar.
 _SURE_SKEWNESS, _SURE_KURTOSIS = 3.3, 5.0
 
 
-def power_sums(scaled: np.ndarray, counts: np.ndarray | None) -> np.ndarray:
-    """The sums of the residuals' powers from 0 to 4."""
-    term, sums = np.ones(len(scaled)) if counts is None else counts, []
-    for _ in range(5):
-        sums.append(term.sum())
-        term = term * scaled
-    return np.array(sums)
-
-
 @dataclass(frozen=True)
-class Steps:
+class Differences:
     """The squared differences between consecutive residuals. The ends let batches join."""
 
     first: float
@@ -34,29 +24,43 @@ class Steps:
     squares: float
 
     @classmethod
-    def of(cls, scaled: np.ndarray) -> "Steps":
+    def of(cls, scaled: np.ndarray) -> "Differences":
         return cls(float(scaled[0]), float(scaled[-1]), float(np.square(np.diff(scaled)).sum()))
 
-    def __add__(self, other: "Steps") -> "Steps":
-        return Steps(self.first, other.last, self.squares + other.squares + (other.first - self.last) ** 2)
+    def __add__(self, other: "Differences") -> "Differences":
+        return Differences(self.first, other.last, self.squares + other.squares + (other.first - self.last) ** 2)
 
 
-def shape(powers: np.ndarray) -> tuple[float, float]:
-    """Skewness and excess kurtosis."""
-    _, mean, second, third, fourth = powers / powers[0]
-    variance = second - mean**2
-    skewness = (third - 3 * mean * second + 2 * mean**3) / variance**1.5
-    kurtosis = (fourth - 4 * mean * third + 6 * mean**2 * second - 3 * mean**4) / variance**2
-    return float(skewness), float(kurtosis - 3)
+class Normality(Check[np.ndarray]):
+    def sums(self, seen: Inspected) -> np.ndarray | None:
+        return seen.powers if seen.family.fixed_weights else None
+
+    def judge(self, case: Case, sums: np.ndarray) -> Verdict:
+        if not case.has_spread(sums):
+            return Verdict()
+        _, mean, second, third, fourth = sums / sums[0]
+        variance = second - mean**2
+        skewness = float((third - 3 * mean * second + 2 * mean**3) / variance**1.5)
+        kurtosis = float((fourth - 4 * mean * third + 6 * mean**2 * second - 3 * mean**4) / variance**2 - 3)
+        findings = _non_normal(case, skewness, kurtosis, sums[0]) if case.outcome.prepared.family.bell_shaped else []
+        return Verdict(findings, {"skewness": skewness, "excess_kurtosis": kurtosis})
 
 
-def have_spread(powers: np.ndarray) -> bool:
-    """Whether the residuals differ by more than rounding."""
-    _, mean, second = powers[:3] / powers[0]
-    return bool(second - mean**2 > 1e-10 * max(second, 1.0))
+class Autocorrelation(Check[tuple[np.ndarray, Differences]]):
+    def sums(self, seen: Inspected) -> tuple[np.ndarray, Differences] | None:
+        # Counted rows have no order.
+        suits = seen.family.fixed_weights and seen.rows.counts is None
+        return (seen.powers, Differences.of(seen.scaled)) if suits else None
+
+    def judge(self, case: Case, sums: tuple[np.ndarray, Differences]) -> Verdict:
+        powers, differences = sums
+        if not case.has_spread(powers):
+            return Verdict()
+        statistic = float(differences.squares / powers[2])
+        return Verdict(_autocorrelation(case, statistic, powers[0]), {"durbin_watson": statistic})
 
 
-def non_normal(skewness: float, kurtosis: float, rows: float, target: str, loggable: bool) -> list[Finding]:
+def _non_normal(case: Case, skewness: float, kurtosis: float, rows: float) -> list[Finding]:
     size = max(abs(skewness) / _NOTABLE_SKEWNESS, kurtosis / _NOTABLE_KURTOSIS)
     error = (6 / rows) ** 0.5
     if size < 0.6 or math.hypot(skewness / (error * _SURE_SKEWNESS), kurtosis / (2 * error * _SURE_KURTOSIS)) < 1:
@@ -69,14 +73,14 @@ def non_normal(skewness: float, kurtosis: float, rows: float, target: str, logga
         f"{verdict} (skewness {number(skewness, 2)}, excess kurtosis {number(kurtosis, 2)}), "
         "so the prediction intervals are only rough."
     )
-    advice = "Try a logged target, and look" if loggable and skewness > 0.5 else "Look"
+    advice = "Try a logged target, and look" if case.outcome.prepared.loggable and skewness > 0.5 else "Look"
     remedy = f"{advice} at the rows with the largest errors. The coefficients are little affected."
     severity: Severity = "medium" if size >= 1 else "low"
-    return [Finding("non_normal", severity, [target], message, remedy, skewness if leans else kurtosis)]
+    return [Finding("non_normal", severity, [case.target], message, remedy, skewness if leans else kurtosis)]
 
 
-def autocorrelation(durbin_watson: float, rows: float, clustered: bool, target: str) -> list[Finding]:
-    correlation = 1 - durbin_watson / 2
+def _autocorrelation(case: Case, durbin_watson: float, rows: float) -> list[Finding]:
+    correlation, clustered = 1 - durbin_watson / 2, bool(case.outcome.prepared.clusters)
     if abs(correlation) < 0.1 or distributions.two_sided(correlation * rows**0.5, None) > SURE:
         return []
     severity: Severity = "high" if correlation >= 0.7 else "medium"
@@ -93,4 +97,4 @@ def autocorrelation(durbin_watson: float, rows: float, clustered: bool, target: 
         f"The model tends to miss neighbouring rows in {way} "
         f"(Durbin-Watson {durbin_watson:.2f}, correlation {correlation:.2f}), so {harm}."
     )
-    return [Finding("autocorrelation", severity, [target], message, remedy, durbin_watson)]
+    return [Finding("autocorrelation", severity, [case.target], message, remedy, durbin_watson)]

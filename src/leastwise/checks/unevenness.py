@@ -2,19 +2,25 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
-from leastwise.checks.residuals import SURE
+from leastwise.checks.check import SURE, Case, Check, Inspected, Verdict
 from leastwise.core import distributions
-from leastwise.core.summary import Summary
-from leastwise.estimate.inference import Estimate
-from leastwise.model.results import Coefficient, Finding, RobustComparison, Severity
+from leastwise.core.scores import Scores
+from leastwise.core.solve import solve
+from leastwise.core.summary import Summary, summarize
+from leastwise.estimate.inference import Estimate, centred_solution, coefficients
+from leastwise.estimate.robust import Meat, hc_errors, hc_sums
+from leastwise.model.analysis import RobustComparison
+from leastwise.model.results import Coefficient, Finding, Severity
 from leastwise.wording import listed, number
 
 # How much the error variance differs between rows, as a share of its mean.
 _SLIGHT, _NOTABLE = 0.15, 0.3
+# Beyond this many columns HC3 errors cost more than the fit, so they wait for a sign that they are needed.
+_ALWAYS_COMPARED = 1_000
 
 
 @dataclass(frozen=True)
@@ -26,7 +32,47 @@ class Trend:
     p_value: float
 
 
-def breusch_pagan(powers: np.ndarray, squares_by_column: np.ndarray, factor: np.ndarray, df: int) -> dict[str, Any]:
+class Sizes(NamedTuple):
+    """The residuals' `powers`, and each column's sums with their sizes and with their squares."""
+
+    powers: np.ndarray
+    sizes: np.ndarray
+    squares: np.ndarray
+    hc3: Meat
+    unweighted: Summary | None
+
+
+class Unevenness(Check[Sizes]):
+    def sums(self, seen: Inspected) -> Sizes | None:
+        if not seen.family.fixed_weights or seen.leverage is None:
+            return None
+        rows, block, sizes = seen.rows, seen.view.block, np.abs(seen.scaled)
+        repeated, shift = sizes if rows.counts is None else sizes * rows.counts, seen.inspector.viewer.encoder.shift
+        unweighted = None if rows.precisions is None else summarize(block, rows.counts, shift, rows.total)
+        hc3 = hc_sums(seen.view, rows, 2, seen.leverage)
+        return Sizes(seen.powers, block.sums(repeated), block.sums(repeated * sizes), hc3, unweighted)
+
+    def judge(self, case: Case, sums: Sizes) -> Verdict:
+        estimate, options = case.outcome.estimate, case.outcome.prepared.request.options
+        if not case.has_spread(sums.powers) or not (whitener := case.inspector.viewer.whitener):
+            return Verdict()
+        summary, centred = estimate.plain, centred_solution(estimate, list(range(len(estimate.groups))))
+        if sums.unweighted:
+            summary, centred = sums.unweighted, solve(sums.unweighted, centred.live)
+        test = breusch_pagan(sums.powers, sums.squares, centred.factor, centred.rank - 1)
+        trend, compared = clearest_trend(estimate, summary, sums.powers, sums.sizes), []
+        if estimate.encoder.width <= _ALWAYS_COMPARED or is_uneven(test, trend):
+            classical = coefficients(estimate, options.level, estimate.classical())
+            hc3 = coefficients(estimate, options.level, hc_errors(estimate, whitener, "hc3", sums.hc3))
+            compared = compare_errors(classical, hc3, options.alpha)
+        # Where errors are uneven by nature, they get robust standard errors unless the user says otherwise.
+        matters = estimate.family.bell_shaped or options.se == "classical"
+        return Verdict(
+            heteroskedasticity(case, test, trend, compared) if matters else [], {"breusch_pagan": test}, compared
+        )
+
+
+def breusch_pagan(powers: np.ndarray, squares_by_column: np.ndarray, factor: np.ndarray, df: int) -> Scores:
     """Koenker's n R² of the squared residuals on the model's columns, whose inverse has this `factor`.
 
     `variation` is the standard deviation of the rows' error variances over their mean, less what chance gives.
@@ -64,7 +110,7 @@ def clearest_trend(
     return Trend(names[best], bool(r[best] > 0), float(p_value) * len(names))
 
 
-def is_uneven(test: dict[str, Any], trend: Trend | None) -> bool:
+def is_uneven(test: Scores, trend: Trend | None) -> bool:
     if test["p_value"] is None or test["variation"] < _SLIGHT:
         return False
     # The squares' heavy tail makes Breusch-Pagan too eager in a short table.
@@ -82,8 +128,9 @@ def compare_errors(classical: list[Coefficient], hc3: list[Coefficient], alpha: 
 
 
 def heteroskedasticity(
-    estimate: Estimate, test: dict[str, Any], trend: Trend | None, compared: list[RobustComparison], loggable: bool
+    case: Case, test: Scores, trend: Trend | None, compared: list[RobustComparison]
 ) -> list[Finding]:
+    estimate, loggable = case.outcome.estimate, case.outcome.prepared.loggable
     if not is_uneven(test, trend):
         return []
     clear = trend if trend and trend.p_value < 2 * SURE else None
@@ -98,5 +145,4 @@ def heteroskedasticity(
     remedy = "Use --se hc3, or try a logged target." if loggable else "Use --se hc3."
     if estimate.errors and estimate.errors.kind != "classical":
         severity, remedy = "low", "The standard errors shown allow for this; prediction intervals do not."
-    target = estimate.encoder.recipe.target.column
-    return [Finding("heteroskedasticity", severity, [target], message, remedy, test["statistic"])]
+    return [Finding("heteroskedasticity", severity, [case.target], message, remedy, test["statistic"])]

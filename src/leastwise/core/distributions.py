@@ -23,6 +23,3 @@ def critical(level: float, df: float | None) -> float:
     """How many standard errors a two-sided interval reaches."""
     tail = (1 - level) / 2
     return -float(special.ndtri(tail) if df is None else special.stdtrit(df, tail))
-
-
-logistic = special.expit

@@ -10,7 +10,7 @@ T = TypeVar("T")
 
 
 def merge(left: T, right: T) -> T:
-    """Dictionaries merge by key and tuples by place; None is nothing; anything else adds."""
+    """Dictionaries merge by key and tuples, named or not, by place; None is nothing; anything else adds."""
     if left is None or right is None:
         return right if left is None else left
     if isinstance(left, dict) and isinstance(right, dict):
@@ -18,7 +18,7 @@ def merge(left: T, right: T) -> T:
             left[key] = merge(left.get(key), value)
         return left
     if isinstance(left, tuple) and isinstance(right, tuple):
-        return cast(T, tuple(map(merge, left, right)))
+        return cast(T, getattr(left, "_make", tuple)(map(merge, left, right)))
     return operator.add(left, right)
 
 

@@ -1,23 +1,23 @@
 """Sums that score predictions. They merge by addition, like the summary."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
 
-from leastwise.core.logistic import chances, losses, null_deviance
+from leastwise.core.merging import merge
 
 EXACT_RANKS = 100_000
 _BINS = 2**16
-# A linear model's scores are ranked on the scale of the log odds, which has this slope at one half.
-LINEAR_SLOPE = 4.0
+# Figures by name, as the JSON has them.
+Scores = dict[str, Any]
 
 
 class Additive:
     """A dataclass that merges field by field."""
 
     def __add__(self, other: Self) -> Self:
-        return type(self)(**{name: value + getattr(other, name) for name, value in vars(self).items()})
+        return type(self)(**{name: merge(value, getattr(other, name)) for name, value in vars(self).items()})
 
 
 @dataclass(frozen=True)
@@ -78,7 +78,7 @@ class Errors(Additive):
             weighted_sum(zero, weights),
         )
 
-    def scores(self) -> dict[str, Any]:
+    def scores(self) -> Scores:
         weight, varies = self.target.weight, self.target.low < self.target.high and self.target.squares > 0
         return {
             "rows": round(self.rows),
@@ -143,28 +143,38 @@ class Calls(Additive):
     rows: float
     cells: np.ndarray
     brier: float
-    loss: float
+    loss: float | None
     ranks: Ranks
+    threshold: float
 
     @classmethod
     def of(
-        cls, y: np.ndarray, eta: np.ndarray, weights: np.ndarray | None, rows: float, threshold: float, logistic: bool
+        cls,
+        y: np.ndarray,
+        chance: np.ndarray,
+        order: np.ndarray,
+        losses: np.ndarray | None,
+        weights: np.ndarray | None,
+        counts: np.ndarray | None,
+        threshold: float,
     ) -> "Calls":
-        """`eta` is a log odds, or the unclipped score of a linear model."""
-        chance = chances(eta)[0] if logistic else np.clip(eta, 0.0, 1.0)
+        """`order` ranks the rows, and `losses` are their negative log likelihoods."""
         cells = np.bincount((2 * y + (chance >= threshold)).astype(np.intp), weights, 4).astype(float)
-        classes = (y, 1 - y) if weights is None else (y * weights, (1 - y) * weights)
-        ranks = Ranks(eta.copy() if logistic else LINEAR_SLOPE * (eta - 0.5), *classes)
-        loss = weighted_sum(losses(eta, y), weights) if logistic else 0.0
-        return cls(rows, cells, weighted_sum(np.square(chance - y), weights), loss, ranks)
+        ranks = Ranks(order, y, 1 - y) if weights is None else Ranks(order, y * weights, (1 - y) * weights)
+        rows = float(len(y) if counts is None else counts.sum())
+        loss = None if losses is None else weighted_sum(losses, weights)
+        return cls(rows, cells, weighted_sum(np.square(chance - y), weights), loss, ranks, threshold)
 
-    def scores(self, threshold: float, logistic: bool) -> dict[str, Any]:
+    def __add__(self, other: Self) -> Self:
+        return replace(super().__add__(other), threshold=self.threshold)
+
+    def scores(self) -> Scores:
         tn, fp, fn, tp = (int(cell) if cell.is_integer() else cell for cell in self.cells.tolist())
         weight = tn + fp + fn + tp
         share = (tp + fn) / weight
         scores = {
             "rows": round(self.rows),
-            "threshold": threshold,
+            "threshold": self.threshold,
             "accuracy": (tp + tn) / weight,
             "baseline_accuracy": max(tp + fn, tn + fp) / weight,
             "auc": self.ranks.auc(),
@@ -174,7 +184,12 @@ class Calls(Additive):
             "brier": self.brier / weight,
             "confusion": {"true_positive": tp, "false_positive": fp, "false_negative": fn, "true_negative": tn},
         }
-        if logistic:
+        if self.loss is not None:
             scores["log_loss"] = self.loss / weight
-            scores["mcfadden_r2"] = 1 - 2 * self.loss / null_deviance(weight, share) if 0 < share < 1 else None
+            scores["mcfadden_r2"] = 1 - 2 * self.loss / guessing_deviance(weight, share) if 0 < share < 1 else None
         return scores
+
+
+def guessing_deviance(weight: float, share: float) -> float:
+    """The deviance of giving every row the chance `share`, which is the share of positives."""
+    return float(-2 * weight * (share * np.log(share) + (1 - share) * np.log1p(-share)))

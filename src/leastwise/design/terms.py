@@ -5,8 +5,9 @@ import math
 from collections.abc import Iterable, Mapping, Sequence
 
 from leastwise import limits
-from leastwise.clean.recipe import MISSING, CategoryRule, NumberRule, Rule
+from leastwise.clean.recipe import MISSING, CategoryRule, NumberRule, Rule, TargetRule
 from leastwise.errors import LeastwiseError
+from leastwise.families import Target
 from leastwise.formula.spelling import columns_of, label, source
 from leastwise.formula.tree import Call, Expression, Name, Product
 from leastwise.records import Record
@@ -45,9 +46,9 @@ class Design(Record, frozen=True):
     intercept: bool
     learned: dict[str, tuple[float, ...]]
 
-    @property
-    def logged(self) -> bool:
-        return isinstance(self.target, Call)
+    def describe_target(self, rule: TargetRule, threshold: float) -> Target:
+        function = self.target.function if isinstance(self.target, Call) else ""
+        return Target(rule.column, function, rule.classes or (), threshold)
 
     @property
     def width(self) -> int:

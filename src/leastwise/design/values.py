@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Mapping
 
 import numpy as np
 
-from leastwise.core.wide import Doubles, Numbers, narrow
+from leastwise.core.wide import Numbers, narrow
 from leastwise.design.splines import natural_basis
 from leastwise.formula.spelling import label
 from leastwise.formula.tree import Call, Constant, Expression, Name, Operation
@@ -54,14 +54,6 @@ def learners(expression: Expression) -> Iterator[Call]:
         yield from learners(expression.argument)
         if expression.function in ("scale", "ns"):
             yield expression
-
-
-def untransform(target: Expression, values: np.ndarray, smearing: Doubles = 1.0) -> np.ndarray:
-    """Values on the model's scale in the target's own units."""
-    if not isinstance(target, Call):
-        return values
-    with np.errstate(over="ignore"):
-        return np.exp(values) * smearing - (target.function == "log1p")
 
 
 def _power(base: Numbers, exponent: Numbers) -> Numbers:

@@ -3,31 +3,35 @@
 import math
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
 from leastwise.core import distributions
 from leastwise.core.covariance import inflations, wald
-from leastwise.core.logistic import null_deviance
+from leastwise.core.scores import Scores
 from leastwise.core.solve import Solution, solve
 from leastwise.core.summary import Summary
 from leastwise.core.wide import Wide, product
 from leastwise.design.encoder import Encoder
 from leastwise.design.terms import INTERCEPT
-from leastwise.model.results import Coefficient, Finding, Penalty, Scores, TermTest
+from leastwise.families import Family
+from leastwise.model.results import Coefficient, ErrorKind, Finding, Method, Penalty, TermTest
+
+# A statistic and its p-value.
+Test = tuple[float | None, float | None]
 
 
 @dataclass(frozen=True)
 class Covariance:
     """The coefficients' covariance as a factor, with the unshifted intercept's row. `undefined` ones have no error."""
 
-    kind: Any
+    kind: ErrorKind
     factor: np.ndarray
     intercept: np.ndarray
     df: float | None
     undefined: np.ndarray
     clusters: int | None = None
+    findings: list[Finding] = field(default_factory=list)
 
     @cached_property
     def std_errors(self) -> np.ndarray:
@@ -41,24 +45,22 @@ class Estimate:
     """`plain` is the summary of the rows as they are, and `summary` that of the last iteration, if there were any.
 
     `beta` is for the shifted columns and `theta` for the user's. A penalized fit has no `solution` and no `errors`.
+    `linear` is the solution of `plain`, which says what is aliased. A fit by least squares has no `deviance`.
     """
 
+    family: Family
     encoder: Encoder
     plain: Summary
     summary: Summary
     beta: np.ndarray
     theta: np.ndarray
-    method: Any
+    method: Method
     solution: Solution | None = None
+    linear: Solution | None = None
     errors: Covariance | None = None
     deviance: float | None = None
     penalty: Penalty | None = None
-    tripwire: np.ndarray | None = None
     findings: list[Finding] = field(default_factory=list)
-
-    @property
-    def logistic(self) -> bool:
-        return self.deviance is not None
 
     @property
     def live(self) -> np.ndarray:
@@ -71,16 +73,14 @@ class Estimate:
     @property
     def variance(self) -> float:
         """The residual variance, NaN where no degree of freedom is left for it."""
-        if self.logistic:
+        if not self.family.free_scale:
             return 1.0
         return self.solution.rss / self.residual_df if self.solution and self.residual_df > 0 else math.nan
 
     @property
     def total(self) -> float:
         """What a model without terms leaves: its deviance, or its residual sum of squares."""
-        if self.logistic:
-            return null_deviance(self.plain.weight, self.plain.means[-1])
-        return float(self.plain.squares[-1] if self.encoder.design.intercept else self.plain.gram[-1, -1])
+        return self.family.null_deviance(self.plain, intercept=self.encoder.design.intercept)
 
     def explained(self, rss: float) -> float:
         """`total` less `rss`. Where that would cancel and the summary is extended, it is beta @ X'y instead."""
@@ -101,17 +101,17 @@ class Estimate:
 
     def classical(self) -> Covariance:
         assert self.solution
-        sigma, df = math.sqrt(self.variance), None if self.logistic else self.residual_df
+        sigma, df = math.sqrt(self.variance), self.residual_df if self.family.free_scale else None
         return Covariance(
             "classical", self.solution.factor * sigma, self.solution.intercept_factor * sigma, df, ~self.live
         )
 
 
-def finite(value: Any) -> Any:
+def finite(value: float | np.ndarray | None) -> float | None:
     return float(value) if value is not None and math.isfinite(value) else None
 
 
-def finite_list(values: np.ndarray) -> list[Any]:
+def finite_list(values: np.ndarray) -> list[float | None]:
     out = values.astype(object)
     out[~np.isfinite(values)] = None
     return out.tolist()
@@ -125,7 +125,7 @@ def coefficients(estimate: Estimate, level: float, errors: Covariance | None = N
     statistic = theta / np.where(std > 0, std, np.nan)
     reach = std * (distributions.critical(level, df) if df != 0 else np.nan)
     spreads = np.sqrt(estimate.plain.squares / estimate.plain.weight)
-    standardized = theta * spreads[:-1] / (1.0 if estimate.logistic else spreads[-1] or np.nan)
+    standardized = theta * spreads[:-1] / ((spreads[-1] or np.nan) if estimate.family.fixed_weights else 1.0)
     standardized[0] = np.nan
     figures = [
         theta,
@@ -158,7 +158,7 @@ def _reason(estimate: Estimate, value: float | None, error: float | None) -> str
     return "no robust error: it rests on rows or clusters that the model fits exactly, such as a row of leverage 1"
 
 
-def _wald(estimate: Estimate, tested: np.ndarray, given: np.ndarray | None = None) -> tuple[Any, Any]:
+def _wald(estimate: Estimate, tested: np.ndarray, given: np.ndarray | None = None) -> Test:
     """The F or chi-square statistic and its p-value."""
     errors = estimate.errors
     if errors is None or not len(tested) or errors.undefined[tested].any() or math.isnan(estimate.variance):
@@ -227,14 +227,14 @@ def fit_scores(estimate: Estimate, log_weights: float) -> Scores:
         scores["log_likelihood"] = (
             (log_weights - rows * (math.log(2 * math.pi * rss / rows) + 1)) / 2 if rss else math.nan
         )
-        scores["scale"] = "log" if estimate.encoder.design.logged else "target"
+        scores["scale"] = "log" if estimate.family.smears else "target"
         rank += 1
     for name, cost in (("aic", 2.0), ("bic", math.log(rows))):
         scores[name] = None if estimate.penalty else cost * rank - 2 * scores["log_likelihood"]
     return scores
 
 
-def _overall(estimate: Estimate, rss: float) -> tuple[Any, Any]:
+def _overall(estimate: Estimate, rss: float) -> Test:
     tested = np.flatnonzero(estimate.live[1:]) + 1
     if not estimate.errors or estimate.errors.kind != "classical":
         return _wald(estimate, tested)

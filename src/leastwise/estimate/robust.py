@@ -3,20 +3,24 @@
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import compress
-from typing import Any
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from leastwise.clean.recipe import Rows
 from leastwise.core.block import Block
 from leastwise.core.covariance import ALONE, Whitener, cluster_meat, cluster_sums, sandwich
-from leastwise.core.logistic import chances
 from leastwise.core.summary import cross
 from leastwise.design.encoder import Encoder
 from leastwise.estimate.inference import Covariance, Estimate
-from leastwise.model.results import Finding
+from leastwise.families import Family
+from leastwise.model.results import ErrorKind, Finding
 from leastwise.passes.data import Data
+from leastwise.prepare.prepared import Prepared
 from leastwise.wording import counted, listed
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
 
 # The meat is a sum of squares, so its rounding leaves about 1e-8 of the classical error where the robust one is 0.
 _VANISHED = 1e-7
@@ -41,18 +45,18 @@ class Viewer:
 
     encoder: Encoder
     beta: np.ndarray
-    logistic: bool
+    family: Family
     whitener: Whitener | None
 
     @classmethod
     def of(cls, estimate: Estimate) -> "Viewer":
         whitener = Whitener(estimate.encoder.layout, estimate.solution.factor) if estimate.solution else None
-        return cls(estimate.encoder, estimate.beta, estimate.logistic, whitener)
+        return cls(estimate.encoder, estimate.beta, estimate.family, whitener)
 
     def view(self, rows: Rows) -> Residuals:
         block = self.encoder.block(rows)
         eta, precisions = block.times(self.beta), 1.0 if rows.precisions is None else rows.precisions
-        mean, variance = chances(eta) if self.logistic else (eta, 1.0)
+        mean, variance = self.family.moments(eta)
         residuals = self.encoder.response(rows) - mean
         white = self.whitener.whiten(block) if self.whitener else block
         return Residuals(block, white, eta, residuals, residuals * precisions, variance * precisions)
@@ -62,11 +66,19 @@ class Viewer:
         return np.minimum(self.whitener.squares(seen.white) * seen.weights, 1.0)
 
 
-def hc_sums(seen: Residuals, rows: Rows, power: int, leverage: np.ndarray | None) -> tuple[Any, ...]:
-    """The meat; and the cross-products, count and first places of the rows that it must leave out."""
+class Meat(NamedTuple):
+    """The scores' cross-products; and the cross-products, count and first places of the rows that they leave out."""
+
+    products: np.ndarray
+    lone: np.ndarray | None
+    left_out: int
+    places: list[tuple[int, str]]
+
+
+def hc_sums(seen: Residuals, rows: Rows, power: int, leverage: np.ndarray | None) -> Meat:
     squares = seen.scores**2 if rows.counts is None else seen.scores**2 * rows.counts
     if leverage is None:
-        return cross(seen.white, squares)[:-1, :-1], None, 0, []
+        return Meat(cross(seen.white, squares)[:-1, :-1], None, 0, [])
     alone = np.flatnonzero(leverage > 1 - ALONE)
     squares /= np.maximum(1 - leverage, ALONE) ** power
     squares[alone] = 0.0
@@ -74,19 +86,17 @@ def hc_sums(seen: Residuals, rows: Rows, power: int, leverage: np.ndarray | None
     if len(alone):
         lone = cross(seen.white.take(alone), np.broadcast_to(seen.weights, len(rows))[alone])[:-1, :-1]
     places = [(int(rows.places[row]), rows.place(row)) for row in alone[:5]]
-    return cross(seen.white, squares)[:-1, :-1], lone, len(alone), places
+    return Meat(cross(seen.white, squares)[:-1, :-1], lone, len(alone), places)
 
 
-def hc_errors(
-    estimate: Estimate, whitener: Whitener, kind: str, sums: tuple[Any, ...]
-) -> tuple[Covariance, list[Finding]]:
+def hc_errors(estimate: Estimate, whitener: Whitener, kind: ErrorKind, sums: Meat) -> Covariance:
     assert estimate.solution
     meat, lone, count, places = sums
     df = estimate.residual_df
     if kind == "hc1":
         meat = meat * (estimate.plain.rows / df)
-    if not count:
-        return _covariance(estimate, whitener, kind, meat, df), []
+    if lone is None:
+        return _covariance(estimate, whitener, kind, meat, df)
 
     # Such rows get the model's variance, or a prediction for their level would seem to be certain.
     errors = _covariance(estimate, whitener, kind, meat + estimate.variance * lone, df)
@@ -101,38 +111,48 @@ def hc_errors(
     remedy = "Pool the rare level that it stands for, or add rows like it."
     columns = encoder.inputs(np.flatnonzero(resting))
     finding = Finding("leverage_one", "low", columns, message, remedy, float(count), list(numbers))
-    return replace(errors, undefined=errors.undefined | resting), [finding]
+    return replace(errors, undefined=errors.undefined | resting, findings=[finding])
 
 
 def _covariance(
-    estimate: Estimate, whitener: Whitener, kind: str, meat: np.ndarray, df: float, clusters: int | None = None
+    estimate: Estimate, whitener: Whitener, kind: ErrorKind, meat: np.ndarray, df: float, clusters: int | None = None
 ) -> Covariance:
     """The sandwich. An error that is nothing but rounding, as where each cluster has its own level, is undefined."""
     assert estimate.solution
     factor, intercept = sandwich(estimate.solution, whitener, meat)
-    errors = Covariance(kind, factor, intercept, None if estimate.logistic else df, ~estimate.live, clusters)
+    errors = Covariance(kind, factor, intercept, df if estimate.family.free_scale else None, ~estimate.live, clusters)
     vanished = errors.std_errors < _VANISHED * estimate.classical().std_errors
     return replace(errors, undefined=errors.undefined | vanished)
 
 
-def robust_errors(data: Data, estimate: Estimate, kind: str, clusters: int | None) -> tuple[Covariance, list[Finding]]:
+def with_errors(prepared: Prepared, estimate: Estimate) -> Estimate:
+    """The estimate with the errors that the user or its family asks for. A penalized one has none."""
+    if estimate.solution is None:
+        return estimate
+    kind = prepared.request.options.se or estimate.family.default_errors
+    if (kind != "classical" or prepared.clusters) and estimate.residual_df > 0 and estimate.variance > 0:
+        return replace(estimate, errors=_robust(prepared.data, estimate, kind, prepared.clusters))
+    return replace(estimate, errors=estimate.classical())
+
+
+def _robust(data: Data, estimate: Estimate, kind: ErrorKind, clusters: int | None) -> Covariance:
     viewer = Viewer.of(estimate)
     assert viewer.whitener
     if clusters is None:
-        sums = data.visit("robust errors", estimate.encoder, partial(_hc_pass, viewer, _POWERS[kind]))
+        sums = data.reduce("robust errors", estimate.encoder, partial(_hc_pass, viewer, _POWERS[kind]))
         return hc_errors(estimate, viewer.whitener, kind, sums)
-    sums = data.visit("clustered errors", estimate.encoder, partial(_cluster_pass, viewer, clusters))
+    scores = data.reduce("clustered errors", estimate.encoder, partial(_cluster_pass, viewer, clusters))
     adjustment = clusters / (clusters - 1) * (estimate.plain.rows - 1) / estimate.residual_df
-    meat = cluster_meat(sums, estimate.encoder.layout) * adjustment
-    return _covariance(estimate, viewer.whitener, "cluster", meat, clusters - 1, clusters), []
+    meat = cluster_meat(scores, estimate.encoder.layout) * adjustment
+    return _covariance(estimate, viewer.whitener, "cluster", meat, clusters - 1, clusters)
 
 
-def _hc_pass(viewer: Viewer, power: int, rows: Rows) -> tuple[Any, ...]:
+def _hc_pass(viewer: Viewer, power: int, rows: Rows) -> Meat:
     seen = viewer.view(rows)
     return hc_sums(seen, rows, power, viewer.leverage(seen) if power else None)
 
 
-def _cluster_pass(viewer: Viewer, count: int, rows: Rows) -> Any:
+def _cluster_pass(viewer: Viewer, count: int, rows: Rows) -> "csr_array":
     assert rows.clusters is not None
     seen = viewer.view(rows)
     return cluster_sums(

@@ -1,7 +1,6 @@
 """Backward selection on a summary: first by VIF, then by p-value, AIC or BIC. Terms go whole."""
 
 import math
-from collections.abc import Collection
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,8 +8,8 @@ import numpy as np
 from leastwise.core import distributions
 from leastwise.core.shrinking import Shrinking
 from leastwise.core.summary import Summary
-from leastwise.design.encoder import Encoder
 from leastwise.design.terms import Term
+from leastwise.estimate.inference import Estimate
 from leastwise.model.results import Removal
 from leastwise.options import Options
 
@@ -26,24 +25,22 @@ class Selected:
     kept: list[int]
     steps: list[Removal]
     beta: np.ndarray
-    live: np.ndarray
 
 
-def select(
-    summary: Summary, encoder: Encoder, options: Options, keep: Collection[str], null_deviance: float | None = None
-) -> Selected:
-    """Simplify a model. With its `null_deviance` it is logistic: tests are Wald's, and R² is McFadden's."""
-    selector = _Selector(summary, encoder, set(keep), null_deviance)
+def select(full: Estimate, summary: Summary, options: Options) -> Selected:
+    """Simplify a model on a summary like its own. Without a free scale, tests are Wald's and R² is McFadden's."""
+    selector = _Selector(full, summary, set(options.keep))
     selector.drop_aliased()
     selector.drop_collinear(options.max_vif)
     selector.drop_weak(options.criterion, options.alpha)
     fit = selector.fit
-    return Selected(np.flatnonzero(selector.kept).tolist(), selector.steps, np.where(fit.live, fit.beta, 0.0), fit.live)
+    return Selected(np.flatnonzero(selector.kept).tolist(), selector.steps, np.where(fit.live, fit.beta, 0.0))
 
 
 class _Selector:
-    def __init__(self, summary: Summary, encoder: Encoder, keep: set[str], null_deviance: float | None) -> None:
-        self._summary, self._encoder, self._null_deviance = summary, encoder, null_deviance
+    def __init__(self, full: Estimate, summary: Summary, keep: set[str]) -> None:
+        self._full, self._summary, self._encoder = full, summary, full.encoder
+        encoder = full.encoder
         terms = encoder.design.terms
         self._protected = np.array([_is_protected(term, keep) for term in terms], bool)
         self._main = np.array([len(term.variables) == 1 for term in terms], bool)
@@ -99,7 +96,7 @@ class _Selector:
 
     def _least_significant(self, free: np.ndarray) -> tuple[int, float]:
         statistics, df, spare = self.fit.losses()[free], self.fit.df[free], None
-        if self._null_deviance is None:
+        if self._full.family.free_scale:
             spare = self._summary.rows - self.fit.rank
             statistics = statistics * spare / self.fit.rss
         # Among terms of one size the least statistic has the largest p-value, so few need the distribution.
@@ -111,7 +108,7 @@ class _Selector:
     def _best_riddance(self, free: np.ndarray, cost: float) -> tuple[int, float]:
         """The term without which a criterion that charges `cost` for a coefficient is least, and its change."""
         losses = self.fit.losses()[free]
-        if self._null_deviance is None:
+        if self._full.family.free_scale:
             losses = self._summary.rows * np.log1p(losses / self.fit.rss)
         changes = losses - cost * self.fit.df[free]
         best = int(np.argmin(changes))
@@ -127,9 +124,10 @@ class _Selector:
         return Shrinking(self._summary, allowed, encoder.spans)
 
     def _total(self) -> float:
-        if self._null_deviance is not None:
-            return self._null_deviance
-        return float(self._summary.squares[-1] if self._encoder.design.intercept else self._summary.gram[-1, -1])
+        full = self._full
+        if full.family.fixed_weights:
+            return full.family.null_deviance(self._summary, intercept=self._encoder.design.intercept)
+        return full.total * self._summary.rows / full.plain.rows
 
     def _droppable(self) -> np.ndarray:
         """Not protected, in no kept interaction, and not all that a model without an intercept has left."""

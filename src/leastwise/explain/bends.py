@@ -9,7 +9,7 @@ from leastwise.formula.tree import Name, Product
 
 
 def bends(widened: Widened) -> list[Bend]:
-    """Each column is bent by itself. The test is F, or for a logistic model the score test."""
+    """Each column is bent by itself. The test is F, or without a free scale the score test."""
     forms, rows = widened.candidates.forms, widened.candidates.rows.total
     straight: list[Product] = [(Name(name),) for name in forms]
     before = widened.residual_squares(0, straight)
@@ -28,7 +28,7 @@ def bends(widened: Widened) -> list[Bend]:
             continue
         after = min(max(widened.residual_squares(0, bent), 1e-12 * before), before)
         gain = before - after
-        if widened.logistic:
+        if not widened.family.free_scale:
             share, p_value = gain / rows, distributions.joint(gain, df, None)
         else:
             share, p_value = gain / before, distributions.joint(gain * spare / after, df, spare)

@@ -10,7 +10,6 @@ import numpy as np
 from leastwise import limits
 from leastwise.clean.recipe import CategoryRule, NumberRule, Rows, Rule
 from leastwise.core.distributions import critical
-from leastwise.core.logistic import chances
 from leastwise.design.encoder import Encoder
 from leastwise.design.splines import choose_knots
 from leastwise.design.terms import Term, build_terms, category_of
@@ -53,15 +52,15 @@ def is_flexible(form: Expression) -> bool:
     return function_of(form) in ("ns", "C")
 
 
-def propose(estimate: Estimate, sample: Rows, ranked: list[str], loggable: bool, has_zero: bool) -> Candidates:
-    """`ranked` names the terms by falling importance. `has_zero` is of the target."""
+def propose(estimate: Estimate, sample: Rows, ranked: list[str], lowest: float) -> Candidates:
+    """`ranked` names the terms by falling importance. `lowest` is the target's least value."""
     base, design = estimate.encoder, estimate.encoder.design
     eta = base.block(sample).times(estimate.beta)
-    residuals = base.response(sample) - (chances(eta)[0] if estimate.logistic else eta)
+    residuals = base.response(sample) - estimate.family.moments(eta)[0]
     scores = residuals if sample.weights is None else residuals * sample.weights
     targets = [design.target]
-    if loggable:
-        targets.append(Call("log1p" if has_zero else "log", design.target))
+    if estimate.family.can_be_logged(lowest):
+        targets.append(Call("log1p" if lowest == 0 else "log", design.target))
 
     draft = _Draft(estimate, sample)
     forms: dict[str, list[Expression]] = {}

@@ -2,7 +2,6 @@
 
 import math
 from collections import Counter
-from typing import Literal
 
 import numpy as np
 
@@ -13,11 +12,10 @@ from leastwise.estimate.inference import Estimate, finite_list
 from leastwise.explain.marginal import Figure, Marginals
 from leastwise.explain.steps import Increment, round_step
 from leastwise.formula.spelling import label
-from leastwise.model.results import Effect
+from leastwise.model.analysis import Effect
 from leastwise.wording import listed, number
 
 MOST_LEVELS = 30
-Unit = Literal["target", "percent", "points"]
 
 
 def effects(estimate: Estimate, order: list[str], sample: Rows, level: float) -> list[Effect]:
@@ -40,19 +38,12 @@ def _aliased(estimate: Estimate) -> list[tuple[set[str], np.ndarray]]:
 class _Speaker:
     def __init__(self, estimate: Estimate, sample: Rows, level: float) -> None:
         self._estimate, self._sample, self._level = estimate, sample, level
-        design, target, errors = estimate.encoder.design, estimate.encoder.recipe.target, estimate.errors
+        design, family, errors = estimate.encoder.design, estimate.family, estimate.errors
         self._uses = Counter(column for term in design.terms for column in term.columns)
         self._aliased = _aliased(estimate)
         self._reach = critical(level, errors.df) if errors and errors.df != 0 else math.nan
-        self._marginals = Marginals(estimate, sample) if estimate.logistic else None
-        self._unit: Unit = "points" if target.classes else "percent" if design.logged else "target"
-        if target.classes:
-            self._measure = f"chance that {target.column} is {target.classes[1]}"
-            self._outcome = f"the {self._measure}"
-        else:
-            plus_one = getattr(design.target, "function", "") == "log1p"
-            self._measure = f"(1 + {target.column})" if plus_one else target.column
-            self._outcome = target.column
+        self._marginals = Marginals(estimate, sample) if family.averages_effects else None
+        self._unit, (self._outcome, self._measure) = family.unit, family.subject
 
     def of(self, term: Term, span: np.ndarray) -> list[Effect]:
         estimate, rules = self._estimate, self._estimate.encoder.recipe.rules
@@ -127,12 +118,9 @@ class _Speaker:
         self, term: Term, words: str, level: str | None, contrast: np.ndarray, marginal: Figure | None
     ) -> Effect:
         linear = self._interval(float(contrast @ self._estimate.beta), contrast)
-        figures, odds = linear, np.full(3, np.nan)
         with np.errstate(over="ignore"):
-            if marginal:
-                figures, odds = 100 * self._interval(*marginal), np.exp(linear)
-            elif self._unit != "target":
-                figures = 100 * (np.expm1(linear) if self._unit == "percent" else linear)
+            figures = 100 * self._interval(*marginal) if marginal else self._estimate.family.effect(linear)
+            odds = self._estimate.family.ratio(linear)
         message = self._sentence(words, *figures)
         if level is None:
             return Effect(term.name, "slope", message, None, words, self._unit, *finite_list(np.append(figures, odds)))

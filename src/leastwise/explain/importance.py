@@ -5,6 +5,7 @@ An interaction joins only after the terms that it contains; otherwise the shares
 
 import numpy as np
 
+from leastwise.core.scores import Scores
 from leastwise.design.terms import Term
 from leastwise.estimate.inference import Estimate
 
@@ -13,9 +14,9 @@ _EXACT_CELLS = 2e7
 _RIDGE = 1e-10
 
 
-def importance(estimate: Estimate, explained: float, seed: int) -> tuple[dict[str, float], str]:
-    """Shares that sum to `explained`, largest first, and the name of the measure."""
-    of = "McFadden's R²" if estimate.logistic else "R²"
+def importance(estimate: Estimate, train: Scores, seed: int) -> tuple[dict[str, float], str]:
+    """Shares that sum to what the `train` scores say is explained, largest first, and the name of the measure."""
+    key, of = estimate.family.explained
     if estimate.penalty:
         shares = _variances(estimate)
         measure = f"share of {of}, in proportion to the variance of each term's contribution"
@@ -24,11 +25,11 @@ def importance(estimate: Estimate, explained: float, seed: int) -> tuple[dict[st
         measure = f"Shapley share of {of} (LMG)"
         if orderings:
             measure += f", from {orderings} seeded orderings"
-        if estimate.logistic:
+        if not estimate.family.fixed_weights:
             measure += ", divided as in the fit's last weighted least squares step"
     shares = np.maximum(shares, 0.0)
     if shares.any():
-        shares *= explained / shares.sum()
+        shares *= (train[key] or 0.0) / shares.sum()
     terms = estimate.encoder.design.terms
     return {terms[index].name: float(shares[index]) for index in np.argsort(-shares, kind="stable")}, measure
 

@@ -1,9 +1,8 @@
-"""A logistic model's average marginal effects: changes in chance, averaged over rows."""
+"""Average marginal effects: changes in chance, averaged over rows."""
 
 import numpy as np
 
 from leastwise.clean.recipe import Rows
-from leastwise.core.logistic import chances
 from leastwise.estimate.inference import Estimate
 
 # A figure and its gradient in the coefficients, from which the delta method gives its error.
@@ -12,14 +11,14 @@ Figure = tuple[float, np.ndarray]
 
 class Marginals:
     def __init__(self, estimate: Estimate, sample: Rows) -> None:
-        self._beta, self._shift = estimate.beta, estimate.encoder.shift[:-1]
+        self._family, self._beta, self._shift = estimate.family, estimate.beta, estimate.encoder.shift[:-1]
         self._block = estimate.encoder.block(sample)
         self._eta = self._block.times(estimate.beta)
         weights = np.ones(len(sample)) if sample.weights is None else sample.weights
         self._shares = weights / weights.sum()
-        chance, slope = chances(self._eta)
+        _, slope, bend = self._family.derivatives(self._eta)
         self._slope = float(self._shares @ slope)
-        self._slope_gradient = self._block.sums(self._shares * slope * (1 - 2 * chance))
+        self._slope_gradient = self._block.sums(self._shares * bend)
 
     def along(self, step: np.ndarray) -> Figure:
         """The average derivative of the chance along a `step` in the model columns."""
@@ -37,7 +36,7 @@ class Marginals:
 
     def _average(self, rest: np.ndarray, span: np.ndarray, values: np.ndarray) -> Figure:
         shifted = values - self._shift[span]
-        chance, slope = chances(rest + shifted @ self._beta[span])
+        chance, slope, _ = self._family.derivatives(rest + shifted @ self._beta[span])
         gradient = self._block.sums(self._shares * slope)
         gradient[span] = shifted * (self._shares @ slope)
         return float(self._shares @ chance), gradient

@@ -34,11 +34,6 @@ class Change:
         return replace(self, forms=others if isinstance(form, Name) else others | {(name, form)})
 
 
-def least_gain(logistic: bool) -> float:
-    """The share of the loss that a suggestion must save. Most of a two-valued target's loss is noise."""
-    return 0.015 if logistic else 0.04
-
-
 def search(widened: Widened) -> list[Change]:
     """The best combination, then the best single changes, each a clear gain on the sample."""
     judge = _Judge(widened)
@@ -62,7 +57,7 @@ class _Judge:
     def __init__(self, widened: Widened) -> None:
         self._widened, self._forms = widened, widened.candidates.forms
         self._known: dict[Change, np.ndarray] = {}
-        self._least = least_gain(widened.logistic) * float(self._losses(Change()).sum())
+        self._least = widened.family.least_gain * float(self._losses(Change()).sum())
         self._price = self._least / 3
 
     def score(self, change: Change) -> float:

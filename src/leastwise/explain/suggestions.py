@@ -1,10 +1,10 @@
 """A change as the formula that makes it, and as a sentence."""
 
+from leastwise.core.scores import Scores
 from leastwise.explain.candidates import Candidates, function_of
-from leastwise.explain.search import Change, least_gain
+from leastwise.explain.search import Change
 from leastwise.formula.spelling import label, source
 from leastwise.formula.tree import Formula, Name, Product
-from leastwise.model.results import Scores
 from leastwise.wording import listed
 
 _LOSSES = {"log_loss": "log loss", "brier": "Brier score", "mse": "mean squared error"}
@@ -37,12 +37,12 @@ def loss_name(scores: Scores) -> str:
     return next(name for name in _LOSSES if name in scores)
 
 
-def is_borne_out(before: Scores, after: Scores) -> bool:
+def is_borne_out(before: Scores, after: Scores, least_gain: float) -> bool:
     """Whether the whole table shows a clear gain, on as many rows."""
     name = loss_name(before)
     if before[name] is None or after.get(name) is None or after["rows"] != before["rows"]:
         return False
-    return bool(after[name] <= before[name] * (1 - _LENIENCE * least_gain(name == "log_loss")))
+    return bool(after[name] <= before[name] * (1 - _LENIENCE * least_gain))
 
 
 def describe(change: Change, candidates: Candidates, before: Scores, after: Scores) -> str:

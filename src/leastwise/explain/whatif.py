@@ -14,18 +14,17 @@ import numpy as np
 from leastwise.clean.dates import day
 from leastwise.clean.recipe import CategoryRule, NumberRule, Rows, Rule
 from leastwise.core.blas import one_blas_thread
-from leastwise.core.distributions import critical, logistic
+from leastwise.core.distributions import critical
 from leastwise.design.terms import Term, category_of, rule_name
-from leastwise.design.values import untransform
-from leastwise.formula.tree import Call
+from leastwise.model.analysis import Analyzed
 from leastwise.model.predict import Predictor
-from leastwise.model.results import Analyzed
 from leastwise.wording import number
 
 INPUTS, STOPS, LEVELS_PLOTTED, LINES = 10, 60, 12, 4
 # The most model columns that may vary, and the most design values: together about a megabyte of the report.
 VARYING_COLUMNS, DESIGN_VALUES = 200, 30_000
 MINUTES = 24 * 60
+Kind = Literal["number", "date", "category"]
 
 
 @dataclass(frozen=True)
@@ -37,7 +36,7 @@ class Input:
     """
 
     name: str
-    kind: Literal["number", "date", "category"]
+    kind: Kind
     values: np.ndarray
     labels: list[str]
     start: int
@@ -47,7 +46,7 @@ class Input:
 
 
 @dataclass(frozen=True)
-class Profile:
+class Sweep:
     """The prediction and its interval at each stop `along` one input, for each stop of the input `by`, if any."""
 
     term: str
@@ -91,11 +90,11 @@ class WhatIf:
         simple = [term for term in self.terms if len(term.columns) == 1][:most]
         return {term.name: self._plotted(term.columns[0]) for term in simple}
 
-    def profiles(self, most: int) -> list[Profile]:
-        """The terms that no single slope describes: interactions and curves, and then any of a logistic model."""
+    def profiles(self, most: int) -> list[Sweep]:
+        """The terms that no single slope describes: interactions and curves, then any whose effect varies."""
         bent = [term for term in self.terms if len(term.columns) > 1 or rule_name(term.variables[0]) is None]
         chosen: dict[frozenset[str], Term] = {}
-        for term in bent + self.terms * (self.fitted.account.family == "logistic"):
+        for term in bent + self.terms * self.fitted.family.averages_effects:
             if len(chosen) < most:
                 chosen.setdefault(frozenset(term.columns[:2]), term)
         return [self._profile(term) for term in chosen.values()]
@@ -103,29 +102,20 @@ class WhatIf:
     def _plotted(self, column: str) -> Input:
         return self.input(column, LEVELS_PLOTTED if self.typical[column].kind == "category" else 2 * STOPS)
 
-    def _profile(self, term: Term) -> Profile:
+    def _profile(self, term: Term) -> Sweep:
         pair = sorted(map(self._plotted, term.columns[:2]), key=lambda c: (c.kind == "category", -len(c.values)))
         along, by = pair[0], self.input(pair[1].name, LINES) if pair[1:] else None
         eta, error, _ = self.predictor.linear(self.rows([by, along] if by else [along], self.typical))
         means = eta + np.outer([0, -1, 1], self._reach() * error)
         means[0] = eta
-        lines = np.split(self._outcome(means), len(by.values) if by else 1, axis=1)
-        return Profile(term.name, along, by, list(zip(by.labels if by else [""], lines)))
+        lines = np.split(
+            self.fitted.family.outcome(means, self.fitted.estimates.smearing), len(by.values) if by else 1, axis=1
+        )
+        return Sweep(term.name, along, by, list(zip(by.labels if by else [""], lines)))
 
     def _reach(self) -> float:
         inference = self.fitted.account.inference
         return critical(inference.level, inference.df)
-
-    def _link(self) -> str:
-        if self.fitted.account.positive is not None:
-            return "logit" if self.fitted.account.family == "logistic" else "clip"
-        target = self.fitted.design.target
-        return target.function if isinstance(target, Call) else "identity"
-
-    def _outcome(self, eta: np.ndarray) -> np.ndarray:
-        if self.fitted.account.positive is not None:
-            return logistic(eta) if self._link() == "logit" else np.clip(eta, 0.0, 1.0)
-        return untransform(self.fitted.design.target, eta, self.fitted.estimates.smearing)
 
     def main_inputs(self) -> dict[str, Input]:
         """The most important inputs. Their grids are thinned, and then the last are dropped, until they fit."""
@@ -183,9 +173,9 @@ class WhatIf:
             "beta": [float(fixed @ estimates.beta), *estimates.beta[varying].tolist()],
             "factor": None if estimates.factor is None else _block(estimates.factor, fixed, varying),
             "baseline": self.predictor.baseline,
-            "sigma": estimates.sigma if self.fitted.account.positive is None else None,
+            "sigma": estimates.sigma if self.fitted.family.bell_shaped else None,
             "reach": self._reach(),
-            "link": self._link(),
+            "link": self.fitted.family.link,
             "smearing": float(estimates.smearing),
         }
 
@@ -226,7 +216,7 @@ def _number(rule: NumberRule, sample: np.ndarray, most: int) -> Input:
         values = np.unique(np.quantile(known, [0.1, 0.5, 0.9], method="higher")) if most > 1 else np.array([middle])
     else:
         values = distinct[np.linspace(0, len(distinct) - 1, most).astype(int)] if mapped else _round_stops(known, most)
-    kind: Any = "category" if mapped else rule.reading.kind
+    kind: Kind = "category" if mapped else "date" if rule.reading.kind == "date" else "number"
     values = values if mapped else np.unique([_tidy(value, known[-1] - known[0], kind) for value in values.tolist()])
     labels = [mapped.get(v) or (_moment(v) if kind == "date" else _spelt(v)) for v in values.tolist()]
     start = int(np.abs(values - middle).argmin())

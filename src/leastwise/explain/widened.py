@@ -11,12 +11,13 @@ import numpy as np
 
 from leastwise.clean.filter import folds_of
 from leastwise.core.block import Block
-from leastwise.core.logistic import losses, working
 from leastwise.core.solve import solve
 from leastwise.core.summary import Summary, summarize, total
-from leastwise.design.values import evaluate, untransform
+from leastwise.design.values import evaluate
 from leastwise.estimate.inference import Estimate
 from leastwise.explain.candidates import Candidates
+from leastwise.families import Target
+from leastwise.families.linear import Logged
 from leastwise.formula.tree import Call, Product
 
 # Keeps an optional column that repeats others from making a solve singular.
@@ -63,11 +64,11 @@ class _HeldOut:
 class Widened:
     """Scores any model made of the fixed terms and some of the candidates' optional ones.
 
-    The outcomes are the candidates' targets, or for a logistic model the working target of one more Newton step.
+    The outcomes are the candidates' targets, or where weights follow the fit the next Newton step's target.
     """
 
     def __init__(self, estimate: Estimate, candidates: Candidates, folds: int, seed: int) -> None:
-        self.candidates, self.logistic = candidates, estimate.logistic
+        self.candidates, self.family = candidates, estimate.family
         rows, centre = candidates.rows, candidates.encoder.design.intercept
         self._prior = np.ones(len(rows)) if rows.weights is None else rows.weights
         weights, self._outcomes = self._weighted_outcomes()
@@ -105,11 +106,11 @@ class Widened:
                 held.outcomes[target] - held.training.beta(target, columns) @ held.columns[columns]
             )
         eta = self._outcomes[target] - residuals
-        if self.logistic:
-            return losses(eta, y) * self._prior
+        if not self.family.fixed_weights:
+            return self.family.losses(eta, y) * self._prior
         if isinstance(form, Call):
             smearing = np.average(np.exp(np.clip(residuals, -5, 5)), weights=self._prior)
-            eta = untransform(form, np.minimum(eta, 150.0), smearing)
+            eta = Logged(Target("", form.function)).outcome(np.minimum(eta, 150.0), smearing)
         return np.square(y - eta) * self._prior
 
     def _columns(self, terms: Sequence[Product]) -> np.ndarray:
@@ -117,8 +118,8 @@ class Widened:
 
     def _weighted_outcomes(self) -> tuple[np.ndarray, np.ndarray]:
         y = self.candidates.rows.y
-        if self.logistic:
-            weights, outcome = working(self.candidates.eta, y)
+        if not self.family.fixed_weights:
+            weights, outcome = self.family.working(self.candidates.eta, y)
             return self._prior * weights, outcome[None]
         return self._prior, np.array([evaluate(target, lambda _: y, {}) for target in self.candidates.targets])
 

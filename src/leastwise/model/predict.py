@@ -13,16 +13,15 @@ from leastwise.clean.recipe import CategoryRule, NumberRule, Rows
 from leastwise.clean.respelling import refuse_fractions, respell
 from leastwise.core.block import Block, Layout
 from leastwise.core.covariance import Whitener
-from leastwise.core.distributions import critical, logistic
+from leastwise.core.distributions import critical
 from leastwise.design.encoder import Encoder
-from leastwise.design.values import untransform
-from leastwise.model.results import Fitted
+from leastwise.families.family import Forecast
+from leastwise.model.fitted import Fitted
 from leastwise.names import find_column
 from leastwise.options import FileOptions
 from leastwise.sources.table import Chunk, Table
 
 Notes = Iterator[tuple[np.ndarray, str]]
-_BOUNDS = ("lower", "upper", "mean_lower", "mean_upper")
 _ADD_COLUMN = "The model needs it: add it, blank where its value is not known."
 
 
@@ -93,7 +92,7 @@ class Predictor:
             return self.encoder.apply(rows, lambda block: block.parts(estimates.beta, owners), strict=False) - averages
 
     def predict(
-        self, chunk: Chunk, matched: Mapping[str, tuple[str, Reading]], level: float, explain: bool = False
+        self, chunk: Chunk, matched: Mapping[str, tuple[str, Reading]], level: float, *, explain: bool
     ) -> pl.DataFrame:
         """One row for each row of the chunk. What cannot be predicted is null, with the reason in `note`."""
         reads = read_matched(chunk, matched)
@@ -113,40 +112,26 @@ class Predictor:
         if (unseen := unseen & ~lost).any():
             notes.append((unseen, "these values never occur together in the training data: the prediction is a guess"))
 
-        columns = self._outcomes(eta, error, level, reads)
+        reach, smearing = critical(level, self.fitted.account.inference.df), self.fitted.estimates.smearing
+        columns = self.fitted.family.predictions(Forecast(eta, error, reach, self._variance(reads), smearing))
+        columns["note"] = _joined(notes, len(rows))
         if explain:
             parts = np.concatenate([self.contributions(piece) for piece in pieces])
             parts[lost] = np.nan
             columns["baseline"] = np.full(len(rows), self.baseline)
             columns |= {f"contribution:{term.name}": part for term, part in zip(self.fitted.design.terms, parts.T)}
         series = [v if isinstance(v, pl.Series) else pl.Series(n, v, nan_to_null=True) for n, v in columns.items()]
-        series.insert(len(_BOUNDS) + 1 + ("probability" in columns), _joined(notes, len(rows)))
         return pl.DataFrame(series)
 
-    def _outcomes(
-        self, eta: np.ndarray, error: np.ndarray, level: float, reads: Mapping[str, Read]
-    ) -> dict[str, np.ndarray | pl.Series]:
-        estimates, account, target = self.fitted.estimates, self.fitted.account, self.fitted.design.target
-        reach = critical(level, account.inference.df)
-        means = (eta, eta - reach * error, eta + reach * error)
-        if classes := self.fitted.recipe.target.classes:
-            chance, *bounds = (logistic(v) if account.family == "logistic" else np.clip(v, 0.0, 1.0) for v in means)
-            labels = pl.Series(
-                "prediction", [*map(str, classes)] if isinstance(classes[0], str) else classes, strict=False
-            )
-            calls = pl.Series(np.where(np.isnan(chance), np.nan, chance >= estimates.threshold), nan_to_null=True)
-            nothing = np.full(len(eta), np.nan)
-            intervals = dict(zip(_BOUNDS, [nothing, nothing, *bounds]))
-            return {"prediction": labels.gather(calls.cast(pl.UInt32)), **intervals, "probability": chance}
-        variance: float | np.ndarray = np.nan if estimates.sigma is None else estimates.sigma**2
-        if (weights := self.fitted.recipe.weights) and weights[0] in reads:
-            given = reads[weights[0]].column
-            assert isinstance(given, Numbers)
-            variance = variance / np.where(given.values > 0, given.values, np.nan)
-        spread = reach * np.sqrt(error**2 + variance)
-        prediction, *bounds = (untransform(target, value, estimates.smearing) for value in means)
-        single = [untransform(target, eta - spread), untransform(target, eta + spread)]
-        return {"prediction": prediction, **dict(zip(_BOUNDS, single + bounds))}
+    def _variance(self, reads: Mapping[str, Read]) -> np.ndarray | float:
+        """Of a new row about its mean, which follows its weight if it has one."""
+        sigma, weights = self.fitted.estimates.sigma, self.fitted.recipe.weights
+        variance = np.nan if sigma is None else sigma**2
+        if not weights or weights[0] not in reads:
+            return variance
+        given = reads[weights[0]].column
+        assert isinstance(given, Numbers)
+        return variance / np.where(given.values > 0, given.values, np.nan)
 
 
 def read_matched(chunk: Chunk, matched: Mapping[str, tuple[str, Reading]]) -> dict[str, Read]:

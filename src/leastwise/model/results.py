@@ -1,18 +1,16 @@
-"""The frozen records that a fit and an analysis consist of. Undefined figures are None."""
+"""The account of a fit, whose fields are the keys of its JSON. Undefined figures are None."""
 
-from dataclasses import dataclass, field
-from typing import Any, Literal, get_args
+from typing import Literal, get_args
 
 import msgspec
-import numpy as np
 
-from leastwise.clean.recipe import Recipe
-from leastwise.design.terms import Design
+from leastwise.core.scores import Scores
 from leastwise.records import Record
 
 Severity = Literal["high", "medium", "low"]
-# Figures by name, for each of `train`, `test` and `cv`. A part that was not scored is None.
-Scores = dict[str, Any]
+Method = Literal["least squares", "maximum likelihood", "firth", "penalized"]
+ErrorKind = Literal["classical", "hc0", "hc1", "hc2", "hc3", "cluster"]
+# For each of `train`, `test` and `cv`. A part that was not scored is None.
 Metrics = dict[str, Scores | None]
 
 
@@ -107,8 +105,8 @@ class Penalty(Record, frozen=True):
 class Inference(Record, frozen=True):
     """How errors, tests and intervals were made. `df` is None where they use the normal distribution."""
 
-    method: Literal["least squares", "maximum likelihood", "firth", "penalized"]
-    se: Literal["classical", "hc0", "hc1", "hc2", "hc3", "cluster"] | None
+    method: Method
+    se: ErrorKind | None
     level: float
     df: float | None
     clusters: int | None
@@ -121,7 +119,7 @@ class Account(Record, frozen=True):
     """All that `Model.to_dict` shows. `notes` are sentences that a reader needs beside the figures."""
 
     target: str
-    family: Literal["linear", "logistic"]
+    family: str
     positive: str | int | float | bool | None
     formula: str
     source: dict[str, str]
@@ -135,137 +133,3 @@ class Account(Record, frozen=True):
     inference: Inference
     penalty: Penalty | None
     notes: list[str]
-
-
-@dataclass(frozen=True)
-class Estimates:
-    """What prediction needs, for model columns less their `shift`. Column 0 is the intercept's.
-
-    The linear predictor is (x - shift) @ beta and its variance |(x - shift) @ factor|², with `factor` upper
-    triangular, or None for a penalized fit. `means` is the average training row, shifted. `smearing` is Duan's factor.
-    |(x - shift) @ tripwire| is above 1 for a row that breaks a relation between aliased columns.
-    """
-
-    shift: np.ndarray
-    beta: np.ndarray
-    means: np.ndarray
-    factor: np.ndarray | None
-    sigma: float | None
-    smearing: float
-    threshold: float
-    tripwire: np.ndarray | None
-
-
-@dataclass(frozen=True)
-class Fitted:
-    """A whole model, without rows."""
-
-    recipe: Recipe
-    design: Design
-    estimates: Estimates
-    account: Account
-
-
-class Correlation(Record, frozen=True):
-    a: str
-    b: str
-    r: float | None
-    p_value: float | None
-
-
-class Effect(Record, frozen=True):
-    """One sentence about a term. A category has one for each level; curves and interactions have no single figure.
-
-    `estimate` and its interval are for `step`, in `unit`: the target's own, percent for a logged target, or
-    percentage points (an average marginal effect) for a two-valued one.
-    """
-
-    term: str
-    kind: Literal["slope", "level", "curve", "interaction"]
-    message: str
-    level: str | None = None
-    step: str | None = None
-    unit: Literal["target", "percent", "points"] = "target"
-    estimate: float | None = None
-    ci_low: float | None = None
-    ci_high: float | None = None
-    odds_ratio: float | None = None
-    odds_low: float | None = None
-    odds_high: float | None = None
-
-
-class Suggestion(Record, frozen=True):
-    message: str
-    formula: str
-    cv: Scores
-
-
-class RobustComparison(Record, frozen=True):
-    """A coefficient's classical and HC3 errors, and whether they disagree at `--alpha`."""
-
-    name: str
-    std_error: float | None
-    hc3_std_error: float | None
-    p_value: float | None
-    hc3_p_value: float | None
-    changes: bool
-
-
-@dataclass(frozen=True)
-class Points:
-    """A bounded sample of training rows with the most extreme rows added, which `extreme` marks.
-
-    `actual` and `predicted` are in the target's own units (0/1 and a probability for a logistic model); `fitted` and
-    `residual` are on the model's scale. `standardized` residuals allow for weight and leverage. `labels` are places
-    in the user's file. `inputs` holds the cleaned values of the columns that the model uses (codes for a category),
-    and `contributions` each term's part of `fitted`.
-    """
-
-    labels: list[str]
-    extreme: np.ndarray
-    actual: np.ndarray
-    predicted: np.ndarray
-    fitted: np.ndarray
-    residual: np.ndarray
-    standardized: np.ndarray
-    leverage: np.ndarray | None
-    cooks: np.ndarray | None
-    inputs: dict[str, np.ndarray]
-    contributions: dict[str, np.ndarray]
-
-
-@dataclass(frozen=True)
-class Ranking:
-    """Rows of each class by rising score, in at most 1,000 groups, from the `part` (cv, test or train) named.
-
-    A group holds the scores from its `lower` bound up to the next one's; `mean` is their average.
-    """
-
-    part: str
-    lower: np.ndarray
-    mean: np.ndarray
-    positives: np.ndarray
-    negatives: np.ndarray
-
-
-@dataclass(frozen=True)
-class Analyzed:
-    """A model and all that `analyze` adds. The model's account already holds all findings, worst first.
-
-    `importance` is by term, largest first. `diagnostics` holds the checks' statistics whether or not they gave a
-    finding. `histogram` is the bin edges and counts of all training residuals. `command` reproduces the analysis.
-    """
-
-    fitted: Fitted
-    importance: dict[str, float]
-    importance_measure: str
-    correlations: list[Correlation]
-    effects: list[Effect]
-    suggestions: list[Suggestion]
-    diagnostics: dict[str, Any]
-    robust: list[RobustComparison]
-    points: Points
-    histogram: tuple[np.ndarray, np.ndarray]
-    ranking: Ranking | None
-    command: str
-    notes: list[str] = field(default_factory=list)

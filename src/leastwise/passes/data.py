@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial, reduce
-from typing import Any
+from typing import Literal, TypeVar
 
 import numpy as np
 
@@ -14,9 +14,11 @@ from leastwise.core.block import Block
 from leastwise.core.merging import merge
 from leastwise.core.summary import Summary, summarize
 from leastwise.design.encoder import Encoder
+from leastwise.design.folded import Folded
 from leastwise.passes.runner import Runner
 
-Visit = Callable[[str, Encoder, Callable[[Rows], Any]], Any]
+T = TypeVar("T")
+Part = Literal["train", "test"]
 
 
 @dataclass(frozen=True)
@@ -29,9 +31,11 @@ class Data:
     test: int
     seed: int
 
-    def visit(self, stage: str, encoder: Encoder, function: Callable[[Rows], Any], test: bool = False) -> Any:
+    def reduce(self, stage: str, encoder: Encoder, function: Callable[[Rows], T], part: Part = "train") -> T:
         """Merge what `function` gives for each piece of the rows, cleaned by the encoder's recipe."""
-        return self.runner.run(stage, partial(_visit, self.plan, encoder.recipe, encoder.block_rows, function, test))
+        result = self.runner.run(stage, partial(_visit, self.plan, encoder.recipe, encoder.block_rows, function, part))
+        assert result is not None
+        return result
 
     def sample(self, recipe: Recipe, size: int) -> Rows:
         """At most `size` training rows, in order."""
@@ -45,10 +49,9 @@ class Data:
         among = None if positions is None else np.unique(positions)
         return concatenate(self.runner.run("sampling", partial(_pick, self.plan, recipe, among)))
 
-    def summaries(self, encoder: Encoder, folds: int = 1, wide: bool = False) -> tuple[Summary, ...]:
-        """The summary of each fold."""
+    def summaries(self, encoder: Encoder, folds: int, *, wide: bool) -> Folded:
         stage = "summing in extended precision" if wide else "summing"
-        return self.visit(stage, encoder, partial(_summaries, encoder, folds, self.seed, wide))
+        return Folded(encoder, self.reduce(stage, encoder, partial(_summaries, encoder, folds, self.seed, wide=wide)))
 
 
 def fold_summaries(
@@ -63,13 +66,15 @@ def fold_summaries(
     return tuple(summaries)
 
 
-def over(rows: Rows) -> Visit:
-    """Visits to rows that are at hand, such as a sample."""
-    return lambda _, encoder, function: reduce(merge, map(function, rows.pieces(encoder.block_rows)))
+def reduce_rows(rows: Rows, encoder: Encoder, function: Callable[[Rows], T]) -> T:
+    """As `Data.reduce`, for rows that are at hand, such as a sample."""
+    return reduce(merge, map(function, rows.pieces(encoder.block_rows)))
 
 
-def _visit(plan: RowPlan, recipe: Recipe, most: int, function: Callable[[Rows], Any], test: bool, batch: Batch) -> Any:
-    rows = plan.rows(batch, recipe, test)
+def _visit(
+    plan: RowPlan, recipe: Recipe, most: int, function: Callable[[Rows], T], part: Part, batch: Batch
+) -> T | None:
+    rows = plan.rows(batch, recipe, test=part == "test")
     return reduce(merge, map(function, rows.pieces(most))) if len(rows) else None
 
 
@@ -80,5 +85,5 @@ def _pick(plan: RowPlan, recipe: Recipe, among: np.ndarray | None, batch: Batch)
     return [plan.rows(batch, recipe, among=among)] if share.train else []
 
 
-def _summaries(encoder: Encoder, folds: int, seed: int, wide: bool, rows: Rows) -> tuple[Summary, ...]:
+def _summaries(encoder: Encoder, folds: int, seed: int, rows: Rows, *, wide: bool) -> tuple[Summary, ...]:
     return fold_summaries(encoder.with_target(rows, wide=wide), rows, rows.weights, encoder.shift, folds, seed)

@@ -122,7 +122,7 @@ def _copied(result: object) -> object:
     """A copy of just the containers that `merge` updates."""
     if isinstance(result, dict):
         return {key: _copied(value) for key, value in result.items()}
-    return tuple(map(_copied, result)) if isinstance(result, tuple) else result
+    return getattr(result, "_make", tuple)(map(_copied, result)) if isinstance(result, tuple) else result
 
 
 def _mapped(index: int, part: Partition, frame: object, job: Job[Result]) -> Iterator[tuple[Chunk, Result]]:

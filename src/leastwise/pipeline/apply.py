@@ -10,15 +10,15 @@ import numpy as np
 import polars as pl
 
 from leastwise.clean.batch import Batch, Numbers
-from leastwise.clean.filter import RowFilter, observed
+from leastwise.clean.filter import Key, RowFilter, observed
 from leastwise.clean.kinds import Evidence
 from leastwise.clean.reading import Reading, is_text
 from leastwise.core.merging import merge
+from leastwise.core.scores import Scores
 from leastwise.errors import LeastwiseError
-from leastwise.estimate.scoring import Scorer
+from leastwise.estimate.scoring import Scoreboard, Scorer
 from leastwise.files import refuse_overwrite
 from leastwise.model.predict import Predictor, read_matched
-from leastwise.model.results import Scores
 from leastwise.names import match_column
 from leastwise.options import RunOptions
 from leastwise.passes.start import running
@@ -34,18 +34,18 @@ if TYPE_CHECKING:
 Matched = dict[str, tuple[str, Reading]]
 
 
-def predict(predictor: Predictor, data: Any, options: RunOptions, level: float, explain: bool) -> pl.DataFrame:
+def predict(predictor: Predictor, data: Any, options: RunOptions, level: float, *, explain: bool) -> pl.DataFrame:
     if options.scheduler is not None or options.client is not None:
         raise LeastwiseError("Rows do not travel back from a cluster.", "Use predict_to, which writes them in parts.")
     runner = Threads(options)
     table = runner.open(data)
     matched = predictor.match(table, options, _weighing(predictor, table, ("weights",)))
-    function = partial(_predicted, predictor, matched, level, explain, False)
+    function = partial(_predicted, predictor, matched, level, explain=explain)
     frames = list(runner.stream("predicting", table, _wanted(table, matched), function))
     return frames[0] if len(frames) == 1 else pl.concat(frames)
 
 
-def predict_to(predictor: Predictor, data: Any, out: Any, options: RunOptions, level: float, explain: bool) -> int:
+def predict_to(predictor: Predictor, data: Any, out: Any, options: RunOptions, level: float, *, explain: bool) -> int:
     """Write the input's columns and the predictions to a path or a binary stream, and count the rows."""
     stream: IO[bytes] | None = None if isinstance(out, str | os.PathLike) else out
     with running(options) as runner:
@@ -53,7 +53,9 @@ def predict_to(predictor: Predictor, data: Any, out: Any, options: RunOptions, l
         if stream is None:
             refuse_overwrite(out, table.paths)
         matched = predictor.match(table, options, _weighing(predictor, table, ("weights",)))
-        function: Callable[..., pl.DataFrame] = partial(_predicted, predictor, matched, level, explain, True)
+        function: Callable[..., pl.DataFrame] = partial(
+            _beside, partial(_predicted, predictor, matched, level, explain=explain)
+        )
         wanted = Wanted(tuple(table.head))
         if not isinstance(runner, Threads):
             return cast("Cluster", runner).write_parts(table, wanted, function, out)
@@ -69,9 +71,9 @@ def predict_to(predictor: Predictor, data: Any, out: Any, options: RunOptions, l
 def evaluate(predictor: Predictor, data: Any, options: RunOptions) -> Scores:
     fitted = predictor.fitted
     recipe, estimates = fitted.recipe, fitted.estimates
-    logistic = fitted.account.family == "logistic"
-    smearing = np.full((1, 1), estimates.smearing)
-    scorer = Scorer(predictor.encoder, estimates.beta[:, None, None], logistic, estimates.threshold, smearing=smearing)
+    scorer = Scorer(
+        fitted.family, predictor.encoder, estimates.beta[:, None, None], 0, np.full((1, 1), estimates.smearing)
+    )
     with running(options) as runner:
         table = runner.open(data)
         weighing = _weighing(predictor, table, ("weights", "counts"))
@@ -87,7 +89,7 @@ def evaluate(predictor: Predictor, data: Any, options: RunOptions) -> Scores:
             f"No row can be scored{f': dropped are {reasons}' if dropped else ''}.",
             f"Rows need a value of {quoted(recipe.target.column)} like those that the model was fitted on.",
         )
-    return scorer.scores(sums[0, "test"]) | ({"dropped": dropped} if dropped else {})
+    return sums[0, "test"].scores() | ({"dropped": dropped} if dropped else {})
 
 
 def _weighing(predictor: Predictor, table: Table, roles: tuple[str, ...]) -> dict[str, Reading]:
@@ -105,11 +107,14 @@ def _wanted(table: Table, matched: Matched, as_text: set[str] | None = None) -> 
 
 
 def _predicted(
-    predictor: Predictor, matched: Matched, level: float, explain: bool, beside: bool, chunk: Chunk, key: Any
+    predictor: Predictor, matched: Matched, level: float, chunk: Chunk, key: Key, *, explain: bool
 ) -> pl.DataFrame:
-    frame = predictor.predict(chunk, matched, level, explain)
-    if not beside:
-        return frame
+    return predictor.predict(chunk, matched, level, explain=explain)
+
+
+def _beside(predicted: Callable[[Chunk, Key], pl.DataFrame], chunk: Chunk, key: Key) -> pl.DataFrame:
+    """The input's columns, and then the predictions."""
+    frame = predicted(chunk, key)
     inputs, taken = [], {*frame.columns, *chunk.columns}
     for name, cells in chunk.columns.items():
         # Predicting on earlier output must not lose its columns.
@@ -120,7 +125,9 @@ def _predicted(
     return pl.DataFrame([*inputs, *frame.get_columns()])
 
 
-def _scored(scorer: Scorer, rule: RowFilter, matched: Matched, chunk: Chunk, key: Any) -> tuple[None, Any]:
+def _scored(
+    scorer: Scorer, rule: RowFilter, matched: Matched, chunk: Chunk, key: Key
+) -> tuple[None, tuple[Scoreboard | None, dict[str, int]]]:
     columns = {column: typed.column for column, typed in read_matched(chunk, matched).items()}
     batch, recipe = Batch(columns, chunk.places, chunk.origin), scorer.encoder.recipe
     # Training rows of a 0/1 target hold nothing else, so its rule does not look.

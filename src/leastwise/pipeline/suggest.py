@@ -3,8 +3,8 @@
 import msgspec
 
 from leastwise.checks.curvature import nonlinearity
-from leastwise.checks.inspection import can_log_target
 from leastwise.clean.recipe import Rows
+from leastwise.core.scores import Scores
 from leastwise.errors import LeastwiseError
 from leastwise.estimate.outcome import Outcome
 from leastwise.explain import suggestions
@@ -12,8 +12,9 @@ from leastwise.explain.bends import bends
 from leastwise.explain.candidates import propose
 from leastwise.explain.search import search
 from leastwise.explain.widened import Widened
-from leastwise.model.results import Finding, Scores, Suggestion
-from leastwise.pipeline.fit import fit_prepared
+from leastwise.model.analysis import Suggestion
+from leastwise.model.results import Finding
+from leastwise.pipeline.fit import train
 from leastwise.prepare.prepared import prepare
 from leastwise.prepare.request import resolve
 
@@ -22,7 +23,7 @@ _FEWEST_ROWS, _FEWEST_SPARE_ROWS = 20, 10
 
 def seek(outcome: Outcome, sample: Rows, ranked: list[str]) -> tuple[list[Finding], list[Suggestion], list[str]]:
     """Findings of nonlinearity, suggestions with the best first, and notes on how they were sought."""
-    prepared, full = outcome.prepared, outcome.estimates[0]
+    prepared, full = outcome.prepared, outcome.full
     options = prepared.request.options
     if full.penalty:
         return [], [], ["Curves and suggestions are not sought for a penalized model."]
@@ -30,12 +31,12 @@ def seek(outcome: Outcome, sample: Rows, ranked: list[str]) -> tuple[list[Findin
         return [], [], ["There are too few rows to seek curves and suggestions."]
     if not full.variance > 0:
         return [], [], []
-    candidates = propose(full, sample, ranked, can_log_target(prepared), prepared.lowest == 0)
+    candidates = propose(full, sample, ranked, prepared.lowest)
     widened = Widened(full, candidates, options.folds, options.seed)
     notes = []
     if len(sample) < prepared.data.train:
         notes.append(f"Curves and suggestions were sought on a sample of {len(sample):,} rows, and scored on all.")
-    return nonlinearity(bends(widened), full.logistic), _confirmed(outcome, widened), notes
+    return nonlinearity(bends(widened), full.family.notable_bend), _confirmed(outcome, widened), notes
 
 
 def _confirmed(outcome: Outcome, widened: Widened) -> list[Suggestion]:
@@ -44,7 +45,7 @@ def _confirmed(outcome: Outcome, widened: Widened) -> list[Suggestion]:
     for change in search(widened):
         formula = suggestions.formula_for(change, widened.candidates, request.formula, request.available)
         after = _cross_validated(outcome, formula)
-        if after and suggestions.is_borne_out(before, after):
+        if after and suggestions.is_borne_out(before, after, widened.family.least_gain):
             found.append(Suggestion(suggestions.describe(change, widened.candidates, before, after), formula, after))
     return sorted(found, key=lambda suggestion: suggestion.cv[suggestions.loss_name(before)])
 
@@ -55,7 +56,8 @@ def _cross_validated(outcome: Outcome, formula: str) -> Scores | None:
     try:
         changed = resolve(msgspec.structs.replace(request.options, formula=formula, features=()), request.names)
         tried = prepare(prepared.data.runner, prepared.ledger.survey, changed)
-        return fit_prepared(tried, request.options.select, validates=True, robust=False).metrics[outcome.adopted]["cv"]
+        models = train(tried, folds=request.options.folds, selects=request.options.select)
+        return Outcome.of(tried, models).scored("cv").scores()
     except LeastwiseError:
         # A held-out row can rule a formula out, as a zero does a log.
         return None

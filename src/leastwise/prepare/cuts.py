@@ -1,20 +1,15 @@
 """What automatic choice cuts once it has seen the summary: leaks, exact sums, useless categories, pure fill groups."""
 
-from collections.abc import Collection
-from dataclasses import dataclass
-from functools import cached_property
-
 import numpy as np
 from msgspec.structs import replace
 
 from leastwise.clean.choice import without_level
 from leastwise.clean.identities import LOOSEST_FIT
 from leastwise.clean.profile import LevelProfile
-from leastwise.clean.recipe import CategoryRule, Recipe, Rows
+from leastwise.clean.recipe import CategoryRule, Rows
 from leastwise.core.covariance import wald
 from leastwise.core.solve import solve
-from leastwise.core.summary import Summary, total
-from leastwise.design.encoder import Encoder
+from leastwise.design.folded import Folded
 from leastwise.design.terms import build_terms, rule_name
 from leastwise.prepare.equations import Search
 from leastwise.prepare.prepared import Prepared
@@ -24,34 +19,13 @@ LAW_BELOW = 0.1
 MANY_LEVELS, LEAST_F = 50, 2.0
 
 
-@dataclass(frozen=True)
-class Folded:
-    """A model's columns, and each fold's summary of them."""
-
-    encoder: Encoder
-    folds: tuple[Summary, ...]
-
-    @cached_property
-    def summary(self) -> Summary:
-        return total(self.folds)
-
-    def restricted(self, terms: Collection, recipe: Recipe | None = None) -> "Folded":
-        encoder, columns = self.encoder.restricted(list(terms), recipe)
-        return Folded(encoder, tuple(fold.take(columns) for fold in self.folds))
-
-    def without(self, columns: Collection[str]) -> "Folded":
-        """The model less every term that reads one of these input columns."""
-        terms = self.encoder.design.terms
-        return self.restricted([term for term in terms if not set(term.columns) & set(columns)]) if columns else self
-
-
 def cut(prepared: Prepared, folded: Folded, sample: Rows) -> Folded:
     search = Search(prepared.data, folded.encoder, sample)
     folded = _without_leaks(prepared, folded, search.leaks())
     if prepared.request.automatic and folded.summary.rows > folded.encoder.width:
         folded = _without_sums(prepared, folded, search)
         folded = _without_noise(prepared, folded)
-    if prepared.request.automatic and prepared.logistic:
+    if prepared.request.automatic and not prepared.family.fixed_weights:
         folded = _without_pure_groups(prepared, folded)
     return folded
 
@@ -81,7 +55,7 @@ def _without_leaks(prepared: Prepared, folded: Folded, leaks: dict[str, list[str
 def _is_law(prepared: Prepared, rest: Folded) -> bool:
     """Whether the terms that remain without the leaks explain so little that the table must be about them."""
     # Two classes obey no law: a column that gives them away is a copy, however little else explains.
-    if prepared.recipe.target.classes and rest.encoder.design.terms:
+    if prepared.family.target.classes and rest.encoder.design.terms:
         return False
     summary = rest.summary
     fit = solve(summary, np.ones(summary.width, bool), 0)
@@ -136,27 +110,19 @@ def _without_noise(prepared: Prepared, folded: Folded) -> Folded:
     return folded.without(gone) if len(gone) < len(encoder.design.terms) else folded
 
 
-def pure_columns(summary: Summary, columns: np.ndarray) -> np.ndarray:
-    """Whether the rows of each 0/1 column are all in one class of a 0/1 target, whose shift is 0."""
-    shift = summary.shift[columns]
-    rows = summary.gram[0, columns] + shift * summary.weight
-    positives = summary.gram[-1, columns] + shift * summary.gram[0, -1]
-    return (rows > 1e-12 * summary.weight) & (np.minimum(positives, rows - positives) <= 1e-12 * summary.weight)
-
-
 def _without_pure_groups(prepared: Prepared, folded: Folded) -> Folded:
     """A group that cleaning made gets no coefficient if its rows are all in one class: that would be infinite."""
     encoder = folded.encoder
     rules = dict(encoder.recipe.rules)
     for term, span in zip(encoder.design.terms, encoder.spans):
-        for name, pure in zip(term.indicators[::-1], pure_columns(folded.summary, span[::-1])):
+        for name, pure in zip(term.indicators[::-1], prepared.family.separating(folded.summary, span[::-1])):
             if pure:
                 rules[name] = replace(rules[name], indicator=False)
                 prepared.ledger.note(name, "the indicator is dropped, since its rows are all in one class")
         rule = rules.get(rule_name(term.variables[0]) or "")
         if isinstance(rule, CategoryRule) and term.full == (False,):
             for code in sorted(filter(None, (rule.other, rule.missing)), reverse=True):
-                if pure_columns(folded.summary, span[[code - 1]])[0]:
+                if prepared.family.separating(folded.summary, span[[code - 1]])[0]:
                     prepared.ledger.note(
                         rule.column, f"{rule.levels[code]} is all in one class, so counts as the reference"
                     )

@@ -48,7 +48,7 @@ class Search:
 
     def _holds(self, tally: Callable[[Rows], Tally]) -> bool:
         whole = len(self.sample) == self.data.train
-        return borne_out(tally(self.sample) if whole else self.data.visit("checking an equation", self.encoder, tally))
+        return borne_out(tally(self.sample) if whole else self.data.reduce("checking an equation", self.encoder, tally))
 
     def _telling_rows(self) -> Rows:
         """The sample, or where the target nearly always has one value, rows among which it varies."""

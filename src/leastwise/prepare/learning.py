@@ -23,7 +23,7 @@ def learn_terms(data: Data, design: Design, recipe: Recipe) -> Design:
     calls = {label(c): c for term in design.terms for variable in term.variables for c in learners(variable)}
     while ready := [c for key, c in calls.items() if key not in design.learned and _is_ready(c, design)]:
         encoder, learned = Encoder(design, recipe), dict(design.learned)
-        spreads = data.visit("learning terms", encoder, partial(_spreads, encoder, [call.argument for call in ready]))
+        spreads = data.reduce("learning terms", encoder, partial(_spreads, encoder, [call.argument for call in ready]))
         sample = data.sample(recipe, KNOT_ROWS) if any(call.size for call in ready) else None
         for call, spread in zip(ready, spreads):
             if spread.low == spread.high:

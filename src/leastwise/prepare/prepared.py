@@ -17,6 +17,7 @@ from leastwise.clean.recipe import Recipe, TargetRule
 from leastwise.core.merging import merge
 from leastwise.design.terms import Design, build_terms, rule_names
 from leastwise.errors import LeastwiseError
+from leastwise.families import Family, family_for
 from leastwise.model.results import RowCounts
 from leastwise.options import Options
 from leastwise.passes.data import Data
@@ -34,6 +35,7 @@ class Prepared:
     """`log_weights` is the sum of the logs of the training rows' precisions, and `lowest` their least target."""
 
     request: Request
+    family: Family
     data: Data
     recipe: Recipe
     design: Design
@@ -44,8 +46,8 @@ class Prepared:
     lowest: float
 
     @property
-    def logistic(self) -> bool:
-        return self.recipe.target.classes is not None and self.request.options.family != "linear"
+    def loggable(self) -> bool:
+        return self.family.can_be_logged(self.lowest)
 
 
 @dataclass
@@ -88,7 +90,10 @@ def prepare(runner: Runner, survey: Survey, request: Request) -> Prepared:
         data = replace(data, plan=replace(data.plan, cluster=(options.cluster, cluster, LevelIndex(labels))))
         clusters = len(labels)
     design = learn_terms(data, design, recipe)
-    return Prepared(request, data, recipe, design, counts, ledger, clusters, training.log_weights, training.target.low)
+    family = family_for(options.family, design.describe_target(target, options.threshold))
+    return Prepared(
+        request, family, data, recipe, design, counts, ledger, clusters, training.log_weights, training.target.low
+    )
 
 
 def _split(

@@ -3,10 +3,12 @@
 import numpy as np
 
 from leastwise.clean.recipe import Rows
-from leastwise.core.solve import WANTED_DIGITS, Solution, solve
+from leastwise.core.solve import WANTED_DIGITS, solve
 from leastwise.design.encoder import Encoder
+from leastwise.design.folded import Folded
 from leastwise.errors import LeastwiseError
-from leastwise.prepare.cuts import Folded, cut
+from leastwise.families import Family
+from leastwise.prepare.cuts import cut
 from leastwise.prepare.prepared import Prepared
 from leastwise.wording import counted
 
@@ -22,21 +24,20 @@ def sum_rows(prepared: Prepared, folds: int) -> Folded:
     sample = data.sample(prepared.recipe, SAMPLE_ROWS)
     if not options.penalty and not options.counts and not prepared.request.automatic:
         _require_rows(encoder, data.train)
-    encoder.shift = _shift(encoder, sample, prepared.logistic)
+    encoder.shift = _shift(encoder, sample, prepared.family)
     small = data.train * encoder.width <= _SMALL_CELLS and not options.penalty
-    folded = cut(prepared, Folded(encoder, data.summaries(encoder, folds, small)), sample)
+    folded = cut(prepared, data.summaries(encoder, folds, wide=small), sample)
     if options.penalty:
         return folded
     _require_rows(folded.encoder, folded.summary.rows)
     if not small and solve(folded.summary, folded.encoder.allowed).digits < WANTED_DIGITS:
-        return Folded(folded.encoder, data.summaries(folded.encoder, folds, wide=True))
+        return data.summaries(folded.encoder, folds, wide=True)
     return folded
 
 
-def least_squares(folded: Folded) -> Solution:
-    """The linear fit. A small table gets every digit."""
-    small = folded.summary.rows * folded.encoder.width <= _SMALL_CELLS
-    return solve(folded.summary, folded.encoder.allowed, 16 if small else WANTED_DIGITS)
+def wanted_digits(folded: Folded) -> int:
+    """A small table gets every digit."""
+    return 16 if folded.summary.rows * folded.encoder.width <= _SMALL_CELLS else WANTED_DIGITS
 
 
 def _require_rows(encoder: Encoder, rows: float) -> None:
@@ -48,11 +49,11 @@ def _require_rows(encoder: Encoder, rows: float) -> None:
         )
 
 
-def _shift(encoder: Encoder, sample: Rows, logistic: bool) -> np.ndarray:
+def _shift(encoder: Encoder, sample: Rows, family: Family) -> np.ndarray:
     """A middling value of each dense column. Sums about it stay small, and merge as they are."""
     shift = np.zeros(encoder.width + 1)
     if encoder.design.intercept:
         values = encoder.with_target(sample.take(slice(None, None, len(sample) // 100 + 1))).values
         shift[np.append(encoder.layout.dense, -1)] = np.sort(values, axis=1)[:, values.shape[1] // 2]
-        shift[0], shift[-1] = 0.0, 0.0 if logistic else shift[-1]
+        shift[0], shift[-1] = 0.0, shift[-1] if family.fixed_weights else 0.0
     return shift

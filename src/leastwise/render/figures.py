@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING
 
 from leastwise.explain.whatif import WhatIf
-from leastwise.model.results import Analyzed
+from leastwise.model.analysis import Analyzed
 from leastwise.render import fit_charts, term_charts
 from leastwise.render.plots import Chart, label
 
@@ -13,13 +13,12 @@ if TYPE_CHECKING:
 
 def charts(analyzed: Analyzed, what_if: WhatIf) -> dict[str, Chart]:
     """The figures that this analysis has the numbers for."""
-    two_valued = analyzed.fitted.account.positive is not None
     drawn = {
         "importance": term_charts.importance(analyzed),
         "coefficients": term_charts.coefficients(analyzed),
         "correlations": term_charts.correlations(analyzed),
         "vif": term_charts.vifs(analyzed),
-        **(fit_charts.class_charts(analyzed) if two_valued else fit_charts.linear_charts(analyzed)),
+        **(fit_charts.class_charts(analyzed) if analyzed.ranking else fit_charts.linear_charts(analyzed)),
         "leverage": fit_charts.leverage(analyzed),
         **term_charts.shapes(analyzed, what_if),
     }

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from leastwise.model.results import Analyzed
+from leastwise.model.analysis import Analyzed
 from leastwise.render import plots, series, tables, verdict
 from leastwise.render.plots import ORANGE, Chart, axis, dots, figure, guide, label, line
 

@@ -3,7 +3,8 @@
 from collections.abc import Iterable
 from html import escape
 
-from leastwise.model.results import Account, Analyzed
+from leastwise.model.analysis import Analyzed
+from leastwise.model.results import Account
 from leastwise.render import tables, verdict
 from leastwise.render.tables import Table
 from leastwise.render.text import printable

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from leastwise.render.text import clip, printable, width
 
@@ -31,7 +32,7 @@ def label(text: str, most: int = 48) -> str:
     return html.escape(clip(printable(text), most), quote=False).replace("$", "&#36;").replace("{", "&#123;")
 
 
-def numbers(values: Any) -> list[float | None]:
+def numbers(values: ArrayLike) -> list[float | None]:
     """Values for JSON, to about a millionth of their typical spread, with None for what is not finite."""
     array = np.asarray(values, dtype=float)
     finite = array[np.isfinite(array)]
@@ -47,19 +48,19 @@ def faded(color: str, opacity: float) -> str:
     return f"rgba({','.join(str(part) for part in bytes.fromhex(color[1:]))},{opacity})"
 
 
-def dots(x: Any, y: Any, hover: Sequence[str] | None = None, color: str = BLUE, **more: Any) -> Spec:
+def dots(x: ArrayLike, y: ArrayLike, hover: Sequence[str] | None = None, color: str = BLUE, **more: object) -> Spec:
     """Points, fainter the more there are. `hover` must have been through `label`."""
-    marker = {"color": faded(color, 0.3 if len(x) > 500 else 0.7), "size": 5 if len(x) > 100 else 7}
+    marker = {"color": faded(color, 0.3 if np.size(x) > 500 else 0.7), "size": 5 if np.size(x) > 100 else 7}
     tips = {"hoverinfo": "x+y"} if hover is None else {"hovertext": list(hover), "hoverinfo": "x+y+text"}
     return {"type": "scatter", "mode": "markers", "x": numbers(x), "y": numbers(y), "marker": marker, **tips, **more}
 
 
-def line(x: Any, y: Any, color: str = BLUE, **more: Any) -> Spec:
+def line(x: ArrayLike, y: ArrayLike, color: str = BLUE, **more: object) -> Spec:
     style = {"line": {"color": color, "width": 2.2}, "hoverinfo": "x+y"}
     return {"type": "scatter", "mode": "lines", "x": numbers(x), "y": numbers(y), **style, **more}
 
 
-def guide(x: Any, y: Any) -> Spec:
+def guide(x: ArrayLike, y: ArrayLike) -> Spec:
     """A dashed line to compare with."""
     return line(x, y, line={"color": INK, "width": 1.1, "dash": "dash"}, hoverinfo="skip")
 
@@ -70,7 +71,7 @@ def band(x: np.ndarray, low: np.ndarray, high: np.ndarray, color: str = BLUE) ->
     return line(*outline, line={"width": 0}, fill="toself", fillcolor=faded(color, 0.14), hoverinfo="skip")
 
 
-def whiskers(middle: Any, low: Any, high: Any, color: str = BLUE) -> Spec:
+def whiskers(middle: ArrayLike, low: ArrayLike, high: ArrayLike, color: str = BLUE) -> Spec:
     above, below = np.subtract(high, middle), np.subtract(middle, low)
     return {"array": numbers(above), "arrayminus": numbers(below), "color": color, "thickness": 1.5, "width": 0}
 
@@ -82,13 +83,13 @@ def bars(values: Sequence[float], texts: Sequence[str]) -> Spec:
     return {"type": "bar", "orientation": "h", "marker": {"color": BLUE}, **places, **tips}
 
 
-def axis(title: str = "", **more: Any) -> Spec:
+def axis(title: str = "", **more: object) -> Spec:
     looks = {"gridcolor": GRID, "zerolinecolor": "#c5ccd4", "automargin": True}
     ticks = {"ticks": "", "ticklabelstandoff": 4, "exponentformat": "SI"}
     return {"title": {"text": label(title), "standoff": 8}, **looks, **ticks, **more}
 
 
-def names(texts: Sequence[str], title: str = "", downward: bool = True, most: int = 26) -> Spec:
+def names(texts: Sequence[str], title: str = "", *, downward: bool = True, most: int = 26) -> Spec:
     """An axis of names at 0, 1, 2 and so on, so that two names never merge and none is read as a number or date."""
     ends = [-0.6, len(texts) - 0.4]
     ticks: Spec = {"tickvals": list(range(len(texts))), "ticktext": [label(text, most) for text in texts]}
@@ -99,7 +100,7 @@ def names(texts: Sequence[str], title: str = "", downward: bool = True, most: in
     return axis(title, range=ends[::-1] if downward else ends, showgrid=False, zeroline=False, **ticks)
 
 
-def figure(data: Sequence[Spec], x: Spec, y: Spec, rows: int | None = None, **more: Any) -> Spec:
+def figure(data: Sequence[Spec], x: Spec, y: Spec, rows: int | None = None, **more: object) -> Spec:
     """`rows` sizes a figure whose vertical axis holds that many names."""
     layout = {
         "height": 320 if rows is None else 50 + 24 * rows,

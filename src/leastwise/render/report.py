@@ -3,7 +3,6 @@
 from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any
 
 import jinja2
 import msgspec
@@ -11,10 +10,11 @@ from markupsafe import Markup
 
 from leastwise import __version__
 from leastwise.explain.whatif import WhatIf
-from leastwise.model.results import Analyzed
+from leastwise.model.analysis import Analyzed
 from leastwise.render import formats as show
 from leastwise.render import series, tables, verdict
 from leastwise.render.figures import charts
+from leastwise.render.plots import Spec
 from leastwise.render.tables import Table
 from leastwise.render.text import clip, printable
 from leastwise.wording import argument, listed
@@ -80,7 +80,7 @@ def _tables(analyzed: Analyzed, rows: int) -> dict[str, Table]:
     return made
 
 
-def _named(panel: dict[str, Any] | None) -> dict[str, Any] | None:
+def _named(panel: Spec | None) -> Spec | None:
     """The panel with names that are fit to show."""
     for part in (*panel["inputs"], *panel["terms"]) if panel else ():
         part["name"] = clip(printable(part["name"]), NAME)
@@ -89,11 +89,11 @@ def _named(panel: dict[str, Any] | None) -> dict[str, Any] | None:
     return panel
 
 
-def _thresholds(analyzed: Analyzed) -> dict[str, Any] | None:
+def _thresholds(analyzed: Analyzed) -> Spec | None:
     """For the slider: the text of each figure at each threshold."""
     if analyzed.ranking is None:
         return None
-    own = analyzed.fitted.estimates.threshold
+    own = analyzed.fitted.family.target.threshold
     stops = sorted({step / 100 for step in range(101)} | {own})
     cuts, places = series.cuts(analyzed.ranking), analyzed.ranking.lower.searchsorted(stops)
     texts = {
@@ -103,7 +103,7 @@ def _thresholds(analyzed: Analyzed) -> dict[str, Any] | None:
     return {"start": stops.index(own), "texts": {"threshold": [f"{stop:g}" for stop in stops], **texts}}
 
 
-def _plain(value: Any) -> Any:
+def _plain(value: object) -> object:
     """All text that enters the page is printable and of bounded length; the template then escapes it."""
     return clip(printable(value), SENTENCE) if type(value) is str else value
 

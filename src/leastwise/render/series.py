@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import ndtr, ndtri
 
-from leastwise.model.results import Analyzed, Correlation, Points, Ranking
+from leastwise.model.analysis import Analyzed, Correlation, Points, Ranking
 
 
 def thinned(points: Points, most: int) -> np.ndarray:

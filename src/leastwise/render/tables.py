@@ -3,12 +3,16 @@
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import TypeVar
 
-from leastwise.model.results import Account, Analyzed, Coefficient, ColumnAccount, Effect, Scores, Selection
+from leastwise import families
+from leastwise.core.scores import Scores
+from leastwise.model.analysis import Analyzed, Effect
+from leastwise.model.results import Account, Coefficient, ColumnAccount, Selection
 from leastwise.render import formats as show
 from leastwise.wording import listed
 
+OfTerm = TypeVar("OfTerm", Coefficient, Effect)
 PARTS = {"test": "Test rows", "cv": "Cross-validation", "train": "Training rows"}
 SCORES: dict[str, tuple[str, show.Format]] = {
     "rows": ("Rows", show.count),
@@ -103,7 +107,7 @@ def main_scores(account: Account) -> Table:
             (selection.full, "Full") if account.inference.after_selection else (selection.simplified, "Simplified")
         )
         parts |= {f"{name}, {part.lower()}": scores for part, scores in list(scored(other.metrics).items())[:1]}
-    two_valued = account.positive is not None
+    two_valued = any("auc" in scores for scores in parts.values())
     keys = (
         ["auc", "accuracy", "baseline_accuracy", "precision", "recall"] if two_valued else ["r2", "rmse", "mae", "mape"]
     )
@@ -118,7 +122,7 @@ def confusion(scores: Scores, title: str = "Predicted against actual") -> Table:
     return Table(title, ["Actual", "Predicted positive", "Predicted negative"], rows)
 
 
-def fair_share(items: Sequence[Any], most: int) -> list[Any]:
+def fair_share(items: Sequence[OfTerm], most: int) -> list[OfTerm]:
     """At most `most` of the records, in order. Terms with many of them give way first."""
     seen: Counter[str] = Counter()
     ranks = []
@@ -154,13 +158,14 @@ def coefficients(account: Account, most: int) -> Table:
         ]
         for c in shown
     ]
-    title = "Coefficients (log odds)" if account.family == "logistic" else "Coefficients"
+    unit = families.named(account.family).coefficient_unit
+    title = f"Coefficients ({unit})" if unit else "Coefficients"
     return Table(title, head, rows, notes=_reasons(shown), omitted=len(account.coefficients) - len(shown)).defined()
 
 
 def terms(account: Account, importance: Mapping[str, float] | None = None) -> Table:
     shares = importance or {}
-    head = ["Term", "df", "Chi-square" if account.family == "logistic" else "F", "p", "VIF", "Importance"]
+    head = ["Term", "df", "Chi-square" if account.inference.df is None else "F", "p", "VIF", "Importance"]
     rows = [
         [
             t.term,

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from leastwise.explain.whatif import Input, Profile, WhatIf
-from leastwise.model.results import Analyzed, Correlation
+from leastwise.explain.whatif import Input, Sweep, WhatIf
+from leastwise.model.analysis import Analyzed, Correlation
 from leastwise.render import formats as show
 from leastwise.render import plots, series, verdict
 from leastwise.render.plots import BLUE, GREY, ORANGE, Chart, Spec, axis, dots, figure, label, line, names
@@ -118,7 +118,7 @@ def _along(column: Input) -> Spec:
     return axis(column.name, zeroline=False)
 
 
-def profile(analyzed: Analyzed, curves: Profile) -> Chart:
+def profile(analyzed: Analyzed, curves: Sweep) -> Chart:
     """The prediction as one input varies, with a line for each of a few values of a second input."""
     account, along, marks = analyzed.fitted.account, curves.along, []
     for index, ((name, (middle, low, high)), color) in enumerate(zip(curves.lines, plots.SERIES)):
@@ -131,7 +131,7 @@ def profile(analyzed: Analyzed, curves: Profile) -> Chart:
             marks.append(plots.band(along.values, low, high, color) | {"showlegend": False})
             marks.append(line(along.values, middle, color, **named))
     y = axis(f"Predicted {account.target}")
-    if account.positive is not None:
+    if analyzed.ranking:
         y = axis(f"Probability of {verdict.subject(account)}", tickformat=".0%", rangemode="tozero")
     reading = f"The prediction at each {along.name}, with the other columns at their typical values."
     if account.penalty is None:
@@ -177,7 +177,7 @@ def partial_residuals(analyzed: Analyzed, term: str, column: Input) -> Chart:
 def shapes(analyzed: Analyzed, what_if: WhatIf) -> dict[str, Chart]:
     """A figure for each main curve and interaction, and for a linear model's main terms their partial residuals."""
     charts = {f"profile:{curves.term}": profile(analyzed, curves) for curves in what_if.profiles(SHAPES)}
-    if analyzed.fitted.account.positive is None:
+    if analyzed.fitted.family.bell_shaped:
         for term, column in what_if.simple_terms(SHAPES).items():
             charts[f"partial:{term}"] = partial_residuals(analyzed, term, column)
     return charts

@@ -3,7 +3,9 @@
 import sys
 from collections.abc import Sequence
 
-from leastwise.model.results import Account, Analyzed, Finding, Scores
+from leastwise.core.scores import Scores
+from leastwise.model.analysis import Analyzed
+from leastwise.model.results import Account, Finding
 from leastwise.render import tables, verdict
 from leastwise.render.tables import Table
 from leastwise.render.text import WIDTH, clip, grid, pad, printable, width, wrap

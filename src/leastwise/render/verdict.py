@@ -2,7 +2,9 @@
 
 from dataclasses import dataclass
 
-from leastwise.model.results import Account, Analyzed, Finding, Scores
+from leastwise.core.scores import Scores
+from leastwise.model.analysis import Analyzed
+from leastwise.model.results import Account, Finding
 from leastwise.render import formats as show
 from leastwise.render.tables import PARTS, ranked_effects, remark
 from leastwise.wording import counted, listed
@@ -43,7 +45,7 @@ def best_scores(account: Account) -> tuple[str, Scores]:
 
 def performance(account: Account) -> str:
     part, scores = best_scores(account)
-    claims = _fit_claims(account, scores) if account.positive is None else _class_claims(account, scores)
+    claims = _class_claims(account, scores) if "accuracy" in scores else _fit_claims(account, scores)
     return f"{_WHERE[part]}, {claims}."
 
 
@@ -74,7 +76,7 @@ def _class_claims(account: Account, scores: Scores) -> str:
 def headline(account: Account) -> list[tuple[str, str]]:
     """Two figures, each with the words that go under it."""
     _, scores = best_scores(account)
-    if account.positive is not None:
+    if "accuracy" in scores:
         return [(show.percent(scores.get("accuracy")), "labelled correctly"), (show.score(scores.get("auc")), "AUC")]
     scale = " on the log scale" if scores.get("scale") == "log" else ""
     error = ("mae", "average error") if "mae" in scores else ("rmse", "RMSE")
@@ -92,9 +94,8 @@ def drivers(analyzed: Analyzed, most: int) -> list[Driver]:
 
 def measure(analyzed: Analyzed) -> str:
     """What the drivers' percentages are, without the method."""
-    if analyzed.fitted.account.family == "logistic":
-        return "share of McFadden's R²"
-    return "share of R²" + " on the log scale" * analyzed.fitted.design.logged
+    family = analyzed.fitted.family
+    return f"share of {family.explained[1]}" + family.scale_words * family.smears
 
 
 def worries(findings: list[Finding], most: int) -> list[Finding]:

@@ -10,7 +10,7 @@ import msgspec
 from leastwise import __version__, limits
 from leastwise.errors import LeastwiseError
 from leastwise.files import replacing
-from leastwise.model.results import Fitted
+from leastwise.model.fitted import Fitted
 from leastwise.records import builtin
 from leastwise.sources.inputs import zstd
 from leastwise.store import coding, format1

@@ -17,4 +17,12 @@ def migrate(model: Stored) -> Stored:
             filled = np.tri(width, dtype=bool).T if key == "factor" else np.ones(width, bool)
             estimates[key] = np.zeros(filled.shape)
             estimates[key][filled] = doubles
-    return model
+    return model | {"family": _family(model, estimates.pop("threshold"))}
+
+
+def _family(model: Stored, threshold: float) -> Stored:
+    """It has no record of the family, which follows from the target."""
+    rule, function = model["recipe"]["target"], model["design"]["target"].get("function", "")
+    kind = "logged" if function else "linear-probability" if rule["classes"] else "linear"
+    target = {"column": rule["column"], "function": function, "classes": rule["classes"] or [], "threshold": threshold}
+    return {"type": "logistic" if model["account"]["family"] == "logistic" else kind, "target": target}

@@ -4,15 +4,22 @@
 that has alternatives. A key that a file lacks takes the field's default.
 """
 
+from leastwise import families
 from leastwise.clean.numbers import Style
 from leastwise.clean.reading import Reading
 from leastwise.clean.recipe import CategoryRule, NumberRule, Recipe, TargetRule
 from leastwise.design.terms import Design, Term
 from leastwise.formula import tree
 from leastwise.model import results
+from leastwise.model.fitted import Estimates, Fitted
 
 KEYS: dict[type, str] = {
-    results.Fitted: "recipe design estimates account",
+    Fitted: "family recipe design estimates account",
+    families.Target: "column function classes threshold",
+    families.Linear: "type:linear target",
+    families.Logged: "type:logged target",
+    families.LinearProbability: "type:linear-probability target",
+    families.Logistic: "type:logistic target",
     Recipe: "target rules weights counts",
     TargetRule: "column reading classes rest",
     NumberRule: "type:number name column reading low high fill indicator origin",
@@ -25,7 +32,7 @@ KEYS: dict[type, str] = {
     tree.Constant: "type:constant value",
     tree.Operation: "type:operation operator operands",
     tree.Call: "type:call function argument size",
-    results.Estimates: "shift beta means factor sigma smearing threshold tripwire",
+    Estimates: "shift beta means factor sigma smearing tripwire",
     results.Account: "target family positive formula source rows columns coefficients terms metrics findings "
     "selection inference penalty notes",
     results.RowCounts: "read used train test dropped skipped",

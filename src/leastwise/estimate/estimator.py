@@ -1,0 +1,46 @@
+"""What every estimator is: prepared rows and their summaries in; an estimate and its out-of-fold fits out."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from leastwise.core.summary import Summary
+from leastwise.design.folded import Folded
+from leastwise.estimate.inference import Estimate
+from leastwise.model.results import Removal
+from leastwise.prepare.prepared import Prepared
+
+
+@dataclass(frozen=True)
+class Trained:
+    """`betas` is in the full model's columns: fit 0 is on all training rows, and fit k + 1 is without fold k.
+
+    `trainings` are the summaries of the fits without a fold, and `steps` what selection removed from the full model.
+    """
+
+    estimate: Estimate
+    betas: np.ndarray
+    trainings: Sequence[Summary] = ()
+    steps: Sequence[Removal] = ()
+
+
+@dataclass(frozen=True)
+class Estimator(ABC):
+    """`folds` is how many to cross-validate with, or 0 for none."""
+
+    prepared: Prepared
+    folds: int
+
+    @property
+    def summed_folds(self) -> int:
+        """How many folds the summary pass must keep apart."""
+        return self.folds or 1
+
+    @abstractmethod
+    def train(self, folded: Folded) -> Trained: ...
+
+    def simplify(self, folded: Folded, full: Trained) -> Trained | None:
+        """The model of the terms that selection keeps, or None where the estimator does its own selecting."""
+        return None

@@ -1,0 +1,63 @@
+"""Firth's fit, which maximizes the likelihood times sqrt(det(information)) and so is always finite."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from leastwise.core.covariance import Whitener
+from leastwise.core.summary import Summary
+from leastwise.estimate.inference import Estimate
+from leastwise.estimate.newton import Descent
+from leastwise.model.results import Finding
+from leastwise.passes.data import Data
+from leastwise.wording import listed
+
+_SETTLED = 2e-9
+
+
+class Firth(Descent):
+    """Each step needs the information, then the adjusted pass. The `separated` columns are named in the finding."""
+
+    most_steps = 300
+
+    def __init__(self, data: Data, base: Estimate, separated: np.ndarray) -> None:
+        super().__init__(data, base)
+        self._separated = separated
+        self._history: list[tuple[np.ndarray, np.ndarray]] = []
+        self._proposed: np.ndarray | None = None
+
+    def measure(self, beta: np.ndarray, stride: np.ndarray | None) -> tuple[float, float]:
+        self._seen, self._fit = seen, fit = self.solved(beta)
+        objective = seen.deviance - fit.log_det if (fit.live == self.base.live).all() else np.nan
+        return objective, 1e-6 + 1e-9 * seen.deviance
+
+    def advance(self, beta: np.ndarray, stride: np.ndarray | None) -> np.ndarray | Estimate:
+        adjusted = self.solved(beta, Whitener(self.base.encoder.layout, self._fit.factor))[1]
+        change, summary = adjusted.beta - beta, self._seen.summaries[0]
+        if self.has_settled(change, summary, _SETTLED):
+            estimate = self.answer(self._seen, adjusted)
+            return replace(estimate, method="firth", solution=self._fit, findings=[self._finding()])
+        size = self.reach(change).max()
+        earlier = self._history[-4:] if beta is self._proposed else []
+        self._history = history = [*earlier, (beta, change)] if size < 0.05 else []
+        self._proposed = _extrapolated(history, summary) if len(history) > 1 else beta + change / max(1.0, size / 3)
+        return self._proposed
+
+    def _finding(self) -> Finding:
+        encoder, mild = self.base.encoder, self._seen.deviance > 0.3 * self.base.plain.weight
+        message = (
+            f"{listed(encoder.names[column] for column in self._separated)}: some rows are predicted perfectly, so "
+            "ordinary logistic coefficients would be infinite. This is Firth's fit, which keeps them finite."
+        )
+        remedy = "Check that these columns are known before the outcome. Pool rare levels, or use --penalty ridge."
+        return Finding(
+            "separation", "medium" if mild else "high", encoder.inputs(np.sort(self._separated)), message, remedy
+        )
+
+
+def _extrapolated(history: list[tuple[np.ndarray, np.ndarray]], summary: Summary) -> np.ndarray:
+    """Anderson's mix of the last steps. Firth's iteration alone converges only linearly."""
+    points, changes = (np.array(part) for part in zip(*history))
+    scale = np.sqrt(np.diag(summary.gram)[:-1])
+    mix = np.linalg.lstsq((np.diff(changes, axis=0) * scale).T, changes[-1] * scale, rcond=1e-8)[0]
+    return points[-1] + changes[-1] - mix @ np.diff(points + changes, axis=0)

@@ -1,0 +1,122 @@
+"""The one damped Newton loop. Each step is a pass that gives a weighted summary."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from leastwise.clean.recipe import Rows
+from leastwise.core.covariance import Whitener
+from leastwise.core.scores import weighted_sum
+from leastwise.core.solve import Solution, solve
+from leastwise.core.summary import Summary
+from leastwise.design.encoder import Encoder
+from leastwise.errors import LeastwiseError
+from leastwise.estimate.inference import Estimate
+from leastwise.families import Family
+from leastwise.passes.data import Data, fold_summaries
+
+_DIGITS = 9
+
+
+class Reweighted(NamedTuple):
+    """`moves` has, for each batch, the least and the most that a direction moves a row towards its own class."""
+
+    summaries: tuple[Summary, ...]
+    deviance: float
+    moves: list[tuple[float, float]]
+
+
+@dataclass(frozen=True)
+class Reweighting:
+    """One pass at `beta`. With a `whitener` it is Firth's. A `direction` is tested for whether it separates."""
+
+    family: Family
+    encoder: Encoder
+    beta: np.ndarray
+    wide: bool = False
+    whitener: Whitener | None = None
+    direction: np.ndarray | None = None
+    folds: int = 1
+    seed: int = 0
+
+    def __call__(self, rows: Rows) -> Reweighted:
+        block, prior = self.encoder.block(rows, wide=self.wide), rows.weights
+        eta, hat = block.times(self.beta), None
+        if self.whitener:
+            # The leverage of one unit of prior weight, since that weight multiplies the adjustment below.
+            hat = self.family.moments(eta)[1] * self.whitener.squares(self.whitener.whiten(block))
+        weights, block.values[-1] = self.family.working(eta, rows.y, hat)
+        weights = weights if prior is None else weights * prior
+        moves = [] if self.direction is None else [block.times(self.direction) * (2 * rows.y - 1)]
+        summaries = fold_summaries(block, rows, weights, self.encoder.shift, self.folds, self.seed)
+        deviance = 2 * weighted_sum(self.family.losses(eta, rows.y), prior)
+        return Reweighted(summaries, deviance, [(move.min(), move.max()) for move in moves])
+
+
+class Descent(ABC):
+    """A way to lower an objective. `base` is the estimate to improve on, which says which columns are live."""
+
+    most_steps = 100
+
+    def __init__(self, data: Data, base: Estimate) -> None:
+        self.data, self.base, self.wide = data, base, False
+
+    @abstractmethod
+    def measure(self, beta: np.ndarray, stride: np.ndarray | None) -> tuple[float, float]:
+        """The objective at `beta`, a `stride` from the last accepted point, and how much of a rise is only noise."""
+
+    @abstractmethod
+    def advance(self, beta: np.ndarray, stride: np.ndarray | None) -> np.ndarray | Estimate:
+        """The point to try after the one just measured, or the answer."""
+
+    def run(self, beta: np.ndarray) -> Estimate:
+        """A step that makes the objective worse is halved, or the iteration can swing for ever."""
+        accepted, least = None, np.inf
+        for _ in range(self.most_steps):
+            stride = None if accepted is None else beta - accepted
+            objective, noise = self.measure(beta, stride)
+            if not objective <= least + noise:
+                beta = beta / 2 if stride is None else beta - stride / 2
+                continue
+            accepted, least, following = beta, objective, self.advance(beta, stride)
+            if isinstance(following, Estimate):
+                return following
+            beta = following
+        raise unconverged()
+
+    def solved(
+        self, beta: np.ndarray, whitener: Whitener | None = None, direction: np.ndarray | None = None
+    ) -> tuple[Reweighted, Solution]:
+        """Take the pass and solve it, in extended precision from the moment that doubles fall short."""
+        step = Reweighting(self.base.family, self.base.encoder, beta, self.wide, whitener, direction)
+        seen = self.data.reduce("fitting", step.encoder, step)
+        fit = solve(seen.summaries[0], self.base.live, _DIGITS)
+        if not self.wide and fit.digits < _DIGITS and (fit.rss > 0 or fit.relations):
+            self.wide = True
+            return self.solved(beta, whitener, direction)
+        return seen, fit
+
+    def reach(self, change: np.ndarray) -> np.ndarray:
+        """How far each coefficient's change moves a row's linear predictor."""
+        plain = self.base.plain
+        sizes = np.sqrt(np.diag(plain.gram)[:-1] / plain.weight)
+        sizes[self.base.encoder.layout.coded] = 1.0
+        return np.abs(change) * sizes
+
+    def has_settled(self, change: np.ndarray, summary: Summary, tolerance: float) -> bool:
+        # Collinear coefficients can jitter while no row's prediction does.
+        moved = change @ summary.gram[:-1, :-1] @ change
+        return bool(self.reach(change).max() < tolerance or moved < 1e-19 * summary.weight)
+
+    def answer(self, seen: Reweighted, fit: Solution) -> Estimate:
+        fitted = replace(self.base, summary=seen.summaries[0], deviance=seen.deviance, method="maximum likelihood")
+        return replace(fitted, beta=fit.beta, theta=fit.theta, solution=fit)
+
+
+def unconverged() -> LeastwiseError:
+    return LeastwiseError(
+        "The fit did not converge, so there is no result to show.",
+        "Use fewer terms, or a stronger penalty such as --penalty ridge --strength 0.01.",
+    )

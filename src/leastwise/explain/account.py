@@ -1,0 +1,90 @@
+"""The account that users get of a fit."""
+
+from leastwise.checks.dependence import aliased, collinearity, tripwire
+from leastwise.estimate.inference import Estimate, coefficients, finite, term_tests
+from leastwise.estimate.outcome import Outcome
+from leastwise.estimate.selection import MAX_VIF
+from leastwise.model.fitted import Estimates, Fitted
+from leastwise.model.results import Account, Candidate, Inference, Selection, by_severity
+from leastwise.wording import number, quoted
+
+
+def describe(outcome: Outcome) -> Fitted:
+    """The adopted model, with the account of how it came about."""
+    prepared, estimate = outcome.prepared, outcome.estimate
+    options, encoder, errors = prepared.request.options, estimate.encoder, estimate.errors
+    tables = [coefficients(each.estimate, options.level) for each in outcome.models]
+    family, selection = estimate.family, None
+    for simple in outcome.models[1:]:
+        kept = [term.name for term in simple.estimate.encoder.design.terms]
+        selection = Selection(list(simple.steps), kept, *map(Candidate, outcome.metrics, tables))
+    used = {column for term in encoder.design.terms for column in term.columns}
+    for term in outcome.full.encoder.design.terms if outcome.adopted else ():
+        for column in set(term.columns) - used:
+            prepared.ledger.leave_out(column, "selection dropped it")
+    columns, findings = prepared.ledger.close(used)
+    findings += estimate.findings + (aliased(encoder, estimate.plain, estimate.linear) if estimate.linear else [])
+    findings += errors.findings if errors else []
+    findings += collinearity(estimate, options.max_vif or MAX_VIF) if selection else []
+
+    exact = estimate.solution is not None and family.fixed_weights and estimate.solution.rss == 0
+    kind, df = (errors.kind, errors.df) if errors else (None, None)
+    inference = Inference(
+        estimate.method,
+        kind,
+        options.level,
+        df,
+        prepared.clusters,
+        options.select,
+        "double" if estimate.summary.low is None else "extended",
+        exact,
+    )
+    account = Account(
+        target=prepared.request.target,
+        family=family.name,
+        positive=family.target.classes[1] if family.target.classes else None,
+        formula=encoder.design.formula,
+        source=prepared.ledger.survey.source,
+        rows=prepared.rows,
+        columns=columns,
+        coefficients=tables[outcome.adopted],
+        terms=term_tests(estimate),
+        metrics=outcome.metrics[outcome.adopted],
+        findings=by_severity(findings),
+        selection=selection,
+        inference=inference,
+        penalty=estimate.penalty,
+        notes=_notes(estimate, inference, outcome.smearing),
+    )
+    sigma = finite(estimate.variance**0.5) if family.free_scale else None
+    factor = errors.factor if errors and estimate.residual_df > 0 else None
+    wire = tripwire(estimate.plain, estimate.linear) if estimate.linear else None
+    estimates = Estimates(
+        encoder.shift[:-1], estimate.beta, estimate.plain.means[:-1], factor, sigma, outcome.smearing, wire
+    )
+    return Fitted(family, encoder.recipe, encoder.design, estimates, account)
+
+
+def _notes(estimate: Estimate, inference: Inference, smearing: float) -> list[str]:
+    design, target, penalty = estimate.encoder.design, estimate.encoder.recipe.target, estimate.penalty
+    notes = []
+    if inference.method == "firth":
+        notes.append("This is Firth's fit, since ordinary logistic coefficients would be infinite.")
+    if inference.exact_fit:
+        notes.append("The fit is exact: what remains is within the rounding of the data, so there are no tests.")
+    if inference.after_selection:
+        notes.append("The p-values and intervals come after selection on the same rows, so they look too sure.")
+    if not design.intercept and estimate.family.fixed_weights:
+        notes.append("Without an intercept R² is uncentred, as in R, and the centred one stands beside it.")
+    if estimate.family.smears:
+        notes.append(
+            f"Predictions are means in the units of {quoted(target.column)}, not medians: they are transformed back "
+            f"with Duan's smearing factor, {number(smearing, 4)}. The training R² is on the log scale."
+        )
+    if penalty:
+        chosen = "given" if penalty.chosen_by == "user" else "chosen by cross-validation"
+        notes.append(
+            f"The {penalty.kind} penalty has strength {number(penalty.strength)}, {chosen}. It pulls coefficients "
+            "towards zero, so the usual p-values and intervals would be wrong, and there are none."
+        )
+    return notes

@@ -1,0 +1,49 @@
+"""The bounded rows and ranks behind the plots."""
+
+import numpy as np
+
+from leastwise.checks.check import room
+from leastwise.checks.inspection import Inspection
+from leastwise.core.scores import Calls
+from leastwise.estimate.outcome import Outcome
+from leastwise.model.analysis import Points, Ranking
+from leastwise.model.fitted import Fitted
+from leastwise.model.predict import Predictor
+
+
+def points(inspection: Inspection, fitted: Fitted, terms: list[str]) -> Points:
+    seen = inspection.plotted
+    rows, view = seen.rows, seen.view
+    parts = dict(zip((term.name for term in fitted.design.terms), Predictor(fitted).contributions(rows).T))
+    return Points(
+        labels=[rows.place(row) for row in range(len(rows))],
+        extreme=inspection.extreme,
+        actual=np.array(rows.y),
+        predicted=fitted.family.outcome(view.eta, fitted.estimates.smearing),
+        fitted=view.eta,
+        residual=view.residuals,
+        standardized=seen.scaled if seen.leverage is None else seen.scaled / np.sqrt(room(seen.leverage)),
+        leverage=seen.leverage,
+        cooks=seen.cooks,
+        inputs={name: np.array(values) for name, values in rows.values.items()},
+        contributions={name: parts[name] for name in terms},
+    )
+
+
+def ranking(outcome: Outcome) -> Ranking | None:
+    """None for a model whose scores rank no classes."""
+    part = "test" if outcome.prepared.data.test else "cv"
+    calls = outcome.scored(part).sums
+    if not isinstance(calls, Calls):
+        return None
+    ranks = calls.ranks.ordered()
+    chance, weights = outcome.prepared.family.chance_at(ranks.scores), ranks.positives + ranks.negatives
+    # Round thresholds for the slider, and quantiles so that rare classes keep their detail.
+    quantiles = chance[np.searchsorted(np.cumsum(weights), np.linspace(0, weights.sum(), 800, endpoint=False), "right")]
+    lower = np.unique(np.concatenate([np.arange(100) / 100, quantiles, [calls.threshold]]))
+    group = np.searchsorted(lower, chance, "right") - 1
+    total, positives, negatives = (
+        np.bincount(group, w, len(lower)) for w in (chance * weights, ranks.positives, ranks.negatives)
+    )
+    seen = positives + negatives > 0
+    return Ranking(part, lower[seen], total[seen] / (positives + negatives)[seen], positives[seen], negatives[seen])

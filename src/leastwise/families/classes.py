@@ -1,0 +1,46 @@
+"""What the families of a two-valued target share: probabilities, labels and their scores."""
+
+import numpy as np
+import polars as pl
+
+from leastwise.core.scores import Calls
+from leastwise.families.family import Columns, Family, Forecast, Scalars, Target
+
+
+class TwoClasses(Family):
+    bell_shaped = False
+    unit = "points"
+
+    @classmethod
+    def takes(cls, target: Target) -> bool:
+        return len(target.classes) == 2
+
+    def ranks(self, eta: np.ndarray) -> np.ndarray:
+        """A new array of scores that order the rows as eta does, on about the scale of the log odds."""
+        return eta.copy()
+
+    def predictions(self, forecast: Forecast) -> Columns:
+        eta, reach, classes = forecast.eta, forecast.reach * forecast.error, self.target.classes
+        chance, nothing = self.outcome(eta), np.full(len(eta), np.nan)
+        labels = pl.Series("prediction", [*map(str, classes)] if isinstance(classes[0], str) else classes, strict=False)
+        calls = pl.Series(np.where(np.isnan(chance), np.nan, chance >= self.target.threshold), nan_to_null=True)
+        return {
+            "prediction": labels.gather(calls.cast(pl.UInt32)),
+            "lower": nothing,
+            "upper": nothing,
+            "mean_lower": self.outcome(eta - reach),
+            "mean_upper": self.outcome(eta + reach),
+            "probability": chance,
+        }
+
+    def tally(
+        self, y: np.ndarray, eta: np.ndarray, weights: np.ndarray | None, counts: np.ndarray | None, smearing: Scalars
+    ) -> Calls:
+        # Least squares has no likelihood to give a log loss.
+        losses = None if self.fixed_weights else self.losses(eta, y)
+        return Calls.of(y, self.outcome(eta), self.ranks(eta), losses, weights, counts, self.target.threshold)
+
+    @property
+    def subject(self) -> tuple[str, str]:
+        chance = f"chance that {self.target.column} is {self.target.classes[1]}"
+        return f"the {chance}", chance

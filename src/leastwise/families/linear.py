@@ -1,0 +1,78 @@
+"""Least squares: on a number, on its log, or on two classes as 0 and 1."""
+
+import numpy as np
+
+from leastwise.families.classes import TwoClasses
+from leastwise.families.family import Family, Scalars, Target
+
+# The slope of the log odds in the probability, at one half.
+_SLOPE = 4.0
+
+
+class Linear(Family):
+    """y = eta + noise."""
+
+    name = "linear"
+
+    @classmethod
+    def takes(cls, target: Target) -> bool:
+        return not target.classes
+
+
+class Logged(Linear):
+    """log(y) = eta + noise, or log(1 + y)."""
+
+    smears = True
+    unit = "percent"
+    scale_words = " on the log scale"
+
+    @classmethod
+    def takes(cls, target: Target) -> bool:
+        return target.function in ("log", "log1p")
+
+    @property
+    def link(self) -> str:
+        return self.target.function
+
+    def outcome(self, eta: np.ndarray, smearing: Scalars = 1.0) -> np.ndarray:
+        with np.errstate(over="ignore"):
+            return np.exp(eta) * smearing - (self.link == "log1p")
+
+    def possible(self, lowest: float) -> None:
+        return None
+
+    def effect(self, change: np.ndarray) -> np.ndarray:
+        return 100 * np.expm1(change)
+
+    @property
+    def subject(self) -> tuple[str, str]:
+        column = self.target.column
+        return column, f"(1 + {column})" if self.link == "log1p" else column
+
+
+class LinearProbability(TwoClasses):
+    """The probability is eta, kept within 0 and 1."""
+
+    name = "linear"
+    # The classical errors of a straight line through 0s and 1s are always wrong.
+    default_errors = "hc3"
+    scale_words = ", before it is kept within 0 and 1"
+
+    @property
+    def link(self) -> str:
+        return "clip"
+
+    def outcome(self, eta: np.ndarray, smearing: Scalars = 1.0) -> np.ndarray:
+        return np.clip(eta, 0.0, 1.0)
+
+    def ranks(self, eta: np.ndarray) -> np.ndarray:
+        return _SLOPE * (eta - 0.5)
+
+    def chance_at(self, ranks: np.ndarray) -> np.ndarray:
+        return self.outcome(ranks / _SLOPE + 0.5)
+
+    def possible(self, lowest: float) -> tuple[float, float]:
+        return 0.0, 1.0
+
+    def effect(self, change: np.ndarray) -> np.ndarray:
+        return 100 * change

@@ -1,0 +1,90 @@
+"""log(p / (1 - p)) = eta. A Newton step regresses z = eta + (y - p) / w on X with weights w = p (1 - p)."""
+
+import numpy as np
+from scipy.special import expit
+
+from leastwise.core.scores import guessing_deviance
+from leastwise.core.solve import Solution
+from leastwise.core.summary import Summary
+from leastwise.families.classes import TwoClasses
+from leastwise.families.family import Scalars
+from leastwise.wording import counted
+
+# Below this a weight only makes the working target overflow; w x z, which drives the fit, stays right.
+_LEAST_WEIGHT = 1e-14
+
+
+class Logistic(TwoClasses):
+    name = "logistic"
+    fixed_weights = free_scale = False
+    # Most of a two-valued target's loss is noise, so a smaller share of it matters as much.
+    least_gain, notable_bend = 0.015, 0.01
+    explained = "mcfadden_r2", "McFadden's R²"
+    coefficient_unit, scale_words = "log odds", " in log odds"
+    averages_effects = True
+
+    @property
+    def link(self) -> str:
+        return "logit"
+
+    def moments(self, eta: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Accurate in both tails."""
+        odds = np.exp(-np.abs(eta))
+        likelier = 1 / (1 + odds)
+        odds *= likelier
+        return np.where(eta > 0, likelier, odds), odds * likelier
+
+    def derivatives(self, eta: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        chance, slope = self.moments(eta)
+        return chance, slope, slope * (1 - 2 * chance)
+
+    def working(self, eta: np.ndarray, y: np.ndarray, hat: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
+        chance, weights = self.moments(eta)
+        np.maximum(weights, _LEAST_WEIGHT, out=weights)
+        residuals = y - chance
+        if hat is not None:
+            residuals += hat * (0.5 - chance)
+            weights *= 1 + hat
+        return weights, eta + residuals / weights
+
+    def losses(self, eta: np.ndarray, y: np.ndarray) -> np.ndarray:
+        return np.log1p(np.exp(-np.abs(eta))) + np.maximum(eta, 0.0) - y * eta
+
+    def null_deviance(self, plain: Summary, *, intercept: bool) -> float:
+        return guessing_deviance(plain.weight, plain.means[-1])
+
+    def null_eta(self, plain: Summary) -> float:
+        share = np.clip(plain.means[-1], 1e-6, 1 - 1e-6)
+        return float(np.log(share / (1 - share)))
+
+    def start(self, plain: Summary, linear: Solution) -> np.ndarray:
+        """Newton's first step from equal chances is a rescaled linear fit. Undamped, rare classes make it overshoot."""
+        share = plain.means[-1]
+        if not linear.live[0]:
+            return np.zeros(plain.width)
+        variance = share * (1 - share)
+        beta = linear.beta / variance
+        beta[0] = 0.0
+        beta /= max(1.0, np.sqrt(max(plain.squares[-1] - linear.rss, 0.0) / plain.weight) / variance / 1.5)
+        beta[0] = np.log(share / (1 - share)) - plain.means[:-1] @ beta
+        return beta
+
+    def separating(self, plain: Summary, columns: np.ndarray) -> np.ndarray:
+        """Those whose rows are all in one class."""
+        shift = plain.shift[columns]
+        rows = plain.gram[0, columns] + shift * plain.weight
+        positives = plain.gram[-1, columns] + shift * plain.gram[0, -1]
+        return (rows > 1e-12 * plain.weight) & (np.minimum(positives, rows - positives) <= 1e-12 * plain.weight)
+
+    def telling_rows(self, plain: Summary) -> tuple[float, str, float]:
+        rows = plain.rows * min(plain.means[-1], 1 - plain.means[-1])
+        return rows, f"{counted(round(rows), 'row')} of the rarer class", 3.0
+
+    def outcome(self, eta: np.ndarray, smearing: Scalars = 1.0) -> np.ndarray:
+        return expit(eta)
+
+    def possible(self, lowest: float) -> None:
+        return None
+
+    def ratio(self, change: np.ndarray) -> np.ndarray:
+        return np.exp(change)

@@ -1,0 +1,116 @@
+"""What `analyze` adds to a model. Undefined figures are None."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+import numpy as np
+
+from leastwise.core.scores import Scores
+from leastwise.families.family import Unit
+from leastwise.model.fitted import Fitted
+from leastwise.records import Record
+
+
+class Correlation(Record, frozen=True):
+    a: str
+    b: str
+    r: float | None
+    p_value: float | None
+
+
+class Effect(Record, frozen=True):
+    """One sentence about a term. A category has one for each level; curves and interactions have no single figure.
+
+    `estimate` and its interval are for `step`, in `unit`: the target's own, percent for a logged target, or
+    percentage points (an average marginal effect) for a two-valued one.
+    """
+
+    term: str
+    kind: Literal["slope", "level", "curve", "interaction"]
+    message: str
+    level: str | None = None
+    step: str | None = None
+    unit: Unit = "target"
+    estimate: float | None = None
+    ci_low: float | None = None
+    ci_high: float | None = None
+    odds_ratio: float | None = None
+    odds_low: float | None = None
+    odds_high: float | None = None
+
+
+class Suggestion(Record, frozen=True):
+    message: str
+    formula: str
+    cv: Scores
+
+
+class RobustComparison(Record, frozen=True):
+    """A coefficient's classical and HC3 errors, and whether they disagree at `--alpha`."""
+
+    name: str
+    std_error: float | None
+    hc3_std_error: float | None
+    p_value: float | None
+    hc3_p_value: float | None
+    changes: bool
+
+
+@dataclass(frozen=True)
+class Points:
+    """A bounded sample of training rows with the most extreme rows added, which `extreme` marks.
+
+    `actual` and `predicted` are in the target's own units (0/1 and a probability for a logistic model); `fitted` and
+    `residual` are on the model's scale. `standardized` residuals allow for weight and leverage. `labels` are places
+    in the user's file. `inputs` holds the cleaned values of the columns that the model uses (codes for a category),
+    and `contributions` each term's part of `fitted`.
+    """
+
+    labels: list[str]
+    extreme: np.ndarray
+    actual: np.ndarray
+    predicted: np.ndarray
+    fitted: np.ndarray
+    residual: np.ndarray
+    standardized: np.ndarray
+    leverage: np.ndarray | None
+    cooks: np.ndarray | None
+    inputs: dict[str, np.ndarray]
+    contributions: dict[str, np.ndarray]
+
+
+@dataclass(frozen=True)
+class Ranking:
+    """Rows of each class by rising score, in at most 1,000 groups, from the `part` (cv, test or train) named.
+
+    A group holds the scores from its `lower` bound up to the next one's; `mean` is their average.
+    """
+
+    part: str
+    lower: np.ndarray
+    mean: np.ndarray
+    positives: np.ndarray
+    negatives: np.ndarray
+
+
+@dataclass(frozen=True)
+class Analyzed:
+    """A model and all that `analyze` adds. The model's account already holds all findings, worst first.
+
+    `importance` is by term, largest first. `diagnostics` holds the checks' statistics whether or not they gave a
+    finding. `histogram` is the bin edges and counts of all training residuals. `command` reproduces the analysis.
+    """
+
+    fitted: Fitted
+    importance: dict[str, float]
+    importance_measure: str
+    correlations: list[Correlation]
+    effects: list[Effect]
+    suggestions: list[Suggestion]
+    diagnostics: dict[str, object]
+    robust: list[RobustComparison]
+    points: Points
+    histogram: tuple[np.ndarray, np.ndarray]
+    ranking: Ranking | None
+    command: str
+    notes: list[str] = field(default_factory=list)

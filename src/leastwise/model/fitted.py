@@ -1,0 +1,39 @@
+"""What prediction and questions need of a model."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from leastwise.clean.recipe import Recipe
+from leastwise.design.terms import Design
+from leastwise.families import Family
+from leastwise.model.results import Account
+
+
+@dataclass(frozen=True)
+class Estimates:
+    """What prediction needs, for model columns less their `shift`. Column 0 is the intercept's.
+
+    The linear predictor is (x - shift) @ beta and its variance |(x - shift) @ factor|², with `factor` upper
+    triangular, or None for a penalized fit. `means` is the average training row, shifted. `smearing` is Duan's factor.
+    |(x - shift) @ tripwire| is above 1 for a row that breaks a relation between aliased columns.
+    """
+
+    shift: np.ndarray
+    beta: np.ndarray
+    means: np.ndarray
+    factor: np.ndarray | None
+    sigma: float | None
+    smearing: float
+    tripwire: np.ndarray | None
+
+
+@dataclass(frozen=True)
+class Fitted:
+    """A whole model, without rows."""
+
+    family: Family
+    recipe: Recipe
+    design: Design
+    estimates: Estimates
+    account: Account
