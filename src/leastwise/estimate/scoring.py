@@ -86,7 +86,7 @@ def score(data: Data, scorer: Scorer) -> tuple[Scorer, Scoreboard]:
     if family.smears:
         ratios, weights = data.reduce("smearing", encoder, scorer.smears)
         scorer = replace(scorer, smearing=ratios / np.maximum(weights, 1e-300))
-    if scorer.betas.shape[2] > 1 or family.link != "identity":
+    if scorer.betas.shape[2] > 1 or not family.scored_by_summary:
         board |= data.reduce("scoring", encoder, scorer)
     if data.test:
         board |= data.reduce("scoring test rows", encoder, partial(scorer, part="test"), "test")

@@ -53,6 +53,8 @@ class Family(ABC):
     free_scale: ClassVar[bool] = True
     # The errors can be alike and normal, so it is worth checking that they are.
     bell_shaped: ClassVar[bool] = True
+    # The summary alone gives the training scores in the target's units, with no pass.
+    scored_by_summary: ClassVar[bool] = False
     # `outcome` needs Duan's factor to give a mean.
     smears: ClassVar[bool] = False
     default_errors: ClassVar[Literal["classical", "hc1", "hc3"]] = "classical"

@@ -13,15 +13,17 @@ class Linear(Family):
     """y = eta + noise."""
 
     name = "linear"
+    scored_by_summary = True
 
     @classmethod
     def takes(cls, target: Target) -> bool:
         return not target.classes
 
 
-class Logged(Linear):
+class Logged(Family):
     """log(y) = eta + noise, or log(1 + y)."""
 
+    name = "linear"
     smears = True
     unit = "percent"
     scale_words = " on the log scale"
