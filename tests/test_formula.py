@@ -62,6 +62,28 @@ def test_variables_parse_to_their_trees(text, tree):
     assert variable(text) == tree
 
 
+@pytest.mark.parametrize(
+    ("theirs", "ours"),
+    [
+        ("np.log(y + 1) ~ np.log10(a) + np.abs(b)", "log1p(y) ~ log10(a) + abs(b)"),
+        ("y/a ~ np.maximum(b, 0) + np.power(c, 2)", "I(y/a) ~ pmax(b, 0) + I(c^2)"),
+        ("y >= 7 ~ np.where(a > 1, b, 0) + Q('c')", "I(y >= 7) ~ ifelse(a > 1, b, 0) + c"),
+        ("y ~ I((a > 1) & (b<2) or not c = 3)", "y ~ I(a > 1 & b < 2 | !(c == 3))"),
+        ("y ~ I(a in ('u', 2)) + I('v' <> b)", 'y ~ I(a %in% c("u", "2")) + I(b != "v")'),
+        ("y ~ C(a, Treatment(reference='u'))", "y ~ relevel(as.factor(a), 'u')"),
+        ("y ~ pd.cut(a, bins=[-np.inf, 0, np.inf], right=False)", "y ~ cut(a, c(-Inf, 0, Inf), right = F)"),
+        ("y ~ month(a) + lag(y) | C(b) + c^d", "y ~ C(month(a)) + lag(y, 1) | b + c:d"),
+    ],
+)
+def test_other_spellings_mean_the_same(theirs, ours):
+    assert parse_formula(theirs, COLUMNS) == parse_formula(ours, COLUMNS)
+
+
+def test_a_dot_leaves_out_offsets_absorbed_columns_and_the_parts_of_the_target():
+    formula = parse_formula("I(y/a) ~ . + offset(log(b)) | c:d", COLUMNS)
+    assert (labels(formula), formula.offsets, formula.absorbed) == (["e"], (Call("log", B),), (("c", "d"),))
+
+
 @pytest.mark.parametrize(("text", "tree"), [("a", A), ("log(a)", Call("log", A)), ("log1p(`A`)", Call("log1p", A))])
 def test_a_dot_leaves_out_the_target_and_the_unavailable(text, tree):
     formula = parse_formula(f"{text} ~ .", COLUMNS, unavailable={"c", "y"})
@@ -108,9 +130,11 @@ def test_columns_come_once_from_left_to_right():
 def random_tree(chance, depth):
     if depth == 0 or chance.random() < 0.15:
         return chance.choice([A, B, Name("a b"), Constant(2), Constant(1e-7), Constant(1 / 3), Constant(1e22)])
-    kind = chance.choice(["+", "-", "*", "/", "^", "sign", "log", "sqrt"])
+    kind = chance.choice(["+", "-", "*", "/", "^", "<", "==", "&", "|", "pmin", "!", "sign", "log", "sqrt"])
     first = random_tree(chance, depth - 1)
-    if len(kind) == 1:
+    if kind == "!":
+        return operation(kind, first)
+    if kind not in ("sign", "log", "sqrt"):
         return operation(kind, first, random_tree(chance, depth - 1))
     return operation("-", first) if kind == "sign" else Call(kind, first)
 
@@ -129,9 +153,20 @@ def test_source_parses_back_to_the_same_tree():
         ("@", "no target"),
         ("@a + b", "no target"),
         ("@~ a", "no target"),
-        ("y @+ a ~ b", "needs '~'"),
-        ("@sqrt(y) ~ a", "target must be"),
-        ("@log(y + 1) ~ a", "target must be"),
+        ("y @a ~ b", "needs '~'"),
+        ("@scale(y) ~ a", "target cannot hold"),
+        ("@cbind(y, a) ~ b", "--counts"),
+        ("y ~ a @> 5", "I(age > 50)"),
+        ("y ~ (1 @| a)", "no random effects"),
+        ("y ~ a | @log(b)", "Only columns"),
+        ("y ~ a - @offset(b)", "only be added"),
+        ("y ~ a@:offset(b)", "stands alone"),
+        ("y ~ @bs(a, 4)", "ns(x, 4)"),
+        ("y ~ I(a @+ 'b')", "only be compared"),
+        ("y ~ I(a == @'b)", "never closed"),
+        ("y ~ cut(a, @c(1, 1, 2))", "different numbers"),
+        ("y ~ cut(a, c(1, 2, 3), @labels = c('x'))", "label for each"),
+        ("y ~ @pmin(a, Inf)", "break of cut"),
         ("y ~ a +@", "needs a term but ends"),
         ("y ~ a @b", "needs an operator"),
         ("y ~ a @~ b", "needs an operator"),
@@ -140,7 +175,7 @@ def test_source_parses_back_to_the_same_tree():
         ("y ~ a + @`b", "never closed"),
         ("y ~ a + @bb", "Did you mean 'b'?"),
         ("log(y) ~ a + I(2 * @y)", "target 'y' cannot also be a predictor"),
-        ("y ~ @exp(a)", "no function 'exp'"),
+        ("y ~ @np.sinh(a)", "no function 'np.sinh'"),
         ("y ~ @__import__('os')", "no function '__import__'"),
         ("y ~ log(@poly(a, 2))", "inside another function"),
         ("y ~ C(@a + b)", "name of a column"),
@@ -151,11 +186,11 @@ def test_source_parses_back_to_the_same_tree():
         ("y ~ a@:1", "only set the intercept"),
         ("y ~ b + a@^2", "I(a^2)"),
         ("y @~ 0", "neither a term nor an intercept"),
-        ("y ~ poly(a@)", "degree"),
+        ("y ~ poly(@a)", "degree"),
         ("y ~ poly(a, @2.5)", "whole number"),
         ("y ~ poly(a, @0)", "whole number"),
         ("y ~ poly(a, 2, @3)", "one variable and its degree"),
-        ("y ~ poly(a, 2, raw=@FALSE)", "raw powers"),
+        ("y ~ poly(a, 2, @raw=FALSE)", "raw powers"),
         ("y ~ ns(a, @knots=3)", "one variable and its df"),
         (f"y ~ poly(a, @{limits.POLY_DEGREE + 1})", f"1 to {limits.POLY_DEGREE}"),
         (f"y ~ ns(a, @{limits.SPLINE_DF + 1})", f"1 to {limits.SPLINE_DF}"),
@@ -229,7 +264,7 @@ def test_a_long_formula_on_a_wide_table_is_quick_even_in_the_wrong_case():
 def test_any_text_gives_a_formula_or_our_error():
     pieces = [
         *"abcy+-*:^/()~.,=`\\012 \n\0'\"%$é面\ud800",
-        "**",
+        *["**", "<", "==", "&", "|", "cut(", "c(", "[", "]", " in ", "pmin(", "relevel(", "offset(", "lag(", "Inf"],
         "1e9",
         "raw",
         "df",

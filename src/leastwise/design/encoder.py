@@ -6,14 +6,15 @@ from functools import cached_property
 import numpy as np
 from msgspec.structs import replace
 
+from leastwise.clean.arithmetic import evaluate
 from leastwise.clean.recipe import Recipe, Rows
 from leastwise.core.block import Block, Layout
 from leastwise.core.strides import side_by_side
 from leastwise.core.wide import Numbers, Wide, narrow, two_sum, widen
 from leastwise.design.terms import INTERCEPT, Design, Term, category_of, inputs_of, rule_names
-from leastwise.design.values import evaluate, lines_of
+from leastwise.design.values import lines_of
 from leastwise.errors import LeastwiseError
-from leastwise.formula.spelling import columns_of, label
+from leastwise.formula.spelling import label
 from leastwise.formula.tree import Expression, Name
 from leastwise.wording import argument, number, quoted
 
@@ -201,7 +202,7 @@ def _store(raw: Numbers, shift: float, values: np.ndarray, low: np.ndarray | Non
 def _require_finite(variable: Expression, values: np.ndarray, rows: Rows, column: Callable[[str], np.ndarray]) -> None:
     if isinstance(variable, Name) or (fine := np.abs(values) < 1e120).all():
         return
-    row, names = int(np.argmin(fine)), columns_of(variable)
+    row, names = int(np.argmin(fine)), rule_names(variable)
     cells = " and ".join(f"{quoted(name)} is {number(column(name)[row], 6)}" for name in names)
     mend = (
         f", or treat the value as missing with --na {argument(f'{names[0]}={column(names[0])[row]:.15g}')}"

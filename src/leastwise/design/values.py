@@ -1,36 +1,12 @@
-"""The values of a formula's variables, in doubles or, from `Wide` columns, in extended precision."""
+"""The model columns of a formula's variables."""
 
-import operator
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator
 
-import numpy as np
-
+from leastwise.clean.arithmetic import Columns, Learned, evaluate
 from leastwise.core.wide import Numbers, narrow
 from leastwise.design.splines import natural_basis
 from leastwise.formula.spelling import label
-from leastwise.formula.tree import Call, Constant, Expression, Name, Operation
-
-Learned = Mapping[str, tuple[float, ...]]
-Columns = Callable[[str], Numbers]
-_FUNCTIONS = {"log": np.log, "log1p": np.log1p, "sqrt": np.sqrt}
-_OPERATORS = {"+": operator.add, "-": operator.sub, "*": operator.mul, "/": operator.truediv}
-
-
-def evaluate(expression: Expression, column: Columns, learned: Learned) -> Numbers:
-    """One number for each row. What is undefined is NaN or infinite, so call it under `np.errstate`."""
-    match expression:
-        case Name(name):
-            return column(name)
-        case Constant(value):
-            return np.float64(value)
-        case Operation(sign, operands):
-            values = [evaluate(operand, column, learned) for operand in operands]
-            return -values[0] if len(values) == 1 else _OPERATORS.get(sign, _power)(*values)
-    inner = evaluate(expression.argument, column, learned)
-    if expression.function == "scale":
-        mean, deviation = learned[label(expression)]
-        return (inner - mean) / deviation
-    return _FUNCTIONS[expression.function](narrow(inner)) if expression.function in _FUNCTIONS else inner
+from leastwise.formula.tree import Call, Expression, walk
 
 
 def lines_of(variable: Expression, column: Columns, learned: Learned) -> list[Numbers]:
@@ -47,20 +23,4 @@ def lines_of(variable: Expression, column: Columns, learned: Learned) -> list[Nu
 
 def learners(expression: Expression) -> Iterator[Call]:
     """The calls that learn from the data, inner ones first."""
-    if isinstance(expression, Operation):
-        for operand in expression.operands:
-            yield from learners(operand)
-    elif isinstance(expression, Call):
-        yield from learners(expression.argument)
-        if expression.function in ("scale", "ns"):
-            yield expression
-
-
-def _power(base: Numbers, exponent: Numbers) -> Numbers:
-    exponent = narrow(exponent)
-    if np.ndim(exponent) or exponent not in range(1, 65):
-        return np.power(narrow(base), exponent)
-    result = base
-    for _ in range(int(exponent) - 1):
-        result = result * base
-    return result
+    return (part for part in walk(expression) if isinstance(part, Call) and part.function in ("scale", "ns"))

@@ -9,11 +9,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from leastwise.clean.arithmetic import evaluate
 from leastwise.clean.filter import folds_of
 from leastwise.core.block import Block
 from leastwise.core.solve import solve
 from leastwise.core.summary import Summary, summarize, total
-from leastwise.design.values import evaluate
 from leastwise.estimate.inference import Estimate
 from leastwise.explain.candidates import Candidates
 from leastwise.families import Target

@@ -4,9 +4,9 @@ from collections.abc import Collection, Sequence
 
 from leastwise import limits
 from leastwise.errors import LeastwiseError
-from leastwise.formula.spelling import columns_of, source
+from leastwise.formula.spelling import columns_of, label, source
 from leastwise.formula.tokens import BACKTICKS, Cursor, Token
-from leastwise.formula.tree import Call, Expression, Formula, Name
+from leastwise.formula.tree import COMPARISONS, Call, Constant, Expression, Formula, Name, Operation, walk
 from leastwise.formula.variables import Variables
 
 # Each term, as the numbers of its variables, with those of them that the text names and a `.` did not merely bring.
@@ -15,16 +15,19 @@ Terms = dict[frozenset[int], frozenset[int]]
 # Terms that repeat or cancel never reach the limit on terms, so the work of forming them has a limit of its own.
 _STEPS = 100 * limits.FORMULA_TERMS
 _EXAMPLE = "Write the target, then ~, then the terms: Price ~ Age + Fuel."
+_MISPLACED = {
+    **dict.fromkeys([*COMPARISONS, "=", "&"], "Write a condition inside I(), as in I(age > 50)."),
+    "/": "Write a ratio as I(a/b), and b nested in a as a + a:b.",
+    "|": "Write y ~ x | firm to give each firm an effect. There are no random effects or instruments.",
+    "$": "Write the column's name alone.",
+}
 
 
 def parse_formula(text: str, columns: Sequence[str], unavailable: Collection[str] = ()) -> Formula:
-    """Parse `text` against a table's columns. A `.` stands for all but the target's column and the `unavailable`.
+    """Parse `text` against a table's columns. A `.` stands for all but the target's columns and the `unavailable`.
 
     Any text gives a formula or a `LeastwiseError`. No tree in the result is taller than `limits.FORMULA_DEPTH`.
     """
-    if len(text) > limits.FORMULA_CHARACTERS:
-        problem = f"The formula has {len(text):,} characters, and the limit is {limits.FORMULA_CHARACTERS:,}."
-        raise LeastwiseError(problem, "A . stands for all other columns.")
     return _Parser(text, columns, unavailable).formula()
 
 
@@ -37,6 +40,8 @@ class _Parser:
         self.unavailable = unavailable
         self.numbers: dict[Expression, int] = {}
         self.dot: Terms | None = None
+        self.targets: tuple[str, ...] = ()
+        self.offsets: list[Expression] = []
         self.intercept = True
         self.adding = True
         self.steps = 0
@@ -45,25 +50,52 @@ class _Parser:
         target = self._target()
         tilde = self.cursor.expect("~", "'~'", f"{_EXAMPLE} {BACKTICKS}")
         terms = self._sum()
-        divides = self.cursor.next.kind == "/"
-        self.cursor.expect("end", "an operator (+ - * : ^)", "Write a ratio as I(a/b)." if divides else BACKTICKS)
+        absorbed = self._absorbed() if self.cursor.accept("|") else ()
+        self._close("end", "an operator (+ - * : ^)")
         if not terms and not self.intercept:
             raise self.cursor.error(tilde, "The formula has neither a term nor an intercept", _EXAMPLE)
+        # A column that is absorbed or an offset is no "other column".
+        taken = {Name(column) for group in (*absorbed, *map(columns_of, self.offsets)) for column in group}
+        unasked = {number for variable, number in self.numbers.items() if variable in taken}
+        terms = {term: named for term, named in terms.items() if not (term - named) & unasked}
         variables = list(self.numbers)
         products = tuple(tuple(variables[number] for number in sorted(term)) for term in sorted(terms, key=len))
         named = sorted(frozenset().union(*terms.values()))
-        written = dict.fromkeys(column for number in named for column in columns_of(variables[number]))
-        return Formula(target, products, self.intercept, self.dot is not None, tuple(written))
+        written = tuple(dict.fromkeys(column for number in named for column in columns_of(variables[number])))
+        references, dotted = tuple(self.variables.references.items()), self.dot is not None
+        return Formula(target, products, self.intercept, dotted, written, tuple(self.offsets), absorbed, references)
+
+    def _close(self, kind: str, wanted: str) -> None:
+        self.cursor.expect(kind, wanted, _MISPLACED.get(self.cursor.next.kind, BACKTICKS))
 
     def _target(self) -> Expression:
         start = self.cursor.next
         if start.kind in ("~", "end") or "~" not in self.cursor.text:
             raise self.cursor.error(start, "The formula has no target before a '~'", _EXAMPLE)
-        match target := self.variables.read("a target"):
-            case Name(column) | Call("log" | "log1p", Name(column)):
-                self.variables.target = column
-                return target
-        raise self.cursor.error(start, "The target must be a column, log(column) or log1p(column)")
+        written = self.variables.expression(outermost=("C",))
+        self.variables.require_column(written, start)
+        if any(isinstance(part, Call) and part.function in ("scale", "is.na") for part in walk(written)):
+            hint = "Use the column as it is. Each coefficient is also given standardized."
+            raise self.cursor.error(start, "The target cannot hold scale() or is.na()", hint)
+        self.targets = columns_of(written)
+        # One part of a ratio or a difference may well explain it.
+        self.variables.target = self.targets[0] if len(self.targets) == 1 else None
+        return _as_target(written)
+
+    def _absorbed(self) -> tuple[tuple[str, ...], ...]:
+        """Columns joined by + and, within one set, by : or fixest's ^."""
+        sets: list[dict[str, None]] = [{}]
+        while True:
+            start = self.cursor.next
+            match self.variables.read("a column whose effects to absorb"):
+                case Name(column) | Call("C", Name(column)):
+                    sets[-1][column] = None
+                case _:
+                    raise self.cursor.error(start, "Only columns can be absorbed", "Write y ~ x | firm + state:year.")
+            if self.cursor.accept("+"):
+                sets.append({})
+            elif not self.cursor.accept(":", "^"):
+                return tuple({frozenset(columns): tuple(columns) for columns in sets}.values())
 
     def _sum(self) -> Terms:
         terms = self._signed()
@@ -117,7 +149,7 @@ class _Parser:
     def _operand(self) -> Terms:
         if self.cursor.accept("("):
             terms = self.cursor.nested(self._sum)
-            self.cursor.expect(")", "')'", BACKTICKS)
+            self._close(")", "')'")
             return terms
         if token := self.cursor.accept("."):
             return self._add({}, self._others(), token)
@@ -127,7 +159,18 @@ class _Parser:
                 raise self.cursor.error(token, "The only numbers among terms are 0 and 1, for the intercept", hint)
             self.intercept = (float(token.text) == 1) == self.adding
             return {}
-        term = self._term(self.variables.read("a term"))
+        start, called = self.cursor.next, self.cursor.after.kind == "("
+        variable = self.variables.read("a term")
+        if called and start[:2] == ("word", "offset"):
+            if not self.adding:
+                raise self.cursor.error(start, "An offset can only be added", "Write + offset(-x).")
+            self.offsets += [] if variable in self.offsets else [variable]
+            return {}
+        if isinstance(variable, Call) and variable.function in ("month", "weekday"):
+            variable = Call("C", variable)
+        elif isinstance(variable, Operation) and variable.operator in ("^", "/"):
+            variable = Call("I", variable)
+        term = self._term(variable)
         return {term: term}
 
     def _term(self, variable: Expression) -> frozenset[int]:
@@ -135,7 +178,7 @@ class _Parser:
 
     def _others(self) -> Terms:
         if self.dot is None:
-            left_out = {self.variables.target, *self.unavailable}
+            left_out = {*self.targets, *self.unavailable}
             self.dot = {self._term(Name(name)): frozenset() for name in self.variables.columns if name not in left_out}
         return self.dot
 
@@ -147,7 +190,8 @@ class _Parser:
 
     def _multiply(self, left: Terms, right: Terms, sign: Token) -> Terms:
         if not left or not right:
-            raise self.cursor.error(sign, f"'{sign.text}' needs terms to cross", "0 and 1 only set the intercept.")
+            hint = "0 and 1 only set the intercept, and an offset stands alone."
+            raise self.cursor.error(sign, f"'{sign.text}' needs terms to cross", hint)
         self._spend(len(left) * len(right), sign)
         terms: Terms = {}
         for first, first_named in left.items():
@@ -172,3 +216,18 @@ class _Parser:
     def _too_many(self, sign: Token) -> LeastwiseError:
         problem = f"The formula expands to more than {limits.FORMULA_TERMS:,} terms"
         return self.cursor.error(sign, problem, "Name fewer columns or fewer interactions.")
+
+
+def _as_target(written: Expression) -> Expression:
+    """The target as a column, perhaps a computed one, inside the logarithm that predictions undo."""
+    match written:
+        case Name() | Call("C", Name()):
+            return written
+        case Call("I", Name() | Call("log" | "log1p") as inner) | Call("C", inner):
+            return _as_target(inner)
+        case Call("log", Operation("+", [inner, Constant(1.0)] | [Constant(1.0), inner])):
+            return _as_target(Call("log1p", inner))
+        case Call("log" | "log1p" as function, inner):
+            return Call(function, inner if isinstance(inner, Name) else Name(label(inner), inner))
+    whole = written if isinstance(written, Call) else Call("I", written)
+    return Name(label(whole), whole)

@@ -3,16 +3,13 @@
 from collections.abc import Callable
 
 from leastwise.formula.tokens import is_word
-from leastwise.formula.tree import Call, Constant, Expression, Name, Operation
+from leastwise.formula.tree import COMPARISONS, Bins, Call, Constant, Expression, Name, Operation, Text, walk
 
-_SUM, _PRODUCT, _SIGN, _POWER, _ATOM = range(5)
-# Each operator's text, how tightly it binds, and how tightly its two operands must bind to go without parentheses.
-_OPERATORS = {
-    "+": (" + ", _SUM, _SUM, _PRODUCT),
-    "-": (" - ", _SUM, _SUM, _PRODUCT),
-    "*": (" * ", _PRODUCT, _PRODUCT, _SIGN),
-    "/": ("/", _PRODUCT, _PRODUCT, _SIGN),
-    "^": ("^", _POWER, _ATOM, _SIGN),
+# How tightly each operator binds, as in R.
+OR, AND, NOT, COMPARISON, SUM, PRODUCT, AMONG, SIGN, POWER, ATOM = range(10)
+BINDING = {
+    **dict.fromkeys(COMPARISONS, COMPARISON),
+    **{"|": OR, "&": AND, "+": SUM, "-": SUM, "*": PRODUCT, "/": PRODUCT, "%in%": AMONG, "^": POWER},
 }
 
 
@@ -28,31 +25,55 @@ def source(expression: Expression) -> str:
 
 def columns_of(expression: Expression) -> tuple[str, ...]:
     """The columns that an expression reads, each once, from left to right."""
-    match expression:
-        case Name(column):
-            return (column,)
-        case Call(_, argument):
-            return columns_of(argument)
-        case Operation(_, operands):
-            return tuple(dict.fromkeys(column for operand in operands for column in columns_of(operand)))
-    return ()
+    if isinstance(expression, Name):
+        return (expression.column,)
+    return tuple(dict.fromkeys(part.column for part in walk(expression) if isinstance(part, Name)))
 
 
 def _escaped(name: str) -> str:
-    return name if is_word(name) else "`" + name.replace("\\", "\\\\").replace("`", "\\`") + "`"
+    return name if is_word(name) else _between("`", name)
 
 
-def _spell(expression: Expression, name: Callable[[str], str], needed: int = _SUM) -> str:
+def _between(mark: str, text: str) -> str:
+    return mark + text.replace("\\", "\\\\").replace(mark, "\\" + mark) + mark
+
+
+def _spell(expression: Expression, name: Callable[[str], str], needed: int = OR) -> str:
     match expression:
-        case Name(column):
-            return name(column)
-        case Call(function, argument, size):
-            return f"{function}({_spell(argument, name)}{'' if size is None else f', {size}'})"
+        case Name(column, definition):
+            return name(column) if definition is None else _spell(definition, name, needed)
+        case Text(words):
+            return _between('"', words)
+        case Call(function, argument, size, bins):
+            settings = [*([] if size is None else [str(size)]), *(_settings(bins) if bins else [])]
+            return f"{function}({', '.join([_spell(argument, name), *settings])})"
         case Constant(value):
-            text, binds = repr(float(value)).removesuffix(".0"), _SIGN if value < 0 else _ATOM
-        case Operation(_, [operand]):
-            text, binds = "-" + _spell(operand, name, _SIGN), _SIGN
+            text, binds = _number(value), SIGN if value < 0 else ATOM
+        case Operation("pmin" | "pmax" | "ifelse" as operator, operands):
+            return f"{operator}({', '.join(_spell(operand, name) for operand in operands)})"
+        case Operation(operator, [operand]):
+            binds = NOT if operator == "!" else SIGN
+            text = operator + _spell(operand, name, SIGN)
+        case Operation("%in%", [first, *rest]):
+            text, binds = f"{_spell(first, name, SIGN)} %in% c({', '.join(_spell(item, name) for item in rest)})", AMONG
         case Operation(operator, operands):
-            sign, binds, left, right = _OPERATORS[operator]
+            binds = BINDING[operator]
+            left, right = (ATOM, SIGN) if binds == POWER else (binds + (binds == COMPARISON), binds + 1)
+            sign = operator if operator in "/^" else f" {operator} "
             text = _spell(operands[0], name, left) + sign + _spell(operands[1], name, right)
     return text if binds >= needed else f"({text})"
+
+
+def _number(value: float) -> str:
+    return repr(float(value)).removesuffix(".0")
+
+
+def _settings(bins: Bins) -> list[str]:
+    breaks = [("Inf" if at else "-Inf") if edge is None else _number(edge) for at, edge in enumerate(bins.breaks)]
+    given = {
+        f"c({', '.join(breaks)})": breaks,
+        f"labels = c({', '.join(label(Text(text)) for text in bins.labels)})": bins.labels,
+        "right = FALSE": not bins.right,
+        "include.lowest = TRUE": bins.include_lowest,
+    }
+    return [text for text, stands in given.items() if stands]

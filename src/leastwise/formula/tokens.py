@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Mapping
 from typing import NamedTuple, TypeVar
 
 from leastwise import limits
@@ -11,20 +11,21 @@ from leastwise.wording import quoted
 
 T = TypeVar("T")
 BACKTICKS = "Put a name with spaces or signs in backticks: `Unit price`."
-TOO_DEEP = f"The formula nests more than {limits.FORMULA_DEPTH} levels deep"
 
 # All of Unicode past ASCII counts as a letter: \w would split Hindi and Thai names at their vowel marks.
 _LETTER = r"[^\s\x00-\-/:-@\[-^`{-\x9f]"
 _TOKEN = re.compile(
     rf"(?P<number>(?>(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?))(?!{_LETTER})"
-    rf"|(?P<sign>\.(?!{_LETTER}))|(?P<word>{_LETTER}+)|`(?P<quoted>(?:[^`\\]|\\.)*+)`|(?P<other>\*\*|\S)",
+    rf"|(?P<sign>\.(?!{_LETTER}))|(?P<word>{_LETTER}+)|`(?P<quoted>(?:[^`\\]|\\.)*+)`"
+    r"""|(?P<text>"(?:[^"\\]|\\.)*+"|'(?:[^'\\]|\\.)*+')|(?P<other>\*\*|[<>=!]=|<>|&&|\|\||%in%|\S)""",
     re.DOTALL,
 )
+_SIGNS = {"**": "^", "<>": "!=", "&&": "&", "||": "|"}
 _EXCERPT = 30
 
 
 class Token(NamedTuple):
-    """`kind` is `number`, `word`, `quoted` (a name in backticks), `end`, or the sign itself."""
+    """`kind` is `number`, `word`, `quoted` (a name in backticks), `text` (in quotes), `end`, or the sign itself."""
 
     kind: str
     text: str
@@ -38,17 +39,23 @@ def is_word(name: str) -> bool:
 
 
 class Cursor:
-    """Reads the tokens of one formula from left to right."""
+    """Reads the tokens of one text from left to right. Errors call it the `noun`.
 
-    def __init__(self, text: str) -> None:
-        self.text = text
-        self._rest = map(_token, _TOKEN.finditer(text))
+    `phrases` maps spellings to the names that they stand for. Each is one token, whatever signs it holds.
+    """
+
+    def __init__(self, text: str, noun: str = "formula", phrases: Mapping[str, str] | None = None) -> None:
+        if len(text) > limits.FORMULA_CHARACTERS:
+            problem = f"The {noun} has {len(text):,} characters, and the limit is {limits.FORMULA_CHARACTERS:,}."
+            raise LeastwiseError(problem, "In a formula, a . stands for all other columns.")
+        self.text, self.noun = text, noun
+        self._rest = _with_phrases(text, phrases) if phrases else map(_token, _TOKEN.finditer(text))
         self._end = Token("end", "", len(text.rstrip()))
         self._depth = 0
-        self.next = next(self._rest, self._end)
+        self.next, self.after = next(self._rest, self._end), next(self._rest, self._end)
 
     def take(self) -> Token:
-        token, self.next = self.next, next(self._rest, self._end)
+        token, self.next, self.after = self.next, self.after, next(self._rest, self._end)
         return token
 
     def accept(self, *kinds: str) -> Token | None:
@@ -63,17 +70,22 @@ class Cursor:
         """Run `read` one level further in. Every recursion of the parser passes here."""
         self._depth += 1
         if self._depth > limits.FORMULA_DEPTH:
-            raise self.error(self.next, TOO_DEEP, "Write it with fewer parentheses.")
+            raise self.too_deep(self.next, "Write it with fewer parentheses.")
         result = read()
         self._depth -= 1
         return result
+
+    def too_deep(self, token: Token, hint: str) -> LeastwiseError:
+        return self.error(token, f"The {self.noun} nests more than {limits.FORMULA_DEPTH} levels deep", hint)
 
     def unexpected(self, wanted: str, hint: str = "") -> LeastwiseError:
         token = self.next
         if token.kind == "`":
             return self.error(token, "A backtick is never closed", BACKTICKS)
+        if token.kind in ("'", '"'):
+            return self.error(token, "A quotation mark is never closed", BACKTICKS)
         found = "ends" if token.kind == "end" else f"has {quoted(_visible(token.text))}"
-        return self.error(token, f"The formula needs {wanted} but {found}", hint)
+        return self.error(token, f"The {self.noun} needs {wanted} but {found}", hint)
 
     def error(self, token: Token, problem: str, hint: str = "") -> LeastwiseError:
         """`problem` has no full stop. The hint ends with two lines: an excerpt, and a caret under the token."""
@@ -87,11 +99,24 @@ class Cursor:
 def _token(match: re.Match[str]) -> Token:
     kind = match.lastgroup or ""
     text = match[kind]
-    if kind == "quoted":
-        text = re.sub(r"\\(.)", r"\1", text, flags=re.DOTALL)
+    if kind in ("quoted", "text"):
+        text = re.sub(r"\\(.)", r"\1", text[1:-1] if kind == "text" else text, flags=re.DOTALL)
     elif kind in ("sign", "other"):
-        kind = "^" if text == "**" else text
+        kind = _SIGNS.get(text, text)
     return Token(kind, text, match.start())
+
+
+def _with_phrases(text: str, phrases: Mapping[str, str]) -> Iterator[Token]:
+    """The tokens, taking the longest phrase wherever one starts. Spaces within a phrase do not matter."""
+    bare = "".join(text.split())
+    present = {key: name for phrase, name in phrases.items() if (key := "".join(phrase.split())) and key in bare}
+    spelt = (r"\s*".join(map(re.escape, key)) for key in sorted(present, key=len, reverse=True))
+    # A phrase must not end within a longer name, or within a number such as 2.5.
+    pattern, at = re.compile(rf"(?:{'|'.join(spelt) or '(?!)'})(?!{_LETTER}|[(\[:])"), 0
+    while match := _TOKEN.search(text, at):
+        phrase = None if match["number"] else pattern.match(text, match.start())
+        yield Token("quoted", present["".join(phrase[0].split())], match.start()) if phrase else _token(match)
+        at = (phrase or match).end()
 
 
 def _visible(text: str) -> str:

@@ -1,40 +1,54 @@
-"""Parsing one variable: a column, or a function of arithmetic on columns."""
+"""Parsing an expression: columns and numbers, with functions, arithmetic and conditions."""
 
 import math
 import unicodedata
-from collections.abc import Callable, Sequence
-from functools import cached_property
-from typing import cast, get_args
+from collections.abc import Collection
+from functools import cached_property, partial
+from typing import cast
 
 from leastwise import limits
 from leastwise.errors import LeastwiseError
-from leastwise.formula.spelling import columns_of
-from leastwise.formula.tokens import BACKTICKS, TOO_DEEP, Cursor, Token
-from leastwise.formula.tree import Call, Constant, Expression, Function, Name, Operation, Operator
+from leastwise.formula.functions import OUTERMOST, Application, Argument, function_named
+from leastwise.formula.spelling import AMONG, BINDING, COMPARISON, NOT, OR, POWER, SIGN, columns_of, label
+from leastwise.formula.tokens import BACKTICKS, Cursor, Token
+from leastwise.formula.tree import COMPARISONS, Call, Constant, Expression, Name, Operation, Operator, Text, parts_of
 from leastwise.names import find_column, match_column
-from leastwise.wording import listed, quoted
+from leastwise.wording import quoted
 
-_FUNCTIONS: dict[str, Function] = {**{name: name for name in get_args(Function)}, "factor": "C"}
-_OUTERMOST = ("C", "poly", "ns")
-_SIZES = {"poly": ("degree", limits.POLY_DEGREE), "ns": ("df", limits.SPLINE_DF)}
-
-# A tree with its height. A chain such as a + b + c grows taller without any parenthesis.
-Tree = tuple[Expression, int]
+_CONSTANTS = {"true": 1.0, "false": 0.0, "t": 1.0, "f": 0.0, "pi": math.pi, "inf": math.inf}
+_WORDS = {"and": "&", "or": "|", "in": "in", "not": "not in"}
+_BINDING = BINDING | dict.fromkeys(["=", "in", "not in"], COMPARISON)
+_MIRRORED = {"<": ">", "<=": ">=", ">": "<", ">=": "<="}
 
 
 class Variables:
-    """Reads variables from a cursor. Once `target` is set, naming that column is an error."""
+    """Reads expressions from a cursor. Once `target` is set, naming that column is an error, except in `lag`.
 
-    def __init__(self, cursor: Cursor, columns: Sequence[str]) -> None:
+    `references` gathers the levels that `relevel` chose, by label.
+    """
+
+    def __init__(self, cursor: Cursor, columns: Collection[str]) -> None:
         self.cursor = cursor
         self.columns = dict.fromkeys(columns)
         self.target: str | None = None
+        self.references: dict[str, str] = {}
+        self._compares = False
+        # A chain such as a + b + c grows taller without any parenthesis. Trees are kept so that ids stay theirs.
+        self._heights: dict[int, tuple[int, Expression]] = {}
 
     def read(self, wanted: str) -> Expression:
+        """One variable of a formula: a column or a call."""
         start = self.cursor.next
-        variable, _ = self._named(wanted, outermost=True)
-        self._require_column(variable, start)
+        variable = self._named(wanted, OUTERMOST)
+        self.require_column(variable, start)
         return variable
+
+    def expression(self, loosest: int = OR, outermost: Collection[str] = ()) -> Expression:
+        """All that follows, up to an operator that binds less tightly than `loosest`."""
+        start = self.cursor.next
+        tree = self._operations(loosest, outermost)
+        self._require_number(tree, start)
+        return tree
 
     def whole_number(self, what: str, most: int) -> int:
         wanted = f"a whole number from 1 to {most} as {what}"
@@ -43,13 +57,65 @@ class Variables:
             raise self.cursor.unexpected(wanted)
         return int(float(self.cursor.take().text))
 
-    def _named(self, wanted: str, outermost: bool = False) -> Tree:
+    def require_column(self, expression: Expression, start: Token) -> None:
+        if not columns_of(expression):
+            raise self.cursor.error(start, f"This part of the {self.cursor.noun} is constant", "It must name a column.")
+
+    def _operations(self, loosest: int = OR, outermost: Collection[str] = ()) -> Expression:
+        """As in R and in mathematics, -a^2 is -(a^2), a^b^c is a^(b^c), and a < b < c is both comparisons."""
+        cursor, middle = self.cursor, None
+        tree = self._operand(outermost)
+        while (binds := _BINDING.get(kind := _operator(cursor.next), -1)) >= loosest:
+            sign = cursor.take()
+            if isinstance(tree, Call) and tree.function in OUTERMOST:
+                raise cursor.error(sign, f"{tree.function}() cannot stand in arithmetic", "Make it a term.")
+            if binds == AMONG or kind.endswith("in"):
+                tree, middle = self._among(tree, kind, sign), None
+            elif binds == COMPARISON:
+                self._compares = True
+                right = self._operations(binds + 1)
+                self._compares = False
+                made = self._comparison("==" if kind == "=" else kind, sign, middle or tree, right)
+                tree, middle = self._operation("&", sign, tree, made) if middle else made, right
+            else:
+                right = (
+                    cursor.nested(partial(self._operations, SIGN)) if binds == POWER else self._operations(binds + 1)
+                )
+                tree, middle = self._operation(kind, sign, tree, right), None
+        return tree
+
+    def _operand(self, outermost: Collection[str]) -> Expression:
+        cursor = self.cursor
+        if sign := cursor.accept("+", "-"):
+            tree = cursor.nested(partial(self._operations, SIGN))
+            if tree == Constant(math.inf) and sign.kind == "-":
+                return Constant(-math.inf)
+            return tree if sign.kind == "+" else self._operation("-", sign, tree)
+        if cursor.next.kind == "!" or (_operator(cursor.next) == "not in" and cursor.next.text not in self.columns):
+            return self._operation("!", cursor.take(), cursor.nested(partial(self._operations, NOT)))
+        if cursor.accept("("):
+            tree = cursor.nested(self._operations)
+            cursor.expect(")", "')'", BACKTICKS)
+            return tree
+        if token := cursor.accept("text"):
+            return Text(token.text)
+        if token := cursor.accept("number"):
+            if math.isinf(float(token.text)):
+                raise cursor.error(token, f"The number {quoted(token.text)} is too large")
+            return Constant(float(token.text))
+        return self._named("a name or a number", outermost)
+
+    def _named(self, wanted: str, outermost: Collection[str]) -> Expression:
         token = self.cursor.accept("word", "quoted")
         if token is None:
             raise self.cursor.unexpected(wanted, BACKTICKS)
-        if token.kind == "word" and self.cursor.accept("("):
-            return self._call(token, outermost)
-        return Name(self._column(token)), 0
+        if token.kind == "word":
+            if self.cursor.accept("("):
+                return self._call(token, outermost)
+            word = token.text.removeprefix("np.").lower()
+            if word in _CONSTANTS and word not in self._alike and token.text not in ("t", "f"):
+                return Constant(_CONSTANTS[word])
+        return Name(self._column(token))
 
     def _column(self, token: Token) -> str:
         name = token.text
@@ -58,7 +124,10 @@ class Variables:
                 name = match_column(name, self._alike.get(_outline(name), ())) or find_column(name, self.columns)
             except LeastwiseError as error:
                 split = token.kind == "word" and any(name in other and other != name for other in self.columns)
-                raise self.cursor.error(token, error.problem[:-1], error.hint + f" {BACKTICKS}" * split) from None
+                quote = f' A level goes in quotes: "{name}".' * self._compares
+                raise self.cursor.error(
+                    token, error.problem[:-1], error.hint + f" {BACKTICKS}" * split + quote
+                ) from None
         if name == self.target:
             raise self.cursor.error(token, f"The target {quoted(name)} cannot also be a predictor", "Leave it out.")
         return name
@@ -71,92 +140,104 @@ class Variables:
             groups.setdefault(_outline(column), []).append(column)
         return groups
 
-    def _call(self, token: Token, outermost: bool) -> Tree:
-        function = _FUNCTIONS.get(token.text)
-        if function is None:
-            hint = f"The functions are {listed(_FUNCTIONS, len(_FUNCTIONS))}. {BACKTICKS}"
-            raise self.cursor.error(token, f"There is no function {quoted(token.text)}", hint)
-        if function in _OUTERMOST and not outermost:
-            raise self.cursor.error(token, f"{token.text}() cannot stand inside another function", "Make it a term.")
-        start = self.cursor.next
-        argument, height = self.cursor.nested(self._sum)
-        if function == "C" and not isinstance(argument, Name):
-            raise self.cursor.error(start, f"{token.text}() takes the name of a column and nothing else")
-        if function == "scale":
-            self._require_column(argument, start)
-        size = self._size(function) if function in _SIZES else None
-        self.cursor.expect(")", "')'", BACKTICKS)
-        return Call(function, argument, size), self._taller(height, token)
+    def _call(self, token: Token, outermost: Collection[str]) -> Expression:
+        cursor, target = self.cursor, self.target
+        function = function_named(token, cursor)
+        if function in OUTERMOST and function not in outermost:
+            raise cursor.error(token, f"{token.text}() cannot stand inside another function", "Make it a term.")
+        if function == "lag":
+            self.target = None
+        inner = ("C", "cut") if function in ("C", "relevel") else ()
+        arguments = [cursor.nested(partial(self._argument, inner))]
+        while cursor.accept(","):
+            arguments.append(cursor.nested(self._argument))
+        cursor.expect(")", "')'", BACKTICKS)
+        self.target = target
+        application = Application(function, token, arguments, cursor)
+        tree = application.tree()
+        if function == "Q" and isinstance(tree, Text):
+            return Name(self._column(token._replace(text=tree.value)))
+        if application.reference is not None:
+            self.references[label(tree)] = application.reference
+        return self._grown(tree, token)
 
-    def _size(self, function: str) -> int:
-        """The arguments of `poly` or `ns` after the first."""
-        cursor, size = self.cursor, None
-        keyword, most = _SIZES[function]
-        example = f"Write {function}(x, 3)."
-        while size is None or (function == "poly" and cursor.next.kind == ","):
-            cursor.expect(",", f"the {keyword} of {function}()", example)
-            word = cursor.accept("word")
-            if word and word.text == "raw" and function == "poly":
-                self._raw()
-                continue
-            if size is not None or (word and word.text != keyword):
-                raise cursor.error(word or cursor.next, f"{function}() takes one variable and its {keyword}", example)
-            if word:
-                cursor.expect("=", "'='", example)
-            size = self.whole_number(f"the {keyword} of {function}()", most)
-        return size
+    def _argument(self, outermost: Collection[str] = ()) -> Argument:
+        cursor, keyword = self.cursor, None
+        start = cursor.next
+        if start.kind == "word" and cursor.after.kind == "=":
+            keyword = cursor.take().text
+            cursor.take()
+        if cursor.next.kind == "[" or (cursor.next[:2] == ("word", "c") and cursor.after.kind == "("):
+            return Argument(start, keyword, self._list())
+        # A setting such as raw = T is no column, whatever the table holds.
+        if keyword and cursor.next.text in ("T", "F"):
+            return Argument(start, keyword, Constant(float(cursor.take().text == "T")))
+        return Argument(start, keyword, self._operations(OR, outermost))
 
-    def _raw(self) -> None:
-        self.cursor.expect("=", "'='")
-        if self.cursor.next.text not in ("TRUE", "True", "true", "T"):
-            raise self.cursor.unexpected("raw = TRUE", "poly() gives raw powers. Orthogonal ones predict the same.")
-        self.cursor.take()
+    def _list(self) -> list[Expression]:
+        """Numbers or texts, in `c(...)`, `(...)` or `[...]`."""
+        cursor = self.cursor
+        items: list[Expression] = []
+        if cursor.next[:2] == ("word", "c"):
+            cursor.take()
+        opening = cursor.accept("[") or cursor.expect("(", "a list", 'Write c(1, 2) or c("a", "b").')
+        self._compares = True
+        while not items or cursor.accept(","):
+            start, item = cursor.next, cursor.nested(self._operations)
+            match item:
+                case Operation("-", [Constant(value)]):
+                    item = Constant(-value)
+            if not isinstance(item, Constant | Text):
+                raise cursor.error(start, "A list holds numbers, or texts in quotes")
+            items.append(item)
+        self._compares = False
+        closing = "]" if opening.kind == "[" else ")"
+        cursor.expect(closing, f"'{closing}'")
+        return items
 
-    def _sum(self) -> Tree:
-        return self._chain(self._product, "+", "-")
+    def _among(self, tree: Expression, kind: str, sign: Token) -> Expression:
+        if kind == "not in":
+            if _operator(self.cursor.next) != "in":
+                raise self.cursor.unexpected("'in'")
+            self.cursor.take()
+        items = self._list()
+        if any(isinstance(item, Text) for item in items):
+            items = [item if isinstance(item, Text) else Text(label(item)) for item in items]
+        among = self._comparison("%in%", sign, tree, *items)
+        return self._operation("!", sign, among) if kind == "not in" else among
 
-    def _product(self) -> Tree:
-        return self._chain(self._signed, "*", "/")
+    def _comparison(self, kind: str, sign: Token, left: Expression, *right: Expression) -> Expression:
+        if isinstance(left, Text) and kind != "%in%":
+            kind, left, right = _MIRRORED.get(kind, kind), right[0], (left,)
+        if isinstance(right[0], Text) and not isinstance(left, Name):
+            raise self.cursor.error(sign, "Only a column can be compared with a text", "Compare with a number.")
+        return self._operation(kind, sign, left, *right)
 
-    def _chain(self, read: Callable[[], Tree], *signs: str) -> Tree:
-        tree = read()
-        while sign := self.cursor.accept(*signs):
-            tree = self._operation(sign, tree, read())
+    def _operation(self, kind: str, sign: Token, *operands: Expression) -> Expression:
+        return self._grown(Operation(cast(Operator, kind), operands), sign)
+
+    def _grown(self, tree: Expression, token: Token) -> Expression:
+        parts = parts_of(tree)
+        compares = isinstance(tree, Operation) and tree.operator in COMPARISONS
+        for at, part in enumerate(parts):
+            if not (compares and at and isinstance(part, Text)):
+                self._require_number(part, token)
+        height = 1 + max((self._heights.get(id(part), (0,))[0] for part in parts), default=0)
+        if height > limits.FORMULA_DEPTH:
+            raise self.cursor.too_deep(token, "Group a long sum in parentheses: I((a + b) + (c + d)).")
+        self._heights[id(tree)] = height, tree
         return tree
 
-    def _signed(self) -> Tree:
-        """As in R and in mathematics, -a^2 is -(a^2) and a^b^c is a^(b^c)."""
-        if sign := self.cursor.accept("+", "-"):
-            tree = self.cursor.nested(self._signed)
-            return tree if sign.kind == "+" else self._operation(sign, tree)
-        tree = self._operand()
-        if sign := self.cursor.accept("^"):
-            return self._operation(sign, tree, self.cursor.nested(self._signed))
-        return tree
+    def _require_number(self, tree: Expression, token: Token) -> None:
+        if isinstance(tree, Text):
+            hint = f'Write region == "West". {BACKTICKS}'
+            raise self.cursor.error(token, "A text in quotes can only be compared with a column", hint)
+        if isinstance(tree, Constant) and math.isinf(tree.value):
+            raise self.cursor.error(token, "Inf can only be a break of cut()")
 
-    def _operand(self) -> Tree:
-        if self.cursor.accept("("):
-            tree = self.cursor.nested(self._sum)
-            self.cursor.expect(")", "')'", BACKTICKS)
-            return tree
-        if token := self.cursor.accept("number"):
-            if math.isinf(float(token.text)):
-                raise self.cursor.error(token, f"The number {quoted(token.text)} is too large")
-            return Constant(float(token.text)), 0
-        return self._named("a column or a number")
 
-    def _operation(self, sign: Token, *trees: Tree) -> Tree:
-        operands, heights = zip(*trees)
-        return Operation(cast(Operator, sign.kind), operands), self._taller(max(heights), sign)
-
-    def _taller(self, height: int, token: Token) -> int:
-        if height >= limits.FORMULA_DEPTH:
-            raise self.cursor.error(token, TOO_DEEP, "Group a long sum in parentheses: I((a + b) + (c + d)).")
-        return height + 1
-
-    def _require_column(self, expression: Expression, start: Token) -> None:
-        if not columns_of(expression):
-            raise self.cursor.error(start, "This part of the formula is constant", "It must name a column.")
+def _operator(token: Token) -> str:
+    return _WORDS.get(token.text.lower(), "") if token.kind == "word" else token.kind
 
 
 def _outline(name: str) -> str:

@@ -1,0 +1,73 @@
+"""Texts other than formulas that the same grammar reads: conditions on rows, new values, and hypotheses."""
+
+from collections.abc import Collection, Mapping
+from itertools import pairwise
+
+from leastwise.formula.spelling import SUM
+from leastwise.formula.tokens import BACKTICKS, Cursor, Token
+from leastwise.formula.tree import COMPARISONS, Call, Constant, Expression, Name, Operation, walk
+from leastwise.formula.variables import Variables
+from leastwise.names import match_column, nearest
+from leastwise.wording import quoted
+
+_SMOOTH = {"+", "-", "*", "/", "^", "I", "log", "log1p", "log10", "log2", "exp", "sqrt"}
+
+
+def parse_expression(text: str, columns: Collection[str], noun: str = "expression") -> Expression:
+    """Arithmetic or a condition that each row can answer by itself. Names need no backticks here."""
+    cursor = Cursor(text, noun, {name: name for name in columns if " " in name.strip()})
+    start = cursor.next
+    expression = Variables(cursor, columns).expression()
+    cursor.expect("end", "an operator", f'Write as in year >= 2020 & region == "West". {BACKTICKS}')
+    for part in walk(expression):
+        if isinstance(part, Call) and part.function in ("scale", "lag", "diff"):
+            raise cursor.error(start, f"The {noun} cannot hold {part.function}(), which looks at other rows")
+    return expression
+
+
+def parse_condition(text: str, columns: Collection[str]) -> Expression:
+    """What `--where` takes: a comparison, logic, or a column of yes and no."""
+    match condition := parse_expression(text, columns, "condition"):
+        case Name() | Call("is.na"):
+            return condition
+        case Operation(operator) if operator in (*COMPARISONS, "&", "|", "!") and any(
+            isinstance(part, Name) for part in walk(condition)
+        ):
+            return condition
+    cursor = Cursor(text, "condition")
+    raise cursor.error(cursor.next, "The condition compares no column with anything", "Write as in year >= 2020.")
+
+
+def parse_hypothesis(text: str, spellings: Mapping[str, str]) -> list[Expression]:
+    """What `a = b` or `a = b = c` says is zero, in the coefficients that `spellings` names. `a` means `a = 0`."""
+    cursor = Cursor(text, "hypothesis", spellings)
+    start, variables = cursor.next, _Coefficients(cursor, spellings.values())
+    sides = [variables.expression(SUM)]
+    while cursor.accept("=", "=="):
+        sides.append(variables.expression(SUM))
+    one_sided = cursor.next.kind in COMPARISONS
+    cursor.expect(
+        "end", "'=' or an operator", "Tests are two-sided: write a = b." if one_sided else variables.hint(text)
+    )
+    zeros: list[Expression] = [
+        Operation("-", pair) for pair in pairwise(sides if sides[1:] else [*sides, Constant(0.0)])
+    ]
+    for zero in zeros:
+        if not any(isinstance(part, Name) for part in walk(zero)):
+            raise cursor.error(start, "The hypothesis names no coefficient", variables.hint(text))
+        for part in walk(zero):
+            step = part.operator if isinstance(part, Operation) else part.function if isinstance(part, Call) else "+"
+            if step not in _SMOOTH:
+                raise cursor.error(start, f"A hypothesis cannot hold {step}", "Use arithmetic, exp, log and sqrt.")
+    return zeros
+
+
+class _Coefficients(Variables):
+    def hint(self, text: str) -> str:
+        return nearest(text.partition("=")[0].strip(), self.columns)
+
+    def _column(self, token: Token) -> str:
+        if name := match_column(token.text, self.columns):
+            return name
+        written = token.text if token.kind == "quoted" else self.cursor.text[token.position :].split()[0]
+        raise self.cursor.error(token, f"There is no coefficient {quoted(written)}", self.hint(written))
