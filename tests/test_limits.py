@@ -1,5 +1,6 @@
 """Each stated limit, at its value and one past it, in a process with a cap on memory and time."""
 
+import math
 import sys
 import threading
 from functools import cache
@@ -9,6 +10,7 @@ import numpy as np
 import polars as pl
 import psutil
 import pytest
+import xlsxwriter
 from scale import finish, start
 
 import leastwise as lw
@@ -58,6 +60,19 @@ def cell(length):
     lw.fit("long.csv", target="y")
 
 
+def sheet(cells):
+    with xlsxwriter.Workbook("stray.xlsx") as book:
+        pl.DataFrame(numbers(20)).write_excel(book)
+        book.worksheets()[0].write(math.ceil(cells / 100) - 1, 99, "stray")
+    lw.fit("stray.xlsx", target="y")
+
+
+def nested(depth):
+    rows = (f'{{"y": {at**2}, "x": {at % 7}, "more": {"[" * (depth - 1)}{"]" * (depth - 1)}}}\n' for at in range(20))
+    Path("deep.jsonl").write_text("".join(rows))
+    lw.fit("deep.jsonl", target="y")
+
+
 def model_file(size):
     lw.fit(numbers(20), target="y").save("model.json")
     with open("model.json", "ab") as file:
@@ -84,6 +99,8 @@ CASES = {
     "CLUSTERS": (clusters, "'firm' has more than 1,000,000 clusters.*coarser"),
     "TABLE_COLUMNS": (table_columns, "wide.csv has 20,001 columns.*Keep only"),
     "CELL_CHARACTERS": (cell, "'remark' has a cell of over 1,000,000 characters.*line 21.*Shorten"),
+    "SHEET_CELLS": (sheet, "stray cells as far as row 50,001 and column CV.*Delete"),
+    "JSON_DEPTH": (nested, "line 1 is nested over 20 deep"),
     "MODEL_FILE_BYTES": (model_file, "model.json would take more than 256 MB"),
     "FOLDS": (lambda n: lw.fit(numbers(100), target="y", penalty="ridge", folds=n), "--folds cannot be.*<= 20"),
     "FORMULA_CHARACTERS": (lambda n: formula("y ~".ljust(n - 2) + "x0"), "100,001 characters"),

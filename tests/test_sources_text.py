@@ -206,6 +206,12 @@ def test_space_before_a_quoted_field(read):
         ("gbk", "朝阳区的房屋价格和面积"),
         ("big5", "臺北市的房屋價格與面積"),
         ("shift_jis", "東京の駅からの距離です"),
+        ("cp949", "서울 강남구 아파트"),
+        ("cp1250", "Łódź Świętokrzyska"),
+        ("cp1251", "Площадь"),
+        ("cp1252", "£3"),
+        ("cp1252", "Größe (m²)"),
+        ("cp1252", "1\xa0200 €"),
     ],
 )
 def test_encodings(read, encoding, word):

@@ -2,16 +2,24 @@
 
 import datetime
 import json
+import multiprocessing
+import os
 import pickle
 import subprocess
 import sys
+from decimal import Decimal
 
 import numpy as np
+import openpyxl
 import pandas as pd
 import polars as pl
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 import xlsxwriter
+from pyarrow import feather
 
+from leastwise import limits
 from leastwise.errors import LeastwiseError
 from leastwise.options import FileOptions
 from leastwise.sources import columnar
@@ -124,7 +132,7 @@ def test_pandas_types():
         "n_2": [True, None, False],
         "mixed": ["1.5", "n/a", None],
         "numbers": [1.0, 2.5, None],
-        "when": [datetime.datetime(2020, 1, 2), None, datetime.datetime(2020, 1, 3)],
+        "when": [datetime.datetime(2020, 1, 1, 15), None, datetime.datetime(2020, 1, 2, 15)],
         "f": [1, 2, 3],
     }
     head = open_table(frame, FileOptions()).head
@@ -142,7 +150,7 @@ sys.meta_path.insert(0, Absent)
 from leastwise.options import FileOptions
 from leastwise.sources.opening import open_table
 open_table({"a": [1]}, FileOptions())
-assert not {"pandas", "dask", "fastexcel", "clevercsv", "charset_normalizer"} & set(sys.modules)
+assert not {"pandas", "dask", "python_calamine", "clevercsv", "chardet"} & set(sys.modules)
 import pandas as pd
 frame = pd.DataFrame({"a": ["x", None], "b": pd.array(["x", None], "string"), "c": pd.Categorical(["x", None])})
 assert [column.to_list() for column in open_table(frame, FileOptions()).head.values()] == [["x", None]] * 3
@@ -217,7 +225,7 @@ def test_untidy_workbook(tmp_path, capfd):
         rows = [["Prices"], [], [None, "k", "x", "x"], [None, "007", 1e-12, 1], [], [None, "NA", 0.1234567890123, 2]]
         for at, row in enumerate([*rows, [None, "b", "dirty", 4], [None, "Total", None, 7]]):
             sheet.write_row(at + 1, 0, row)
-    assert values(path) == {"k": ["007", "NA", "b"], "x": ["1e-12", "0.1234567890123", "dirty"], "x_2": ["1", "2", "4"]}
+    assert values(path) == {"k": ["007", "NA", "b"], "x": ["1e-12", "0.1234567890123", "dirty"], "x_2": [1, 2, 4]}
     table = open_table(path, FileOptions())
     [chunk] = chunks_of(table)
     assert (list(chunk.places), chunk.skipped) == ([5, 7, 8], {"title": 1, "blank": 3, "footer": 1})
@@ -241,3 +249,107 @@ def test_a_long_arrow_record_batch_is_read_once(tmp_path, monkeypatch, record_ro
     chunks = [reader() for reader in part.readers(Wanted(("b", "a")))]
     assert pl.concat(pl.DataFrame(chunk.columns) for chunk in chunks).equals(frame.select("b", "a"))
     assert seen == reads
+
+
+def test_an_arrow_file_is_never_mapped(tmp_path, monkeypatch):
+    """A mapped file that is cut short ends the process."""
+    frame = pl.DataFrame(DATA).cast({pl.String: pl.Categorical})
+    frame.write_ipc(tmp_path / "a.arrow", record_batch_size=3)
+    pd.DataFrame(DATA).astype({"^a$": "category"}).to_feather(tmp_path / "b.arrow", chunksize=3)
+    sources, scan = [], pl.scan_ipc
+    monkeypatch.setattr(pl, "scan_ipc", lambda source: sources.append(type(source)) or scan(source))
+    monkeypatch.setattr(columnar, "_WINDOW_CELLS", 8)
+    assert values(tmp_path / "a.arrow", batch_rows=4) == values(tmp_path / "b.arrow", batch_rows=4) == DATA
+    assert set(sources) == {bytes}
+
+
+@pytest.mark.parametrize("ending", [None, "parquet", "arrow"])
+def test_periods_and_wide_decimals(tmp_path, ending):
+    def stored(table):
+        if ending:
+            (pq.write_table if ending == "parquet" else feather.write_feather)(table, tmp_path / f"t.{ending}")
+        return values(tmp_path / f"t.{ending}" if ending else table)
+
+    periods = pd.DataFrame({"p": pd.PeriodIndex(["2020Q2", None], freq="Q")})
+    expected = {"p": [datetime.datetime(2020, 4, 1), None]}
+    assert values(periods) == values(periods.astype(object)) == stored(pa.table(periods)) == expected
+    wide = pa.table({"d": pa.array([Decimal("1.25"), None], pa.decimal256(50, 2)), "k": ["a", "b"]})
+    assert stored(wide) == {"d": [1.25, None], "k": ["a", "b"]}
+
+
+def test_a_dict_of_series_is_aligned_by_label():
+    assert values({"a": pd.Series([1, 2]), "b": pd.Series([3, 4], [1, 0])}) == {"a": [1, 2], "b": [4, 3]}
+
+
+def test_workbook_errors_durations_and_times(tmp_path):
+    book = openpyxl.Workbook()
+    for row in [["Race"], ["x", "took", "mixed", "at"]]:
+        book.active.append(row)
+    took, at = datetime.timedelta(hours=27, seconds=5), datetime.time(2, 3)
+    for row in [[1, took, took, at], ["#SPILL!", took, "DNF", at], [3, None, None, None]]:
+        book.active.append(row)
+    book.active["A4"].data_type = "e"
+    book.save(tmp_path / "t.xlsx")
+    found = values(tmp_path / "t.xlsx")
+    assert found == {
+        "x": [1, None, 3],
+        "took": [took, took, None],
+        "mixed": ["27:00:05", "DNF", None],
+        "at": [at, at, None],
+    }
+
+
+def test_stray_cells_are_refused_but_stray_formats_are_not(tmp_path):
+    with xlsxwriter.Workbook(tmp_path / "t.xlsx") as book:
+        for name, stray in (("formats", None), ("cells", 1)):
+            sheet = book.add_worksheet(name)
+            sheet.write_column(0, 0, ["x", 1, 2])
+            for place in ("A1048576", "GS1"):
+                sheet.write(place, stray, book.add_format({"bold": True}))
+    assert values(tmp_path / "t.xlsx") == {"x": [1, 2]}
+    with pytest.raises(LeastwiseError, match="stray cells as far as row 1,048,576 and column GS"):
+        values(tmp_path / "t.xlsx", sheet="cells")
+
+
+@pytest.mark.parametrize("name", ["t.json", "t.jsonl"])
+def test_deep_json_is_refused(tmp_path, name):
+    def write(depth):
+        row = json.dumps({"x": '\\"' + "[" * 50 + "\\"})[:-1] + ', "y": ' + "[" * (depth - 1) + "]" * (depth - 1) + "}"
+        (tmp_path / name).write_text(f"{row}\n{row}\n" if name == "t.jsonl" else f"[{row}]")
+        return tmp_path / name
+
+    assert values(write(limits.JSON_DEPTH - 1))["x"][0].count("[") == 50
+    with pytest.raises(LeastwiseError, match="line 1 is nested over 20 deep"):
+        values(write(limits.JSON_DEPTH + 1))
+
+
+@pytest.mark.parametrize("ending", ["dta", "sav", "xpt"])
+def test_files_of_statistics_packages(tmp_path, ending):
+    library = pytest.importorskip("pyreadstat")
+    frame = pd.DataFrame(
+        {"grade": [3.0, 1, 2, np.nan], "ease": [1.0, 4, 7, 2], "pay": [5.0, 99, 6, 7], "town": list("abca")}
+    )
+    labels = {"grade": {1: "low", 2: "mid", 3: "high"}, "ease": {1: "hard", 7: "easy"}}
+    path, grades = tmp_path / f"t.{ending}", ["high", "low", "mid", None]
+    if ending == "sav":
+        library.write_sav(frame, path, variable_value_labels=labels, missing_ranges={"pay": [99]})
+    elif ending == "dta":
+        frame["pay"] = pd.Series([5, "a", 6, 7], dtype=object)
+        library.write_dta(frame, path, variable_value_labels=labels, missing_user_values={"pay": ["a"]})
+    else:
+        library.write_xport(frame.replace(99, np.nan), path)
+        grades = [3, 1, 2, None]
+    assert values(path) == {"grade": grades, "ease": [1, 4, 7, 2], "pay": [5, None, 6, 7], "town": list("abca")}
+    if ending != "xpt":
+        assert open_table(path, FileOptions()).head["grade"].dtype == pl.Enum(["low", "mid", "high"])
+    path.write_bytes(path.read_bytes()[:300])
+    with pytest.raises(LeastwiseError, match="cut off"):
+        values(path)
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="only some systems fork")
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_a_forked_child_is_told_to_spawn():
+    values(DATA)
+    with multiprocessing.get_context("fork").Pool(1) as pool, pytest.raises(LeastwiseError, match="spawn"):
+        pool.apply_async(values, [DATA]).get(20)

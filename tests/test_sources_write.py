@@ -3,14 +3,21 @@
 import datetime
 import gzip
 import io
+import re
+import shutil
+import signal
+import subprocess
 
 import openpyxl
 import polars as pl
 import pytest
+from test_sources_typed import values
 
+import leastwise as lw
 from leastwise.errors import LeastwiseError
 from leastwise.sources import write
 from leastwise.sources.write import writing
+from leastwise.wording import argument
 
 FRAME = pl.DataFrame({"*": [0.1, None, -3.0], "=a": ["=1+1", "007", None], "on": [datetime.date(2020, 1, 2)] * 3})
 TEXT = b"*,'=a,on\n" + b"0.1,'=1+1,2020-01-02\n,007,2020-01-02\n-3.0,,2020-01-02\n" * 2
@@ -71,3 +78,70 @@ def test_a_failure_leaves_the_earlier_file(tmp_path, name):
 def test_bad_names(tmp_path, name):
     with pytest.raises(LeastwiseError):
         write_twice(tmp_path / name)
+
+
+def test_guarded_text_reads_back(tmp_path):
+    risky = ["＝A1", "a;=A1", "a\t@x", "-3 kg", "'-3", "''=x", 'a;"=x', "a;'=x", "l\n=m"]
+    texts = [*risky, "it's", "'quoted'", "a; - b"]
+    path = write_twice(tmp_path / "o.csv", frame=pl.DataFrame({"=a": texts, "b": range(len(texts))}))
+    assert not re.search(r'(^|[;\t])"*[=＝@]', path.read_text("utf-8-sig"), re.MULTILINE)
+    assert values(path)["=a"] == texts * 2
+
+
+def test_a_csv_beyond_ascii_is_marked_for_excel(tmp_path, monkeypatch):
+    monkeypatch.setattr(write, "_MOVED_BYTES", 4)
+    with writing(tmp_path / "o.csv") as put:
+        for city in ("Amsterdam", "Zürich", "Kraków"):
+            put(pl.DataFrame({"city": [city]}))
+    assert (tmp_path / "o.csv").read_bytes() == "city\nAmsterdam\nZürich\nKraków\n".encode("utf-8-sig")
+
+
+def test_a_sheet_keeps_long_identifiers(tmp_path):
+    frame = pl.DataFrame({"id": [2**53 + 1, 7]})
+    sheet = openpyxl.load_workbook(write_twice(tmp_path / "o.xlsx", frame=frame)).active
+    assert [cell.value for cell in sheet["A"][1:3]] == [str(2**53 + 1), 7]
+
+
+@pytest.mark.parametrize(("sep", "mark"), [(",", "."), (";", ",")])
+def test_a_sheet_gets_the_numbers_of_a_csv_as_numbers(tmp_path, monkeypatch, sep, mark):
+    lines = ["x;y;zip;id;other", *(f"{n}.5;{n * n};0{n}1;{10**17 + n};0.{n}" for n in range(9))]
+    (tmp_path / "t.csv").write_text("\n".join(lines).replace(".", mark).replace(";", sep))
+    model = lw.fit(tmp_path / "t.csv", formula="y ~ x")
+    model.predict_to(tmp_path / "t.csv", tmp_path / "o.xlsx")
+    row = [cell.value for cell in openpyxl.load_workbook(tmp_path / "o.xlsx").active[3]]
+    assert row[:5] == [1.5, 1, "011", str(10**17 + 1), 0.1]
+    monkeypatch.setattr(write, "EXCEL_ROWS", 9)
+    monkeypatch.setattr(write, "_excel", lambda *_: pytest.fail("The refusal must come before the work."))
+    with pytest.raises(LeastwiseError, match="at most 8 rows"):
+        model.predict_to(tmp_path / "t.csv", tmp_path / "o.xlsx")
+
+
+def test_a_report_must_be_named_as_a_page(tmp_path, run_command):
+    assert "End its name with .html" in run_command("analyze", "absent.csv", "--report", tmp_path / "r.docx").err
+    with pytest.raises(LeastwiseError, match=r"\.html"):
+        lw.analyze({"x": [1, 2, 4, 5, 7, 9], "y": [1, 3, 4, 7, 7, 8]}, formula="y ~ x").report(tmp_path / "r.docx")
+
+
+@pytest.mark.parametrize(
+    "text", ["Unit price", "a,b", "log(y) ~ x + I(x^2)", "Price ($)", "Bob's", "@a", "5%", "a != b"]
+)
+def test_an_argument_is_quoted_as_every_shell_reads_it(text):
+    assert argument(text) == f'"{text}"'
+
+
+@pytest.mark.skipif(not shutil.which("bash"), reason="there is no bash")
+def test_any_argument_comes_through_a_shell():
+    texts = ["Price ($)", "$HOME", "`a b` ~ x", 'say "x"', "a\\", "a\\b c", "it's $5", "", "a$", "no!x"]
+    command = " ".join(["printf '%s\\n'", *map(argument, texts)])
+    assert subprocess.check_output(["bash", "-c", command], text=True).splitlines() == texts
+
+
+@pytest.mark.skipif(not hasattr(signal, "SIGHUP"), reason="Windows has no SIGHUP")
+def test_a_closed_terminal_leaves_no_scratch_file(tmp_path, run_command, monkeypatch):
+    lw.fit({"x": [1, 2, 4], "y": [1, 3, 4]}, formula="y ~ x").save(tmp_path / "m.json")
+    (tmp_path / "t.csv").write_text("x\n1\n")
+    monkeypatch.setattr(write, "guarded", lambda _: signal.raise_signal(signal.SIGHUP))
+    earlier = signal.signal(signal.SIGHUP, lambda *_: pytest.fail("The command did not take the signal."))
+    run = run_command("predict", tmp_path / "m.json", tmp_path / "t.csv", "--out", tmp_path / "o.csv")
+    signal.signal(signal.SIGHUP, earlier)
+    assert (run.status, sorted(path.name for path in tmp_path.iterdir())) == (130, ["m.json", "t.csv"])

@@ -12,7 +12,7 @@ import polars as pl
 
 from leastwise import store
 from leastwise.errors import LeastwiseError
-from leastwise.files import refuse_overwrite, replacing
+from leastwise.files import refuse_overwrite, replacing, require_page
 from leastwise.model.analysis import Analyzed, Correlation, Effect, Suggestion
 from leastwise.model.fitted import Fitted
 from leastwise.model.predict import Predictor
@@ -197,6 +197,7 @@ class Analysis(_Immutable):
         from leastwise.render.report import report_html
 
         refuse_overwrite(path, self.model._sources)
+        require_page(path)
         with replacing(path) as scratch:
             scratch.write_text(report_html(self.analyzed), "utf-8")
 

@@ -40,6 +40,12 @@ def explained_writing(path: str | os.PathLike[str]) -> Iterator[None]:
         ) from error
 
 
+def require_page(path: str | os.PathLike[str]) -> None:
+    """Raise if the name for a report promises another kind of file."""
+    if Path(path).suffix.lower() not in ("", ".html", ".htm"):
+        raise LeastwiseError(f"Cannot write {path}: a report is a web page.", "End its name with .html.")
+
+
 def refuse_overwrite(output: str | os.PathLike[str], inputs: Iterable[str | os.PathLike[str]]) -> None:
     """Raise if `output` is one of `inputs`, under whatever name."""
     output = os.path.expanduser(output)

@@ -15,7 +15,9 @@ from leastwise.records import Record, builtin
 from leastwise.wording import quoted
 
 Share = Annotated[float, Meta(gt=0, lt=1)]
-Format = Literal["csv", "tsv", "parquet", "arrow", "json", "jsonl", "xlsx", "xls", "ods"]
+Format = Literal[
+    "csv", "tsv", "parquet", "arrow", "json", "jsonl", "xlsx", "xls", "ods", "dta", "sav", "sas7bdat", "xpt"
+]
 
 
 class Progress(Record, frozen=True):
@@ -36,6 +38,9 @@ class FileOptions(Record, frozen=True):
     encoding: str | None = None
     header_row: Annotated[int, Meta(ge=0)] | None = None
     sheet: str | int | None = None
+    all_rows: bool = False
+    table: str | None = None
+    query: str | None = None
     date_format: str | None = None
     batch_rows: Annotated[int, Meta(ge=1)] | None = None
 
@@ -84,6 +89,7 @@ class Options(RunOptions, frozen=True):
 
 Kind = TypeVar("Kind", bound=RunOptions)
 _CONFLICTS = [
+    ("table", "query", "Each names the rows of a database."),
     ("formula", "features", "A formula names its own terms."),
     ("train_rows", "test_size", "Each holds rows out in its own way."),
     ("penalty", "select", "A lasso does its own selection."),
@@ -158,7 +164,7 @@ def _pairs(value: object, example: str) -> dict[str, Any]:
 
 
 def _mappings(value: object) -> dict[str, dict[str, float]]:
-    example = "--map 'Gender=Female:0,Male:1'"
+    example = '--map "Gender=Female:0,Male:1"'
     mappings = {}
     for column, codes in _pairs(value, example).items():
         try:

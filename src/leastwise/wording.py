@@ -1,12 +1,17 @@
 """Small pieces of the sentences that the product writes."""
 
 import math
+import os
+import re
+import shlex
 from collections.abc import Iterable, Sequence
+
+from leastwise.errors import without_passwords
 
 
 def quoted(text: object) -> str:
     """A user's name or value in quotes, cut to a readable length."""
-    shown = str(text)
+    shown = without_passwords(str(text))
     return f"'{shown if len(shown) <= 60 else shown[:57] + '...'}'"
 
 
@@ -49,6 +54,15 @@ def equation(left: str, parts: Sequence[tuple[float, str]], constant: float = 0.
 
 
 def argument(text: str) -> str:
-    """Text as one word of a shell command."""
-    plain = text and all(character.isalnum() or character in "_-+=.,:/@%" for character in text)
-    return text if plain else "'" + text.replace("'", "'\\''") + "'"
+    """Text, less any password, as one word of a command that sh, cmd.exe and PowerShell all read."""
+    text = without_passwords(text)
+    if text and all(character.isalnum() or character in "_-+=.:/" for character in text):
+        return text
+    if not re.search(r'["“”`]|\$[\w{(\[$@*#?^:-]|\\[\\$]|\\$|![^=]', text):
+        return f'"{text}"'
+    # The shells share no way to write this, so write it for the one at hand. Only cmd.exe sets PROMPT.
+    if os.name != "nt":
+        return shlex.quote(text)
+    if "PROMPT" in os.environ:
+        return '"' + re.sub(r'(\\+)(?="|$)', r"\1\1", text).replace('"', '""') + '"'
+    return "'" + re.sub("['‘’]", r"\g<0>\g<0>", text) + "'"

@@ -84,7 +84,7 @@ class Batch:
 
     columns: dict[str, Column]
     places: range | np.ndarray
-    origin: str
+    origin: str | np.ndarray
     key: tuple[int, int] = (0, 0)
 
     def __len__(self) -> int:
@@ -93,10 +93,11 @@ class Batch:
     def take(self, rows: np.ndarray | slice) -> "Batch":
         """The rows at these indices."""
         columns = {name: column.take(rows) for name, column in self.columns.items()}
-        return replace(self, columns=columns, places=take_places(self.places, rows))
+        origin = self.origin if isinstance(self.origin, str) else self.origin[rows]
+        return replace(self, columns=columns, places=take_places(self.places, rows), origin=origin)
 
     def place(self, row: int) -> str:
-        return f"{self.origin} {self.places[row]}"
+        return f"{self.origin if isinstance(self.origin, str) else self.origin[row]} {self.places[row]}"
 
 
 def place_array(places: range | np.ndarray) -> np.ndarray:

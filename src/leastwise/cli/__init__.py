@@ -13,22 +13,26 @@ from contextlib import contextmanager
 from leastwise.cli import commands
 from leastwise.cli.arguments import parse
 from leastwise.cli.console import respell, warn
-from leastwise.errors import LeastwiseError
+from leastwise.errors import LeastwiseError, without_passwords
 
 FAILED, REFUSED, INTERRUPTED = 1, 2, 130
 
 
 @contextmanager
 def _terminable() -> Iterator[None]:
-    """Make SIGTERM unwind as Ctrl-C does, so that scratch files and workers are removed."""
+    """Make SIGTERM and a closed terminal unwind as Ctrl-C does, so that scratch files and workers are removed."""
     if threading.current_thread() is not threading.main_thread():
         yield
         return
-    earlier = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    # Windows has no SIGHUP, and under nohup it must stay ignored.
+    endings = [kind for kind in signal.Signals if kind.name in ("SIGTERM", "SIGHUP")]
+    heeded = [kind for kind in endings if signal.getsignal(kind) != signal.SIG_IGN]
+    earlier = {kind: signal.signal(kind, signal.default_int_handler) for kind in heeded}
     try:
         yield
     finally:
-        signal.signal(signal.SIGTERM, earlier)
+        for kind, handler in earlier.items():
+            signal.signal(kind, handler)
 
 
 def run() -> None:
@@ -76,6 +80,6 @@ def _failure(error: BaseException) -> list[str]:
     if isinstance(error, OSError):
         return [f"Error: {error}"]
     return [
-        f"Error: leastwise itself failed ({type(error).__name__}: {error}).",
+        f"Error: leastwise itself failed ({type(error).__name__}: {without_passwords(str(error))}).",
         "Please report it. Set LEASTWISE_TRACEBACK=1 to see where it happened.",
     ]

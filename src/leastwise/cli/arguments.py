@@ -12,25 +12,28 @@ from leastwise.errors import LeastwiseError
 OPTIONS: dict[str, dict[str, tuple[type, str, str]]] = {
     "Columns": {
         "target": (str, "COL", "The column to explain."),
-        "formula": (str, "TEXT", "The model in R's notation, such as 'log(Price) ~ . + Age:Power'."),
+        "formula": (str, "TEXT", 'The model in R\'s notation, such as "log(Price) ~ . + Age:Power".'),
         "features": (list, "COLS", "Use exactly these columns. Lists take commas, or repeat the option."),
         "drop": (list, "COLS", "Leave these columns out."),
         "keep": (list, "COLS", "Protect these columns from automatic choice and from selection."),
         "categorical": (list, "COLS", "Read these number columns as categories."),
     },
     "Values": {
-        "map": (list, "COL=CODES", "Give a column's values numbers: 'Gender=Female:0,Male:1'. Repeats."),
+        "map": (list, "COL=CODES", 'Give a column\'s values numbers: "Gender=Female:0,Male:1". Repeats.'),
         "reference": (list, "COL=LEVEL", "The level that the others are compared with. Repeats."),
         "na": (list, "TEXT", "Text that means missing; COL=TEXT for one column only. Repeats."),
         "missing": (str, "RULE", "For missing values: auto (default), drop, impute or error."),
     },
     "File (found from the file unless given)": {
-        "format": (str, "NAME", "csv, tsv, parquet, arrow, json, jsonl, xlsx, xls or ods."),
-        "sep": (str, "CHAR", "The character between fields."),
+        "format": (str, "NAME", "csv, tsv, parquet, arrow, json, jsonl, xlsx, xls, ods, dta, sav, sas7bdat or xpt."),
+        "sep": (str, "CHAR", "The character between fields, or the word tab or spaces."),
         "decimal": (str, "CHAR", "The decimal mark: a point or a comma."),
         "encoding": (str, "NAME", "Such as utf-8, cp1252 or gbk."),
         "header_row": (int, "N", "The line that holds the column names, counting from 1."),
         "sheet": (str, "NAME", "The sheet of a workbook."),
+        "all_rows": (bool, "", "Take totals, notes and a second table as rows too."),
+        "table": (str, "NAME", "The table of a database."),
+        "query": (str, "SQL", "A SELECT that gives the rows of a database."),
         "date_format": (str, "FORMAT", "Such as %d/%m/%Y."),
     },
     "Rows": {
@@ -74,7 +77,10 @@ _OUTPUT: dict[str, tuple[type, str, str]] = {
     "verbose": (bool, "", "Print the long tables too."),
 }
 _SHORT = {"target": ["-t"], "formula": ["-f"]}
-_INPUTS = {"model": "A file that --save wrote.", "data": "Files, folders or globs, or - for standard input."}
+_INPUTS = {
+    "model": "A file that --save wrote.",
+    "data": "Files, folders or globs, a database's URL, or - for standard input.",
+}
 _READING = [name for panel in OPTIONS if panel.startswith(("File", "Scale")) for name in OPTIONS[panel]]
 _FITTING = ["data", "save", "json", "verbose", *(name for panel in OPTIONS.values() for name in panel)]
 COMMANDS = {

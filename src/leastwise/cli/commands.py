@@ -10,13 +10,14 @@ from typing import Any
 import leastwise as lw
 from leastwise.cli.console import json_text, say, show, warn, working
 from leastwise.errors import LeastwiseError
-from leastwise.files import refuse_overwrite, replacing
+from leastwise.files import refuse_overwrite, replacing, require_page
 
 DEMO_TABLE, DEMO_REPORT = Path("leastwise-demo.csv"), Path("leastwise-demo.html")
 
 
 def analyze(data: list[str], report: str | None, save: str | None, json: bool, verbose: bool, **options: Any) -> None:
     _check_outputs([report, save], data)
+    require_page(report or "")
     with working() as progress:
         analysis = lw.analyze(data, progress=progress, **options)
     if save:

@@ -25,7 +25,7 @@ from leastwise.passes.start import running
 from leastwise.passes.threads import Threads
 from leastwise.prepare.scan import check_weights, wanted_for
 from leastwise.sources.table import Chunk, Table, Wanted
-from leastwise.sources.write import writing
+from leastwise.sources.write import plan_output, writing
 from leastwise.wording import listed, quoted
 
 if TYPE_CHECKING:
@@ -60,8 +60,10 @@ def predict_to(predictor: Predictor, data: Any, out: Any, options: RunOptions, l
         if not isinstance(runner, Threads):
             return cast("Cluster", runner).write_parts(table, wanted, function, out)
         rows = 0
+        marks = {name: r.style.decimal if r.kind == "number" else None for name, r in matched.values()}
+        numbers = {} if stream else plan_output(out, table, marks)
         frames = runner.stream("predicting", table, wanted, function)
-        with writing(None if stream else out, stream) as write, closing(frames):
+        with writing(None if stream else out, stream, numbers) as write, closing(frames):
             for frame in frames:
                 write(frame)
                 rows += frame.height

@@ -1,5 +1,7 @@
 """Parquet and Arrow files, read a window of rows at a time."""
 
+import struct
+from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
@@ -8,30 +10,33 @@ from functools import partial
 import polars as pl
 
 from leastwise.options import FileOptions
+from leastwise.sources.arrays import from_arrow, plain
+from leastwise.sources.batches import Batches, find_batches
 from leastwise.sources.columns import PARTITION_BYTES, check_cells, chunk_rows, spans, unique_names
 from leastwise.sources.deferred import selecting
-from leastwise.sources.frames import HeldPart, hold
-from leastwise.sources.inputs import File
-from leastwise.sources.table import HEAD_ROWS, Chunk, Partition, Wanted
+from leastwise.sources.frames import hold
+from leastwise.sources.inputs import File, extra
+from leastwise.sources.spool import SpoolPart, spool
+from leastwise.sources.table import HEAD_ROWS, Chunk, FilePart, Partition, Wanted
 
 _WINDOW_CELLS = 2**23
+FAILURES = (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError, struct.error)
 
 
 @dataclass(frozen=True)
 class ColumnarPart:
     """Rows `start` to `stop` of a file. `row_share` is the part of the table that one row makes up.
 
-    `record_rows` is the average length of an Arrow file's record batches, which can only be read whole.
+    An Arrow file has `batches`, which can only be read whole.
     """
 
     file: File
-    format: str
     names: list[str]
     start: int
     stop: int
     row_share: float
     batch_rows: int | None
-    record_rows: int = 1
+    batches: Batches | None = None
     details: dict[str, str] = field(default_factory=dict)
 
     def head(self) -> Chunk:
@@ -40,62 +45,76 @@ class ColumnarPart:
     def readers(self, wanted: Wanted) -> Iterator[Callable[[], Chunk]]:
         # Polars' own batches hold a whole row group, however large. Slices do not, and wide ones cost no more.
         size = chunk_rows(len(wanted.columns), self.batch_rows)
-        window = size * max(_WINDOW_CELLS // (size * max(len(wanted.columns), 8)), 1)
-        for first, last in spans(self.start, self.stop, max(window, self.record_rows)):
+        width = len(self.names if self.batches else wanted.columns)
+        for first, last in self._spans(size * max(_WINDOW_CELLS // (size * max(width, 8)), 1)):
             frame = self._rows(wanted.columns, first, last)
             for start, stop in spans(0, frame.height, size):
                 yield partial(self._chunk, frame[start:stop], wanted.columns, first + start)
 
     def split(self) -> list[Partition]:
-        count = min(self.file.size // PARTITION_BYTES, self.stop // self.record_rows)
+        count = self.file.size // PARTITION_BYTES
         if count < 2 or self.start or not self.stop:
             return [self]
-        return [replace(self, start=start, stop=stop) for start, stop in spans(0, self.stop, -(-self.stop // count))]
+        return [replace(self, start=start, stop=stop) for start, stop in self._spans(-(-self.stop // count))]
+
+    def _spans(self, step: int) -> list[tuple[int, int]]:
+        """Ranges of about `step` rows that cut no record batch."""
+        cuts = [start for start, _ in spans(self.start, self.stop, step)]
+        if self.batches:
+            starts = self.batches.starts
+            cuts = list(dict.fromkeys(starts[bisect_right(starts, cut) - 1] for cut in cuts))
+        return list(zip(cuts, [*cuts[1:], self.stop]))
 
     def _rows(self, names: Sequence[str], start: int, stop: int) -> pl.DataFrame:
-        with _scanning(self.file, self.format) as scan:
-            query = selecting(scan, self.names, names).slice(start, stop - start)
-            if self.record_rows * max(len(names), 8) <= _WINDOW_CELLS:
-                return query.collect()
-            # Polars holds the raw bytes beside what it decodes, so take a long batch one column at a time.
-            return pl.DataFrame([query.select(name).collect().to_series() for name in query.collect_schema()])
+        with _explained(self.file):
+            scan, before = scan_parquet([self.file]), 0
+            if self.batches:
+                starts = self.batches.starts
+                first = bisect_right(starts, start) - 1
+                scan, before = (
+                    pl.scan_ipc(self.batches.excerpt(self.file, first, bisect_left(starts, stop))),
+                    starts[first],
+                )
+            return selecting(scan, self.names, names).slice(start - before, stop - start).collect()
 
     def _chunk(self, frame: pl.DataFrame, names: Sequence[str], before: int) -> Chunk:
         places = range(before + 1, before + frame.height + 1)
-        chunk = Chunk(dict(zip(names, frame.get_columns())), places, f"{self.file.name}, row")
+        chunk = Chunk(dict(zip(names, map(plain, frame.get_columns()))), places, f"{self.file.name}, row")
         chunk.share = self.row_share * frame.height
         return check_cells(chunk)
 
 
-def open_columnar(file: File, format: str, options: FileOptions, weight: float) -> ColumnarPart | HeldPart:
-    with _scanning(file, format) as scan:
+def scan_parquet(files: Sequence[File], path_column: str | None = None) -> pl.LazyFrame:
+    paths = [file.path for file in files]
+    return pl.scan_parquet(paths, glob=False, hive_partitioning=False, include_file_paths=path_column)
+
+
+def open_columnar(file: File, format: str, options: FileOptions, weight: float) -> FilePart:
+    with _explained(file):
         if format == "arrow" and file.signature == "arrow stream":
-            return hold(pl.read_ipc_stream(file.path), options.batch_rows, f"{file.name}, row", weight)
-        names = unique_names(scan.collect_schema().names(), file.name)
-        rows = scan.select(pl.len()).collect().item()
-        record_rows = -(-rows // _count_record_batches(file)) if format == "arrow" and rows else 1
-    return ColumnarPart(file, format, names, 0, rows, weight / max(rows, 1), options.batch_rows, record_rows)
+            return hold(pl.read_ipc_stream(file.read(0, file.size)), options.batch_rows, f"{file.name}, row", weight)
+        batches = find_batches(file) if format == "arrow" else None
+        schema = (pl.scan_ipc(batches.excerpt(file, 0, 0)) if batches else scan_parquet([file])).collect_schema()
+        if any(isinstance(kind, pl.Decimal) and kind.precision > 38 for kind in schema.values()):
+            return _narrowed(file, format, options, weight)
+        names = unique_names(schema, file.name)
+        rows = batches.starts[-1] if batches else scan_parquet([file]).select(pl.len()).collect().item()
+    return ColumnarPart(file, names, 0, rows, weight / max(rows, 1), options.batch_rows, batches)
 
 
-def _count_record_batches(file: File) -> int:
-    """The length of the fourth field of the footer, a FlatBuffers table that polars has already accepted."""
-    with open(file.path, "rb") as stream:
-
-        def number(at: int, size: int = 4) -> int:
-            stream.seek(at)
-            return int.from_bytes(stream.read(size), "little", signed=True)
-
-        footer = file.size - 10 - number(file.size - 10)
-        table = footer + number(footer)
-        batches = table + number(table - number(table) + 10, 2)
-        return max(number(batches + number(batches)), 1)
+def _narrowed(file: File, format: str, options: FileOptions, weight: float) -> SpoolPart:
+    """A file whose decimals are too wide for polars."""
+    source = extra("pyarrow.dataset", f"{file.name}, with its 256-bit decimals,").dataset(file.path, format=format)
+    frames = ([from_arrow(array, "") for array in batch.columns] for batch in source.to_batches())
+    part = spool(source.schema.names, frames, file.name, options)
+    return replace(part, row_share=part.row_share * weight)
 
 
 @contextmanager
-def _scanning(file: File, format: str) -> Iterator[pl.LazyFrame]:
+def _explained(file: File) -> Iterator[None]:
     file.check()
     try:
-        yield (pl.scan_parquet if format == "parquet" else pl.scan_ipc)(file.path, glob=False, hive_partitioning=False)
-    except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
+        yield
+    except FAILURES as error:
         raise file.damaged(error) from None
     file.check()

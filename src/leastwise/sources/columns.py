@@ -7,7 +7,7 @@ import polars as pl
 
 from leastwise import limits
 from leastwise.errors import LeastwiseError
-from leastwise.sources.table import Chunk
+from leastwise.sources.table import Chunk, name_place
 from leastwise.wording import quoted
 
 Column = pl.Series | np.ndarray
@@ -58,9 +58,9 @@ def check_cells(chunk: Chunk) -> Chunk:
         if isinstance(column, np.ndarray) or column.estimated_size() <= most or column.dtype != pl.String:
             continue
         if (column.str.len_bytes() > most).any() and (long := column.str.len_chars() > most).any():
-            place = chunk.places[long.arg_true()[0]]
+            place = name_place(chunk.origin, chunk.places, long.arg_true()[0])
             raise LeastwiseError(
-                f"Column {quoted(name)} has a cell of over {most:,} characters ({chunk.origin} {place}).",
+                f"Column {quoted(name)} has a cell of over {most:,} characters ({place}).",
                 "Shorten the cell or remove the column.",
             )
     return chunk

@@ -11,8 +11,13 @@ from leastwise.wording import quoted
 
 Pieces = Iterable[tuple[bytes, float]]
 
-_NARROW = ["utf_8", "cp1252", "gb18030", "big5", "cp932"]
-_WIDE = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32"]
+# What Excel and Windows write, by language. Their rarer look-alikes would win as often as they do.
+_ENCODINGS = [
+    *("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "gb18030", "big5hkscs"),
+    *(f"cp{page}" for page in (874, 932, 949, *range(1250, 1258))),
+]
+# Signs such as € and ° belong to no language, and get a confidence below this.
+_CHANCE = 0.03
 _SAMPLE_BYTES = 2**16
 _CONTROLS = bytes([*range(9), *range(14, 27), 28, 29, 30, 31])
 _HINT = "Name its encoding with --encoding, or its format with --format."
@@ -47,16 +52,12 @@ class Decoder:
         return self.encoding is None and (_is_wide(piece) or not piece.isascii())
 
     def settle(self, piece: bytes) -> None:
-        from charset_normalizer import from_bytes
+        import chardet
 
-        choices = _WIDE if _is_wide(piece) else _NARROW
-        matches = from_bytes(_sample(piece), cp_isolation=choices, threshold=10, preemptive_behaviour=False)
-        if not matches:
+        found = chardet.detect(_sample(piece), include_encodings=_ENCODINGS)
+        if not found["encoding"]:
             raise self.binary()
-        # The library ranks by how much the text looks like prose, which `€12` and `−3` do not. Bytes in another
-        # narrow encoding are all but never valid UTF-8.
-        valid = choices is _NARROW and any("utf_8" in match.could_be_from_charset for match in matches)
-        self.encoding = _standard("utf_8" if valid else matches[0].encoding)
+        self.encoding = _standard(found["encoding"] if found["confidence"] > _CHANCE else "cp1252")
 
     def check_text(self, text: bytes) -> None:
         """Raise if the start of the decoded file has too many control characters to be text."""
@@ -89,13 +90,10 @@ def _is_wide(piece: bytes) -> bool:
 
 
 def _sample(piece: bytes) -> bytes:
-    """Whole lines from the first that is not ASCII, with a little of the text before it."""
+    """The cells that are not ASCII, since the numbers around them tell nothing of the language."""
     if _is_wide(piece):
         return piece[:_SAMPLE_BYTES]
     first = int(np.argmax(np.frombuffer(piece, np.uint8) > 127))
-    end = re.compile(rb"[\r\n]").search(piece, first + _SAMPLE_BYTES)
-    stop = end.end() if end else piece.rfind(b"\n", first) + 1 or len(piece)
-    if piece[stop - 1] > 127 and stop > first + _SAMPLE_BYTES:
-        # A line this long may be cut inside a character, and would then not pass for UTF-8.
-        stop = next((at for at in range(stop - 1, stop - 5, -1) if not 0x80 <= piece[at] < 0xC0), stop)
-    return piece[max(first - 500, 0) : stop]
+    *cells, last = re.split(rb"[\r\n\t,;]", piece[max(first - 100, 0) : first + 4 * _SAMPLE_BYTES])
+    # The last cell may be cut inside a character.
+    return b" ".join([cell for cell in cells if not cell.isascii()] or [last])[:_SAMPLE_BYTES]

@@ -8,17 +8,18 @@ import numpy as np
 import polars as pl
 
 from leastwise.sources.header import is_missing_mark, is_value, stripped
+from leastwise.sources.totals import MEAN_WORDS, TOTAL_SIGNS, TOTAL_WORDS, rough_numbers
 
 TAIL_ROWS = 50
 TAIL_COLUMNS = 100
 _MOST_ROWS = 20
 
 _TOTAL = re.compile(
-    r"\W*((grand|sub|overall)[- ]?)?(totals?|totale?s?|totaal|sum|summe|summa|somme|gesamt(summe)?|insgesamt|итого"
-    r"|average|avg|mean|mittelwert|moyenne|合计|总计|合計|總計|総計|平均值?)( g[eé]n[eé]ral| \(.*\))?\W*",
+    rf"\W*((grand|sub|overall)[- ]?)?({TOTAL_WORDS}|{TOTAL_SIGNS}|{MEAN_WORDS}|sum|summa|somme)"
+    r"( g[eé]n[eé]ral| \(.*\))?\W*",
     re.IGNORECASE,
 )
-_NOTE = re.compile(
+NOTE = re.compile(
     r"[*†]+\s|#\s|©|```|\(?\d[\d,]* (rows?|records?)\b|end of (report|file|data|table)"
     r"|(data )?(sources?|notes?|quelle|fuente|hinweis|注|备注|数据来源|出典)\s*[:：]"
     r"|(generated|exported|printed|downloaded|created|last updated|copyright)(:| on | at | by | from | \d)",
@@ -69,7 +70,7 @@ class _Foot:
         if column > self.margin or is_missing_mark(text):
             return False
         alone = self.filled[at].sum() == 1
-        if _NOTE.match(text) and not _NOTE.match(self.rows[0][column]):
+        if NOTE.match(text) and not NOTE.match(self.rows[0][column]):
             return alone or not self.values[at, self.numeric].all()
         if is_value(text) or self.values[at, self.numeric].any() or self.always.sum() < 2:
             return False
@@ -128,24 +129,13 @@ class _Foot:
 
     @cached_property
     def numbers(self) -> np.ndarray:
-        return _numbers(self.tail)
+        return rough_numbers(self.tail)
 
     @cached_property
     def totals(self) -> np.ndarray:
         if self.everything is None:
             return _totals(self.numbers)
-        return np.sum([_totals(_numbers(frame)) for frame in self.everything()], axis=0)
-
-
-def _numbers(frame: pl.DataFrame) -> np.ndarray:
-    """The cells as rough numbers, read with a decimal point and with a decimal comma: 2 x rows x columns."""
-    cells = pl.concat(frame.cast(pl.String).get_columns()).str.replace(r"^\s*[(−]", "-")
-    point = cells.cast(pl.Float64, strict=False).fill_null(
-        cells.str.replace_all(r"[^0-9.-]", "").cast(pl.Float64, strict=False)
-    )
-    comma = cells.str.replace_all(r"[^0-9,-]", "").str.replace(",", ".").cast(pl.Float64, strict=False)
-    both = np.array([point.to_numpy(), comma.to_numpy()]).reshape(2, frame.width, frame.height).transpose(0, 2, 1)
-    return np.where(np.abs(both) < 1e290, both, np.nan)
+        return np.sum([_totals(rough_numbers(frame)) for frame in self.everything()], axis=0)
 
 
 def _totals(numbers: np.ndarray) -> np.ndarray:

@@ -1,8 +1,9 @@
 """Tables that are held in memory: frames, arrays, dicts and lists."""
 
 import os
+import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import chain
 from typing import Any
@@ -23,7 +24,7 @@ from leastwise.sources.columns import (
     spans,
     unique_names,
 )
-from leastwise.sources.table import HEAD_ROWS, Chunk, Partition, Wanted
+from leastwise.sources.table import HEAD_ROWS, Chunk, Partition, Passed, Wanted
 from leastwise.sources.values import comes_from, from_scalar, is_scalar, to_column
 from leastwise.wording import counted, quoted
 
@@ -42,6 +43,7 @@ class HeldPart:
     weight: float | None = 1.0
     skipped: dict[str, int] = field(default_factory=dict)
     details: dict[str, str] = field(default_factory=dict)
+    passed: list[Passed] = field(default_factory=list)
 
     @property
     def names(self) -> list[str]:
@@ -64,7 +66,10 @@ class HeldPart:
         if count < 2:
             return [self]
         chunks = (self._chunk(self.names, start, stop) for start, stop in spans(0, rows, -(-rows // count)))
-        return [HeldPart(c.columns, c.places, self.batch_rows, c.origin, c.share, c.skipped) for c in chunks]
+        return [
+            HeldPart(c.columns, c.places, self.batch_rows, self.origin, c.share, c.skipped, {}, c.passed)
+            for c in chunks
+        ]
 
     def _checked(self, names: Sequence[str], start: int, stop: int) -> Chunk:
         return check_cells(self._chunk(names, start, stop))
@@ -74,7 +79,8 @@ class HeldPart:
         whole = stop - start == rows
         columns = {name: self.columns[name] if whole else cut(self.columns[name], start, stop) for name in names}
         share = self.weight if whole or self.weight is None else self.weight * (stop - start) / rows
-        return Chunk(columns, self.places[start:stop], self.origin, {} if start else dict(self.skipped), [], share)
+        chunk = Chunk(columns, self.places[start:stop], self.origin, share=share)
+        return chunk if start else replace(chunk, skipped=dict(self.skipped), passed=self.passed)
 
 
 def hold(data: Any, batch_rows: int | None = None, origin: str = "row", weight: float | None = 1.0) -> HeldPart:
@@ -135,6 +141,10 @@ def _split(data: Any) -> Split:
     if isinstance(data, pl.DataFrame):
         return data.columns, data.get_columns()
     if isinstance(data, Mapping):
+        series = {name: item for name, item in data.items() if comes_from(item, "pandas") and hasattr(item, "loc")}
+        if any(not item.index.equals(next(iter(series.values())).index) for item in series.values()):
+            # Their rows go together by label, not by position.
+            return _split_pandas(sys.modules["pandas"].DataFrame(dict(data)))
         return list(data), [list(item.values()) if isinstance(item, dict) else item for item in data.values()]
     if isinstance(data, np.ndarray):
         return _split_array(data)

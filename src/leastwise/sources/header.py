@@ -15,6 +15,8 @@ Grid = Sequence[Sequence[str | None]]
 _VALUE = re.compile(r"[-+−(]?[$€£¥₹]?\s?[-−]?[.,]?\d")
 _FRACTION = re.compile(r"[-+]?\d*[.,]\d+([eE][-+]?\d+)?")
 _UNIT = re.compile(r"[(\[]?(1/)?\D{1,12}[23]?[)\]]?")
+_PROMPT = re.compile(r"(open-ended )?response", re.IGNORECASE)
+_TYPE = re.compile(r"(u?int|float)\d*|integer|double|real|num(eric|ber)?|str(ing)?|text|<[a-z]+>", re.IGNORECASE)
 _MISSING = re.compile(r"na|n/a|nan|null|none|-+|\?|\.|#n/a|#div/0!|#value!|-?inf", re.IGNORECASE)
 
 
@@ -25,6 +27,15 @@ def is_value(cell: str) -> bool:
 
 def is_missing_mark(cell: str) -> bool:
     return _MISSING.fullmatch(cell) is not None
+
+
+def is_word(cell: str) -> bool:
+    return bool(cell) and not is_value(cell) and not is_missing_mark(cell)
+
+
+def numeric_columns(rows: Sequence[Sequence[str]]) -> tuple[bool, ...]:
+    """Which columns hold more values than words."""
+    return tuple(sum(map(is_value, column)) > sum(map(is_word, column)) for column in zip(*rows))
 
 
 def stripped(grid: Grid) -> list[list[str]]:
@@ -43,7 +54,10 @@ def find_header(grid: Grid) -> int:
     present = np.flatnonzero(filled.any(axis=1))
     if not len(present):
         return 0
-    full = present[filled[present].sum(axis=1) * 2 > filled.sum(axis=1).max()]
+    # Another table further down must not decide what the first one looks like.
+    rich = np.cumsum(values.sum(axis=1) > 1)
+    present = present[: next(iter(np.flatnonzero((np.diff(present) > 1) & (rich[present[:-1]] >= 6)) + 1), None)]
+    full = present[filled[present].sum(axis=1) * 2 > filled[present].sum(axis=1).max()]
     body = full[len(full) // 2 :]
     used = filled[body].any(axis=0)
     numeric = values[body].sum(axis=0) * 2 > filled[body].sum(axis=0)
@@ -65,14 +79,58 @@ def find_header(grid: Grid) -> int:
         set_apart = at > present[0] and at - 1 not in present and at + 1 in present
         return (used & ~filled[at]).sum(), first.endswith(":") or first.startswith("#"), not set_apart
 
-    return min(candidates, key=doubt) if candidates else next(iter(wide), int(present[0]))
+    if not candidates:
+        return next(iter(wide), int(present[0]))
+    best = min(candidates, key=doubt)
+    # Names of groups repeat or leave blanks, and the row under them names the members.
+    grouped = [bool(rows[best][at] in ("", rows[best][at - 1])) for at in np.flatnonzero(used)]
+    members = rows[min(best + 1, len(rows) - 1)]
+    named = all(is_word(members[at]) for at in np.flatnonzero(used)[grouped])
+    return best + 1 if any(grouped) and named and best + 1 <= body[0] and not values[best + 1].any() else best
+
+
+def completed(names: Sequence[str], above: Sequence[str]) -> list[str]:
+    """A header's names. One that is left blank is taken from the row above, if that is an upper row of the header."""
+    if len(set(filter(None, above))) < 2 or any(cell.endswith(":") or cell.startswith("#") for cell in above):
+        return list(names)
+    return [upper if upper and (not name or _PROMPT.fullmatch(name)) else name for name, upper in zip(names, above)]
 
 
 def _is_title(filled: np.ndarray, used: np.ndarray) -> bool:
     return bool(used.sum() > 1 and not filled[np.argmax(used) + 1 :].any())
 
 
-def has_units(grid: Grid) -> bool:
+def count_subheadings(grid: Grid) -> int:
+    """How many rows under a header, which is the first row here, describe the columns: questions, ids, types, units."""
+    names, *rows = stripped(grid)
+    for at, row in enumerate(rows[:3]):
+        if any(row) and all(cell.startswith('{"ImportId"') for cell in row if cell):
+            return at + 1
+    count = 0
+    while count < 3 and (_are_units(rows[count:]) or _are_descriptions(names, rows[count:])):
+        count += 1
+    return count
+
+
+def _are_descriptions(names: list[str], rows: list[list[str]]) -> bool:
+    """Whether the first row has words above the numbers that no respondent would give, as `refused` might be."""
+    numeric = numeric_columns(rows[1:])
+    if len(rows) < 5 or not any(numeric):
+        return False
+    cells = [cell for cell in rows[0] if cell]
+    if cells and all(_PROMPT.fullmatch(cell) or _TYPE.fullmatch(cell) for cell in cells):
+        return len(cells) > 1
+    over = [(cell, name) for cell, name, kept in zip(rows[0], names, numeric) if kept]
+    if not all(is_word(cell) or len(re.findall(r"[^\W\d]{2,}", cell)) > 2 for cell, _ in over):
+        return False
+    recurs = any(cell in below for cell, *below in zip(*rows[:1], *rows[3:]) if cell)
+    telling = any(cell.endswith(("?", "？")) or cell.casefold() == name.casefold() for cell, name in over)
+    wordy = len(over) > 1 and sum(len(cell.split()) for cell, _ in over) > 2 * len(over)
+    distinct = len({cell for cell, _ in over}) == len(over)
+    return not recurs and (telling or (distinct and (wordy or len(over) > 3)))
+
+
+def _are_units(grid: Grid) -> bool:
     """Whether the first of the rows under a header gives units: short words, and only above columns of numbers."""
     rows = [row for row in stripped(grid) if any(row)]
     if len(rows) < 5 or rows[0] != stripped(grid[:1])[0]:

@@ -9,13 +9,16 @@ import shutil
 import sys
 import tempfile
 import weakref
+import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from types import ModuleType
 from typing import IO, cast
+from urllib.parse import unquote
 
 from leastwise.errors import LeastwiseError
 
@@ -27,6 +30,10 @@ _FORMATS = {
     **dict.fromkeys([".arrow", ".arrows", ".feather", ".ipc"], "arrow"),
     **dict.fromkeys([".jsonl", ".ndjson"], "jsonl"),
     **dict.fromkeys([".xlsx", ".xlsm"], "xlsx"),
+    **dict.fromkeys([".sav", ".zsav"], "sav"),
+    ".dta": "dta",
+    ".sas7bdat": "sas7bdat",
+    ".xpt": "xpt",
     ".json": "json",
     ".xls": "xls",
     ".ods": "ods",
@@ -39,18 +46,29 @@ _SIGNATURES = {
     b"\xff\xff\xff\xff": "arrow stream",
     b"PK\x03\x04": "xlsx",
     b"\xd0\xcf\x11\xe0": "xls",
+    b"<stata_dta>": "dta",
+    b"$FL2@(#)": "sav",
+    b"$FL3@(#)": "sav",
+    b"HEADER RECORD***": "xpt",
+    b"SQLite format 3\0": "sqlite",
 }
+_NO_KEY = "__HIVE_DEFAULT_PARTITION__"
 
 
 @dataclass(frozen=True)
 class File:
-    """A file as it was when first seen. `name` is what messages call it, and `signature` what its first bytes say."""
+    """A file as it was when first seen. `name` is what messages call it, and `signature` what its first bytes say.
+
+    `keys` are the values that its folders give it, as `region=north` does. A copy has the path of its `source`.
+    """
 
     path: str
     name: str
     size: int
     modified: int
     signature: str | None
+    keys: dict[str, str | None] = field(default_factory=dict)
+    source: str | None = None
 
     @property
     def compressed(self) -> bool:
@@ -64,6 +82,13 @@ class File:
             raise LeastwiseError(
                 f"{self.name} changed while it was being read.", "Run again when nothing is writing to it."
             )
+
+    def read(self, start: int, stop: int) -> bytes:
+        with _reading(self.name), open(self.path, "rb") as raw:
+            raw.seek(min(max(start, 0), self.size))
+            data = raw.read(max(min(stop, self.size) - start, 0))
+        self.check()
+        return data
 
     def pieces(self, size: int, start: int = 0, stop: int | None = None) -> Iterator[tuple[bytes, float]]:
         """The unpacked bytes, `size` at a time, each piece with the share of the file that it took."""
@@ -106,6 +131,18 @@ def reason(error: BaseException) -> str:
     return str(error).strip().partition("\n")[0][:200].rstrip(".") or type(error).__name__
 
 
+def extra(module: str, needer: str, group: str | None = None) -> ModuleType:
+    """Import a package that only some need. `group` is the extra of ours that installs it."""
+    try:
+        return importlib.import_module(module)
+    except ImportError:
+        package = module.partition(".")[0]
+        raise LeastwiseError(
+            f"{needer} needs {package}, which is not installed.",
+            f'Run: pip install "leastwise[{group}]"' if group else f"Run: pip install {package}",
+        ) from None
+
+
 def zstd() -> ModuleType:
     return importlib.import_module("compression.zstd" if sys.version_info >= (3, 14) else "backports.zstd")
 
@@ -119,32 +156,71 @@ def packed(raw: IO[bytes], compression: str | None, mode: str) -> IO[bytes]:
 
 def find_files(given: str | os.PathLike[str]) -> list[File]:
     """The files meant by a path, a folder, a glob or `-`. A real file's name is never read as a glob."""
-    name = os.fsdecode(given)
+    return [file for found in _named_files(os.fsdecode(given)) for file in _unzipped(found)]
+
+
+def _named_files(name: str) -> list[File]:
     if name == "-":
         if sys.stdin is None or sys.stdin.isatty():
             raise LeastwiseError("Nothing is piped to standard input.", "Pipe a table in, or name a file.")
-        return [_copied(sys.stdin.buffer, "standard input")]
+        return [scratch_file(partial(shutil.copyfileobj, sys.stdin.buffer), "standard input")]
     path = os.path.expanduser(name)
     if os.path.isdir(path):
-        return [_file(part) for part in _parts(path)]
-    if os.path.exists(path):
-        return [_file(path)]
-    if "://" in name:
-        raise LeastwiseError(f"{name} is an address, not a file.", "Download it first.")
-    matches = [] if "\0" in path else [match for match in glob.glob(path, recursive=True) if os.path.isfile(match)]
-    if not matches:
-        problem = f"No file matches {name}." if re.search(r"[*?]", name) else f"There is no file {name[:300]}."
-        raise LeastwiseError(problem, "Check the name and the folder.")
-    return [_file(match) for match in sorted(matches, key=_natural)]
+        paths = _parts(path)
+        if not paths:
+            raise LeastwiseError(f"The folder {path} holds no table files.", "Name a file, or a glob of files.")
+    elif os.path.exists(path):
+        paths = [path]
+    elif "://" in name:
+        hint = "Download it first. A database is given alone, and may be SQLite, DuckDB or PostgreSQL."
+        raise LeastwiseError(f"{name} is an address, not a file.", hint)
+    else:
+        matches = [] if "\0" in path else glob.glob(path, recursive=True)
+        # A writer leaves marks such as _SUCCESS and checksums beside its parts.
+        paths = [match for match in matches if os.path.isfile(match) and not _is_mark(os.path.basename(match))]
+        if not paths:
+            problem = f"No file matches {name}." if re.search(r"[*?]", name) else f"There is no file {name[:300]}."
+            raise LeastwiseError(problem, "Check the name and the folder.")
+    return [_file(path) for path in sorted(paths, key=_natural)]
+
+
+def _is_mark(name: str) -> bool:
+    return name.startswith("_") and not named_format(name)
 
 
 def _parts(folder: str) -> list[str]:
+    """The table files of a folder, and of the folders in it that are named as `region=north` is."""
     with _reading(folder):
-        names = [name for name in os.listdir(folder) if name[0] not in "._~" and named_format(name)]
-    paths = [path for name in names if os.path.isfile(path := os.path.join(folder, name))]
-    if not paths:
-        raise LeastwiseError(f"The folder {folder} holds no table files.", "Name a file, or a glob of files.")
-    return sorted(paths, key=_natural)
+        entries = list(os.scandir(folder))
+    if any(entry.name == "_delta_log" for entry in entries):
+        raise LeastwiseError(
+            f"{folder} is a Delta table, whose files include rows that were deleted.", "Pass polars.scan_delta() of it."
+        )
+    paths = []
+    for entry in entries:
+        if entry.name[0] in "._~" and "=" not in entry.name:
+            continue
+        if "=" in entry.name and entry.is_dir(follow_symlinks=False):
+            paths += _parts(entry.path)
+        # Spark writes an empty file for a part without rows.
+        elif entry.name[0] != "." and _is_table(entry.name) and entry.is_file():
+            paths += [entry.path] if not entry.name.startswith("part-") or entry.stat().st_size else []
+    return paths
+
+
+def _is_table(name: str) -> bool:
+    return bool(named_format(name.lower().removesuffix(".zip")))
+
+
+def _keys(path: str) -> dict[str, str | None]:
+    """What the innermost folders say, as far as they are named as `region=north` is."""
+    keys: dict[str, str | None] = {}
+    for folder in reversed(os.path.dirname(os.path.normpath(path)).split(os.sep) if "=" in path else []):
+        name, equals, value = map(unquote, folder.partition("="))
+        if not name or not equals:
+            break
+        keys = {name: None if value in ("", _NO_KEY) else value} | keys
+    return keys
 
 
 def _natural(path: str) -> list[str | int]:
@@ -153,30 +229,54 @@ def _natural(path: str) -> list[str | int]:
 
 
 def named_format(name: str) -> str | None:
-    path = Path(name.lower())
-    return _FORMATS.get(Path(path.stem).suffix if path.suffix in COMPRESSIONS else path.suffix)
+    stem, suffix = os.path.splitext(name.lower())
+    return _FORMATS.get(os.path.splitext(stem)[1] if suffix in COMPRESSIONS else suffix)
 
 
-def _file(path: str, name: str | None = None) -> File:
+def _file(path: str, name: str | None = None, source: str | None = None) -> File:
     name = name or path
-    with _reading(name), open(path, "rb") as stream:
+    with _reading(name), open(path, "rb", buffering=0) as stream:
         if not stream.seekable():
-            return _copied(stream, name)
-        start, status = stream.read(8), os.fstat(stream.fileno())
+            return scratch_file(partial(shutil.copyfileobj, stream), name)
+        start, status = stream.read(16), os.fstat(stream.fileno())
     if not start:
         raise empty(name)
-    signature = next((kind for mark, kind in _SIGNATURES.items() if start.startswith(mark)), None)
-    return File(os.path.abspath(path), name, status.st_size, status.st_mtime_ns, signature)
+    marked = (kind for mark, kind in _SIGNATURES.items() if start.startswith(mark))
+    signature = "duckdb" if start[8:12] == b"DUCK" and b"\0" in start else next(marked, None)
+    return File(os.path.abspath(path), name, status.st_size, status.st_mtime_ns, signature, _keys(name), source)
 
 
-def _copied(stream: IO[bytes], name: str) -> File:
-    """A pipe can be read only once, so keep a copy for as long as its File lives."""
+def _unzipped(file: File) -> list[File]:
+    """Copies of the tables in a zip archive, or else the file itself. A workbook is a zip archive too."""
+    if file.signature != "xlsx" or named_format(file.name) in ("xlsx", "ods"):
+        return [file]
+    try:
+        with _reading(file.name), zipfile.ZipFile(file.path) as archive:
+            names = [name for name in archive.namelist() if not re.search(r"(^|/)(\.|__MACOSX/)|/$", name)]
+            if "[Content_Types].xml" in names or "mimetype" in names:
+                return [file]
+            tables = [name for name in names if named_format(name)]
+            # Text beside other tables is a read-me or a licence.
+            chosen = [name for name in tables if not name.lower().endswith(".txt")] or tables or names[:2]
+            if len(chosen) != 1 and not tables:
+                raise LeastwiseError(f"{file.name} holds no table files.", "Unpack it, and name a file.")
+            return [
+                scratch_file(partial(shutil.copyfileobj, archive.open(name)), f"{file.name}/{name}", file.path)
+                for name in sorted(chosen, key=_natural)
+            ]
+    # The last two are how the library says that it needs a password, or lacks the compression.
+    except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, NotImplementedError) as error:
+        raise file.damaged(error) from None
+
+
+def scratch_file(write: Callable[[IO[bytes]], object], name: str, source: str | None = None) -> File:
+    """What can be read only once, such as a pipe, as a copy that lasts as long as its File."""
     with _reading(name):
         handle, path = tempfile.mkstemp(prefix="leastwise-")
         try:
             with open(handle, "wb") as copy:
-                shutil.copyfileobj(stream, copy)
-            file = _file(path, name)
+                write(copy)
+            file = _file(path, name, source)
         except BaseException:
             os.unlink(path)
             raise

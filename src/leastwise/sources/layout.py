@@ -1,7 +1,7 @@
 """The separator and the header of a delimited text file, from its first lines."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -10,17 +10,24 @@ from leastwise.options import FileOptions
 from leastwise.sources.blocks import LINE_BYTES, NO_SEP, line_too_long, mend_line_ends, unclosed_quote
 from leastwise.sources.columns import check_width, numbered_names, unique_names
 from leastwise.sources.decoding import Decoder
+from leastwise.sources.guard import unguarded_name
 from leastwise.sources.header import (
     SAMPLE_COLUMNS,
     SAMPLE_ROWS,
+    completed,
+    count_subheadings,
     find_header,
-    has_units,
     is_value,
+    is_word,
+    numeric_columns,
     refuse_numbers,
     stripped,
 )
 from leastwise.sources.inputs import File, empty
-from leastwise.sources.records import Records
+from leastwise.sources.records import QUOTE, Records
+from leastwise.sources.sections import Heading
+from leastwise.sources.spaced import Spacing, find_spacing
+from leastwise.sources.totals import may_have_totals, tops_the_rest
 from leastwise.wording import quoted
 
 _SEPS = ",;\t|"
@@ -30,7 +37,10 @@ _SEP_LINE = re.compile(rb'"?sep=([ -~\t])"?\1*\r?\n', re.IGNORECASE)
 
 @dataclass(frozen=True)
 class Arrangement:
-    """How a file's text makes a table. A row is short with fewer than `needed` fields. Rows begin on `first_line`."""
+    """How a file's text makes a table. A row is short with fewer than `needed` fields. Rows begin on `first_line`.
+
+    `opening` is the header's first bytes. `bare_na` says that words are quoted, so that an unquoted NA is none.
+    """
 
     sep: str
     names: list[str]
@@ -38,12 +48,18 @@ class Arrangement:
     header_line: int
     first_line: int
     above: dict[str, int]
+    heading: Heading
+    opening: bytes
+    bare_na: bool
+    may_have_totals: bool
+    spacing: Spacing | None
 
 
 def find_layout(file: File, decoder: Decoder, options: FileOptions) -> Arrangement:
     text = _first_lines(file, decoder, (options.header_row or 0) + SAMPLE_ROWS)
     declared = _SEP_LINE.match(text)
-    sep = _given_sep(options.sep) if options.sep is not None else declared and declared[1].decode()
+    spaced = (options.sep or "").lower() == "spaces"
+    sep = NO_SEP if spaced else declared and declared[1].decode() if options.sep is None else _given_sep(options.sep)
     if not sep and options.format == "tsv":
         sep = "\t"
     lines = text.split(b"\n")[:-1]
@@ -56,30 +72,77 @@ def find_layout(file: File, decoder: Decoder, options: FileOptions) -> Arrangeme
         raise empty(file.name)
     sample = b"\n".join([*lines[skip : skip + SAMPLE_ROWS], b""])
     sep = sep or _find_sep(sample, options.header_row)
+    spacing = None
+    if spaced or (sep == NO_SEP and re.search(rb"\S +\S", sample)):
+        spacing = find_spacing(sample, skip + 1, given=spaced)
+    if spacing:
+        spacing = spacing if options.header_row is None else replace(spacing, header=skip + 1)
+        sep, lines = "\t", b"".join(piece for piece, _ in spacing.delimit([(text, 0.0)], file.name)).split(b"\n")[:-1]
     records = Records(b"\n".join([*lines[skip:], b""]), sep, skip + 1)
     if not len(records):
         raise unclosed_quote(file.name, skip + 1)
-    at = find_header(_grid(records)) if options.header_row is None else 0
-    line = int(records.lines[at])
-    blank = sum(not text.strip(b" \r" + sep.encode()) for text in lines[: line - 1])
-    return _layout(file.name, records, at, options.header_row, {"title": line - 1 - blank, "blank": blank})
+    return _arranged(file.name, records, options.header_row, lines, spacing)
 
 
-def _layout(name: str, records: Records, at: int, header_row: int | None, above: dict[str, int]) -> Arrangement:
+def _arranged(
+    name: str, records: Records, header_row: int | None, lines: list[bytes], spacing: Spacing | None
+) -> Arrangement:
+    grid = _grid(records)
+    at = find_header(grid) if header_row is None else 0
     line, width = int(records.lines[at]), int(records.fields[at])
     check_width(width, name)
-    cells = stripped(records.cells(at, at + 1, width).rows())[0]
-    if header_row == 0:
-        return Arrangement(records.sep, numbered_names(width), width, 0, line, above)
-    units = 0
+    written = grid[at][:width] if width <= SAMPLE_COLUMNS else stripped(records.cells(at, at + 1, width).rows())[0]
+    cells, first = written, at + (header_row != 0)
     if header_row is None:
         refuse_numbers(cells, f"{name}, line", line)
-        units = int(has_units(_grid(records)[at + 1 :]))
-    needed = max((position + 1 for position, cell in enumerate(cells) if cell), default=1)
-    above["title"] += units
+        cells = completed(cells, [*grid[at - 1], *[""] * width] if at else [])
+        first += count_subheadings(grid[at:])
+    rows = [row for row in grid[first:] if any(row)]
+    if header_row != 0 and _has_row_names(records, at, rows):
+        cells = ["", *cells]
     if all(len(cell) > 2 and cell[0] == cell[-1] == "'" for cell in cells if cell):
         cells = [cell and cell[1:-1] for cell in cells]
-    return Arrangement(records.sep, unique_names(cells, name), needed, line, int(records.lines[at + 1 + units]), above)
+    names = numbered_names(width) if header_row == 0 else unique_names(map(unguarded_name, cells), name)
+    needed = max((position + 1 for position, cell in enumerate(cells) if cell or header_row == 0), default=1)
+    blank = sum(not text.strip(b' \r"' + records.sep.encode()) for text in lines[: line - 1])
+    above = {"title": line - 1 - blank + max(first - at - 1, 0), "blank": blank}
+    numeric = numeric_columns([row[: len(names)] for row in rows])
+    titles = frozenset("".join(row) for row in grid[:at])
+    heading = Heading(tuple(records.row(at)) if header_row != 0 else (), numeric, titles)
+    opening = records.data[records.bounds[at] : records.bounds[at + 1]].rstrip()[:12]
+    totals = may_have_totals(rows[:2], numeric) or tops_the_rest(rows, numeric)
+    places = (line * (header_row != 0), int(records.lines[first]))
+    bare_na = _quotes_words(records, at)
+    return Arrangement(records.sep, names, needed, *places, above, heading, opening, bare_na, totals, spacing)
+
+
+def _has_row_names(records: Records, at: int, rows: list[list[str]]) -> bool:
+    """Whether each row begins with a name of its own, for which the header has no field, as R writes a table."""
+    fields = records.fields[at + 1 : SAMPLE_ROWS][~records.blank[at + 1 : SAMPLE_ROWS]]
+    if len(rows) < 2 or (fields != records.fields[at] + 1).any() or len({row[0] for row in rows}) < len(rows):
+        return False
+    # An extra field may as well be a trailing separator, or come from a decimal comma.
+    named = records.data[records.bounds[at + 1]] == QUOTE or all(is_word(row[0]) for row in rows)
+    counting = records.sep != "," and all(row[0].isdigit() for row in rows)
+    return bool(len(records.overflowing(fields[0] - 1, at + 1, at + 1 + len(rows))) and (named or counting))
+
+
+def _quotes_words(records: Records, at: int) -> bool:
+    """Whether the header and every word under it is in quotes, which leaves numbers, dates and truths bare."""
+    if not records.quoted:
+        return False
+    text = records.data[records.bounds[at] : records.bounds[min(len(records), SAMPLE_ROWS)]]
+    header, _, rows = re.sub(rb'"[^"]*"', b"", text).partition(b"\n")
+    words = set(re.findall(rb"[A-Za-z\x80-\xff]{2,}", rows)) - {
+        b"NA",
+        b"NaN",
+        b"Inf",
+        b"TRUE",
+        b"FALSE",
+        b"True",
+        b"False",
+    }
+    return not words and not header.strip(b" \r" + records.sep.encode()) and text.count(b'"') > 2 * records.fields[at]
 
 
 def _first_lines(file: File, decoder: Decoder, count: int) -> bytes:
@@ -104,7 +167,9 @@ def _first_lines(file: File, decoder: Decoder, count: int) -> bytes:
 def _given_sep(sep: str) -> str:
     sep = _SPELLED.get(sep.lower(), sep)
     if len(sep) != 1 or not sep.isascii() or sep.isalnum() or sep in '"\r\n':
-        raise LeastwiseError(f"--sep cannot be {quoted(sep)}.", "Give one character, such as ';', or the word tab.")
+        raise LeastwiseError(
+            f"--sep cannot be {quoted(sep)}.", "Give one character, such as ';', or the word tab or spaces."
+        )
     return sep
 
 

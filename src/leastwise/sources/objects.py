@@ -10,14 +10,16 @@ from functools import partial
 import numpy as np
 import polars as pl
 
+from leastwise import limits
 from leastwise.errors import LeastwiseError
 from leastwise.options import FileOptions
+from leastwise.sources import bits
 from leastwise.sources.blocks import BLOCK_BYTES, NO_SEP, Stretch, read_blocks
 from leastwise.sources.columns import Column, check_cells, key, spans, unique_names
 from leastwise.sources.decoding import Decoder
 from leastwise.sources.frames import HeldPart, hold
 from leastwise.sources.inputs import File, empty
-from leastwise.sources.records import Records
+from leastwise.sources.records import NEWLINE, QUOTE, Records
 from leastwise.sources.table import HEAD_ROWS, Chunk, Partition, Wanted
 from leastwise.wording import quoted
 
@@ -76,7 +78,9 @@ def open_json(file: File, format: str, options: FileOptions, weight: float) -> L
             raise empty(file.name)
         decoder.check_text(start)
         if start.lstrip()[:1] == b"[" or not (format == "jsonl" or _TWO_LINES.match(start)):
-            document = _loads(b"".join([start, *(piece for piece, _ in pieces)]), file.name, 1)
+            text = b"".join([start, *(piece for piece, _ in pieces)])
+            _check_depth(text, file.name, 1)
+            document = _loads(text, file.name, 1)
             return hold(_table_in(document, file.name), options.batch_rows, f"{file.name}, row", weight)
     except UnicodeError as error:
         raise decoder.failure(error, 1) from None
@@ -98,6 +102,7 @@ def _parse(file: File, records: Records, start: int, stop: int) -> tuple[dict[st
     lines = records.lines[start:stop][filled]
     if not len(lines):
         return {}, lines
+    _check_depth(data, file.name, int(records.lines[start]))
     try:
         frame = pl.read_ndjson(io.BytesIO(data), infer_schema_length=None)
         if frame.height == len(lines):
@@ -110,6 +115,19 @@ def _parse(file: File, records: Records, start: int, stop: int) -> tuple[dict[st
         if not isinstance(row, dict):
             raise LeastwiseError(f"{file.name}, line {line:,} is not a JSON object.", _MEND)
     return hold(rows).columns if any(rows) else {}, lines
+
+
+def _check_depth(text: bytes, name: str, line: int) -> None:
+    """The memory that polars takes grows with the square of the depth."""
+    codes = np.frombuffer(text.replace(b"\\\\", b"").replace(b'\\"', b""), np.uint8)
+    outside = ~bits.between(bits.where_equal(codes, QUOTE))
+    places = bits.positions(bits.where_equal(codes, *b"[]{}") & outside)
+    depths = np.cumsum(np.where(np.isin(codes[places], list(b"[{")), 1, -1))
+    for at in places[depths > limits.JSON_DEPTH][:1]:
+        raise LeastwiseError(
+            f"{name}, line {line + (codes[:at] == NEWLINE).sum():,} is nested over {limits.JSON_DEPTH} deep.",
+            "Give each row as an object whose values are numbers or text.",
+        )
 
 
 def _loads(text: bytes, name: str, line: int) -> object:

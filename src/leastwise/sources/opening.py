@@ -2,44 +2,40 @@
 
 import os
 from collections.abc import Sequence
-from typing import Protocol
+from functools import partial
 
 import numpy as np
 import polars as pl
 
 from leastwise.errors import LeastwiseError
 from leastwise.options import FileOptions
-from leastwise.sources.columnar import open_columnar
+from leastwise.sources import labelled
+from leastwise.sources.bundles import SMALL_BYTES, Bundle, KeyedPart, bundled, can_bundle
+from leastwise.sources.columnar import ColumnarPart, open_columnar
 from leastwise.sources.columns import key
+from leastwise.sources.databases import database_of, open_database
 from leastwise.sources.deferred import open_dask, open_lazy
 from leastwise.sources.frames import HeldPart, hold
 from leastwise.sources.inputs import File, find_files
 from leastwise.sources.objects import open_json
-from leastwise.sources.table import HEAD_ROWS, Chunk, Partition, Table
-from leastwise.sources.text import open_text
+from leastwise.sources.table import HEAD_ROWS, FilePart, Part, Table
+from leastwise.sources.text import TextPart, open_text
 from leastwise.sources.values import comes_from
 from leastwise.wording import listed, quoted
 
-
-class _Part(Partition, Protocol):
-    @property
-    def names(self) -> list[str]: ...
-
-    def head(self) -> Chunk: ...
-
-
-class _FilePart(_Part, Protocol):
-    @property
-    def details(self) -> dict[str, str]: ...
+_MANY_FILES = 8
+_first_process: list[int] = []
 
 
 def open_table(data: object, options: FileOptions) -> Table:
-    """Open files (a path, a glob, a folder, `-`, or a list of these), a frame, an array, a dict, rows or (X, y)."""
+    """Open files (a path, a glob, a folder, `-`, or a list), a database, a frame, an array, a dict, rows or (X, y)."""
+    _refuse_fork()
     if isinstance(data, str | os.PathLike):
         data = [data]
     if isinstance(data, list | tuple) and data and all(isinstance(item, str | os.PathLike) for item in data):
-        return _open_files([file for item in data for file in find_files(item)], options)
-    parts: Sequence[_Part]
+        return _open_named(data, options)
+    _refuse_query(options)
+    parts: Sequence[Part]
     if isinstance(data, pl.LazyFrame):
         parts = [open_lazy(data, options.batch_rows)]
     elif comes_from(data, "dask") and hasattr(data, "dtypes"):
@@ -49,25 +45,93 @@ def open_table(data: object, options: FileOptions) -> Table:
     return Table(_head(parts), list(parts), isinstance(parts[0], HeldPart))
 
 
+def _refuse_fork() -> None:
+    """A forked child has none of the threads that polars started in its parent, and would wait for them for ever."""
+    if not _first_process:
+        _first_process.append(os.getpid())
+    if _first_process != [os.getpid()]:
+        raise LeastwiseError(
+            "This process was forked from one that had already used leastwise, and would hang.",
+            'Start processes by spawn, as in multiprocessing.get_context("spawn").Pool().',
+        )
+
+
+def _refuse_query(options: FileOptions) -> None:
+    if options.query or options.table:
+        raise LeastwiseError(
+            "--query and --table need one database.",
+            "Give it as sqlite:///FILE, duckdb:///FILE or postgresql://HOST/NAME.",
+        )
+
+
+def _open_named(names: Sequence[str | os.PathLike[str]], options: FileOptions) -> Table:
+    database = database_of(names[0]) if len(names) == 1 else None
+    files = [] if database else [file for name in names for file in find_files(name)]
+    if len(files) == 1 and files[0].signature in ("sqlite", "duckdb"):
+        database = files[0].signature, files[0].path
+    if not database:
+        _refuse_query(options)
+        return _open_files(files, options)
+    part = open_database(*database, options)
+    return Table(_head([part]), [part], False, [] if database[0] == "postgresql" else [database[1]], part.details)
+
+
 def _open_files(files: list[File], options: FileOptions) -> Table:
     _refuse_repeats(files)
-    size = sum(file.size for file in files)
-    formats = [options.format or file.format() for file in files]
-    parts = [_open_file(file, format, options, file.size / size) for file, format in zip(files, formats)]
-    for file, part in zip(files[1:], parts[1:]):
-        _check_columns(file, part, files[0], parts[0].names)
+    share = 1 / sum(file.size for file in files)
+    model = _open_file(files[0], options, share)
+    first = _keyed(model, files[0])
+    open_alone = partial(_open_like, files[0].name, first.names, options, share)
+    parts = [first]
+    if len(files) > _MANY_FILES and _are_alike(files) and can_bundle(model):
+        assert isinstance(model, TextPart | ColumnarPart)
+        parts = [
+            Bundle(model, first.names, run, open_alone, share) if run[0].size <= SMALL_BYTES else open_alone(run[0])
+            for run in bundled(files)
+        ]
+    else:
+        parts += map(open_alone, files[1:])
     in_memory = all(isinstance(part, HeldPart) for part in parts)
-    details = {"format": formats[0], **parts[0].details}
-    return Table(_head(parts), list(parts), in_memory, [file.path for file in files], details)
+    details = {"format": options.format or files[0].format(), **first.details}
+    return Table(_head(parts), list(parts), in_memory, [file.source or file.path for file in files], details)
 
 
-def _open_file(file: File, format: str, options: FileOptions, weight: float) -> _FilePart:
+def _are_alike(files: list[File]) -> bool:
+    return len({(file.signature, tuple(file.keys)) for file in files}) == 1
+
+
+def _open_like(first: str, names: list[str], options: FileOptions, share: float, file: File) -> FilePart:
+    """Open a file that must have the columns of the `first`."""
+    part = _keyed(_open_file(file, options, share), file)
+    ours, theirs = set(part.names), set(names)
+    if ours == theirs:
+        return part
+    extra = [quoted(name) for name in part.names if name not in theirs]
+    absent = [quoted(name) for name in names if name not in ours]
+    changes = [f"{verb} {listed(which)}" for verb, which in (("has", extra), ("lacks", absent)) if which]
+    line = f", line {part.details['header_row']}" if "encoding" in part.details else ""
+    raise LeastwiseError(
+        f"{file.name}{line} has other columns than {first}: it {', and '.join(changes)}.",
+        "Give files that have the same columns.",
+    )
+
+
+def _keyed(part: FilePart, file: File) -> FilePart:
+    return KeyedPart(part, file) if file.keys else part
+
+
+def _open_file(file: File, options: FileOptions, byte_share: float) -> FilePart:
+    format, weight = options.format or file.format(), file.size * byte_share
     if format in ("csv", "tsv"):
         return open_text(file, options, weight)
     if format in ("parquet", "arrow"):
         return open_columnar(file, format, options, weight)
     if format in ("json", "jsonl"):
         return open_json(file, format, options, weight)
+    if format in labelled.FORMATS:
+        return labelled.open_labelled(file, format, options, weight)
+    if format in ("sqlite", "duckdb"):
+        raise LeastwiseError(f"{file.name} is a database.", "Name it alone, with --table or --query.")
     from leastwise.sources.sheets import open_sheet
 
     return open_sheet(file, options, weight)
@@ -81,21 +145,7 @@ def _refuse_repeats(files: list[File]) -> None:
         seen.add(file.path)
 
 
-def _check_columns(file: File, part: _FilePart, first: File, names: list[str]) -> None:
-    ours, theirs = set(part.names), set(names)
-    if ours == theirs:
-        return
-    extra = [quoted(name) for name in part.names if name not in theirs]
-    absent = [quoted(name) for name in names if name not in ours]
-    changes = [f"{verb} {listed(which)}" for verb, which in (("has", extra), ("lacks", absent)) if which]
-    line = f", line {part.details['header_row']}" if "encoding" in part.details else ""
-    raise LeastwiseError(
-        f"{file.name}{line} has other columns than {first.name}: it {', and '.join(changes)}.",
-        "Give files that have the same columns.",
-    )
-
-
-def _head(parts: Sequence[_Part]) -> dict[str, pl.Series]:
+def _head(parts: Sequence[Part]) -> dict[str, pl.Series]:
     """The first rows. Where the first parts are short, those that follow add theirs, while the types agree."""
     head: dict[str, pl.Series] = {}
     rows = 0

@@ -3,6 +3,8 @@
 Polars pads a short row, passes a long one, and does not say which line a row came from. This scan supplies all three.
 """
 
+import csv
+from codecs import BOM_UTF8
 from collections.abc import Mapping
 from functools import cached_property
 
@@ -52,6 +54,22 @@ class Records:
         doubtful = np.isin(self._codes[starts], (ord(self.sep), QUOTE, NEWLINE, RETURN, SPACE, TAB))
         return np.diff(bits.count_before(self._content, self.bounds)) == 0 if doubtful.any() else doubtful
 
+    def row(self, at: int) -> list[str]:
+        """The fields of one record, trimmed."""
+        text = self.data[self.bounds[at] : self.bounds[at + 1]][: 2**16].decode(errors="replace")
+        fields = next(csv.reader([text.replace("\r", "").replace("\n", " ")], delimiter=self.sep))
+        return [field.strip() for field in fields]
+
+    def starting(self, text: bytes) -> np.ndarray:
+        """The records that begin with `text`, or with the byte order mark of a file that was appended."""
+        starts = self.bounds[:-1]
+        first = self._codes[starts]
+        found = np.flatnonzero(first == text[0])
+        for at, code in enumerate(text[1:], 1):
+            found = found[self._codes.take(starts[found] + at, mode="clip") == code]
+        marked = np.flatnonzero(first == BOM_UTF8[0])
+        return np.union1d(found, marked[self._codes[starts[marked] + 1] == BOM_UTF8[1]])
+
     def overflowing(self, width: int, start: int, stop: int) -> np.ndarray:
         """The records in a range that have a value beyond their first `width` fields."""
         long = start + np.flatnonzero(self.fields[start:stop] > width)
@@ -80,6 +98,19 @@ class Records:
     def cells(self, start: int, stop: int, width: int) -> pl.DataFrame:
         """The first `width` fields of the records in a range, as text."""
         return self.parse(start, stop, dict.fromkeys(range(width), pl.String))
+
+    @cached_property
+    def without_bare_na(self) -> "Records | None":
+        """The same records with nothing in the fields that hold an unquoted NA, if there are any."""
+        codes = self._codes
+        at = bits.positions(bits.following(bits.where_equal(codes, ord("N"))) & bits.where_equal(codes, ord("A")))
+        if not len(at):
+            return None
+        seps, edges = bits.to_flags(self._seps), np.zeros(len(codes) + 1, bool)
+        edges[self.bounds] = True
+        ends = seps[at + 1] | edges[at + 2] | ((codes[at + 1] == RETURN) & edges.take(at + 3, mode="clip"))
+        at = at[(seps[at - 2] | edges[at - 1]) & ends]
+        return Records(np.delete(codes, np.append(at, at - 1)).tobytes(), self.sep, int(self.lines[0]))
 
     @cached_property
     def _content(self) -> np.ndarray:

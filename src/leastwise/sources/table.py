@@ -2,12 +2,14 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from typing import Protocol
+from typing import Literal, Protocol
 
 import numpy as np
 import polars as pl
 
 HEAD_ROWS = 1_000
+
+Passed = tuple[Literal["total", "other table"], str]
 
 
 @dataclass(frozen=True)
@@ -28,17 +30,24 @@ class Chunk:
     """Consecutive rows, uncleaned. A column is a polars series or, from arrays and pandas, a float64 array.
 
     `places` numbers the rows as the user sees them, and `origin` names such a number: `cars.csv, line`, or `row`.
+    Where the rows come from several files, each has an origin of its own.
     `skipped` counts lines that are no rows, by kind. `padded` holds the places of rows that had too few fields.
+    `passed` names the first total that was left out from among the rows, and where another table starts.
     `share` is the part of the whole table that this chunk makes up, where that is known.
     """
 
     columns: dict[str, pl.Series | np.ndarray]
     places: range | np.ndarray
-    origin: str = "row"
+    origin: str | np.ndarray = "row"
     skipped: dict[str, int] = field(default_factory=dict)
     padded: list[int] = field(default_factory=list)
     share: float | None = None
     encoding: str | None = None
+    passed: list[Passed] = field(default_factory=list)
+
+
+def name_place(origin: str | np.ndarray, places: range | np.ndarray, row: int) -> str:
+    return f"{origin if isinstance(origin, str) else origin[row]} {places[row]}"
 
 
 class Partition(Protocol):
@@ -49,6 +58,20 @@ class Partition(Protocol):
 
     def split(self) -> "list[Partition]":
         """The same rows as smaller partitions, for a cluster."""
+
+
+class Part(Partition, Protocol):
+    """A partition as it is first opened."""
+
+    @property
+    def names(self) -> list[str]: ...
+
+    def head(self) -> Chunk: ...
+
+
+class FilePart(Part, Protocol):
+    @property
+    def details(self) -> dict[str, str]: ...
 
 
 @dataclass

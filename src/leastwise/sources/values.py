@@ -9,6 +9,7 @@ import numpy as np
 import polars as pl
 
 from leastwise.errors import LeastwiseError
+from leastwise.sources.arrays import from_arrow, plain
 from leastwise.sources.columns import Column
 
 _PLAIN: dict[type, type[pl.DataType]] = {float: pl.Float64, str: pl.String, int: pl.Int64, bool: pl.Boolean}
@@ -29,13 +30,13 @@ def to_column(values: Any, name: str) -> Column:
     if isinstance(values, np.ndarray):
         return _from_array(values, name)
     if isinstance(values, pl.Series):
-        return _from_values(values.to_list(), name) if values.dtype == pl.Object else values.alias(name)
+        return _from_values(values.to_list(), name) if values.dtype == pl.Object else plain(values.alias(name))
     if isinstance(values, list | tuple):
         return _from_values(values, name)
     if comes_from(values, "pandas"):
         return _from_pandas(getattr(values, "array", values), name)
     if comes_from(values, "pyarrow"):
-        return pl.Series(name, values)
+        return from_arrow(values, name)
     return _from_values(list(values), name)
 
 
@@ -68,9 +69,11 @@ def _from_pandas(array: Any, name: str) -> Column:
         levels = pl.Series(name, labels, pl.Enum(list(dict.fromkeys(labels))))
         return levels.gather(pl.Series(array.codes).cast(pl.UInt32, strict=False))
     if getattr(dtype, "storage", None) == "pyarrow":
-        return pl.Series(name, array.__arrow_array__())
+        return from_arrow(array.__arrow_array__(), name)
+    if hasattr(array, "to_timestamp"):
+        return _from_array(np.asarray(array.to_timestamp()), name)
     if getattr(dtype, "tz", None) is not None:
-        return _from_array(np.asarray(array.tz_localize(None)), name)
+        return _from_array(np.asarray(array.tz_convert(None)), name)
     if dtype.kind in "fiub" and hasattr(dtype, "numpy_dtype"):
         series = pl.Series(name, array.to_numpy(dtype.numpy_dtype, na_value=0, copy=True))
         return series.scatter(np.flatnonzero(array.isna()), None)
@@ -100,6 +103,8 @@ def _built_in(value: object) -> object:
         return value
     if isinstance(value, np.generic):
         value = (value.astype("M8[us]") if isinstance(value, np.datetime64) else value).item()
+    if type(value).__name__ == "Period" and hasattr(value, "start_time"):
+        return value.start_time.to_pydatetime()
     if isinstance(value, bytes):
         return value.decode(errors="replace")
     return None if (isinstance(value, float) and value != value) or type(value).__name__ in _NOTHING else value

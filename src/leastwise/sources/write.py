@@ -1,10 +1,14 @@
 """Streaming frames to a CSV, Parquet or Excel file that appears only when it is whole."""
 
 import io
+import math
 import os
+import re
 import tempfile
-from collections.abc import Callable, Iterator
+from codecs import BOM_UTF8
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, nullcontext
+from functools import partial
 from pathlib import Path
 from typing import IO, TYPE_CHECKING
 
@@ -13,7 +17,9 @@ import polars as pl
 from leastwise.errors import LeastwiseError
 from leastwise.files import replacing
 from leastwise.sources.columns import key
+from leastwise.sources.guard import guarded
 from leastwise.sources.inputs import COMPRESSIONS, named_format, packed, reason
+from leastwise.sources.table import Table, Wanted
 from leastwise.wording import quoted
 
 if TYPE_CHECKING:
@@ -25,17 +31,22 @@ EXCEL_ROWS = 1_048_576
 EXCEL_COLUMNS = 16_384
 EXCEL_CHARACTERS = 32_767
 
-_FORMULA = r"^(\s*[=+\-@]|[\t\r])"
-_SIGNED_NUMBER = r"^ *(-|[+-][$€£¥₹]?[.,]?[0-9][0-9.,'\x{a0}\x{202f} ]*([eE][+-]?[0-9]+)?[%€]?) *$"
+_EXCEL_DIGITS = 15
+_MOVED_BYTES = 2**22
 _OTHER_FORMAT = "Write .csv or .parquet instead."
 
 
 @contextmanager
-def writing(path: str | os.PathLike[str] | None, stream: IO[bytes] | None = None) -> Iterator[Write]:
-    """Yield a function that takes successive frames of one schema. Without a path they go to `stream`, as CSV."""
+def writing(
+    path: str | os.PathLike[str] | None, stream: IO[bytes] | None = None, numbers: Mapping[str, str] | None = None
+) -> Iterator[Write]:
+    """Yield a function that takes successive frames of one schema. Without a path they go to `stream`, as CSV.
+
+    `numbers` are the text columns that a sheet gets as numbers, with their decimal marks.
+    """
     if path is None:
         assert stream is not None
-        yield _text_writer(stream, ",")
+        yield _text_writer(stream.write, ",")
         stream.flush()
         return
     format, compression = written_format(path)
@@ -43,7 +54,7 @@ def writing(path: str | os.PathLike[str] | None, stream: IO[bytes] | None = None
         if format in ("csv", "tsv"):
             output = _text(scratch, "\t" if format == "tsv" else ",", compression)
         else:
-            output = _parquet(scratch) if format == "parquet" else _excel(scratch)
+            output = _parquet(scratch) if format == "parquet" else _excel(scratch, numbers or {})
         with output as write:
             yield write
 
@@ -58,11 +69,31 @@ def written_format(path: str | os.PathLike[str]) -> tuple[str | None, str | None
 
 @contextmanager
 def _text(path: Path, sep: str, compression: str | None) -> Iterator[Write]:
-    with path.open("wb") as raw, packed(raw, compression, "wb") if compression else nullcontext(raw) as stream:
-        yield _text_writer(stream, sep)
+    with path.open("wb+") as raw, packed(raw, compression, "wb") if compression else nullcontext(raw) as stream:
+        yield _text_writer(stream.write if compression else _Marked(raw).write, sep)
 
 
-def _text_writer(stream: IO[bytes], sep: str) -> Write:
+class _Marked:
+    """A file that gains a byte order mark with its first text beyond ASCII, which Excel would otherwise garble."""
+
+    def __init__(self, file: IO[bytes]) -> None:
+        self.file, self.marked = file, False
+
+    def write(self, text: bytes) -> None:
+        if not self.marked and not text.isascii():
+            self.marked = True
+            for start in reversed(range(0, self.file.tell(), _MOVED_BYTES)):
+                self.file.seek(start)
+                earlier = self.file.read(_MOVED_BYTES)
+                self.file.seek(start + len(BOM_UTF8))
+                self.file.write(earlier)
+            self.file.seek(0)
+            self.file.write(BOM_UTF8)
+            self.file.seek(0, os.SEEK_END)
+        self.file.write(text)
+
+
+def _text_writer(put: Callable[[bytes], object], sep: str) -> Write:
     started = False
 
     def write(frame: pl.DataFrame) -> None:
@@ -71,17 +102,11 @@ def _text_writer(stream: IO[bytes], sep: str) -> Write:
         for part in [_flat(frame)] if header is None else [header, _flat(frame)]:
             # Through a buffer, since polars would bypass compression and turn a closed pipe into another error.
             buffer = io.BytesIO()
-            part.with_columns(_defused(pl.col(pl.String))).write_csv(buffer, include_header=False, separator=sep)
-            stream.write(buffer.getbuffer())
+            guarded(part).write_csv(buffer, include_header=False, separator=sep)
+            put(buffer.getvalue())
         started = True
 
     return write
-
-
-def _defused(text: pl.Expr) -> pl.Expr:
-    """Text with an apostrophe before whatever a spreadsheet would run as a formula."""
-    runs = text.str.contains(_FORMULA) & ~text.str.contains(_SIGNED_NUMBER)
-    return pl.when(runs).then(text.str.replace("^", "'")).otherwise(text)
 
 
 def _flat(frame: pl.DataFrame) -> pl.DataFrame:
@@ -126,13 +151,13 @@ def _as_os_error() -> Iterator[None]:
 
 
 @contextmanager
-def _excel(path: Path) -> Iterator[Write]:
+def _excel(path: Path, numbers: Mapping[str, str]) -> Iterator[Write]:
     import xlsxwriter
 
     with tempfile.TemporaryDirectory(prefix=".leastwise-", dir=path.parent) as folder:
         settings = {"constant_memory": True, "nan_inf_to_errors": True, "remove_timezone": True, "use_zip64": True}
         book = xlsxwriter.Workbook(str(path), {**settings, "tmpdir": folder})
-        sheet = _Sheet(book)
+        sheet = _Sheet(book, numbers)
         try:
             yield sheet.write
             book.close()
@@ -143,8 +168,8 @@ def _excel(path: Path) -> Iterator[Write]:
 
 
 class _Sheet:
-    def __init__(self, book: "xlsxwriter.Workbook") -> None:
-        self.sheet = book.add_worksheet()
+    def __init__(self, book: "xlsxwriter.Workbook", numbers: Mapping[str, str]) -> None:
+        self.sheet, self.numbers = book.add_worksheet(), numbers
         formats = {pl.Date: "yyyy-mm-dd", pl.Datetime: "yyyy-mm-dd hh:mm:ss", pl.Time: "hh:mm:ss"}
         self.formats = {dtype: book.add_format({"num_format": text}) for dtype, text in formats.items()}
         self.rows = 0
@@ -156,29 +181,71 @@ class _Sheet:
             for at, name in enumerate(names):
                 self.sheet.write_string(0, at, name)
             self.rows = 1
-        writers = [self._writer(dtype) for dtype in frame.dtypes]
+        writers = list(map(self._writer, names, frame.dtypes))
         for row in frame.iter_rows():
             for at, (cell, (write, format)) in enumerate(zip(row, writers)):
                 if cell is not None:
                     write(self.rows, at, cell, format)
             self.rows += 1
 
-    def _writer(self, dtype: pl.DataType) -> tuple[Callable[..., int], object]:
+    def _writer(self, name: str, dtype: pl.DataType) -> tuple[Callable[..., int], object]:
         """By the column's type, never by the look of a cell, so that text stays text."""
         if dtype.is_temporal():
             return self.sheet.write_datetime, self.formats[dtype.base_type()]
-        if dtype.is_numeric():
+        if dtype.is_float():
             return self.sheet.write_number, None
+        if dtype.is_numeric() or (dtype == pl.String and name in self.numbers):
+            return partial(self._write_exact, self.numbers.get(name, ".") if dtype == pl.String else "."), None
         return self.sheet.write_boolean if dtype == pl.Boolean else self.sheet.write_string, None
 
+    def _write_exact(self, mark: str, row: int, column: int, cell: object, _: None) -> int:
+        """As a number if it is one that a spreadsheet can hold, and otherwise as text."""
+        text = str(cell).strip()
+        if re.fullmatch(_number_pattern(mark), text):
+            digits = text.replace(mark, ".")
+            whole = digits.lstrip("+-").isdigit()
+            if len(digits.lstrip("+-")) <= _EXCEL_DIGITS if whole else math.isfinite(float(digits)):
+                return self.sheet.write_number(row, column, float(digits))
+        return self.sheet.write_string(row, column, str(cell))
+
     def _check(self, names: list[str], frame: pl.DataFrame) -> None:
-        if max(self.rows, 1) + frame.height > EXCEL_ROWS or frame.width > EXCEL_COLUMNS:
-            raise LeastwiseError(
-                f"An Excel sheet holds at most {EXCEL_ROWS - 1:,} rows and {EXCEL_COLUMNS:,} columns.", _OTHER_FORMAT
-            )
+        _check_size(max(self.rows - 1, 0) + frame.height, frame.width)
         for name, column in zip(names, frame.get_columns()):
             if column.dtype == pl.String and (column.str.len_chars() > EXCEL_CHARACTERS).any():
                 raise LeastwiseError(
                     f"Column {quoted(name)} has a cell longer than Excel's {EXCEL_CHARACTERS:,} characters.",
                     _OTHER_FORMAT,
                 )
+
+
+def _check_size(rows: int, columns: int) -> None:
+    if rows >= EXCEL_ROWS or columns > EXCEL_COLUMNS:
+        raise LeastwiseError(
+            f"An Excel sheet holds at most {EXCEL_ROWS - 1:,} rows and {EXCEL_COLUMNS:,} columns.", _OTHER_FORMAT
+        )
+
+
+def plan_output(path: str | os.PathLike[str], table: Table, marks: Mapping[str, str | None]) -> dict[str, str]:
+    """Refuse a table that is too long for a sheet. Give the decimal mark of its columns of numbers in text.
+
+    `marks` has that of the columns that a model reads, or None for those that it reads as something else.
+    """
+    if written_format(path)[0] != "xlsx":
+        return {}
+    rows = 0
+    for part in table.partitions:
+        for read in part.readers(Wanted(())):
+            _check_size(rows := rows + len(read().places), len(table.head))
+    usual = max(".,", key=list(marks.values()).count)
+    numbers = {}
+    for name, column in table.head.items() if "header_row" in table.details else ():
+        if column.dtype == pl.String and (mark := marks.get(name, usual)):
+            cells = column.str.strip_chars()
+            # Beside one code such as 007, the rest are codes too.
+            if cells.str.contains(f"^{_number_pattern(mark)}$").any() and not cells.str.contains("^0[0-9]").any():
+                numbers[name] = mark
+    return numbers
+
+
+def _number_pattern(mark: str) -> str:
+    return rf"[-+]?((0|[1-9][0-9]*)([{mark}][0-9]+)?|[{mark}][0-9]+)([eE][-+][0-9]+)?"

@@ -1,0 +1,40 @@
+"""The apostrophe that keeps a spreadsheet from running text as a formula: put on in writing, and taken off in reading.
+
+Text that already has such apostrophes gets one more, so that all text reads back as it was.
+"""
+
+import re
+
+import polars as pl
+
+_SIGNS = r"=+\-@＝＋－＠"
+_AT_START = rf"\s*[{_SIGNS}]|[\t\r]"
+# Where a semicolon or a tab is the separator, a spreadsheet starts a new cell inside ours.
+_WITHIN = rf'[ "]*[=＝]|"*[{_SIGNS}]\S'
+_BREAK = r"[;\t\r\n]"
+_SIGNED_NUMBER = r"^ *(-|[+-][$€£¥₹]?[.,]?[0-9][0-9.,'\x{a0}\x{202f} ]*([eE][+-]?[0-9]+)?[%€]?) *$"
+
+
+def guarded(frame: pl.DataFrame) -> pl.DataFrame:
+    """The columns' names must be plain words."""
+
+    def is_risky(text: pl.Expr) -> pl.Expr:
+        formula = text.str.contains(rf"^'*(?:{_AT_START})|{_BREAK}'*(?:{_WITHIN})")
+        return formula & ~text.str.contains(_SIGNED_NUMBER)
+
+    risky = [found.name for found in frame.select(is_risky(pl.col(pl.String)).any()) if found.item()]
+    text = pl.col(risky)
+    safe = text.str.replace_all(rf"({_BREAK})('*(?:{_WITHIN}))", "${1}'${2}")
+    safe = safe.str.replace(rf"^('*(?:{_AT_START}))", "'${1}")
+    return frame.with_columns(pl.when(is_risky(text)).then(safe).otherwise(text)) if risky else frame
+
+
+def unguarded(frame: pl.DataFrame) -> pl.DataFrame:
+    texts = (column for column in frame.get_columns() if column.dtype == pl.String)
+    marked = [column.name for column in texts if column.str.contains(rf"(?:^|{_BREAK})'").any()]
+    bare = pl.col(marked).str.replace(rf"^'('*(?:{_AT_START}))", "${1}")
+    return frame.with_columns(bare.str.replace_all(rf"({_BREAK})'('*(?:{_WITHIN}))", "${1}${2}")) if marked else frame
+
+
+def unguarded_name(name: str) -> str:
+    return re.sub(rf"^'(?='*(?:{_AT_START}))|(?<={_BREAK})'(?='*(?:{_WITHIN}))", "", name)
