@@ -134,6 +134,19 @@ class Model(_Immutable):
         refuse_overwrite(path, self._sources)
         store.save(self.fitted, path)
 
+    def to_sql(self, table: str, dialect: str = "duckdb", *, explain: bool = False) -> str:
+        """One SELECT of the table's columns and the predictions, and with `explain` each term's contribution."""
+        from leastwise import export
+
+        return export.to_sql(self.fitted, table, dialect, explain=explain)
+
+    def export(self, path: Path, table: str = "data", dialect: str = "duckdb", *, explain: bool = False) -> None:
+        """Write the query of `to_sql` to a `.sql` file, or a workbook that calculates to an `.xlsx` file."""
+        from leastwise import export
+
+        refuse_overwrite(path, self._sources)
+        export.write(self.fitted, path, table, dialect, explain=explain)
+
     def summary(self, verbose: bool = False, color: bool = False) -> str:
         from leastwise.render.terminal import model_text
 

@@ -1,0 +1,157 @@
+"""The few kinds of value in which a model's arithmetic is described, once, for every export.
+
+A value may be missing, which is `None`. What is made from a missing value is missing too, as in SQL.
+"""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+Operator = Literal[
+    "+", "-", "*", "/", "^", "whole power", "ln", "exp", "sqrt", "abs", "floor", "least", "greatest",
+    "logistic", "normal", "<", "<=", ">", ">=", "=", "<>", "if", "or else", "is missing", "unless", "text",
+]  # fmt: skip
+
+
+@dataclass(frozen=True, eq=False)
+class Input:
+    """A column of the table. A date is in days since 1970, and missing text is empty.
+
+    `expects` tells the user what to put in it. `typical` is a value to begin with, and `choices` or `bounds` are
+    what training had.
+    """
+
+    column: str
+    kind: Literal["number", "date", "text"]
+    expects: str
+    typical: float | str
+    choices: tuple[str, ...] = ()
+    bounds: tuple[float, float] | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Step:
+    """A value with a name, which is worked out once."""
+
+    name: str
+    value: "Value"
+
+
+@dataclass(frozen=True)
+class Op:
+    """`if` takes a comparison and two values. `unless` is its first operand, but missing where it is the second."""
+
+    operator: Operator
+    operands: "tuple[Value, ...]"
+
+
+@dataclass(frozen=True, eq=False)
+class Folded:
+    """Text as `clean.levels.folded` makes it. `swaps` has what becomes of each piece of a level that is not ASCII."""
+
+    text: "Value"
+    swaps: dict[str, str]
+
+
+@dataclass(frozen=True, eq=False)
+class Levels:
+    """The rows of a table that a text chooses between: the one that its key is listed for, or else `default`."""
+
+    name: str
+    labels: tuple[str, ...]
+    key: Step
+    rows: dict[str, int]
+    default: int
+
+
+@dataclass(frozen=True, eq=False)
+class Bands:
+    """The rows of a table that a number chooses between. The rising `edges` part them, and belong to the band `above`
+    or `below` them."""
+
+    name: str
+    labels: tuple[str, ...]
+    number: "Value"
+    edges: tuple[float, ...]
+    edge_in: Literal["above", "below"] = "above"
+
+
+@dataclass(frozen=True, eq=False)
+class Cell:
+    """A column of the table that it stands in: a number for each combination of rows, NaN where there is none."""
+
+    heading: str
+    values: np.ndarray
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """`body`, with each `Cell` in it taken from the rows that the `axes` choose."""
+
+    name: str
+    axes: tuple[Levels | Bands, ...]
+    body: "Value"
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return tuple(len(axis.labels) for axis in self.axes)
+
+
+Value = Input | Step | Op | Folded | Table | Cell | float | int | bool | str | None
+
+
+@dataclass(frozen=True)
+class Contribution:
+    """How far a term, which reads these `columns`, moves the prediction from the baseline."""
+
+    term: str
+    columns: tuple[str, ...]
+    value: Step
+
+
+@dataclass(frozen=True)
+class Arithmetic:
+    """`outputs` are the columns of a prediction, and `explanation` those that `explain` adds, by name.
+
+    The `contributions` add to the `baseline` to give the prediction, on the scale that `scale_words` name.
+    """
+
+    title: str
+    inputs: list[Input]
+    outputs: dict[str, Value]
+    explanation: dict[str, Value]
+    scale_words: str
+    baseline: float
+    contributions: list[Contribution]
+
+
+def op(operator: Operator, *operands: Value) -> Op:
+    return Op(operator, operands)
+
+
+def total(parts: Iterable[Value]) -> Value:
+    kept = [part for part in parts if part != 0]
+    return Op("+", tuple(kept)) if len(kept) > 1 else next(iter(kept), 0.0)
+
+
+def product(parts: Iterable[Value]) -> Value:
+    kept = [part for part in parts if part != 1]
+    return Op("*", tuple(kept)) if len(kept) > 1 else next(iter(kept), 1.0)
+
+
+def flag(condition: Op) -> Op:
+    return op("if", condition, 1.0, 0.0)
+
+
+def clipped(value: Value, low: float, high: float) -> Value:
+    value = op("greatest", value, low) if low > -np.inf else value
+    return op("least", value, high) if high < np.inf else value
+
+
+def cells_of(value: Value) -> list[Cell]:
+    """The cells in a table's body, each once."""
+    if isinstance(value, Op):
+        return list(dict.fromkeys(cell for operand in value.operands for cell in cells_of(operand)))
+    return [value] if isinstance(value, Cell) else []

@@ -1,0 +1,70 @@
+"""What the export has been taught. A model that holds anything else is refused, so nothing is silently left out."""
+
+import dataclasses
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import msgspec
+
+from leastwise.clean.numbers import Style
+from leastwise.clean.reading import Reading
+from leastwise.clean.recipe import CategoryRule, NumberRule, Recipe
+from leastwise.design.terms import Design, Term
+from leastwise.errors import LeastwiseError
+from leastwise.formula import tree
+from leastwise.model.fitted import Estimates, Fitted
+
+# Each record's fields that are exported or that bear on no prediction. With `!`, what one holds is not looked at.
+_FIELDS: dict[type, str] = {
+    Fitted: "!family recipe design estimates !account",
+    Recipe: "!target !rules !weights !counts",
+    NumberRule: "name column reading low high fill indicator origin",
+    CategoryRule: "name column reading levels shares other missing merged keeps_missing",
+    Reading: "kind marks codes style day_first date_format mapping",
+    Style: "decimal unit affixes percent",
+    Design: "!target !terms intercept learned",
+    Term: "name variables full indicators names",
+    tree.Name: "column",
+    tree.Constant: "value",
+    tree.Operation: "operator operands",
+    tree.Call: "function argument size",
+    Estimates: "shift beta means factor sigma smearing tripwire",
+}
+
+
+class Inexact(Exception):
+    """The reason why a part of a model cannot be exported exactly."""
+
+
+@contextmanager
+def blaming(subject: str) -> Iterator[None]:
+    try:
+        yield
+    except Inexact as reason:
+        raise LeastwiseError(
+            f"{subject} cannot be exported exactly: {reason}.", "Fit the model without it, or use predict."
+        ) from None
+
+
+def require_known(value: object) -> None:
+    """Raise for a record that is not listed, or an unlisted field that is not at its default."""
+    if isinstance(value, tuple | list):
+        for item in value:
+            require_known(item)
+    elif isinstance(value, msgspec.Struct) or dataclasses.is_dataclass(value):
+        kind = type(value)
+        if kind not in _FIELDS:
+            raise Inexact(f"the export does not have its {kind.__name__}")
+        known = _FIELDS[kind].split()
+        fields = msgspec.structs.fields(value) if isinstance(value, msgspec.Struct) else dataclasses.fields(value)
+        for field in fields:
+            held = getattr(value, field.name)
+            if field.name in known:
+                require_known(held)
+            elif f"!{field.name}" not in known and not _is_default(held, field.default, field.default_factory):
+                raise Inexact(f"the export does not have its {field.name.replace('_', ' ')}")
+
+
+def _is_default(held: object, default: object, factory: object) -> bool:
+    default = factory() if callable(factory) else default
+    return type(held) is type(default) and held == default

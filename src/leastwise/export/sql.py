@@ -1,0 +1,311 @@
+"""A model's arithmetic as one SELECT."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
+from functools import cache, reduce
+
+import numpy as np
+import sqlglot
+from sqlglot import exp
+
+from leastwise import __version__, limits
+from leastwise.errors import LeastwiseError
+from leastwise.export.arithmetic import Arithmetic, Bands, Cell, Folded, Input, Op, Step, Table, Value, cells_of, op
+from leastwise.export.dialects import DIALECTS, PATTERNS
+from leastwise.export.spellings import BLANKS
+from leastwise.export.statement import DATA, GROUP, Named, Statement
+from leastwise.wording import listed, quoted
+
+Sql = exp.Expr
+# The shape of the table being written, and the rows chosen in it.
+Place = tuple[tuple[int, ...], tuple[int, ...]]
+_INFIX = {
+    **{"+": exp.Add, "-": exp.Sub, "*": exp.Mul},
+    **{"<": exp.LT, "<=": exp.LTE, ">": exp.GT, ">=": exp.GTE, "=": exp.EQ, "<>": exp.NEQ},
+}
+_OPPOSITES = {"<": exp.GTE, "<=": exp.GT, ">": exp.LTE, ">=": exp.LT, "=": exp.NEQ, "<>": exp.EQ}
+_ZERO = exp.convert(0)
+_WIDE = {chr(code + 0xFEE0): chr(code) for code in range(0x21, 0x7F)}
+
+
+def query(model: Arithmetic, table: str, dialect: str, *, explain: bool = False) -> str:
+    name = {"postgresql": "postgres"}.get(str(dialect).lower(), str(dialect).lower())
+    if name not in DIALECTS:
+        raise LeastwiseError(f"There is no dialect {quoted(dialect)}.", f"Choose from {', '.join(DIALECTS)}.")
+    twins = Counter(given.column.lower() for given in model.inputs)
+    if name != "postgres" and (alike := [repr(i.column) for i in model.inputs if twins[i.column.lower()] > 1]):
+        raise LeastwiseError(f"The columns {listed(alike)} differ only in letter case.", "Rename one, and fit again.")
+    writer = _Writer(name)
+    layers, columns = writer.written(model.outputs | (model.explanation if explain else {}), model.inputs)
+    return _preamble(model, name) + Statement(name, _table(table, name), layers, columns).text()
+
+
+def _preamble(model: Arithmetic, dialect: str) -> str:
+    lines = [f"Predicts {model.title!r}. Written by leastwise {__version__} for {dialect}.", ""]
+    lines += ["The table needs these columns. NULL is a missing value."] * bool(model.inputs)
+    lines += [f"  {given.column!r}: {given.expects}." for given in model.inputs]
+    if any(given.kind != "text" for given in model.inputs):
+        lines += ["Text in the place of a number or a date is not read: it gives an error, or no prediction."]
+    if dialect == "sqlite" and any(given.kind == "date" for given in model.inputs):
+        lines += ["As SQLite has no dates, they are ISO text, such as '2024-01-31' or '2024-01-31 18:30:00'."]
+    return "".join(f"-- {line}".rstrip() + "\n" for line in lines)
+
+
+def _table(name: str, dialect: str) -> exp.Table:
+    """Points part a catalog, a schema and a table, each taken as it is written. Quotes keep a point in a name."""
+    parts = [part[1:-1] if part[0] in '"`' else part for part in re.findall(r'"[^"]+"|`[^`]+`|[^.]+', str(name))]
+    if not isinstance(name, str) or not 0 < len(parts) <= 3:
+        raise LeastwiseError(f"{quoted(name)} is not the name of a table.", "Write it as sales, or as shop.sales.")
+    return exp.Table(
+        **{key: exp.to_identifier(part, quoted=True) for key, part in zip(("this", "db", "catalog"), parts[::-1])}
+    )
+
+
+@cache
+def _pattern(operator: str, dialect: str) -> Sql:
+    own = DIALECTS[dialect].patterns.get(operator)
+    return sqlglot.parse_one(f"SELECT {own or PATTERNS[operator]}", read=dialect if own else None).expressions[0]
+
+
+def _is_infix(sql: Sql | None) -> bool:
+    return isinstance(sql, exp.Binary) and not isinstance(sql, exp.Func)
+
+
+def _grouped(sql: Sql) -> Sql:
+    return exp.Paren(this=sql) if _is_infix(sql) else sql
+
+
+class _Writer:
+    """Turns values into expressions, and gathers the steps that they name."""
+
+    def __init__(self, dialect: str) -> None:
+        self.name, self.dialect = dialect, DIALECTS[dialect]
+        self.steps: dict[str, Sql] = {}
+        self._names: dict[Step, str] = {}
+        self._taken: set[str] = set()
+        self._within = "result"
+        self._letters = dict(_WIDE)
+        self._swapped = self._claim("odd letters"), self._claim("plain letters")
+
+    def written(self, outputs: Mapping[str, Value], inputs: Sequence[Input]) -> tuple[list[Named], Named]:
+        """The steps, in layers of which each uses only earlier ones, and the columns of the result."""
+        columns = {name: self._output(value) for name, value in outputs.items()}
+        bad = [
+            self._filled(f"bad {i.kind}", self._column(i)) for i in inputs if f"bad {i.kind}" in self.dialect.patterns
+        ]
+        if bad:
+            mistyped = self._named("mistyped", exp.Case(ifs=[exp.If(this=test, true=exp.convert(1)) for test in bad]))
+            columns = {
+                name: exp.case().when(mistyped.is_(exp.null()), sql, copy=False) for name, sql in columns.items()
+            }
+        blanks = [self._filled("character", exp.convert(ord(blank))) for blank in BLANKS]
+        odd, plain = "".join(self._letters), "".join(self._letters.values()) + " " * len(BLANKS)
+        letters = reduce(lambda a, b: exp.DPipe(this=a, expression=b), blanks, exp.convert(odd)), exp.convert(plain)
+        self.steps = dict(zip(self._swapped, letters)) | self.steps
+        layers = self._layers(list(columns.values()))
+        if (size := sum(map(len, layers)) + len(columns)) > limits.SQL_STEPS:
+            raise LeastwiseError(
+                f"The query would name {size:,} values, and databases take about {limits.SQL_STEPS:,}.",
+                "Fit a model with fewer terms.",
+            )
+        if self.name == "bigquery":
+            columns = {re.sub(r"[^\w :&%=+'<>#|-]", "_", name): sql for name, sql in columns.items()}
+        return layers, columns
+
+    def _output(self, value: Value) -> Sql:
+        labels = isinstance(value, Op) and value.operator == "if" and isinstance(value.operands[1], str | int)
+        return self.sql(value) if labels else self._filled("double", self.sql(value))
+
+    def _layers(self, results: list[Sql]) -> list[Named]:
+        depths = {column.name: 0 for sql in results for column in sql.find_all(exp.Column) if not column.this.quoted}
+        layers = defaultdict(list)
+        for name, sql in reversed(self.steps.items()):
+            if name in depths:
+                for column in sql.find_all(exp.Column):
+                    depths[column.name] = max(depths.get(column.name, 0), depths[name] + 1)
+                layers[depths[name]].append((name, sql))
+        return [dict(layers[depth][::-1]) for depth in sorted(layers, reverse=True)]
+
+    def sql(self, value: Value, place: Place = ((), ())) -> Sql:
+        match value:
+            case Step():
+                return self._step(value)
+            case Input(_, kind):
+                return self._filled(kind, self._column(value))
+            case Op():
+                return self._operation(value, place)
+            case Folded():
+                return self._key(value)
+            case Table():
+                return self._lookup(value, ())
+            case Cell(_, values):
+                return self.sql(_number(values, place))
+            case float() if not np.isfinite(value):
+                return exp.null()
+            case float():
+                text = repr(abs(float(value))).removesuffix(".0")
+                literal = exp.Literal.number(
+                    text if "e" in text or (len(text) < 9 and "." not in text) else text + self.dialect.point
+                )
+                return exp.Neg(this=literal) if value < 0 else literal
+        return exp.convert(value)
+
+    def _column(self, given: Input) -> Sql:
+        table = None if self.dialect.shape == "exclude" else exp.to_identifier(DATA)
+        return exp.Column(this=exp.to_identifier(given.column, quoted=True), table=table)
+
+    def _step(self, step: Step) -> Sql:
+        if step not in self._names:
+            self._names[step] = name = self._claim(step.name)
+            outer, self._within = self._within, step.name
+            self.steps[name] = self.sql(step.value)
+            self._within = outer
+        return exp.column(self._names[step])
+
+    def _claim(self, words: str) -> str:
+        """A name that needs no quotes, and that no other step and no sane column has."""
+        stem = "_".join(["_lw", *re.findall("[a-z0-9]+", words.lower())])[:55]
+        name = next(
+            name
+            for n in range(1, len(self._taken) + 2)
+            if (name := f"{stem}_{n}".removesuffix("_1")) not in self._taken
+        )
+        self._taken.add(name)
+        return name
+
+    def _named(self, words: str, sql: Sql) -> Sql:
+        """An expression that is cheap to repeat."""
+        if isinstance(sql, exp.Column | exp.Literal | exp.Null | exp.Neg):
+            return sql
+        name = self._claim(words)
+        self.steps[name] = sql
+        return exp.column(name)
+
+    def _filled(self, operator: str, *operands: Sql) -> Sql:
+        sql = _pattern(operator, self.name).copy()
+        slots = [column for column in sql.find_all(exp.Column) if column.name in ("a", "b", "c", "d")]
+        for letter, operand in zip("abcd", operands):
+            uses = [slot for slot in slots if slot.name == letter]
+            operand = self._named(f"{self._within} part", operand) if len(uses) > 1 else operand
+            for slot in uses:
+                copy = operand.copy() if len(uses) > 1 else operand
+                slot.replace(_grouped(copy) if _is_infix(slot.parent) else copy)
+        return sql
+
+    def _operation(self, value: Op, place: Place) -> Sql:
+        operator, operands = value.operator, value.operands
+        if operator == "if":
+            return self._choice(value, place)
+        if operator == "normal":
+            return self.sql(_normal(operands[0]))
+        parts = [self.sql(operand, place) for operand in operands]
+        if operator in ("+", "-", "*") and exp.null() in parts:
+            return exp.null()
+        if operator in ("+", "-"):
+            return _sum(parts if operator == "+" else [parts[0], _negated(parts[1])])
+        if operator == "*" and parts[0] == _ZERO and parts[1].find(exp.Pow):
+            return parts[0]
+        if operator == "*":
+            return reduce(lambda a, b: exp.Mul(this=a, expression=b), map(_grouped, parts))
+        return self._filled(operator, *parts)
+
+    def _choice(self, value: Op, place: Place) -> Sql:
+        condition, yes, no = value.operands
+        assert isinstance(condition, Op)
+        sides = [self.sql(operand, place) for operand in condition.operands]
+        if condition.operator == "is missing":
+            return exp.Case(
+                ifs=[exp.If(this=_grouped(sides[0]).is_(exp.null()), true=self.sql(yes, place))],
+                default=self.sql(no, place),
+            )
+        left, right = (self._named(f"{self._within} part", side) for side in sides)
+        tests = (kinds[condition.operator](this=left.copy(), expression=right.copy()) for kinds in (_INFIX, _OPPOSITES))
+        return exp.Case(ifs=[exp.If(this=test, true=self.sql(then, place)) for test, then in zip(tests, (yes, no))])
+
+    def _key(self, value: Folded) -> Sql:
+        text = self._named(self._within.replace(" key", " text"), self.sql(value.text))
+        swapped = text.copy()
+        for old, new in value.swaps.items():
+            if old == new:
+                continue
+            if len(old) == len(new) == 1:
+                self._letters[old] = new
+            else:
+                swapped = exp.func("REPLACE", swapped, exp.convert(old), exp.convert(new), copy=False)
+        operands = [text, swapped, *map(exp.column, self._swapped)]
+        return self._filled(
+            "key", *([self._filled("plain", *operands)] if "plain" in self.dialect.patterns else operands)
+        )
+
+    def _lookup(self, table: Table, rows: tuple[int, ...]) -> Sql:
+        if len(rows) == len(table.axes):
+            return self.sql(table.body, (table.shape, rows))
+        axis = table.axes[len(rows)]
+        within = (np.broadcast_to(cell.values, table.shape)[rows] for cell in cells_of(table.body))
+        if rows and any(np.isnan(values).all() for values in within):
+            # PostgreSQL would take a CASE of nothing but NULL for text.
+            return exp.null()
+        if isinstance(axis, Bands):
+            return self._banded(axis, [self._lookup(table, (*rows, row)) for row in range(len(axis.labels))])
+        keys = defaultdict(list)
+        for key, row in axis.rows.items():
+            keys[row].append(exp.convert(key))
+        branches = [(texts, self._lookup(table, (*rows, row))) for row, texts in keys.items()]
+        return _cases(self._step(axis.key), branches, self._lookup(table, (*rows, axis.default)))
+
+    def _banded(self, axis: Bands, results: list[Sql]) -> Sql:
+        x, sign = self._named(axis.name, self.sql(axis.number)), "<" if axis.edge_in == "above" else "<="
+        tests = [_INFIX[sign](this=x.copy(), expression=self.sql(edge)) for edge in axis.edges]
+        tests.append(_OPPOSITES[sign](this=x.copy(), expression=self.sql(axis.edges[-1])))
+        return exp.Case(ifs=[exp.If(this=test, true=result) for test, result in zip(tests, results)])
+
+
+def _normal(z: Value) -> Value:
+    """The normal distribution function, which few engines have. Its tail is exp(-z²/2) t p(u), for a polynomial p."""
+    from scipy.special import erfcx
+
+    def smooth(u: np.ndarray) -> np.ndarray:
+        return erfcx((8 / (u + 1) - 4) / 2**0.5) / (u + 1)
+
+    fitted = np.polynomial.Chebyshev.interpolate(smooth, 18).convert(kind=np.polynomial.Polynomial)
+    powers: list[Value] = list(map(float, fitted.coef))
+    t = Step("normal t", op("/", 4.0, op("+", 4.0, op("abs", z))))
+    u = Step("normal u", op("-", op("*", 2.0, t), 1.0))
+    p = reduce(lambda inner, power: op("+", op("*", inner, u), power), powers[::-1])
+    tail = Step("normal tail", op("*", op("exp", op("*", -0.5, z, z)), t, p))
+    return op("if", op("<", z, 0.0), tail, op("-", 1.0, tail))
+
+
+def _number(values: np.ndarray, place: Place) -> float:
+    return float(np.broadcast_to(values, place[0])[place[1]])
+
+
+def _negated(sql: Sql) -> Sql:
+    return sql.this if isinstance(sql, exp.Neg) else exp.Neg(this=_grouped(sql))
+
+
+def _sum(parts: list[Sql]) -> Sql:
+    if len(parts) > GROUP:
+        return _sum([_grouped(_sum(parts[at : at + GROUP])) for at in range(0, len(parts), GROUP)])
+    result = parts[0]
+    for part in (part for part in parts[1:] if part != _ZERO):
+        if isinstance(part, exp.Mul) and isinstance(part.this, exp.Neg):
+            result = exp.Sub(this=result, expression=exp.Mul(this=part.this.this, expression=part.expression))
+        elif isinstance(part, exp.Neg):
+            result = exp.Sub(this=result, expression=part.this)
+        else:
+            result = exp.Add(this=result, expression=_grouped(part) if isinstance(part, exp.Add | exp.Sub) else part)
+    return result
+
+
+def _cases(key: Sql, branches: list[tuple[list[Sql], Sql]], default: Sql) -> Sql:
+    if not branches:
+        return default
+    if all(len(texts) == 1 for texts, _ in branches):
+        return exp.Case(this=key, ifs=[exp.If(this=texts[0], true=then) for texts, then in branches], default=default)
+    tests = (
+        exp.In(this=key.copy(), expressions=t) if t[1:] else exp.EQ(this=key.copy(), expression=t[0])
+        for t, _ in branches
+    )
+    return exp.Case(ifs=[exp.If(this=test, true=then) for test, (_, then) in zip(tests, branches)], default=default)

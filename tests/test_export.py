@@ -1,0 +1,191 @@
+"""Exported models give what `predict` gives, in real databases and in LibreOffice."""
+
+from datetime import datetime
+from functools import cache, partial
+from pathlib import Path
+
+import engines
+import numpy as np
+import polars as pl
+import pytest
+import sqlglot
+from models import make
+
+import leastwise as lw
+from leastwise.export.dialects import DIALECTS
+
+FORMULAS = {
+    "functions": "log1p(price) ~ log(area) + sqrt(age - 3) + log1p(age/1e9) + I(area^-0.5) + exp(age/50)"
+    " + abs(age - 40) + log10(area) + I((age - 20)^1.5)",
+    "conditions": "price ~ I(age > 50 & area < 90) + I(log(age - 20) > 3 | !(rooms == 2)) + pmin(area, 100, 2 * age)"
+    " + ifelse(rooms %in% c(1, 4), area, -age)",
+    "products": "price ~ ns(age, 2) * garden + town * garden + poly(area, 2):age + ns(area, 2):ns(listed, 2)",
+    "constant": "price ~ 1",
+}
+KINDS = [
+    *make.MODELS,
+    *FORMULAS,
+    *(f"v1/{path.stem}" for path in sorted(Path(make.__file__).parent.glob("v1/[al]*c.json"))),
+]
+TOWNS = [
+    "OSLO",
+    " l yon\t",
+    "KÖLN",
+    "Ko\u0308ln",
+    "Ｏｓｌｏ",
+    "Lyon.",
+    "北京\u3000",
+    'O\'Hara "x"; --',
+    "Rome",
+    "",
+    None,
+    "(missing)",
+]
+
+
+@cache
+def fitted(kind):
+    if kind.startswith("v1/"):
+        return lw.load(Path(make.__file__).parent / f"{kind}.json")
+    if kind in FORMULAS:
+        return lw.fit(make.houses().filter(pl.col("age") > 20), formula=FORMULAS[kind])
+    return make.fitted(kind, make.houses())
+
+
+@cache
+def typed_houses():
+    """Typed rows with gaps, codes for missing, values out of range, and levels that are new or spelt another way."""
+    frame = make.houses(60).with_columns(
+        pl.col("area").str.strip_suffix(" m2").cast(pl.Float64),
+        pl.col("listed").str.to_datetime("%d/%m/%Y") + pl.duration(minutes=pl.int_range(60) * 37),
+    )
+    odd = {
+        "town": TOWNS,
+        "garden": ["Y", "FALSE", "1.0", "maybe", None, "-999"],
+        "area": [None, np.nan, np.inf, 0.0, -5.0, 900.0, -999.0],
+        "rooms": [None, 7],
+        "listed": [None, datetime(1950, 1, 1)],
+    }
+    start = 1
+    for name, values in odd.items():
+        frame = frame.with_columns(frame[name].clone().scatter(np.arange(start, start + len(values)), values))
+        start += len(values)
+    return frame.with_columns(id=pl.int_range(60))
+
+
+def agree(found, expected, names):
+    for name in names:
+        if not expected[name].dtype.is_float():
+            assert list(found[name]) == expected[name].to_list(), name
+            continue
+        ours, theirs = expected[name].to_numpy(), np.array(list(found[name]), float)
+        np.testing.assert_allclose(
+            theirs, ours, rtol=1e-9, atol=1e-12 * np.median(np.nan_to_num(abs(ours))) + 1e-13, err_msg=name
+        )
+
+
+def exported(expected):
+    return [
+        name for name in expected.columns if name.startswith(("prediction", "probability", "baseline", "contribution"))
+    ]
+
+
+@pytest.fixture(params=["duckdb", "sqlite", "postgres"])
+def engine(request):
+    """`engine(model, frame)` runs the model's query on rows with an `id`, and gives the result in their order."""
+    run = getattr(engines, f"on_{request.param}")
+    run = partial(run, request.getfixturevalue("postgres")) if request.param == "postgres" else run
+    return lambda model, frame, **how: run(model.to_sql("rows", request.param, **how), frame).sort("id")
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_the_query_gives_the_tables_columns_and_what_predict_gives(kind, engine):
+    model, frame = fitted(kind), typed_houses()
+    expected, found = model.explain(frame), engine(model, frame, explain=True)
+    names = exported(expected)
+    # PostgreSQL cuts long names.
+    assert [name[:63] for name in found.columns] == [name[:63] for name in frame.columns + names]
+    agree(dict(zip(frame.columns + names, found)), expected, names)
+    assert expected["prediction"].null_count() < 40
+
+
+@pytest.mark.parametrize("dialect", DIALECTS)
+def test_every_dialect_is_one_select_that_parses(dialect):
+    for kind in ("automatic", "logistic", "functions"):
+        (statement,) = sqlglot.parse(fitted(kind).to_sql("shop.my sales", dialect, explain=True), dialect)
+        assert isinstance(statement, sqlglot.exp.Select)
+        assert ("shop", "my sales") in [(table.db, table.name) for table in statement.find_all(sqlglot.exp.Table)]
+
+
+def hostile():
+    """A model whose names and levels would be code if they were not kept as text, and its rows."""
+    rng, levels = (
+        np.random.default_rng(1),
+        [
+            "it's",
+            'a"b',
+            "x'); DROP TABLE rows; --",
+            "*/ 1 /*",
+            "c:\\",
+            "=1+1",
+            "*",
+            "a?",
+            "%",
+            "{0}",
+            "İzmir",
+            "ΟΔΟΣ",
+            "５㎡",
+            "020",
+            "カタカナ",
+        ],
+    )
+    frame = pl.DataFrame(
+        {'kind "of"\n--': levels * 6, "=SUM(1) `x`'": rng.normal(size=90), "select": rng.normal(size=90)}
+    )
+    frame = frame.with_columns(
+        pl.Series("y\n*/", np.where(rng.random(90) < 0.5, "'yes'\n", '=no("")')), id=pl.int_range(90)
+    )
+    model = lw.fit(frame, target="y\n*/", drop="id", family="linear")
+    others = (
+        [level.upper() for level in levels] + [level.lower() for level in levels] + ["20", "20.0", "5m2", "ab", "Izmir"]
+    )
+    return model, frame.head(len(others)).with_columns(pl.Series(frame.columns[0], others))
+
+
+def test_names_and_levels_stay_text(engine):
+    model, frame = hostile()
+    agree(engine(model, frame), model.predict(frame), ["prediction", "probability"])
+
+
+@pytest.mark.parametrize(("column", "text"), [("area", "998 m2"), ("area", "1.200"), ("listed", "01/02/2024")])
+def test_text_is_never_misread_as_a_number_or_a_date(column, text, engine):
+    model, frame = fitted("automatic"), typed_houses().with_columns(pl.lit(text).alias(column))
+    assert "'area': a number in 'm2', without the unit" in model.to_sql("rows")
+    try:
+        assert engine(model, frame)["prediction"].null_count() == len(frame)
+    except engines.ERRORS as error:
+        assert "function" in str(error).lower() or "operator" in str(error).lower()
+
+
+def test_a_column_that_the_table_lacks_is_an_error(engine):
+    with pytest.raises(engines.ERRORS, match="town"):
+        engine(fitted("automatic"), typed_houses().drop("town"))
+
+
+@pytest.mark.filterwarnings("ignore:.*extension is not supported")
+def test_workbooks_calculate_what_predict_gives(tmp_path, monkeypatch):
+    monkeypatch.setattr("leastwise.export.workbook._READY_ROWS", (61, 61))
+    cases = [(fitted(kind), typed_houses()) for kind in KINDS if kind != "constant"] + [hostile()]
+    paths = [tmp_path / f"{index}.xlsx" for index in range(len(cases))]
+    for path, (model, frame) in zip(paths, cases):
+        model.export(path)
+        engines.fill(path, frame)
+    for book, (model, frame) in zip(engines.recalculated(paths, tmp_path), cases):
+        expected = model.predict(frame)
+        agree(engines.pasted_results(book, len(frame)), expected, exported(expected))
+        calculator = {row[0]: row[1:3] for row in book["Calculator"].iter_rows(values_only=True)}
+        agree(
+            {name: [calculator[name[0].upper() + name[1:]][0]] for name in exported(expected)},
+            expected[0],
+            exported(expected),
+        )
