@@ -3,8 +3,10 @@
 Polars would map the file into memory, and the system ends a process whose mapped file is cut short.
 """
 
+import io
 import struct
 from dataclasses import dataclass
+from itertools import accumulate
 
 from leastwise.sources.inputs import File
 
@@ -23,16 +25,26 @@ class Batches:
 
     def excerpt(self, file: File, first: int, stop: int) -> bytes:
         """An Arrow file with only some of the batches."""
-        footer, pieces, offset = bytearray(self.footer), [b"ARROW1\0\0"], 8
+        footer, spans, offset = bytearray(self.footer), [(0, 8)], 8
         for field, which in ((_DICTIONARIES, slice(None)), (_BATCHES, slice(first, stop))):
             at, blocks = _blocks(self.footer, field)
             if blocks:
                 struct.pack_into("<I", footer, at, len(blocks[which]))
             for number, (start, length, body) in enumerate(blocks[which]):
                 _BLOCK.pack_into(footer, at + 4 + number * _BLOCK.size, offset, length, body)
-                pieces.append(file.read(start, start + length + body))
+                spans.append((start, length + body))
                 offset += length + body
-        return b"".join([*pieces, footer, struct.pack("<i", len(footer)), b"ARROW1"])
+        if offset > file.size or min(map(min, spans)) < 0:
+            raise struct.error("its footer lists more than it holds")
+        # Read into place, since joining the pieces would take as long again.
+        excerpt = io.BytesIO()
+        excerpt.seek(offset)
+        excerpt.write(footer + struct.pack("<i", len(footer)) + b"ARROW1")
+        with open(file.path, "rb") as raw, excerpt.getbuffer() as room:
+            for (start, size), end in zip(spans, accumulate(size for _, size in spans)):
+                raw.seek(start)
+                raw.readinto(room[end - size : end])
+        return excerpt.getvalue()
 
 
 def find_batches(file: File) -> Batches:

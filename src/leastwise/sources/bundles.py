@@ -1,5 +1,6 @@
 """Many small files read as one, and the columns that a partitioned folder keeps in its names."""
 
+import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -23,6 +24,7 @@ Readers = Iterator[Callable[[], Chunk]]
 SMALL_BYTES = 2**19
 _BUNDLE_BYTES = 2**23
 _HEAD_FILES = 32
+_LONE_RETURN = re.compile(rb"\r(?!\n)")
 
 
 @dataclass(frozen=True)
@@ -185,7 +187,7 @@ def _body(model: TextPart, file: File, header: bytes) -> bytes:
     """The rows of a file, or nothing if it may hold more than plain rows under that header."""
     pieces = file.pieces(8 * SMALL_BYTES)
     text = next(pieces, (b"", 0))[0] if file.compressed else file.read(0, file.size)
-    if not text.startswith(header) or (file.compressed and any(pieces)) or text.count(b"\r") != text.count(b"\r\n"):
+    if not text.startswith(header) or (file.compressed and any(pieces)) or _LONE_RETURN.search(text):
         return b""
     try:
         rows = text[len(header) :].decode()

@@ -14,10 +14,12 @@ Grid = Sequence[Sequence[str | None]]
 
 _VALUE = re.compile(r"[-+−(]?[$€£¥₹]?\s?[-−]?[.,]?\d")
 _FRACTION = re.compile(r"[-+]?\d*[.,]\d+([eE][-+]?\d+)?")
+_PLAIN_NUMBER = re.compile(r"[-+]?[\d.,]*\d")
 _UNIT = re.compile(r"[(\[]?(1/)?\D{1,12}[23]?[)\]]?")
 _PROMPT = re.compile(r"(open-ended )?response", re.IGNORECASE)
 _TYPE = re.compile(r"(u?int|float)\d*|integer|double|real|num(eric|ber)?|str(ing)?|text|<[a-z]+>", re.IGNORECASE)
 _MISSING = re.compile(r"na|n/a|nan|null|none|-+|\?|\.|#n/a|#div/0!|#value!|-?inf", re.IGNORECASE)
+_NO_WORD = re.compile(rf"{_VALUE.pattern}|(?i:{_MISSING.pattern})$")
 
 
 def is_value(cell: str) -> bool:
@@ -30,12 +32,18 @@ def is_missing_mark(cell: str) -> bool:
 
 
 def is_word(cell: str) -> bool:
-    return bool(cell) and not is_value(cell) and not is_missing_mark(cell)
+    return bool(cell) and not _NO_WORD.match(cell)
 
 
 def numeric_columns(rows: Sequence[Sequence[str]]) -> tuple[bool, ...]:
     """Which columns hold more values than words."""
-    return tuple(sum(map(is_value, column)) > sum(map(is_word, column)) for column in zip(*rows))
+    columns = ([cell for cell in column if cell][-20:] for column in zip(*rows))
+    return tuple(map(_is_numeric, columns))
+
+
+def _is_numeric(cells: list[str]) -> bool:
+    others = [cell for cell in cells if not is_value(cell)]
+    return len(cells) - len(others) > sum(not is_missing_mark(cell) for cell in others)
 
 
 def stripped(grid: Grid) -> list[list[str]]:
@@ -50,7 +58,7 @@ def find_header(grid: Grid) -> int:
     """
     rows = stripped(grid)
     filled = np.array([[bool(cell) for cell in row] for row in rows])
-    values = np.array([[is_value(cell) or is_missing_mark(cell) for cell in row] for row in rows])
+    values = np.array([[_NO_WORD.match(cell) is not None for cell in row] for row in rows])
     present = np.flatnonzero(filled.any(axis=1))
     if not len(present):
         return 0
@@ -100,9 +108,9 @@ def _is_title(filled: np.ndarray, used: np.ndarray) -> bool:
     return bool(used.sum() > 1 and not filled[np.argmax(used) + 1 :].any())
 
 
-def count_subheadings(grid: Grid) -> int:
+def count_subheadings(grid: list[list[str]]) -> int:
     """How many rows under a header, which is the first row here, describe the columns: questions, ids, types, units."""
-    names, *rows = stripped(grid)
+    names, *rows = grid
     for at, row in enumerate(rows[:3]):
         if any(row) and all(cell.startswith('{"ImportId"') for cell in row if cell):
             return at + 1
@@ -114,8 +122,7 @@ def count_subheadings(grid: Grid) -> int:
 
 def _are_descriptions(names: list[str], rows: list[list[str]]) -> bool:
     """Whether the first row has words above the numbers that no respondent would give, as `refused` might be."""
-    numeric = numeric_columns(rows[1:])
-    if len(rows) < 5 or not any(numeric):
+    if len(rows) < 5 or any(map(_PLAIN_NUMBER.fullmatch, rows[0])) or not any(numeric := numeric_columns(rows[1:])):
         return False
     cells = [cell for cell in rows[0] if cell]
     if cells and all(_PROMPT.fullmatch(cell) or _TYPE.fullmatch(cell) for cell in cells):
@@ -130,10 +137,10 @@ def _are_descriptions(names: list[str], rows: list[list[str]]) -> bool:
     return not recurs and (telling or (distinct and (wordy or len(over) > 3)))
 
 
-def _are_units(grid: Grid) -> bool:
+def _are_units(grid: list[list[str]]) -> bool:
     """Whether the first of the rows under a header gives units: short words, and only above columns of numbers."""
-    rows = [row for row in stripped(grid) if any(row)]
-    if len(rows) < 5 or rows[0] != stripped(grid[:1])[0]:
+    rows = [row for row in grid if any(row)]
+    if len(rows) < 5 or rows[0] != grid[0]:
         return False
     marked = [(cell, below) for cell, *below in zip(*rows) if cell]
     return len(marked) > 1 and all(

@@ -12,7 +12,7 @@ import weakref
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -76,7 +76,7 @@ class File:
 
     def check(self) -> None:
         """Raise if the file has gone or changed, so that no result comes from mixed data."""
-        with _reading(self.name):
+        with _Reading(self.name):
             now = os.stat(self.path)
         if (now.st_size, now.st_mtime_ns) != (self.size, self.modified):
             raise LeastwiseError(
@@ -84,7 +84,7 @@ class File:
             )
 
     def read(self, start: int, stop: int) -> bytes:
-        with _reading(self.name), open(self.path, "rb") as raw:
+        with _Reading(self.name), open(self.path, "rb") as raw:
             raw.seek(min(max(start, 0), self.size))
             data = raw.read(max(min(stop, self.size) - start, 0))
         self.check()
@@ -93,7 +93,7 @@ class File:
     def pieces(self, size: int, start: int = 0, stop: int | None = None) -> Iterator[tuple[bytes, float]]:
         """The unpacked bytes, `size` at a time, each piece with the share of the file that it took."""
         damage = (EOFError, zlib.error, gzip.BadGzipFile, *([zstd().ZstdError] if self.signature == "zstd" else []))
-        with _reading(self.name), open(self.path, "rb") as raw:
+        with _Reading(self.name), open(self.path, "rb") as raw:
             raw.seek(start)
             stream = packed(raw, self.signature, "rb")
             while True:
@@ -190,7 +190,7 @@ def _is_mark(name: str) -> bool:
 
 def _parts(folder: str) -> list[str]:
     """The table files of a folder, and of the folders in it that are named as `region=north` is."""
-    with _reading(folder):
+    with _Reading(folder):
         entries = list(os.scandir(folder))
     if any(entry.name == "_delta_log" for entry in entries):
         raise LeastwiseError(
@@ -235,13 +235,13 @@ def named_format(name: str) -> str | None:
 
 def _file(path: str, name: str | None = None, source: str | None = None) -> File:
     name = name or path
-    with _reading(name), open(path, "rb", buffering=0) as stream:
+    with _Reading(name), open(path, "rb", buffering=0) as stream:
         if not stream.seekable():
             return scratch_file(partial(shutil.copyfileobj, stream), name)
         start, status = stream.read(16), os.fstat(stream.fileno())
     if not start:
         raise empty(name)
-    marked = (kind for mark, kind in _SIGNATURES.items() if start.startswith(mark))
+    marked = (kind for mark, kind in _SIGNATURES.items() if start[0] == mark[0] and start.startswith(mark))
     signature = "duckdb" if start[8:12] == b"DUCK" and b"\0" in start else next(marked, None)
     return File(os.path.abspath(path), name, status.st_size, status.st_mtime_ns, signature, _keys(name), source)
 
@@ -251,7 +251,7 @@ def _unzipped(file: File) -> list[File]:
     if file.signature != "xlsx" or named_format(file.name) in ("xlsx", "ods"):
         return [file]
     try:
-        with _reading(file.name), zipfile.ZipFile(file.path) as archive:
+        with _Reading(file.name), zipfile.ZipFile(file.path) as archive:
             names = [name for name in archive.namelist() if not re.search(r"(^|/)(\.|__MACOSX/)|/$", name)]
             if "[Content_Types].xml" in names or "mimetype" in names:
                 return [file]
@@ -271,7 +271,7 @@ def _unzipped(file: File) -> list[File]:
 
 def scratch_file(write: Callable[[IO[bytes]], object], name: str, source: str | None = None) -> File:
     """What can be read only once, such as a pipe, as a copy that lasts as long as its File."""
-    with _reading(name):
+    with _Reading(name):
         handle, path = tempfile.mkstemp(prefix="leastwise-")
         try:
             with open(handle, "wb") as copy:
@@ -288,11 +288,14 @@ def empty(name: str) -> LeastwiseError:
     return LeastwiseError(f"{name} is empty.", "Give a table with a header and rows.")
 
 
-@contextmanager
-def _reading(name: str) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise LeastwiseError(
-            f"Cannot read {name}: {error.strerror or error}.", "Check that it exists and that you may read it."
-        ) from None
+class _Reading(AbstractContextManager[None]):
+    """Explains the system's refusal. A generator would cost as much as opening a small file does."""
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+
+    def __exit__(self, kind: object, error: BaseException | None, trace: object) -> None:
+        if isinstance(error, OSError):
+            raise LeastwiseError(
+                f"Cannot read {self.name}: {error.strerror or error}.", "Check that it exists and that you may read it."
+            ) from None

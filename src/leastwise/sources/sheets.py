@@ -116,7 +116,9 @@ def _typed(cells: Cells) -> pl.Series:
         return pl.Series(cells, dtype=pl.Float64, strict=False)
     if kinds <= {datetime.date, datetime.datetime}:
         return pl.Series(cells, dtype=pl.Datetime("ms"), strict=False)
-    return pl.Series(cells) if len(kinds) == 1 and str not in kinds else _as_text(cells)
+    if kinds == {str}:
+        return pl.Series(cells, dtype=pl.String).replace("", None)
+    return pl.Series(cells) if len(kinds) == 1 else _as_text(cells)
 
 
 def _as_text(cells: Cells) -> pl.Series:

@@ -7,6 +7,7 @@ Arithmetic convicts it: its numbers are the sums of a run of neighbouring rows, 
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 import polars as pl
@@ -26,7 +27,7 @@ _LABELS = {
     "whole": r"(?i)\b(?:all|alle|overall|sums?|suma|summa|somme|combined|ensemble|tous|todos)\b|全体|全国|전체",
     "mean": rf"(?i)\b(?:{MEAN_WORDS})\b",
 }
-_BLANK = r"^\s*(NULL|NA)?\s*$"
+_BLANKS = {"", "NULL", "NA"}
 _LABEL_COLUMNS = 5
 _MOST_SUSPECTS = 100_000
 # Agreement is measured in digits: d digits come about by chance once in 10^d tries.
@@ -49,11 +50,17 @@ def may_have_totals(ends: Sequence[Sequence[str]], numeric: Sequence[bool]) -> b
 
     Subtotals stand above or below their groups, so a table that has any begins or ends with one.
     """
-    labels = "\n".join(cell for row in ends for cell in row[:_LABEL_COLUMNS])
-    places = _label_places(numeric)
-    return any(re.search(label, labels) for label in _LABELS.values()) or any(
-        re.match(_BLANK, row[at]) for row in ends if any(map(is_value, row)) for at in places if at < len(row)
+    named = len(_label_places(numeric))
+    return any(
+        any(_is_label(cell) for cell in row[:_LABEL_COLUMNS] if not cell[-1:].isdigit() or cell[0].isalpha())
+        or (not _BLANKS.isdisjoint(row[:named]) and any(map(is_value, row)))
+        for row in ends
     )
+
+
+@lru_cache(maxsize=1_000)
+def _is_label(cell: str) -> bool:
+    return any(re.search(label, cell) for label in _LABELS.values())
 
 
 def tops_the_rest(rows: Sequence[Sequence[str]], numeric: Sequence[bool]) -> bool:
@@ -133,7 +140,7 @@ def _gather(rows: Rows, numeric: Sequence[bool]) -> _Suspects | None:
 def _kinds(frame: pl.DataFrame, numeric: Sequence[bool]) -> np.ndarray:
     labels = pl.nth(range(min(frame.width, _LABEL_COLUMNS)))
     tests = {kind: labels.str.contains(label) for kind, label in _LABELS.items()}
-    tests["blank"] = pl.nth(_label_places(numeric)).fill_null("").str.contains(_BLANK)
+    tests["blank"] = pl.nth(_label_places(numeric)).fill_null("").str.strip_chars().is_in(_BLANKS)
     kinds = (pl.when(pl.any_horizontal(test)).then(pl.lit(kind)) for kind, test in tests.items())
     return frame.select(pl.coalesce(*kinds, pl.lit(""))).to_series().to_numpy(writable=True)
 

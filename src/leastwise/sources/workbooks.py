@@ -21,6 +21,8 @@ from leastwise.wording import listed, quoted
 
 _DAMAGE = (calamine.CalamineError, zipfile.BadZipFile, zlib.error, ElementTree.ParseError, KeyError, OverflowError)
 _OPEN_TABLE = "{urn:oasis:names:tc:opendocument:xmlns:table:1.0}"
+_WORKBOOK = "xl/workbook.xml"
+_MERGED_CELL = re.compile(rb'mergeCell ref="([A-Z]+)([0-9]+):[A-Z]+([0-9]+)"')
 _FILLED_CELL = r'<(?:\w+:)?c r="([A-Z]+)([0-9]+)"(?:[^>]*[^/>])?><[^/]'
 
 
@@ -46,12 +48,12 @@ def read_sheet(file: File, wanted: str | int | None) -> Sheet:
         assert sheet.start
         top, left = sheet.start
         rows = cast(list[list[object]], [[None] * sheet.width] * top + sheet.to_python(empty_as_none=True))
-        blank = [row.count(None) == len(row) for row in rows]
+        nones = [row.count(None) for row in rows]
         # A cell that is merged across is a title or a group's name, and belongs to its first column alone.
-        for first, last, column in _merged(sheet, archive):
+        for first, last, column in _merged(sheet, archive) if any(nones[top:]) else ():
             if first < len(rows) and 0 <= column - left < sheet.width:
                 for at in range(first + 1, min(last + 1, len(rows))):
-                    rows[at][column - left] = None if blank[at] else rows[first][column - left]
+                    rows[at][column - left] = None if nones[at] == sheet.width else rows[first][column - left]
     except _DAMAGE as error:
         raise file.damaged(error) from None
     return Sheet(sheet.name, rows)
@@ -63,9 +65,9 @@ def _choose(
     """The sheet asked for, or the first visible one with data. One column of text is a cover, if another has more."""
 
     def load(name: str) -> calamine.CalamineSheet:
-        if archive and "xl/workbook.xml" in archive.namelist():
+        if archive and _WORKBOOK in archive.namelist():
             _refuse_strays(archive, name, file)
-        return book.get_sheet_by_name(name, load_merged_cells=not _is_open_document(archive))
+        return book.get_sheet_by_name(name, load_merged_cells=archive is None)
 
     if wanted is not None:
         return load(_find_sheet(book.sheet_names, file, wanted))
@@ -94,19 +96,15 @@ def _find_sheet(names: list[str], file: File, wanted: str | int) -> str:
 def _refuse_strays(archive: zipfile.ZipFile, name: str, file: File) -> None:
     """The library takes memory for the whole rectangle around a sheet's cells, and aborts if there is not enough."""
     with archive.open(_sheet_path(archive, name)) as stream:
-        text = stream.read(2**12)
-        stated = re.search(rb'dimension ref="[A-Z]+[0-9]+:([A-Z]+)([0-9]+)"', text)
-        if stated and _column_number(stated[1].decode()) * int(stated[2]) <= limits.SHEET_CELLS:
-            return
-        letters, last, filled = set(), 0, 0
-        while text:
-            text += stream.read(2**23)
-            cells = pl.Series([text.decode(errors="replace")]).str.extract_all(_FILLED_CELL).explode().drop_nulls()
-            columns, rows = cells.str.extract_groups(_FILLED_CELL).struct.unnest()
-            letters |= set(columns.unique())
-            last, filled = max([last, *rows.cast(pl.Int64, strict=False).top_k(1).drop_nulls()]), filled + len(cells)
-            # The overlap keeps a cell that the step cut in two.
-            text = text[-200:] + more if (more := stream.read(1)) else b""
+        stated = re.search(rb'dimension ref="[A-Z]+[0-9]+:([A-Z]+)([0-9]+)"', stream.read(2**12))
+    if stated and _column_number(stated[1].decode()) * int(stated[2]) <= limits.SHEET_CELLS:
+        return
+    letters, last, filled = set(), 0, 0
+    for text in _sheet_text(archive, name):
+        cells = pl.Series([text.decode(errors="replace")]).str.extract_all(_FILLED_CELL).explode().drop_nulls()
+        columns, rows = cells.str.extract_groups(_FILLED_CELL).struct.unnest()
+        letters |= set(columns.unique())
+        last, filled = max([last, *rows.cast(pl.Int64, strict=False).top_k(1).drop_nulls()]), filled + len(cells)
     widest = max(letters, key=_column_number, default="A")
     if _column_number(widest) * last > max(limits.SHEET_CELLS, 10 * filled):
         raise LeastwiseError(
@@ -115,8 +113,16 @@ def _refuse_strays(archive: zipfile.ZipFile, name: str, file: File) -> None:
         )
 
 
+def _sheet_text(archive: zipfile.ZipFile, name: str) -> Iterator[bytes]:
+    """A sheet's XML in pieces, which overlap so that every tag is whole in one."""
+    with archive.open(_sheet_path(archive, name)) as stream:
+        text = b""
+        while more := stream.read(2**22):
+            yield (text := text[-200:] + more)
+
+
 def _sheet_path(archive: zipfile.ZipFile, name: str) -> str:
-    sheets = ElementTree.fromstring(archive.read("xl/workbook.xml")).iterfind(".//{*}sheet")
+    sheets = ElementTree.fromstring(archive.read(_WORKBOOK)).iterfind(".//{*}sheet")
     links = {sheet.get("name"): value for sheet in sheets for tag, value in sheet.items() if tag.endswith("}id")}
     relations = ElementTree.fromstring(archive.read("xl/_rels/workbook.xml.rels"))
     target = {relation.get("Id"): relation.attrib["Target"] for relation in relations}[links[name]]
@@ -127,15 +133,16 @@ def _column_number(letters: str) -> int:
     return sum((ord(letter) - ord("A") + 1) * 26**power for power, letter in enumerate(reversed(letters)))
 
 
-def _is_open_document(archive: zipfile.ZipFile | None) -> bool:
-    return archive is not None and "content.xml" in archive.namelist()
-
-
 def _merged(sheet: calamine.CalamineSheet, archive: zipfile.ZipFile | None) -> Iterator[tuple[int, int, int]]:
     """The first row, last row and first column of each merged cell, counting from 0."""
-    if not archive or not _is_open_document(archive):
+    if archive is None:
         yield from ((first, last, column) for (first, column), (last, _) in sheet.merged_cell_ranges or ())
-    elif b"number-rows-spanned" in (content := archive.read("content.xml")):
+    elif _WORKBOOK in archive.namelist():
+        # The library would parse all the cells once more to reach these.
+        for text in _sheet_text(archive, sheet.name):
+            for column, first, last in _MERGED_CELL.findall(text):
+                yield int(first) - 1, int(last) - 1, _column_number(column.decode()) - 1
+    elif "content.xml" in archive.namelist() and b"number-rows-spanned" in (content := archive.read("content.xml")):
         # The library does not read those of OpenDocument.
         tables = {t.get(f"{_OPEN_TABLE}name"): t for t in ElementTree.fromstring(content).iter(f"{_OPEN_TABLE}table")}
         first = 0
