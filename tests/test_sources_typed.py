@@ -10,6 +10,7 @@ import sys
 from decimal import Decimal
 
 import numpy as np
+import odf.table
 import openpyxl
 import pandas as pd
 import polars as pl
@@ -17,6 +18,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 import xlsxwriter
+from odf.opendocument import OpenDocumentSpreadsheet
 from pyarrow import feather
 
 from leastwise import limits
@@ -353,3 +355,16 @@ def test_a_forked_child_is_told_to_spawn():
     values(DATA)
     with multiprocessing.get_context("fork").Pool(1) as pool, pytest.raises(LeastwiseError, match="spawn"):
         pool.apply_async(values, [DATA]).get(20)
+
+
+def test_stray_cells_in_an_open_document(tmp_path):
+    book, sheet = OpenDocumentSpreadsheet(), odf.table.Table(name="far")
+    for rows, blanks, filled in [(1, 80, 1), (1_000_000, 1, 0), (1, 1, 1)]:
+        sheet.addElement(row := odf.table.TableRow(numberrowsrepeated=rows))
+        row.addElement(odf.table.TableCell(numbercolumnsrepeated=blanks))
+        if filled:
+            row.addElement(odf.table.TableCell(valuetype="float", value=1))
+    book.spreadsheet.addElement(sheet)
+    book.save(tmp_path / "t.ods")
+    with pytest.raises(LeastwiseError, match="row 1,000,002 and column CC"):
+        values(tmp_path / "t.ods")

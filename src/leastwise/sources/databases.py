@@ -81,7 +81,8 @@ def _duckdb(path: str, query: str, name: str) -> Iterator[Rows]:
     duckdb = extra("duckdb", "DuckDB", "databases")
     extra("pyarrow", "DuckDB", "databases")
     with _explained(name, duckdb.Error), duckdb.connect(path, read_only=True) as link:
-        yield _from_batches(link.execute(query).to_arrow_reader(2**16))
+        rows = link.sql(query)
+        yield ([], []) if rows is None else _from_batches(rows.to_arrow_reader(2**16))
 
 
 @contextmanager

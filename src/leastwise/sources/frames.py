@@ -3,7 +3,7 @@
 import os
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import partial
 from itertools import chain
 from typing import Any
@@ -79,8 +79,8 @@ class HeldPart:
         whole = stop - start == rows
         columns = {name: self.columns[name] if whole else cut(self.columns[name], start, stop) for name in names}
         share = self.weight if whole or self.weight is None else self.weight * (stop - start) / rows
-        chunk = Chunk(columns, self.places[start:stop], self.origin, share=share)
-        return chunk if start else replace(chunk, skipped=dict(self.skipped), passed=self.passed)
+        skipped, passed = {} if start else dict(self.skipped), self.passed if stop == rows else []
+        return Chunk(columns, self.places[start:stop], self.origin, skipped, share=share, passed=passed)
 
 
 def hold(data: Any, batch_rows: int | None = None, origin: str = "row", weight: float | None = 1.0) -> HeldPart:

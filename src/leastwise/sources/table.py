@@ -32,7 +32,7 @@ class Chunk:
     `places` numbers the rows as the user sees them, and `origin` names such a number: `cars.csv, line`, or `row`.
     Where the rows come from several files, each has an origin of its own.
     `skipped` counts lines that are no rows, by kind. `padded` holds the places of rows that had too few fields.
-    `passed` names the first total that was left out from among the rows, and where another table starts.
+    `passed` names the first total that was left out from among the rows, and where another table starts after them.
     `share` is the part of the whole table that this chunk makes up, where that is known.
     """
 

@@ -118,9 +118,10 @@ class TextPart:
             passed = passed_over(origin, records.lines, inner, breaks.other)
             for start, stop in spans(0, end, batch_rows or max(end, 1)):
                 share = self.weight * block.share * ((stop - start) / end if end else 1)
-                chunk = Chunk({}, range(0), origin, dict(skipped), [], share, decoder.encoding, passed)
+                chunk = Chunk({}, range(0), origin, dict(skipped), [], share, decoder.encoding)
+                chunk.passed = passed if stop == end else []
                 yield partial(self.fill, chunk, records, range(start, stop), aside, wanted)
-                skipped, passed = Counter(), []
+                skipped = Counter()
 
     def fill(self, blank: Chunk, records: Records, rows: range, aside: np.ndarray, wanted: Wanted) -> Chunk:
         """The chunk with some records as its rows, less blank ones and those set `aside`."""
