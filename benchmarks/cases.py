@@ -73,6 +73,18 @@ def cases(fresh: int | None = None) -> list[Case]:
             1 / 2,
             shapes={"our clean twin": mixed},
         ),
+        Case(
+            "fit mixed postgresql",
+            mixed,
+            {ours: use(c.fit, form="postgresql", table="sample"), "read_sql, statsmodels": c.read_sql},
+            3,
+        ),
+        Case(
+            "fit 1,000 files",
+            Shape(10**5, 5, (5,)),
+            {ours: use(c.fit, form="folder"), "our one file": use(c.fit, form="csv")},
+            1 / 3,
+        ),
         Case("fit 100 rows", Shape(100, 4, (3,)), {ours: use(c.fit, form="pandas"), "statsmodels": c.statsmodels}),
         Case(
             "fit 1,000 x 10", Shape(1000, 8, (3, 5)), {ours: use(c.fit, form="pandas"), "statsmodels": c.statsmodels}, 3

@@ -13,7 +13,7 @@ def _slope(model):
     return float(model.theta[1])
 
 
-def fit(table, form, **options):
+def fit(table, /, form, **options):
     import leastwise as lw
 
     data = getattr(table, form)
@@ -255,6 +255,21 @@ def glum(table, form="pandas"):
     def run():
         x = frame.drop(columns="y").astype(dict.fromkeys(table.categories, "category"))
         return float(GeneralizedLinearRegressor(family=family, alpha=0, drop_first=True).fit(x, frame["y"]).coef_[0])
+
+    return run
+
+
+def read_sql(table):
+    """Through ADBC, which is the quickest connection that pandas takes."""
+    import pandas as pd
+    import statsmodels.formula.api as smf
+    from adbc_driver_postgresql.dbapi import connect
+
+    url = table.postgresql
+
+    def run():
+        with connect(url) as link:
+            return float(smf.ols(table.formula, pd.read_sql("SELECT * FROM sample", link)).fit().params["x0"])
 
     return run
 

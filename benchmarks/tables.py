@@ -1,6 +1,9 @@
 """Seeded tables, written once and then opened in whatever form a contestant takes."""
 
+import atexit
+import runpy
 import shutil
+from contextlib import ExitStack
 from dataclasses import astuple, dataclass
 from functools import cached_property
 from pathlib import Path
@@ -114,6 +117,29 @@ class Table:
     @property
     def parquet(self):
         return self.path("parquet")
+
+    @property
+    def folder(self):
+        """The rows as 1,000 CSV files."""
+        folder = Path(f"{self.stem}-parts")
+        folder.mkdir(exist_ok=True)
+        for index, part in enumerate(self.polars.iter_slices(-(-self.shape.rows // 1000))):
+            part.write_csv(folder / f"{index}.csv")
+        return str(folder)
+
+    @cached_property
+    def postgresql(self):
+        """The URL of a server that has the rows in `sample`, and lasts as long as this process."""
+        import pyarrow.parquet
+        from adbc_driver_postgresql.dbapi import connect
+
+        atexit.register((stack := ExitStack()).close)
+        url = stack.enter_context(runpy.run_path(Path(__file__).parents[1] / "tests" / "postgres.py")["serving"]())
+        with connect(url, autocommit=True) as link, link.cursor() as cursor:
+            rows = pyarrow.parquet.ParquetFile(self.parquet)
+            for batch in rows.iter_batches():
+                cursor.adbc_ingest("sample", batch, mode="create_append")
+        return url
 
     @property
     def xlsx(self):
