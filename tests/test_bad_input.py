@@ -20,7 +20,7 @@ MISTAKES = [
     ({"target": "y", "weights": "y"}, "is the target"),
     ({"target": "y", "keep": "x", "drop": "x"}, "both asked for"),
     ({"target": "y", "map": "v=low:0,high:1"}, "does not cover 'mid'"),
-    ({"target": "y", "map": "v=low:0,LOW:3,high:1,mid:2"}, "different numbers"),
+    ({"target": "y", "spellings": "v=loose"}, "'exact' and 'merge'"),
     ({"target": "y", "map": "v=low:0", "categorical": "v"}, "cannot be a category"),
     ({"target": "y", "reference": "v=top"}, "no level 'top'"),
     ({"target": "y", "reference": "x=1"}, "--categorical x"),

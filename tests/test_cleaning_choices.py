@@ -123,6 +123,10 @@ def test_na_marks_values(cells, mark):
 CERTAIN = {
     "an impossible sign": coded(-200),
     "single precision": coded(-99.9).astype(np.float32),
+    "far beyond the rest": coded(9999),
+    "two codes that hide each other": coded(np.where(np.arange(200) < 100, 777, 999)),
+    "two codes beside answers": coded(np.where(np.arange(200) < 100, 98, 99), SIZES // 10),
+    "a code at each end": coded(np.where(np.arange(200) < 100, -999, 9999)),
     "two codes": coded(np.where(np.arange(200) < 100, -999, -998)),
     "a date": [date(9999, 12, 31) if gap else date(2020, 1, 1 + i % 28) for i, gap in enumerate(TENTH)],
     "a date in text": ["1900-01-01" if gap else f"2020-01-{1 + i % 28:02}" for i, gap in enumerate(TENTH)],
@@ -150,17 +154,28 @@ def test_a_code_that_recurs_is_missing_in_the_target_too():
 
 
 def test_a_doubtful_code_gets_the_option_that_mends_it():
-    table = beside_noise(coded(9999))
+    table = beside_noise(coded(333))
     result = fitted(table, missing="drop")
     assert result["rows"]["used"] == 200
-    assert "--na v=9999" in findings(result, "sentinel")[0]["remedy"]
-    mended = fitted(table, missing="drop", na="v=9999")
+    assert "--na v=333" in findings(result, "sentinel")[0]["remedy"]
+    mended = fitted(table, missing="drop", na="v=333")
     assert (mended["rows"]["used"], findings(mended, "sentinel")) == (180, [])
 
 
 @pytest.mark.parametrize(
     "values",
-    [[0, 900, 950, 1000], [-1, 0, 1], [-80, 4, 25], [9.99, 19.99, 29.99, 99.99], [1, 10, 1000], [-100, 0, 50, 100]],
+    [
+        [0, 900, 950, 1000],
+        [-1, 0, 1],
+        [-80, 4, 25],
+        [9.99, 19.99, 29.99, 99.99],
+        [1, 10, 1000],
+        [-100, 0, 50, 100],
+        [9, 19, 29, 999],
+        [19, 29, 99, 999],
+        list(range(-9, 10)),
+        list(range(60, 100)),
+    ],
 )
 def test_real_values_are_not_taken_for_codes(values):
     rng = np.random.default_rng(0)

@@ -45,7 +45,7 @@ NUMBERS = {
     "accounting": lambda v: f" $ ({-v:,.2f})" if v < 0 else f" $ {v:,.2f} ",
     "trailing minus": lambda v: f"{abs(v)}{'-' * int(v < 0)}",
     "typographic minus": lambda v: str(v).replace("-", "−"),
-    "percent": "{}%".format,
+    "percent": lambda v: f"{100 * v:.0f}%",
     "unit": "{} m²".format,
     "unit in two spellings": lambda v: f"{v} {'lbs' if v > 0 else 'LB'}",
     "exponent": lambda v: continental(f"{v:.8e}"),
@@ -119,7 +119,8 @@ def test_three_digits_after_a_mark_need_an_option_where_nothing_tells(mark, tmp_
 DATES = ["%Y-%m-%d", "%Y/%m/%d", "%d/%m/%Y", "%m/%d/%Y", "%d.%m.%y", "%m-%d-%y", "%d. %m. %Y", "%d %b %Y", "%d-%b-%y"]
 DATES += ["%B %d, %Y", "%b. %dth, %Y", "%A, %d %B %Y", "%d%b%Y", "%Y-%b-%d", "%Y年%m月%d日"]
 TIMES = ["%Y-%m-%dT%H:%M:%SZ", "%Y-%m-%d %H:%M:%S.000 UTC", "%d/%m/%Y %H:%M", "%m/%d/%y %I:%M %p", "%d/%m/%Y %H.%M.%S"]
-TIMES += ["%m/%d/%Y, %I:%M:%S %p", "%a, %d %b %Y %H:%M:%S GMT"]
+TIMES += ["%m/%d/%Y, %I:%M:%S %p", "%a, %d %b %Y %H:%M:%S GMT", "%Y%m%dT%H%M%S", "%Y%m%dT%H%M%SZ", "%Y%m%dT%H%M"]
+TIMES += ["%Y%m%d %H%M%S", "%Y%m%d_%H%M%S", "%Y%m%dT%H:%M:%S", "%Y%m%dT%H%M%S.000+0000", "%Y%m%d%H%M%S", "%Y%m%d%H%M"]
 
 
 @pytest.mark.parametrize("spelling", DATES + TIMES)
@@ -172,10 +173,11 @@ def test_date_format_gives_the_order_where_a_time_follows():
 
 
 @pytest.mark.parametrize("kind", [str, int, float])
-def test_dates_written_as_numbers_are_pointed_out(kind):
+def test_dates_written_as_numbers_are_dates_until_kept(kind):
     moments = [moment.replace(hour=0, minute=0) for moment in MOMENTS]
     table = beside_noise([kind(f"{moment:%Y%m%d}") for moment in moments])
-    assert "--date-format %Y%m%d" in findings(fitted(table), "ambiguous_dates")[0]["remedy"]
+    assert "--date-format %Y%m%d" in findings(fitted(table, keep="v"), "ambiguous_dates")[0]["remedy"]
+    assert_read_as(days(moments), table)
     assert_read_as(days(moments), table, date_format="%Y%m%d")
 
 

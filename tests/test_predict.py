@@ -77,9 +77,9 @@ def test_every_row_keeps_its_place_and_gets_its_note():
     predicted = automatic.predict(rows, batch_rows=4)
     line = least_squares(table["y"], np.arange(1, 41), table["x"])
     assert predicted["prediction"].to_list() == close(
-        [line[0] + line[1] * v for v in (5, 20.5, 20.5, 20.5, 900, 5)], 1e-9
+        [v and line[0] + line[1] * v for v in (5, 20.5, None, 20.5, 900, 5)], 1e-9
     )
-    words = [None, "could not be read", "could not be read", "is missing", "outside the range", None]
+    words = [None, "could not be read", "no prediction", "is missing", "outside the range", None]
     assert all(note is None if word is None else word in note for word, note in zip(words, predicted["note"]))
     assert named.predict(rows)["prediction"].is_null().to_list() == [False, True, True, True, False, False]
 
@@ -130,17 +130,6 @@ def test_the_command_writes_the_input_beside_the_predictions(run_command, tmp_pa
     out = pl.read_csv(io.StringIO(run_command("predict", tmp_path / "model.json", path).out))
     assert out["cost"].equals(TABLES["american"]["cost"])
     assert out["prediction"].to_list() == close(list(EXPECTED), 1e-9)
-
-
-def test_fractions_are_not_taken_for_the_percentages_of_training(tmp_path):
-    rates = np.arange(40) / 2
-    model = lw.fit({"rate": [f"{rate}%" for rate in rates], "y": 3 * rates + np.cos(rates)}, formula="y ~ rate")
-    pl.DataFrame({"rate": [0.125]}).write_excel(tmp_path / "one.xlsx")
-    for rows in (tmp_path / "one.xlsx", {"rate": rates / 100}):
-        with pytest.raises(lw.LeastwiseError, match="may hold fractions"):
-            model.predict(rows)
-    assert model.predict({"rate": rates}).equals(model.predict({"rate": [f"{rate}%" for rate in rates]}))
-    assert model.predict({"rate": ["0.5%"] * 9})["prediction"][0] == pytest.approx(model.theta @ [1, 0.5])
 
 
 def test_an_absent_column_is_asked_for():

@@ -65,6 +65,7 @@ class Options(RunOptions, frozen=True):
     map: dict[str, dict[str, float]] = msgspec.field(default_factory=dict)
     reference: dict[str, str] = msgspec.field(default_factory=dict)
     na: tuple[str, ...] = ()
+    spellings: tuple[str, ...] = ()
     missing: Literal["auto", "drop", "impute", "error"] = "auto"
     train_rows: Annotated[int, Meta(ge=1)] | None = None
     test_size: Share | None = None
@@ -190,5 +191,5 @@ _SPELLINGS: dict[str, Callable[[object], object]] = {
     **dict.fromkeys(["target", "positive", "weights", "counts", "cluster"], _label),
     "map": _mappings,
     "reference": lambda value: {k: _label(v) for k, v in _pairs(value, "--reference COLUMN=LEVEL").items()},
-    "na": _missing_marks,
+    **dict.fromkeys(["na", "spellings"], _missing_marks),
 }

@@ -9,10 +9,11 @@ import polars as pl
 from msgspec.structs import replace
 
 from leastwise import limits
+from leastwise.clean.classes import event_of
 from leastwise.clean.dates import day
-from leastwise.clean.levels import MISSING_WORDS, keys_of, level_index
+from leastwise.clean.levels import MISSING_WORDS, Matching, keys_of, level_index
 from leastwise.clean.profile import LevelProfile, NumberProfile, Profile
-from leastwise.clean.reading import Reading, values_of
+from leastwise.clean.reading import Reading
 from leastwise.clean.recipe import MISSING, OTHER, CategoryRule, NumberRule, TargetRule
 from leastwise.errors import LeastwiseError
 from leastwise.wording import argument, counted, listed, number, quoted
@@ -20,13 +21,6 @@ from leastwise.wording import argument, counted, listed, number, quoted
 FEWEST_ROWS = 5
 MOST_LEVELS = 1_000
 MOST_MISSING = 0.95
-_ID_ENDINGS = {"id", "pid", "uid", "uuid", "guid", "key", "no", "nr", "num", "number", "serial", "code", "ref"}
-_ID_NAMES = {"index", "idx", "row", "rownum", "rowid", "obs", "record", "#", "编号", "序号"}
-_JOINED_ID = re.compile(
-    r"(account|case|client|customer|employee|item|member|order|patient|product|student|subject|transaction|user)id$"
-)
-_POSITIVE_WORDS = ("yes", "y", "true", "t", "positive", "pos", "success", "ja", "oui", "si", "sí", "是")
-_NEGATIVE_WORD = re.compile(r"(no|not|non|none|false|negative|nein)\b|否|un|in", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -48,22 +42,6 @@ def reason_to_leave_out(profile: Profile) -> str | None:
         return f"{share:.0%} of it is missing"
     single = profile.low == profile.high if isinstance(profile, NumberProfile) else len(profile.tally.keys) == 1
     return "it is constant" if single and profile.missing < FEWEST_ROWS else None
-
-
-def is_identifier(name: str, first: bool, profile: NumberProfile, head: pl.Series, reading: Reading) -> bool:
-    """A first column that counts from 0 or 1, or nearly distinct values under a blank or identifier-like name."""
-    rows = profile.present
-    counts_up = first and profile.low in (0, 1) and profile.high == profile.low + rows - 1
-    counts_up = counts_up and profile.total == rows * (profile.low + profile.high) / 2
-    words = re.split(r"[\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower().strip(" ._"))
-    blank = name.startswith("Unnamed: ")
-    named = words[-1] in _ID_ENDINGS or words[0] == "id" or name.lower().strip("_") in _ID_NAMES
-    named = named or bool(_JOINED_ID.search(name.lower()))
-    if not (counts_up or blank or named):
-        return False
-    values = values_of(head, reading)
-    values = values[~np.isnan(values)]
-    return len(np.unique(values)) >= 0.95 * len(values) > 0 and (blank or bool((values % 1 == 0).all()))
 
 
 def number_rule(name: str, reading: Reading, profile: NumberProfile, policy: Policy) -> tuple[NumberRule, list[str]]:
@@ -97,9 +75,9 @@ def category_rule(
 ) -> tuple[CategoryRule, list[str]]:
     """The rule, and notes on what it does. It may have fewer than two levels."""
     tally = profile.tally
-    own, first = _own_levels(column, profile, policy)
+    own, first = _own_levels(column, profile, policy, reading.matching)
     counts = dict(zip(tally.labels.filter(own), tally.counts[own].tolist()))
-    levels = _ordered(list(counts), policy.declared)
+    levels = _ordered(list(counts), policy.declared, reading.matching)
     levels.sort(key=lambda level: level != first)
     sizes = [counts[level] for level in levels]
     notes = [f"{counted(len(levels), 'level')}, against {quoted(levels[0])} (--reference)"] if levels else []
@@ -124,7 +102,9 @@ def category_rule(
     return CategoryRule(name, column, reading, tuple(levels), shares, other, missing, merged, policy.fills), notes
 
 
-def _own_levels(column: str, profile: LevelProfile, policy: Policy) -> tuple[np.ndarray, str | None]:
+def _own_levels(
+    column: str, profile: LevelProfile, policy: Policy, matching: Matching
+) -> tuple[np.ndarray, str | None]:
     """Which levels are not pooled, and the reference if it is not simply the first in order."""
     tally = profile.tally
     if not policy.pools and (len(tally.keys) > limits.LEVELS or not profile.complete):
@@ -137,7 +117,7 @@ def _own_levels(column: str, profile: LevelProfile, policy: Policy) -> tuple[np.
         own = (tally.counts >= FEWEST_ROWS) & (np.arange(len(own)) < MOST_LEVELS)
     if policy.reference is None:
         return own, tally.labels[0] if policy.pools and len(own) else None
-    matches = np.flatnonzero(level_index((policy.reference,)).find(tally.keys) == 0)
+    matches = np.flatnonzero(level_index((policy.reference,), matching).find(tally.keys) == 0)
     if not len(matches):
         raise LeastwiseError(
             f"{quoted(column)} has no level {quoted(policy.reference)} in the training rows.",
@@ -162,10 +142,10 @@ def _unused(label: str, levels: list[str]) -> str:
     return label if label not in map(str.lower, levels) else _unused(f"({label})", levels)
 
 
-def _ordered(levels: list[str], declared: Sequence[str]) -> list[str]:
+def _ordered(levels: list[str], declared: Sequence[str], matching: Matching) -> list[str]:
     """In declared order, or by value where all are numbers, or by code point."""
     if declared:
-        rank = dict(zip(levels, level_index(tuple(declared)).find(keys_of(levels)).tolist()))
+        rank = dict(zip(levels, level_index(tuple(declared), matching).find(keys_of(levels, matching)).tolist()))
         return sorted(levels, key=lambda level: (rank[level] < 0, rank[level], level))
     try:
         return sorted(levels, key=lambda level: (float(level), level))
@@ -174,7 +154,7 @@ def _ordered(levels: list[str], declared: Sequence[str]) -> list[str]:
 
 
 def target_rule(
-    name: str, reading: Reading, profile: Profile, family: str, positive: str | None, boolean: bool
+    name: str, reading: Reading, profile: Profile, family: str, positive: str | None, dtype: pl.DataType
 ) -> TargetRule:
     """Decide whether the target is a number or two classes, and which class is modelled."""
     if reading.kind == "date":
@@ -182,7 +162,7 @@ def target_rule(
     if not profile.present:
         raise LeastwiseError(f"The target {quoted(name)} has no values.", "Choose another --target.")
     if isinstance(profile, LevelProfile):
-        return _text_target(name, reading, profile, positive, boolean)
+        return _text_target(name, reading, profile, positive, dtype)
     return _number_target(name, reading, profile, family, positive)
 
 
@@ -211,7 +191,9 @@ def _label(value: float) -> int | float:
     return int(value) if value.is_integer() else value
 
 
-def _text_target(name: str, reading: Reading, profile: LevelProfile, positive: str | None, boolean: bool) -> TargetRule:
+def _text_target(
+    name: str, reading: Reading, profile: LevelProfile, positive: str | None, dtype: pl.DataType
+) -> TargetRule:
     labels = profile.tally.labels.head(MOST_LEVELS).to_list()
     words = [label for label, found in zip(labels, level_index(MISSING_WORDS).find(keys_of(labels))) if found < 0]
     if len(words) == 2 < len(labels):
@@ -220,7 +202,7 @@ def _text_target(name: str, reading: Reading, profile: LevelProfile, positive: s
     if len(labels) == 1:
         raise LeastwiseError(f"The target {quoted(name)} is constant: every row is {values}.", "Choose another.")
     if positive is not None:
-        found = level_index(tuple(labels)).find(keys_of([positive]))[0]
+        found = level_index(tuple(labels), reading.matching).find(keys_of([positive], reading.matching))[0]
         if found < 0:
             raise LeastwiseError(f"The target {quoted(name)} never is {quoted(positive)}.", f"It holds {values}.")
         chosen = labels[found]
@@ -229,11 +211,11 @@ def _text_target(name: str, reading: Reading, profile: LevelProfile, positive: s
             f"The target {quoted(name)} is text with {len(profile.tally.keys):,} values: {values}.", _ways_out(labels)
         )
     else:
-        chosen = max(labels, key=lambda v: (v.lower() in _POSITIVE_WORDS, not _denies(v, labels), v.lower()))
+        chosen = event_of(labels, dtype.categories.to_list() if isinstance(dtype, pl.Enum) else ())
     if len(labels) > 2:
         return TargetRule(name, reading, (f"not {chosen}", chosen), True)
     pair = (next(label for label in labels if label != chosen), chosen)
-    return TargetRule(name, reading, (pair[0] == "true", pair[1] == "true") if boolean else pair)
+    return TargetRule(name, reading, (pair[0] == "true", pair[1] == "true") if dtype == pl.Boolean else pair)
 
 
 def _ways_out(labels: list[str]) -> str:
@@ -242,9 +224,3 @@ def _ways_out(labels: list[str]) -> str:
     if 0 < len(words) < len(labels) / 2:
         return f"If it is a number, mark the rest as missing, as in --na {argument(words[0])}. Or give --positive."
     return f"To fit one against the rest, give it as in --positive {argument(labels[0])}."
-
-
-def _denies(label: str, labels: list[str]) -> bool:
-    """`No`, `not paid`, or `inactive` beside `active`."""
-    found = _NEGATIVE_WORD.match(label)
-    return bool(found and (found[0].lower() not in ("un", "in") or label[2:].lower() in map(str.lower, labels)))

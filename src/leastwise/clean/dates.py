@@ -22,6 +22,9 @@ _PARTS = (
     rf"(?<first>{_FIELD})(?<gap>[-/. 年]+|, +)(?<second>{_FIELD})(?:{_GAP}(?<third>[0-9]{{1,4}}))?[月日.]?"
     rf"(?:(?:t|,? +(?:at )?){_CLOCK})?$"
 )
+# A dash and four digits after a date are as often an order's number as a time.
+_COMPACT = r"^([12][0-9]{3})([01][0-9])([0-3][0-9])(?:[t ](\d\d):?(\d\d):?(\d\d)?|[-_](\d\d)(\d\d)(\d\d))"
+_ALL_DIGITS = {8: "%Y%m%d", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S"}
 _COMMON = re.compile(
     r"(?P<first>\d{4}|\d\d?)(?P<gap>[-/.])\d\d?(?P=gap)(?P<third>\d{4}|\d\d?)"
     r"(?:(?P<before>[T ])\d\d?:\d\d(?P<seconds>:[\d.]+)?(?P<half> [AP]M)?(?P<zone>Z|[-+]\d\d:?\d\d)?)?"
@@ -36,6 +39,12 @@ def day(days: float) -> str:
 def is_compact(value: float) -> bool:
     """Whether a number reads as a date such as 20240131."""
     return 19e6 < value < 21e6 and value % 1 == 0 and 1 <= value // 100 % 100 <= 12 and 1 <= value % 100 <= 31
+
+
+def spelling_in_digits(value: object) -> str | None:
+    """The format of a number or text that could be a date, as 20240131 and 202401311200 could."""
+    digits = str(value).removesuffix(".0")
+    return _ALL_DIGITS.get(len(digits)) if digits.isdecimal() and is_compact(int(digits[:8])) else None
 
 
 def fills_short_years(low: float, high: float) -> bool:
@@ -84,7 +93,10 @@ def parse_serials(text: pl.Series) -> pl.Series:
 
 def _common_spelling(text: pl.Series, day_first: bool | None) -> str | None:
     """The format of the first value, if it is a common one. It only makes reading faster."""
-    found = _COMMON.fullmatch(next(filter(None, text.drop_nulls().head(20)), ""))
+    first = next(filter(None, text.drop_nulls().head(20)), "")
+    if re.fullmatch(r"\d{8}T\d{6}Z?", first):
+        return "%Y%m%dT%H%M%S" + first[15:]
+    found = _COMMON.fullmatch(first)
     if not found or (len(found["first"]) < 4 and (day_first is None or len(found["third"]) < 2)):
         return None
     fields = ["%Y", "%m", "%d"]
@@ -116,8 +128,10 @@ def _in_any_spelling(text: pl.Series, day_first: bool | None) -> pl.Series:
 
 
 def _tidied(text: pl.Expr) -> pl.Expr:
-    """In lower case, with `5th of` as `5` and `05jan2024` as `05 jan 2024`."""
+    """In lower case, with `5th of` as `5`, `20240105T1200` as `2024-01-05 12:00` and `05jan2024` as `05 jan 2024`."""
     text = text.str.normalize("NFKC").str.strip_chars().str.to_lowercase()
+    text = text.str.replace(_COMPACT, "${1}-${2}-${3} ${4}${7}:${5}${8}:${6}${9}")
+    text = text.str.replace(r"( ..:..):([^0-9]|$)", "${1}${2}")
     text = text.str.replace(r"([0-9])(?:st|nd|rd|th)\b(?: of)?", "${1}")
     return text.str.replace(r"^([0-9]{1,2})([a-z]{3})([0-9])", "${1} ${2} ${3}")
 

@@ -1,19 +1,21 @@
 """Deciding what a column is, from its values and how often each occurs."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
+from msgspec.structs import replace
 
-from leastwise.clean import dates, numbers
+from leastwise.clean import annotations, dates, durations, numbers, separators
 from leastwise.clean.levels import MISSING_WORDS, are_among, keys_of
-from leastwise.clean.numbers import NUMBER_SHARE, Mark
+from leastwise.clean.numbers import NUMBER_SHARE, SECONDS, Mark
 from leastwise.clean.reading import LEADING_ZERO, Reading, as_text
 from leastwise.errors import LeastwiseError
 from leastwise.options import FileOptions
 from leastwise.wording import quoted
 
+_SIGNS = {"point": ".", "comma": ","}
 _STARTS_AS_NUMBER = r"^[^\p{L}\d]*(?:[A-Z]{1,3}\p{Sc}|[A-Z]{3}|Rs|kr)?[^\p{L}\d]*[\d\p{Sc}]"
 
 
@@ -64,29 +66,39 @@ class Evidence:
         return float(self.counts @ chosen.to_numpy() / self.counts.sum())
 
 
-def typed_reading(head: pl.Series, marks: tuple[str, ...], date_format: str | None) -> Reading:
-    """The reading of a column that its source has typed. Numbers such as 20240131 are dates if the format says so."""
-    dtype = head.dtype
-    if dtype in (pl.Date, pl.Datetime):
-        return Reading("date", marks)
-    if not (dtype.is_numeric() or dtype in (pl.Duration, pl.Null)):
-        return Reading("category", marks)
-    if date_format and dtype.is_numeric():
-        seen = Evidence.of(head).spoken(marks)
-        if len(seen.values) and (verdict := _as_given_date(seen, marks, date_format)):
-            return verdict.reading
-    return Reading("number", marks)
+@dataclass(frozen=True)
+class Setting:
+    """What a table's columns are judged in. `amounts` are those wanted as numbers, such as the target."""
+
+    marks: Mapping[str, tuple[str, ...]]
+    options: FileOptions
+    sep: str | None
+    amounts: Collection[str] = ()
+
+    @property
+    def date_format(self) -> str | None:
+        return None if self.options.date_format in durations.CLOCKS else self.options.date_format
 
 
-def decide_all(
-    evidence: Mapping[str, Evidence], marks: Mapping[str, tuple[str, ...]], options: FileOptions, sep: str | None
-) -> dict[str, Verdict]:
+def typed_verdict(name: str, head: pl.Series, setting: Setting) -> Verdict:
+    """The verdict on a column that its source has typed."""
+    dtype, marks = head.dtype, setting.marks[name]
+    if dtype.is_numeric() or dtype == pl.Null:
+        dated = setting.date_format or (len(head) and dates.spelling_in_digits(head[0] or head.max()))
+        seen = Evidence.of(head).spoken(marks) if dated else None
+        return (seen and len(seen.values) and _in_digits(name, seen, setting)) or Verdict(Reading("number", marks))
+    if dtype == pl.Duration:
+        return Verdict(Reading("number", marks, style=SECONDS))
+    return Verdict(Reading("date" if dtype in (pl.Date, pl.Datetime) else "category", marks))
+
+
+def decide_all(evidence: Mapping[str, Evidence], setting: Setting) -> dict[str, Verdict]:
     """Verdicts for a table's text columns. One that cannot tell its decimal mark follows the others."""
-    verdicts = {name: _decide(name, seen, marks[name], options, None, sep) for name, seen in evidence.items()}
+    verdicts = {name: _decide(name, seen, setting, None) for name, seen in evidence.items()}
     decimal = majority(*(verdict.votes for verdict in verdicts.values()))
     for name, verdict in verdicts.items():
         if verdict.reading.kind == "number" and not any(verdict.votes) and (decimal == "," or verdict.doubt):
-            verdicts[name] = _decide(name, evidence[name], marks[name], options, decimal, sep)
+            verdicts[name] = _decide(name, evidence[name], setting, decimal)
     return verdicts
 
 
@@ -96,27 +108,29 @@ def majority(*votes: tuple[float, float]) -> Mark | None:
     return None if not point and not comma else "." if point >= comma else ","
 
 
-def _decide(
-    name: str, seen: Evidence, marks: tuple[str, ...], options: FileOptions, decimal: Mark | None, sep: str | None
-) -> Verdict:
+def _decide(name: str, seen: Evidence, setting: Setting, others: Mark | None) -> Verdict:
+    """`others` is the decimal mark that the table's other columns show."""
+    marks, decimal = setting.marks[name], setting.options.decimal or others
     plain = not seen.values.cast(pl.Float64, strict=False).has_nulls()
     if not plain and (spoken := seen.spoken(marks)) is not seen:
         seen = spoken
         plain = not seen.values.cast(pl.Float64, strict=False).has_nulls()
     if not len(seen.values):
         return Verdict(Reading("number", marks))
-    if options.date_format and (verdict := _as_given_date(seen, marks, options.date_format)):
+    if verdict := _in_digits(name, seen, setting):
         return verdict
-    if plain and (options.decimal or decimal) != "," and not _are_codes(seen):
+    if plain and decimal != "," and not _are_codes(seen):
         # Three decimals could be a group of thousands, so only other values show that a point is a point.
         shown = seen.counts @ seen.values.str.contains(r"\.(?:[0-9]{0,2}|[0-9]{4,})$|^-?(?:0?|[0-9]{4,})\.").to_numpy()
-        if shown or sep != ";":
+        if shown or (setting.sep != ";" and seen.values.str.contains(".", literal=True).n_unique() == 1):
             return Verdict(Reading("number", marks), votes=(float(shown), 0.0))
-    if seen.share(seen.values.str.contains(f"{_STARTS_AS_NUMBER}|{dates.STARTS_WITH_NAME}")) >= 0.5:
-        if not plain and (verdict := _as_date(name, seen, marks)):
-            return verdict
-        if seen.share(seen.values.str.contains(_STARTS_AS_NUMBER)) >= 0.5:
-            return _as_number(name, seen, marks, options.decimal, decimal, sep)
+    if not seen.values.str.contains(r"\d").any():
+        return Verdict(Reading("category", marks))
+    dated = not plain and seen.share(seen.values.str.contains(f"{_STARTS_AS_NUMBER}|{dates.STARTS_WITH_NAME}")) >= 0.5
+    if verdict := (_as_date(name, seen, marks) if dated else None) or _as_duration(name, seen, setting):
+        return verdict
+    if seen.share(seen.values.str.contains(_STARTS_AS_NUMBER)) >= 0.5:
+        return _as_number(name, seen, setting, others)
     return Verdict(Reading("category", marks))
 
 
@@ -128,31 +142,82 @@ def _are_codes(seen: Evidence) -> bool:
     return seen.share(zeros) > 1 - NUMBER_SHARE or seen.values.str.strip_chars().str.len_bytes().n_unique() == 1
 
 
-def _as_number(
-    name: str, seen: Evidence, marks: tuple[str, ...], given: Mark | None, others: Mark | None, sep: str | None
-) -> Verdict:
+def _as_number(name: str, seen: Evidence, setting: Setting, others: Mark | None) -> Verdict:
+    marks, given = setting.marks[name], setting.options.decimal
     if _are_codes(seen):
         return Verdict(Reading("category", marks + MISSING_WORDS), remark="codes, since they have leading zeros")
-    parts = numbers.dissect(seen.values).with_columns(text=seen.values, count=seen.counts)
+    lists = "no" if given or others == "," else separators.are_lists(seen.values, setting.sep)
+    if lists == "yes":
+        return Verdict(Reading("category", marks), remark="lists of answers (--decimal)")
+    parts, flagged = _dissected(seen)
     readable = parts["."].is_not_null() | parts[","].is_not_null()
+    # `0`, `1`, `2` and `3+` are answers to choose from.
+    bounded = parts["bounded"].any() and (readable & ~parts["bounded"]).sum() >= 5
+    readable &= ~parts["bounded"] | bounded
     share, parts = seen.share(readable), parts.filter(readable)
-    votes = numbers.decimal_votes(parts)
+    votes, unclear = numbers.decimal_votes(parts), parts.filter(pl.col(".") != pl.col(","))["text"]
+    mark = "comma" if len(unclear) and "," in unclear[0] else "point"
+    grouped = separators.groups_thousands(parts) if len(unclear) and not any(votes) else "no"
+    if grouped == "yes":
+        votes = (len(unclear), 0.0) if mark == "comma" else (0.0, len(unclear))
     decimal = given or majority(votes) or others
     style = numbers.choose_style(parts, decimal or ".", name) if share >= 0.5 else None
     if style is None or share < NUMBER_SHARE:
         return Verdict(Reading("category", marks), numbers=share if style else 0.0)
-    reading = Reading("number", marks, style=style)
-    unclear = parts.filter(pl.col(".") != pl.col(","))["text"]
-    if decimal is None and sep == ";" and len(unclear):
-        mark = "comma" if "," in unclear[0] else "point"
+    reading = Reading("number", marks, style=replace(style, flagged=flagged, bounded=bool(bounded)))
+    if decimal is None and len(unclear) and (setting.sep == ";" or (grouped == "maybe" and mark == "point")):
         problem = f"In {quoted(name)}, the {mark} of {quoted(unclear[0])} could mark decimals or thousands."
         return Verdict(reading, LeastwiseError(problem, "Give --decimal , or --decimal . to settle it."))
     remark = ""
-    if decimal == "," and (votes[1] or len(unclear)):
+    if (grouped == "yes" or (mark == "comma" and not any(votes))) and not given and decimal != _SIGNS[mark]:
+        remark = f"{mark}s group thousands (--decimal)"
+    elif decimal == "," and (votes[1] or len(unclear)):
         remark = "decimal commas (--decimal)"
-    elif not any(votes) and not given and unclear.str.contains(",", literal=True).any():
-        remark = "commas group thousands (--decimal)"
-    return Verdict(reading, votes=votes, remark=remark)
+    # What may be lists says nothing of how the other columns are written.
+    return Verdict(reading, votes=votes if lists == "no" else (0.0, 0.0), remark=remark)
+
+
+def _dissected(seen: Evidence) -> tuple[pl.DataFrame, bool]:
+    """Each value in its parts, with its `text` and `count`, and whether footnote flags were taken off for that."""
+    bare = annotations.without_flags(seen.values)
+    if not bare.equals(seen.values):
+        parts = numbers.dissect(bare).with_columns(text=bare, count=seen.counts)
+        ended = bare != seen.values.str.strip_chars_end()
+        if annotations.are_flags(parts.with_columns(written=seen.values, ended=ended, value=pl.coalesce(".", ","))):
+            return parts, True
+    return numbers.dissect(seen.values).with_columns(text=seen.values, count=seen.counts), False
+
+
+def _as_duration(name: str, seen: Evidence, setting: Setting) -> Verdict | None:
+    timed = seen.values.str.contains(durations.MAY_BE)
+    if not timed.any() or not durations.shows_time(seen.values.filter(timed)):
+        return None
+    given = setting.options.date_format
+    clock = next((clock for clock in durations.CLOCKS if clock == given), None) or durations.clock_of(name, seen.values)
+    readable = durations.seconds_of(seen.values, "%M:%S").is_not_null()
+    # Under a minute, a stopwatch shows seconds alone.
+    stopwatch = clock != "%H:%M" and seen.values.str.contains(r"^\s*[0-9]+:[0-9]{2}(?:[.,][0-9]+)?\s*$").any()
+    if seen.share(readable & (timed | stopwatch)) < NUMBER_SHARE or seen.share(timed) < 0.1:
+        return None
+    if name not in setting.amounts and not given and durations.are_slots(seen.values, seen.counts.sum()):
+        return Verdict(Reading("category", setting.marks[name]))
+    fields = "hours and minutes" if clock == "%H:%M" else "minutes and seconds"
+    remark = f"4:35 is {fields} (--date-format {' or '.join(durations.CLOCKS)})" if clock else ""
+    return Verdict(
+        Reading("number", setting.marks[name], style=replace(SECONDS, clock=clock or "%M:%S")), remark=remark
+    )
+
+
+def _in_digits(name: str, seen: Evidence, setting: Setting) -> Verdict | None:
+    """Dates in the user's format, or else numbers such as 20240131 that are too many to be valid dates by chance."""
+    marks = setting.marks[name]
+    if setting.date_format and (verdict := _as_given_date(seen, marks, setting.date_format)):
+        return verdict
+    spelling = dates.spelling_in_digits(seen.values[len(seen.values) // 2])
+    if not spelling or name in setting.amounts or len(seen.values) < 5 or seen.values.str.head(6).n_unique() < 2:
+        return None
+    verdict = _as_given_date(seen, marks, spelling)
+    return verdict and Verdict(verdict.reading, remark="dates written in digits (--keep)")
 
 
 def _as_given_date(seen: Evidence, marks: tuple[str, ...], spelling: str) -> Verdict | None:

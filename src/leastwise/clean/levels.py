@@ -1,76 +1,87 @@
-"""Text as levels. Values that differ only in letter case, width, spaces or a full stop after a word share a key."""
+"""Text as levels. Values that are one level share a key, which is a hash: it is never saved, and orders nothing."""
 
+import re
 from collections.abc import Sequence
 from functools import lru_cache
+from typing import Literal
 
 import numpy as np
 import polars as pl
 
 from leastwise.clean.batch import MISSING_KEY, Codes
 
+# `merge` takes values that differ only in letter case, width, spaces or a full stop after a word for one level.
+Matching = Literal["merge", "exact"]
+
 # These mean "no value" among numbers and dates. Among words they are words.
 _SPREADSHEET_ERRORS = ("#n/a", "#value!", "#div/0!", "#ref!", "#num!", "#name?", "#null!")
+_NEWER_ERRORS = ("#spill!", "#calc!", "#field!", "#blocked!", "#connect!", "#busy!", "#unknown!", "#python!")
+_STATISTICAL = (":", "..", "...", *(f":{flag}" for flag in "bcdemnuz"), "[c]", "[x]", "[z]", "(d)", "(na)", "(x)")
 _INFINITIES = ("inf", "+inf", "-inf", "infinity", "-infinity")
 _WORDS = ("na", "n/a", "n.a.", "nan", "nat", "null", "none", "nil", "missing", "<na>", "\\n")
-MISSING_WORDS = (*_WORDS, "-", "--", "–", "—", "?", ".", *_SPREADSHEET_ERRORS, *_INFINITIES)
+MISSING_WORDS: tuple[str, ...] = (*_WORDS, "-", "--", "–", "—", "?", ".", *_SPREADSHEET_ERRORS, *_INFINITIES)
+MISSING_WORDS += (*_NEWER_ERRORS, "#getting_data", *_STATISTICAL)
 TRUTHS = {"no": 0.0, "n": 0.0, "false": 0.0, "0": 0.0, "yes": 1.0, "y": 1.0, "true": 1.0, "1": 1.0}
 _FEW = 64
 _REMEMBERED = 20_000
-_remembered: dict[str | None, int] = {}
+_remembered: dict[Matching, dict[str | None, int]] = {"merge": {}, "exact": {}}
 
 
-def keys_of(labels: pl.Series | Sequence[str]) -> np.ndarray:
+def keys_of(labels: pl.Series | Sequence[str], matching: Matching = "merge") -> np.ndarray:
     """A 64-bit key for each label, and MISSING_KEY for a blank."""
     if len(labels) > 2_000:
-        return _keys(pl.Series(labels, dtype=pl.String))
+        return _keys(pl.Series(labels, dtype=pl.String), matching)
     texts = labels.to_list() if isinstance(labels, pl.Series) else labels
     # The same few labels come back in every batch, and for one row polars' overhead would be most of the work.
-    keys = [_remembered.get(text) for text in texts]
+    known = _remembered[matching]
+    keys = [known.get(text) for text in texts]
     if None not in keys:
         return np.array(keys, np.uint64)
-    fresh = _keys(pl.Series(texts, dtype=pl.String))
-    if len(_remembered) > _REMEMBERED:
-        _remembered.clear()
-    _remembered.update((text, key) for text, key in zip(texts, fresh.tolist()) if len(text or "") < 200)
+    fresh = _keys(pl.Series(texts, dtype=pl.String), matching)
+    if len(known) > _REMEMBERED:
+        known.clear()
+    known.update((text, key) for text, key in zip(texts, fresh.tolist()) if len(text or "") < 200)
     return fresh
 
 
-def folded(text: pl.Expr) -> pl.Expr:
+def folded(text: pl.Expr, matching: Matching = "merge") -> pl.Expr:
     """The text that all spellings of a level share. The exports do the same in SQL and in a workbook."""
+    if matching == "exact":
+        return text.str.strip_chars()
     text = text.str.normalize("NFKC").str.to_lowercase().str.replace_all(r"[\s\x00\x{200b}\x{feff}]+", "")
     return text.str.replace(r"^(-?[0-9]+)\.0+$|(\p{L})\.$", "${1}${2}").str.replace_all("ς", "σ", literal=True)
 
 
-def _keys(labels: pl.Series) -> np.ndarray:
-    text = folded(pl.first())
+def _keys(labels: pl.Series, matching: Matching) -> np.ndarray:
+    text = folded(pl.first(), matching)
     return labels.to_frame("v").select(pl.when(text != "").then(text.hash()).otherwise(0)).to_series().to_numpy()
 
 
-def are_among(keys: np.ndarray, texts: tuple[str, ...]) -> np.ndarray:
+def are_among(keys: np.ndarray, texts: tuple[str, ...], matching: Matching = "merge") -> np.ndarray:
     """Which keys are those of one of these few texts."""
-    known = _sorted_keys(texts)
+    known = _sorted_keys(texts, matching)
     return known[known[:-1].searchsorted(keys)] == keys if texts else np.zeros(len(keys), bool)
 
 
 @lru_cache(maxsize=256)
-def _sorted_keys(texts: tuple[str, ...]) -> np.ndarray:
-    return np.sort(keys_of(texts))
+def _sorted_keys(texts: tuple[str, ...], matching: Matching) -> np.ndarray:
+    return np.sort(keys_of(texts, matching))
 
 
-def encode(column: pl.Series, marks: Sequence[str]) -> Codes:
+def encode(column: pl.Series, marks: Sequence[str], matching: Matching = "merge") -> Codes:
     """A column of any type as codes. Values spelt like one of `marks` are missing."""
     if isinstance(column.dtype, pl.Enum):
         labels = column.dtype.categories.extend_constant(None, 1)
         codes = column.to_physical()
         if column.has_nulls():
             codes = codes.cast(pl.UInt32).fill_null(len(labels) - 1)
-        return _coded(codes.to_numpy(), labels if column.has_nulls() else labels.head(-1), marks)
+        return _coded(codes.to_numpy(), labels if column.has_nulls() else labels.head(-1), marks, matching)
     if len(column) <= _FEW:
-        return _coded(np.arange(len(column), dtype=np.uint8), column.cast(pl.String), marks)
+        return _coded(np.arange(len(column), dtype=np.uint8), column.cast(pl.String), marks, matching)
     numbered, rows = _numbered(column.hash().to_numpy())
     labels = column[rows].cast(pl.String)
     # Gathered strings would keep the whole column's buffers alive; adding nothing to them makes a fresh one.
-    return _coded(numbered, labels + "" if len(column) > 2_000 else labels, marks)
+    return _coded(numbered, labels + "" if len(column) > 2_000 else labels, marks, matching)
 
 
 def _numbered(hashes: np.ndarray, bits: int = 16) -> tuple[np.ndarray, np.ndarray]:
@@ -93,9 +104,11 @@ def _numbered(hashes: np.ndarray, bits: int = 16) -> tuple[np.ndarray, np.ndarra
     return codes.astype(np.min_scalar_type(len(rows))), rows
 
 
-def _coded(codes: np.ndarray, labels: pl.Series, marks: Sequence[str]) -> Codes:
-    keys = keys_of(labels)
-    return Codes(codes, labels, np.where(are_among(keys, tuple(marks)), MISSING_KEY, keys) if marks else keys)
+def _coded(codes: np.ndarray, labels: pl.Series, marks: Sequence[str], matching: Matching = "merge") -> Codes:
+    keys = keys_of(labels, matching)
+    if marks:
+        keys = np.where(are_among(keys, tuple(marks), matching), MISSING_KEY, keys)
+    return Codes(codes, labels, keys)
 
 
 def encode_numbers(values: np.ndarray) -> Codes:
@@ -106,11 +119,11 @@ def encode_numbers(values: np.ndarray) -> Codes:
 class LevelIndex:
     """Finds labels among given levels."""
 
-    def __init__(self, levels: Sequence[str] | pl.Series) -> None:
-        keys, places = keys_of(levels), np.arange(len(levels))
+    def __init__(self, levels: Sequence[str] | pl.Series, matching: Matching = "merge") -> None:
+        keys, places = keys_of(levels, matching), np.arange(len(levels))
         if not isinstance(levels, pl.Series):
-            aliases = aliases_of(levels)
-            keys = np.append(keys, keys_of(list(aliases)))
+            aliases = aliases_of(levels, matching)
+            keys = np.append(keys, keys_of(list(aliases), matching))
             places = np.append(places, np.array(list(aliases.values()), np.intp))
         order = np.argsort(keys, kind="stable")
         self._keys, self._places = np.append(keys[order], MISSING_KEY), np.append(places[order], -1)
@@ -121,11 +134,16 @@ class LevelIndex:
         return np.where(self._keys[at] == keys, self._places[at], -1)
 
 
-def aliases_of(levels: Sequence[str]) -> dict[str, int]:
+def aliases_of(levels: Sequence[str], matching: Matching = "merge") -> dict[str, int]:
     """Other texts that stand for these levels, unless they are levels themselves."""
-    # A spreadsheet turns the code 020 into 20.
-    padded = [index for index, level in enumerate(levels) if level.startswith("0") and level.isdigit()]
-    return {levels[index].lstrip("0") or "0": index for index in padded[::-1]} | _other_truths(levels)
+    aliases = {}
+    # A spreadsheet turns the code 020 into 20, and the version 1.10 into 1.1.
+    for index, level in reversed(list(enumerate(levels))):
+        if level.startswith("0") and level.isdigit():
+            aliases[level.lstrip("0") or "0"] = index
+        if matching == "exact" and len(level) < 16 and re.fullmatch(r"-?[0-9]+(\.[0-9]+)?", level):
+            aliases |= dict.fromkeys([str(float(level)), f"{float(level):.15g}"], index)
+    return aliases | _other_truths(levels)
 
 
 def _other_truths(levels: Sequence[str]) -> dict[str, int]:
@@ -135,5 +153,5 @@ def _other_truths(levels: Sequence[str]) -> dict[str, int]:
 
 
 @lru_cache(maxsize=256)
-def level_index(levels: tuple[str, ...]) -> LevelIndex:
-    return LevelIndex(levels)
+def level_index(levels: tuple[str, ...], matching: Matching = "merge") -> LevelIndex:
+    return LevelIndex(levels, matching)

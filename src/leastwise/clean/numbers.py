@@ -7,6 +7,7 @@ from typing import Literal
 import polars as pl
 from msgspec.structs import replace
 
+from leastwise.clean import annotations, durations
 from leastwise.records import Record
 
 Mark = Literal[".", ","]
@@ -37,13 +38,25 @@ class Style(Record, frozen=True):
 
     `unit` is the one unit that is read; a bare number is taken to be in it. `affixes` is the usual text before and
     after the digits, or None where the numbers are plain. It only makes reading faster. `percent` is what 1% is worth
-    in a column without a unit.
+    in a column without a unit, and `scale` what the unit is worth: 0.01 for percentages, which are read as the
+    fractions that a workbook holds. Cells that come as numbers are multiplied by `typed` instead. `others` are the
+    units that training met and could not use, if that is known.
+    A column with a `clock` holds durations. `flagged` and `bounded` say which annotations are read.
     """
 
     decimal: Mark = "."
     unit: str = ""
     affixes: tuple[str, str] | None = None
     percent: float = 1.0
+    scale: float = 1.0
+    typed: float = 1.0
+    others: tuple[str, ...] | None = None
+    clock: durations.Clock | None = None
+    flagged: bool = False
+    bounded: bool = False
+
+
+SECONDS = Style(unit="s", clock="%M:%S")
 
 
 def _valid(decimal: Mark) -> str:
@@ -59,13 +72,20 @@ def _digits(text: pl.Expr, decimal: Mark, also: tuple[str, ...] = ()) -> pl.Expr
 
 
 def dissect(values: pl.Series) -> pl.DataFrame:
-    """Each text's value under a decimal point (`.`) and under a decimal comma (`,`), with its `unit`."""
-    parts = values.to_frame("v").select(_tidied(pl.first()).str.extract_groups(_PARTS)).unnest("v").fill_null("")
+    """Each text's value under a decimal point (`.`) and under a decimal comma (`,`), with its `unit`.
+
+    One that is `bounded` is its bound or, where it excludes that, half a last digit beyond: `<1` is 0.5.
+    """
+    bounded, cell, side = values.str.contains(annotations.BOUND).fill_null(False), _tidied(pl.first()), None
+    if bounded.any():
+        cell, side = annotations.without_bounds(cell), values.to_frame().select(annotations.side_of(cell)).to_series()
+    parts = values.to_frame("v").select(cell.str.extract_groups(_PARTS)).unnest("v").fill_null("")
     marks = pl.concat_str("open", "sign", "inner", "close", "end")
     sign = marks.replace_strict({"": 1.0, "+": 1.0, "-": -1.0, "()": -1.0}, default=None, return_dtype=pl.Float64)
     unit = pl.concat_str("before", "after").str.replace_all(r" |\.$", "")
     unit = pl.when(unit.str.contains(_CASED)).then(unit).otherwise(unit.str.to_lowercase())
-    return parts.select(*((sign * _size(mark)).alias(mark) for mark in _MARKS), unit=unit.replace(_SIGNS))
+    sizes = {mark: sign * _size(mark) + (0.0 if side is None else _last_digit(mark) * side / 2) for mark in _MARKS}
+    return parts.select(*(size.alias(m) for m, size in sizes.items()), unit=unit.replace(_SIGNS), bounded=bounded)
 
 
 def _tidied(text: pl.Expr) -> pl.Expr:
@@ -81,8 +101,15 @@ def _size(decimal: Mark) -> pl.Expr:
     return pl.when(valid).then(_digits(pl.col("digits") + pl.col("exponent"), decimal))
 
 
+def _last_digit(decimal: Mark) -> pl.Expr:
+    decimals = pl.col("digits").str.extract(rf"[{decimal}]([0-9]+)$").str.len_bytes().fill_null(0)
+    return 10.0 ** (pl.col("exponent").str.slice(1).cast(pl.Float64, strict=False).fill_null(0) - decimals)
+
+
 def parse_usual(text: pl.Series, style: Style) -> pl.Series:
     """The values that are written the column's usual way, and null for the rest."""
+    if style.clock:
+        return durations.seconds_of(text, style.clock)
     if style.affixes is None:
         return text.cast(pl.Float64, strict=False)
     # Where nearly all are plain numbers between the affixes, cutting those off is twice as quick as a pattern.
@@ -104,13 +131,15 @@ def _stripped(text: pl.Series, before: str, after: str) -> pl.Series:
 
 
 def parse_any(text: pl.Series, style: Style) -> tuple[pl.Series, pl.Series]:
-    """Values in any spelling, null where unreadable or in another unit, and where an unexpected unit was ignored."""
-    parts = dissect(text)
+    """Values in any spelling, null where unreadable or in another unit, and where that unit is a new one."""
+    parts = dissect(annotations.without_flags(text) if style.flagged else text)
     value = parts[style.decimal].fill_null(parts["," if style.decimal == "." else "."])
+    value = value if style.bounded else value.set(parts["bounded"], None)
     factors = {unit: _factor(unit, style) for unit in parts["unit"].unique()}
-    ignored = [unit for unit in factors if style.unit == ANY_UNIT and not _is_harmless(_measure(unit)[0])]
     factor = parts["unit"].replace_strict(factors, return_dtype=pl.Float64)
-    return value * factor, parts["unit"].is_in(pl.Series(ignored, dtype=pl.String).implode())
+    met = list(factors) if style.others is None and style.unit != ANY_UNIT else list(style.others or ())
+    new = factor.is_null() & value.is_not_null() & ~parts["unit"].is_in(pl.Series(met, dtype=pl.String).implode())
+    return value * factor, new
 
 
 def _factor(unit: str, style: Style) -> float | None:
@@ -120,7 +149,7 @@ def _factor(unit: str, style: Style) -> float | None:
     (kind, size), (own_kind, own_size) = _measure(unit), _measure(style.unit)
     if unit == "%" and (style.unit == ANY_UNIT or (not style.unit and style.percent != 1)):
         return style.percent
-    comparable = kind == own_kind or style.unit == ANY_UNIT or (not kind and own_kind in _MONEY)
+    comparable = kind == own_kind or (_is_harmless(kind) if style.unit == ANY_UNIT else not kind and own_kind in _MONEY)
     return size / own_size if comparable else None
 
 
@@ -154,19 +183,29 @@ def choose_style(parts: pl.DataFrame, decimal: Mark, column: str) -> Style | Non
     if share < NUMBER_SHARE and (share < 0.5 or len(parts) < 3 * len(kinds)):
         return None
     named = [other for other in kinds if other]
-    if not kind and named == ["%"] and not (parts.filter(pl.col("unit") == "")[decimal].abs() > 1).any():
+    if named == ["%"] and _are_fractions(parts, decimal):
         style = Style(decimal, percent=0.01)
     else:
-        if not kind and len(named) == 1 and (_is_harmless(named[0]) or _names(column, named[0])):
+        if not kind and len(named) == 1 and (_is_harmless(named[0]) or names_unit(column, named[0])):
             kind = named[0]
-        style = Style(decimal, _own_unit(kind, list(units)))
+        style = Style(decimal, _own_unit(kind, list(units)), scale=0.01 if kind == "%" else 1.0)
     commonest = next((unit for unit in units if _factor(unit, style) == 1), "")
-    return replace(style, affixes=_affixes(parts.filter(pl.col("unit") == commonest), decimal, commonest))
+    usual = parts.filter((pl.col("unit") == commonest) & ~pl.col("bounded"))
+    others = tuple(sorted(unit for unit in units if _factor(unit, style) is None))
+    return replace(style, affixes=_affixes(usual, decimal, commonest), others=others)
 
 
-def _names(column: str, kind: str) -> bool:
+def _are_fractions(parts: pl.DataFrame, decimal: Mark) -> bool:
+    """Whether the bare numbers among percentages are fractions, as a workbook's number cells among its texts are."""
+    sizes = parts.filter(pl.col(decimal) != 0).group_by(pl.col("unit") == "").agg(pl.col(decimal).abs().median())
+    middle = dict(sizes.iter_rows())
+    return True in middle and middle[True] <= 1 and 10 * middle[True] < middle.get(False, 100)
+
+
+def names_unit(column: str, unit: str) -> bool:
     """Whether a column's name states the unit, as `weight_kg` does."""
-    return any(_measure(word)[0] == kind for word in re.split(r"[\W_]+", column.lower()))
+    kind = _measure(unit)[0]
+    return bool(kind) and any(_measure(word)[0] == kind for word in re.split(r"[\W_]+", column.lower()))
 
 
 def _own_unit(kind: str, units: list[str]) -> str:
@@ -180,7 +219,7 @@ def _own_unit(kind: str, units: list[str]) -> str:
 def _affixes(parts: pl.DataFrame, decimal: Mark, unit: str) -> tuple[str, str] | None:
     """The text that most often stands before and after the digits of values in one unit."""
     usual = parts.sort("count", descending=True)["text"].head(200)
-    if decimal == "." and not usual.cast(pl.Float64, strict=False).has_nulls():
+    if not len(usual) or (decimal == "." and not usual.cast(pl.Float64, strict=False).has_nulls()):
         return None
     ends = usual.str.replace_all(r"[-+()]", "").str.extract_groups(r"^([^0-9]*?)[.,]?[0-9](?:.*[0-9])?([^0-9]*)$")
     before, after = (end or "" for end in ends.mode().sort()[0].values())

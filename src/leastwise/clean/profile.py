@@ -63,18 +63,28 @@ class LevelProfile:
         if len(parts) > 256 or sum(len(part.keys) for part in parts) > 2 * self.limit:
             joined = _by_spelling(parts)
             if len(joined.keys) > self.limit:
-                top = np.argsort(-joined.counts, kind="stable")[: self.limit // 2]
+                top = _ranked(joined)[: self.limit // 2]
                 joined, complete = Levels(joined.labels.gather(top), joined.keys[top], joined.counts[top]), False
             # Gathered strings would keep every batch's buffer alive; adding nothing to them makes a fresh one.
             parts = [Levels(joined.labels + "", joined.keys, joined.counts)]
         return LevelProfile(self.present + other.present, self.missing + other.missing, self.limit, parts, complete)
 
     @cached_property
+    def spellings(self) -> Levels:
+        """Every way in which the levels are written, in no fixed order."""
+        return _by_spelling(self.parts)
+
+    @property
+    def merged(self) -> list[str]:
+        """The spellings that count as another one."""
+        if len(self.spellings.keys) == len(self.tally.keys):
+            return []
+        labels = self.spellings.labels[_ranked(self.spellings)].str.strip_chars()
+        return labels.filter(~labels.is_in(self.tally.labels.implode())).to_list()
+
+    @cached_property
     def tally(self) -> Levels:
-        spellings = _by_spelling(self.parts)
-        tied = len(set(spellings.counts.tolist())) < len(spellings.counts)
-        order = spellings.labels.arg_sort().to_numpy() if tied else np.arange(len(spellings.counts))
-        order = order[np.argsort(-spellings.counts[order], kind="stable")]
+        spellings, order = self.spellings, _ranked(self.spellings)
         keys, first, level = np.unique(spellings.keys[order], return_index=True, return_inverse=True)
         counts = np.bincount(level, spellings.counts[order], len(keys))
         ranked = np.lexsort((first, -counts))
@@ -106,6 +116,13 @@ def level_profile(column: Codes, counts: np.ndarray | None = None, limit: int = 
     return LevelProfile(
         present, float(by_label.sum()) - present, limit, [Levels(labels, column.keys[seen], by_label[seen])]
     )
+
+
+def _ranked(spellings: Levels) -> np.ndarray:
+    """By falling count, and then by text: the order that they come in is that of their hashes."""
+    tied = len(set(spellings.counts.tolist())) < len(spellings.counts)
+    order = spellings.labels.arg_sort().to_numpy() if tied else np.arange(len(spellings.counts))
+    return order[np.argsort(-spellings.counts[order], kind="stable")]
 
 
 def _by_spelling(parts: list[Levels]) -> Levels:

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from leastwise.clean import dates, numbers
 from leastwise.clean.batch import MISSING_KEY, Codes, Column, Numbers
-from leastwise.clean.levels import are_among, encode, encode_numbers, level_index
+from leastwise.clean.levels import Matching, are_among, encode, encode_numbers, level_index
 from leastwise.core.strides import side_by_side
 from leastwise.records import Record
 
@@ -18,7 +18,10 @@ LEADING_ZERO = r"^\s*0[0-9]+\s*$"
 
 
 class Reading(Record, frozen=True):
-    """`marks` are texts and `codes` numbers that mean missing. `mapping` gives a `mapped` column its numbers."""
+    """`marks` are texts and `codes` numbers that mean missing. `mapping` gives a `mapped` column its numbers.
+
+    `matching` says which texts are one level.
+    """
 
     kind: Literal["number", "date", "category", "mapped"]
     marks: tuple[str, ...] = ()
@@ -27,19 +30,20 @@ class Reading(Record, frozen=True):
     day_first: bool | None = None
     date_format: str | None = None
     mapping: tuple[tuple[str, float], ...] = ()
+    matching: Matching = "merge"
 
 
 @dataclass(slots=True)
 class Read:
     """A typed column. `odd` lists the rows whose `text` was not blank and not written the column's usual way.
 
-    Those that are missing in `column` could not be read. `ignored` lists rows whose unit was set aside.
+    Those that are missing in `column` could not be read. `foreign` lists those of them whose unit is new.
     """
 
     column: Column
     text: pl.Series | None = None
     odd: np.ndarray | None = None
-    ignored: np.ndarray | None = None
+    foreign: np.ndarray | None = None
 
 
 def stored_forms(codes: Iterable[float]) -> list[float]:
@@ -65,13 +69,15 @@ def as_text(cells: pl.Series) -> pl.Series:
 
 
 def read(cells: pl.Series | np.ndarray, reading: Reading) -> Read:
+    if reading.style.typed != 1 and not is_text(cells):
+        cells = pl.Series(cells).cast(pl.Float64) * reading.style.typed
     if isinstance(cells, np.ndarray):
         if reading.kind == "number":
             return Read(Numbers.of(cells))
         cells = pl.Series(cells, nan_to_null=True)
     dtype = cells.dtype
     if reading.kind in ("category", "mapped"):
-        codes = encode(cells.fill_nan(None) if dtype.is_float() else _flat(cells), reading.marks)
+        codes = encode(cells.fill_nan(None) if dtype.is_float() else _flat(cells), reading.marks, reading.matching)
         return Read(codes) if reading.kind == "category" else _mapped(codes, reading)
     if reading.kind == "date":
         if dtype in (pl.Date, pl.Datetime):
@@ -89,7 +95,9 @@ def read_all(cells: Mapping[str, pl.Series | np.ndarray], readings: Mapping[str,
     """Each column that has a reading. The columns of a row-major array are looked over together."""
     names = list(readings)
     together: dict[str, Read] = {}
-    numbers = (at for at, name in enumerate(names) if readings[name].kind == "number")
+    numbers = (
+        at for at, name in enumerate(names) if readings[name].kind == "number" and readings[name].style.typed == 1
+    )
     arrays = [(at, column) for at in numbers if isinstance(column := cells[names[at]], np.ndarray)]
     for first, run in side_by_side(arrays):
         if run.ndim == 2:
@@ -109,7 +117,7 @@ def settle(column: Column, reading: Reading) -> Column:
     if isinstance(column, Codes):
         if not reading.marks:
             return column
-        marked = are_among(column.keys, reading.marks)
+        marked = are_among(column.keys, reading.marks, reading.matching)
         return Codes(column.codes, column.labels, np.where(marked, MISSING_KEY, column.keys))
     if codes := [code for code in reading.codes if column.low <= code <= column.high]:
         column = Numbers.of(np.where(np.isin(column.values, codes), np.nan, column.values))
@@ -126,7 +134,7 @@ def _flat(cells: pl.Series) -> pl.Series:
 
 def _mapped(codes: Codes, reading: Reading) -> Read:
     levels, values = zip(*reading.mapping)
-    found = level_index(levels).find(codes.keys)
+    found = level_index(levels, reading.matching).find(codes.keys)
     column = Numbers.of(np.append(values, np.nan)[found].take(codes.codes))
     uncovered = (found < 0) & (codes.keys != MISSING_KEY)
     if not uncovered.any():
@@ -141,7 +149,8 @@ def _from_text(text: pl.Series, reading: Reading) -> Read:
             usual = usual.fill_null(dates.parse_serials(text))
     else:
         usual = numbers.parse_usual(text, reading.style)
-    values = usual.to_numpy()
+    values, scale = usual.to_numpy(), reading.style.scale
+    values = values if scale == 1 else values * scale
     if reading.marks and reading.kind == "date":
         gaps = encode(text, reading.marks).gaps
         values = values if gaps is None else np.where(gaps, np.nan, values)
@@ -151,10 +160,10 @@ def _from_text(text: pl.Series, reading: Reading) -> Read:
     rows = (usual.is_null() & text.is_not_null()).arg_true().to_numpy()
     rest = encode(text.gather(rows), reading.marks)
     spoken = rest.keys != MISSING_KEY
-    ignored = None
+    foreign = None
     if reading.kind == "number" and spoken.any():
-        parsed, foreign = numbers.parse_any(rest.labels, reading.style)
+        parsed, new = numbers.parse_any(rest.labels, reading.style)
         values = values.copy()
-        values[rows] = np.where(spoken, parsed.to_numpy(), np.nan)[rest.codes]
-        ignored = rows[(foreign.fill_null(False).to_numpy() & spoken)[rest.codes]]
-    return Read(Numbers.of(values), text, rows[spoken[rest.codes]], ignored)
+        values[rows] = np.where(spoken, parsed.to_numpy() * scale, np.nan)[rest.codes]
+        foreign = rows[(new.fill_null(False).to_numpy() & spoken)[rest.codes]]
+    return Read(Numbers.of(values), text, rows[spoken[rest.codes]], foreign)

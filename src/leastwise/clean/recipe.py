@@ -54,7 +54,7 @@ class CategoryRule(Record, frozen=True, tag="category"):
 
     def lookup(self, keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The code of each key, -1 where it has none, and whether the rule lists it."""
-        found = level_index(self.levels + self.merged).find(keys)
+        found = level_index(self.levels + self.merged, self.reading.matching).find(keys)
         listed = found >= 0
         if self.merged:
             found[found >= len(self.levels)] = 0
@@ -83,7 +83,7 @@ class TargetRule(Record, frozen=True):
                 return column.values
             negative = ~np.isnan(column.values) if self.rest else column.values == self.classes[0]
             return np.where(column.values == self.classes[1], 1.0, np.where(negative, 0.0, np.nan))
-        found = level_index(tuple(map(str, self.classes or ()))).find(column.keys)
+        found = level_index(tuple(map(str, self.classes or ())), self.reading.matching).find(column.keys)
         unlisted = np.where(self.rest & (column.keys != MISSING_KEY), 0.0, np.nan)
         return np.where(found >= 0, found, unlisted).take(column.codes)
 

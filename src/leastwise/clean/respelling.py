@@ -2,14 +2,16 @@
 
 from collections.abc import Collection, Mapping
 
+import numpy as np
 import polars as pl
 from msgspec.structs import replace
 
 from leastwise.clean import dates
-from leastwise.clean.kinds import Evidence, Verdict, decide_all, majority
+from leastwise.clean.kinds import Evidence, Setting, Verdict, decide_all, majority
 from leastwise.clean.levels import TRUTHS, keys_of, level_index
-from leastwise.clean.numbers import ANY_UNIT, NUMBER_SHARE, Mark
-from leastwise.clean.reading import Reading, is_text
+from leastwise.clean.numbers import ANY_UNIT, NUMBER_SHARE, SECONDS, Mark, dissect, names_unit
+from leastwise.clean.reading import Reading, as_text, is_text, values_of
+from leastwise.clean.recipe import NumberRule
 from leastwise.errors import LeastwiseError
 from leastwise.options import FileOptions
 from leastwise.wording import quoted
@@ -28,17 +30,22 @@ def respell(
     if not texts:
         return out
     seen = {name: Evidence.of(head[name]) for name in texts}
-    verdicts = decide_all(seen, {name: readings[name].marks for name in texts}, options, sep)
+    setting = Setting({name: readings[name].marks for name in texts}, options, sep, texts)
+    verdicts = decide_all(seen, setting)
     decimal = majority(*(verdict.votes for verdict in verdicts.values()))
     for name in texts:
         old, verdict = readings[name], verdicts[name]
         if old.kind == "date":
-            out[name] = _date(old, verdict.reading, seen[name].spoken(old.marks), options.date_format)
+            out[name] = _date(old, verdict.reading, seen[name].spoken(old.marks), setting.date_format)
         elif name in flags and verdict.reading.kind == "category" and _are_truths(seen[name].spoken(old.marks)):
             out[name] = Reading("mapped", old.marks, mapping=tuple(TRUTHS.items()))
+        elif old.style.clock:
+            # A model that was fitted on typed durations, or on 2:11:52, has not seen what 4:35 is.
+            shown = verdict.reading.style.clock if options.date_format or old.style == SECONDS else None
+            out[name] = replace(old, style=replace(old.style, clock=shown or old.style.clock))
         else:
             mark = options.decimal or majority(verdict.votes) or decimal or _assumed(old, verdict, seen[name], sep)
-            out[name] = _number(old, verdict.reading, mark)
+            out[name] = _number(_with_named_unit(name, old, seen[name]), verdict.reading, mark)
     return out
 
 
@@ -64,21 +71,47 @@ def _assumed(old: Reading, verdict: Verdict, seen: Evidence, sep: str | None) ->
     return "." if sep == "," and not commas else old.style.decimal
 
 
+def _with_named_unit(name: str, old: Reading, seen: Evidence) -> Reading:
+    """A column of bare numbers that is called `lot_sqft` is in square feet."""
+    if old.style.unit or not seen.values.str.contains(r"\d\s*\p{L}").any():
+        return old
+    units = sorted(unit for unit in set(dissect(seen.values)["unit"]) if unit and names_unit(name, unit))
+    return replace(old, style=replace(old.style, unit=units[0], others=())) if units else old
+
+
 def _number(old: Reading, new: Reading, mark: Mark) -> Reading:
+    style, unit = old.style, new.style.unit
+    if style.scale != 1 and new.style.scale == 1:
+        # Without their sign, percentages are the fractions that the model has.
+        style = replace(style, unit="", percent=style.scale, scale=1.0)
     affixes = None if mark == "." else ("", "")
-    if new.kind == "number" and (new.style.unit, new.style.decimal) == (old.style.unit, mark):
+    if new.kind == "number" and (unit, new.style.decimal) == (style.unit, mark):
         affixes = new.style.affixes
-    return replace(old, style=replace(old.style, decimal=mark, affixes=affixes, unit=old.style.unit or ANY_UNIT))
+    flagged = style.flagged or new.style.flagged
+    return replace(
+        old, style=replace(style, decimal=mark, affixes=affixes, unit=style.unit or ANY_UNIT, flagged=flagged)
+    )
 
 
-def refuse_fractions(name: str, head: pl.Series, high: float, in_workbook: bool) -> None:
-    """Raise where a column that was trained on as `12.5%` seems to hold 0.125, as a workbook stores it."""
-    if not (head.dtype.is_numeric() or head.dtype == pl.String):
-        return
-    values = head.cast(pl.Float64, strict=False).drop_nulls().drop_nans().abs()
-    telling = in_workbook or (len(values) >= 5 and high > 5)
-    if telling and len(values) and values.is_between(0, 1).all() and values.sum():
-        raise LeastwiseError(
-            f"{quoted(name)} ran up to {high:g}% in training, but is at most 1 here, so it may hold fractions.",
-            "Write it as text with a % sign, as in 12.5%, or multiply it by 100.",
-        )
+def rescaled(rule: NumberRule, reading: Reading, head: pl.Series, source: Mapping[str, str]) -> Reading:
+    """The reading for bare numbers where training had `12.5%`. They could be 0.125 or 12.5, and their size tells."""
+    trained, top, name = rule.reading.style, max(rule.high, -rule.low), quoted(rule.column)
+    if trained.unit != "%" or not (head.dtype.is_numeric() or head.dtype == pl.String):
+        return reading
+    values = np.abs(values_of(head, reading))
+    if not len(values := values[values > 0]) or as_text(head).str.contains("%", literal=True).any():
+        return reading
+    middle = np.median(values)
+    if trained.scale == 1:
+        # The model holds percentages as they are printed.
+        if values.max() <= 1 < top and ("sheet" in source or (len(values) >= 5 and top > 5)):
+            problem = f"{name} ran up to {top:g}% in training, but is at most 1 here, so it may hold fractions."
+            raise LeastwiseError(problem, "Write it as text with a % sign, as in 12.5%, or multiply it by 100.")
+    elif 2 * top < middle < 200 * top:
+        if middle <= 1:
+            problem = (
+                f"{name} ran up to {100 * top:g}% in training, so {middle:g} could be {middle:g}% or {middle:.0%}."
+            )
+            raise LeastwiseError(problem, "Write it with a % sign.")
+        return replace(reading, style=replace(reading.style, unit="%", scale=trained.scale, typed=trained.scale))
+    return reading

@@ -1,7 +1,8 @@
 """Codes such as -200, 9999 or 1900-01-01 that stand for "no value" in a column of numbers or dates."""
 
+import math
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from datetime import date
 
@@ -13,7 +14,10 @@ from leastwise.clean.reading import Reading, stored_forms
 
 _CODE = re.compile(r"-?(?:(\d)\1*|9+\.9+|9+[78]|\d00+)|-999\.25|-32768|32767|65535|2147483647|-2147483648")
 # Surveys use several at once, for "refused", "does not know" and "not asked".
-_NINES = [sign * (10.0**digits - less) for sign in (-1, 1) for digits in range(2, 7) for less in (1, 2, 3)]
+_SURVEY = {10**digits - less for digits in range(2, 7) for less in (1, 2, 3, 4)}
+_SURVEY |= {int(digit * digits) for digit in "5678" for digits in range(2, 7)}
+_SURVEY |= {-code for code in (1, 7, 8, 9, *_SURVEY)}
+_ANSWERS = (7.0, 8.0, 9.0)
 _NO_DATES = [(1, 1, 1), (1753, 1, 1), (1899, 12, 30), (1899, 12, 31), (1900, 1, 1), (2999, 12, 31), (9999, 12, 31)]
 _DATE_CODES = [float((date(*parts) - date(1970, 1, 1)).days) for parts in _NO_DATES]
 _TEN_YEARS = 3_650
@@ -21,7 +25,7 @@ _TEN_YEARS = 3_650
 
 @dataclass(frozen=True)
 class Rest:
-    """How often each of a column's suspects occurs, and the column without them. Sums are about the first suspect."""
+    """How often each of a column's suspects occurs, and the column without them. Sums are about `origin`."""
 
     repeats: np.ndarray
     rows: int
@@ -29,32 +33,49 @@ class Rest:
     high: float
     total: float
     squares: float
+    origin: float
 
     @classmethod
     def of(cls, column: Numbers, codes: list[float]) -> "Rest":
-        matches = [np.isin(column.values, stored_forms([code])) for code in codes]
-        rest = column.values[~np.any(matches if column.gaps is None else [*matches, column.gaps], axis=0)]
+        coded = np.isin(column.values, stored_forms(codes))
+        found, rest = column.values[coded], column.values[~(coded if column.gaps is None else coded | column.gaps)]
         offsets = np.clip(rest, -1e100, 1e100) - codes[0]
         low, high = float(rest.min(initial=np.inf)), float(rest.max(initial=-np.inf))
-        repeats = np.array([np.count_nonzero(match) for match in matches])
-        return cls(repeats, len(rest), low, high, float(offsets.sum()), float(offsets @ offsets))
+        repeats = np.array([np.isin(found, stored_forms([code])).sum() for code in codes])
+        return cls(repeats, len(rest), low, high, float(offsets.sum()), float(offsets @ offsets), codes[0])
 
     def __add__(self, other: "Rest") -> "Rest":
         low, high = min(self.low, other.low), max(self.high, other.high)
         total, squares = self.total + other.total, self.squares + other.squares
-        return Rest(self.repeats + other.repeats, self.rows + other.rows, low, high, total, squares)
+        return Rest(self.repeats + other.repeats, self.rows + other.rows, low, high, total, squares, self.origin)
+
+    def including(self, code: float, rows: int) -> "Rest":
+        offset = code - self.origin
+        return self + Rest(0 * self.repeats, rows, code, code, rows * offset, rows * offset**2, self.origin)
+
+    @property
+    def mean(self) -> float:
+        return self.origin + self.total / self.rows
 
     @property
     def deviation(self) -> float:
         return max(self.squares / self.rows - (self.total / self.rows) ** 2, 0.0) ** 0.5
 
+    @property
+    def is_two_valued(self) -> bool:
+        """Only two values vary as much as their mean and their ends allow."""
+        return math.isclose(self.deviation**2, (self.mean - self.low) * (self.high - self.mean), rel_tol=1e-6)
+
 
 @dataclass(frozen=True)
 class Suspect:
+    """`rest` includes the suspects that lie close to the other values. `opposed` says that no value has its sign."""
+
     column: str
     code: float
     repeats: int
     rest: Rest
+    opposed: bool
 
     @property
     def gap(self) -> float:
@@ -62,7 +83,7 @@ class Suspect:
 
     @property
     def has_wrong_sign(self) -> bool:
-        return (self.code < 0 <= self.rest.low or self.rest.high <= 0 < self.code) and self.gap > 1
+        return self.opposed and self.gap > 1
 
     @property
     def is_far(self) -> bool:
@@ -76,19 +97,40 @@ class Suspect:
         remote = self.gap > 5 * (self.rest.high - self.rest.low) and not _is_round(self.code)
         return self.repeats > 1 and self.is_far and (self.has_wrong_sign or remote)
 
+    @property
+    def is_unmistakable(self) -> bool:
+        """999 among ages. Beside 9 and 29 it is a price, and where it is most of the column it marks a group."""
+        rest = self.rest
+        priced = all(f"{end:.15g}".endswith("9") for end in (rest.low, rest.high))
+        remote = self.gap > 8 * (rest.high - rest.low) and not priced
+        return self.code in _SURVEY and abs(self.code) > 9 and remote and 1 < self.repeats < rest.rows
 
-def suspect_codes(profile: NumberProfile, reading: Reading) -> list[float]:
-    """The values of a column that could be such codes, to judge by its ends. Zero never is one."""
+    @property
+    def is_answer(self) -> bool:
+        """9 beside the answers 1 to 5, or 0 and 1."""
+        return self.code in _ANSWERS and self.gap >= 3 and _are_answers(self.rest.low, self.rest.high)
+
+
+def _are_answers(low: float, high: float) -> bool:
+    return (low == 1 and high in (2, 3, 4, 5)) or (low, high) == (0, 1)
+
+
+def suspect_codes(profile: NumberProfile, reading: Reading, head: Callable[[], np.ndarray]) -> list[float]:
+    """The values of a column that could be such codes, to judge by its ends and its first rows. Zero never is one."""
     if not profile.low < profile.high:
         return []
     if reading.kind == "date":
         return [code for code in _DATE_CODES if profile.low <= code <= profile.high]
+    if profile.high in _ANSWERS and profile.low in (0, 1) and profile.total % 1 == 0:
+        values = head()
+        answers = _are_answers(profile.low, max(values[values < _ANSWERS[0]].max(initial=0), profile.low + 1))
+        return list(_ANSWERS) if answers else []
     ends = [
         _as_written(end) for end, out in ((profile.low, profile.low <= -1), (profile.high, profile.high >= 97)) if out
     ]
     codes = [end for end in ends if _CODE.fullmatch(f"{end:.15g}")]
-    if any(code in _NINES for code in codes):
-        codes += [code for code in _NINES if profile.low < code < profile.high]
+    if _SURVEY.intersection(codes):
+        codes += [float(code) for code in sorted(_SURVEY) if profile.low < code < profile.high]
     return [code for code in codes if not _is_round(code)] or codes
 
 
@@ -106,21 +148,45 @@ def _is_round(code: float) -> bool:
 def judge(
     codes: Mapping[str, list[float]], rests: Mapping[str, Rest], dated: set[str]
 ) -> tuple[list[Suspect], list[Suspect]]:
-    """The certain codes and the doubtful ones. A far code is certain where its sign is impossible, or it recurs."""
-    found = [
-        Suspect(column, code, int(repeats), rest)
-        for column, rest in rests.items()
-        for code, repeats in zip(codes[column], rest.repeats)
-        if repeats and rest.rows >= 10 and rest.low < rest.high
-    ]
+    """The certain codes and the doubtful ones.
+
+    A far code is certain where its sign is impossible, it recurs in another column, it has a fellow of its own length
+    as 777 has in 999, or it is unmistakable.
+    """
+    found = [suspect for column, rest in rests.items() for suspect in _suspects(column, codes[column], rest)]
     certain = [suspect for suspect in found if suspect.column in dated and suspect.gap > _TEN_YEARS]
     doubtful = []
-    outside = [s for s in found if s.column not in dated and (s.is_far or s.has_wrong_sign)]
+    outside = [s for s in found if s.column not in dated and (s.is_far or s.has_wrong_sign or s.is_answer)]
     for suspect in outside:
-        elsewhere = [other for other in outside if other.code == suspect.code and other is not suspect]
+        others = [other for other in outside if other is not suspect]
+        elsewhere = [other for other in others if other.code == suspect.code]
         recurs = any(other.is_glaring or (suspect.is_glaring and other.is_far) for other in elsewhere)
-        if recurs or (suspect.is_glaring and suspect.has_wrong_sign):
+        paired = suspect.is_far and any(other.is_far and _are_fellows(suspect, other) for other in others)
+        sure = recurs or paired or suspect.is_unmistakable or (suspect.is_glaring and suspect.has_wrong_sign)
+        if sure and suspect.code not in _ANSWERS:
             certain.append(suspect)
-        elif suspect.repeats >= (2 if suspect.is_far else 5):
+        elif suspect.repeats >= (2 if suspect.is_far or suspect.is_answer else 5) or _breaks_pair(suspect):
             doubtful.append(suspect)
     return certain, doubtful
+
+
+def _suspects(column: str, codes: list[float], rest: Rest) -> Iterator[Suspect]:
+    """From the inside out. A code that lies close is taken for a value, against which those beyond it are judged."""
+    low, high = rest.low, rest.high
+    if rest.rows < 10 or not low < high:
+        return
+    for code, repeats in sorted(zip(codes, rest.repeats.tolist()), key=lambda pair: max(low - pair[0], pair[0] - high)):
+        if repeats:
+            suspect = Suspect(column, code, repeats, rest, code < 0 <= low or high <= 0 < code)
+            yield suspect
+            rest = rest if suspect.is_far or suspect.is_answer else rest.including(code, repeats)
+
+
+def _are_fellows(one: Suspect, other: Suspect) -> bool:
+    alike = one.column == other.column and len(f"{one.code:g}") == len(f"{other.code:g}")
+    return alike and {one.code, other.code} <= _SURVEY and one.repeats + other.repeats > 2
+
+
+def _breaks_pair(suspect: Suspect) -> bool:
+    """Whether it is all that keeps a column from being a yes or a no."""
+    return suspect.is_answer and suspect.rest.high - suspect.rest.low == 1

@@ -22,6 +22,7 @@ OPTIONS: dict[str, dict[str, tuple[type, str, str]]] = {
         "map": (list, "COL=CODES", 'Give a column\'s values numbers: "Gender=Female:0,Male:1". Repeats.'),
         "reference": (list, "COL=LEVEL", "The level that the others are compared with. Repeats."),
         "na": (list, "TEXT", "Text that means missing; COL=TEXT for one column only. Repeats."),
+        "spellings": (list, "RULE", "exact keeps Male and male apart, merge joins them; COL=RULE for one column."),
         "missing": (str, "RULE", "For missing values: auto (default), drop, impute or error."),
     },
     "File (found from the file unless given)": {

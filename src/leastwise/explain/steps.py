@@ -48,5 +48,5 @@ def round_step(
     spread = unit * math.sqrt(estimate.plain.squares[column] / estimate.plain.weight)
     size = 10.0 ** math.floor(math.log10(spread or extent or 1.0))
     size = max(size, 1.0) if whole else size
-    amount = " ".join(filter(None, [number(size), rule.reading.style.unit]))
+    amount = " ".join(filter(None, [number(size / rule.reading.style.scale), rule.reading.style.unit]))
     return Increment(f"{amount} more {rule.column}", size / unit)

@@ -106,6 +106,7 @@ def _input(rule: Rule) -> Input:
             (low, high),
         )
     unit = f" in {reading.style.unit!r}, without the unit" if reading.style.unit else ""
+    unit = " as a fraction, so 0.125 for 12.5%" if reading.style.scale != 1 else unit
     expects = f"a number{unit}; training had {number(low, 6)} to {number(high, 6)}"
     digits = 0 if low % 1 == high % 1 == 0 and high - low > 1 else max(2 - int(np.log10(high - low or 1)), 0)
     return Input(rule.column, "number", expects, min(max(round(typical, digits), low), high), (), (low, high))

@@ -21,7 +21,7 @@ _FIELDS: dict[type, str] = {
     NumberRule: "name column reading low high fill indicator origin",
     CategoryRule: "name column reading levels shares other missing merged keeps_missing",
     Reading: "kind marks codes style day_first date_format mapping",
-    Style: "decimal unit affixes percent",
+    Style: "decimal unit affixes percent scale others clock flagged bounded",
     Design: "!target !terms intercept learned",
     Term: "name variables full indicators names",
     tree.Name: "column",

@@ -10,7 +10,7 @@ from leastwise.clean.batch import MISSING_KEY, Batch, Codes, Numbers
 from leastwise.clean.levels import MISSING_WORDS, are_among, keys_of
 from leastwise.clean.reading import Read, Reading, read_all, settle
 from leastwise.clean.recipe import CategoryRule, NumberRule, Rows
-from leastwise.clean.respelling import refuse_fractions, respell
+from leastwise.clean.respelling import rescaled, respell
 from leastwise.core.block import Block, Layout
 from leastwise.core.covariance import Whitener
 from leastwise.core.distributions import critical
@@ -52,10 +52,10 @@ class Predictor:
         readings = {**self.readings, **extra}
         names = {column: find_column(column, table.head, _ADD_COLUMN) for column in readings}
         head = {column: table.head[name] for column, name in names.items()}
-        for rule in self.fitted.recipe.rules.values():
-            if isinstance(rule, NumberRule) and rule.reading.style.unit == "%" and rule.high > 1:
-                refuse_fractions(rule.column, head[rule.column], rule.high, "sheet" in table.details)
         readings = respell(readings, head, options, table.details.get("sep"), self._flags)
+        for rule in self.fitted.recipe.rules.values():
+            if isinstance(rule, NumberRule):
+                readings[rule.column] = rescaled(rule, readings[rule.column], head[rule.column], table.details)
         return {column: (names[column], readings[column]) for column in readings}
 
     def linear(self, rows: Rows) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -108,6 +108,9 @@ class Predictor:
         for name, gaps in rows.gaps.items():
             if not self.fitted.recipe.rules[name].keeps_missing:
                 lost |= gaps
+        for typed in reads.values():
+            if typed.foreign is not None:
+                lost[typed.foreign] = True
         eta[lost] = np.nan
         if (unseen := unseen & ~lost).any():
             notes.append((unseen, "these values never occur together in the training data: the prediction is a guess"))
@@ -156,8 +159,10 @@ def _notes(rule: NumberRule | CategoryRule, typed: Read, rows: Rows) -> Notes:
         if column.low - rule.origin < rule.low or column.high - rule.origin > rule.high:
             values = rows.values[rule.name]
             yield (values < rule.low) | (values > rule.high), f"{rule.column} is outside the range of the training data"
-        if typed.ignored is not None and len(typed.ignored):
-            yield _marked(typed.ignored, len(rows)), f"{rule.column} has a unit that the training data lacked: ignored"
+        if typed.foreign is not None and gaps is not None:
+            foreign = _marked(typed.foreign, len(rows))
+            yield foreign, f"{rule.column} has a unit that the training data lacked: no prediction"
+            gaps = gaps & ~foreign
         did = "no prediction" if rule.fill is None else "mean used"
     if gaps is None:
         return

@@ -4,6 +4,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from leastwise.clean.choice import without_level
+from leastwise.clean.identifiers import numbers_sorted_rows
 from leastwise.clean.identities import LOOSEST_FIT
 from leastwise.clean.profile import LevelProfile
 from leastwise.clean.recipe import CategoryRule, Rows
@@ -17,11 +18,14 @@ from leastwise.wording import argument, listed
 
 LAW_BELOW = 0.1
 MANY_LEVELS, LEAST_F = 50, 2.0
+# Chance gives this to about one identifier in 500.
+CLEAR_F = 10.0
 
 
 def cut(prepared: Prepared, folded: Folded, sample: Rows) -> Folded:
     search = Search(prepared.data, folded.encoder, sample)
     folded = _without_leaks(prepared, folded, search.leaks())
+    folded = _without_counters(prepared, folded, sample)
     if prepared.request.automatic and folded.summary.rows > folded.encoder.width:
         folded = _without_sums(prepared, folded, search)
         folded = _without_noise(prepared, folded)
@@ -93,6 +97,30 @@ def _any_explained(folded: Folded, columns: list[int]) -> bool:
     return not fit.live[columns].all() or bool((inflation > 1 / LOOSEST_FIT).any())
 
 
+def _without_counters(prepared: Prepared, folded: Folded, sample: Rows) -> Folded:
+    """What looks like an identifier stays if it clearly explains the target, and not because the rows were sorted."""
+    ledger, terms, gone = prepared.ledger, folded.encoder.design.terms, list[str]()
+    for term, span in zip(terms, folded.encoder.spans):
+        if term.name in ledger.counters and len(gone) + 1 < len(terms):
+            if _f_of(folded, span) > CLEAR_F and not numbers_sorted_rows(sample.values[term.name], sample.y):
+                ledger.note(term.name, "it looks like an identifier, but explains the target (--drop)")
+            else:
+                gone.append(term.name)
+                ledger.leave_out_identifier(term.name)
+    return folded.without(gone)
+
+
+def _f_of(folded: Folded, span: np.ndarray) -> float:
+    """A term's F in least squares, or NaN where that is not defined."""
+    fit = solve(folded.summary, folded.encoder.allowed)
+    live, spare = span[fit.live[span]], folded.summary.rows - fit.rank
+    if not len(live) or spare < 1:
+        return np.nan
+    return float(
+        wald(fit.beta, fit.factor, live) / len(live) / max(fit.rss / spare, 1e-24 * folded.summary.squares[-1])
+    )
+
+
 def _without_noise(prepared: Prepared, folded: Folded) -> Folded:
     """Leave out categories of many levels that explain about as much as random ones would."""
     encoder, gone = folded.encoder, []
@@ -101,10 +129,7 @@ def _without_noise(prepared: Prepared, folded: Folded) -> Folded:
         many = isinstance(seen, LevelProfile) and len(seen.tally.keys) > MANY_LEVELS
         if not many or term.name not in prepared.request.chosen:
             continue
-        fit = solve(folded.summary, encoder.allowed)
-        live = span[fit.live[span]]
-        variance = fit.rss / max(folded.summary.rows - fit.rank, 1)
-        if len(live) and variance and (f := wald(fit.beta, fit.factor, live) / len(live) / variance) < LEAST_F:
+        if (f := _f_of(folded, span)) < LEAST_F:
             gone.append(term.name)
             prepared.ledger.leave_out(term.name, f"its many levels explain little more than chance would, F = {f:.2f}")
     return folded.without(gone) if len(gone) < len(encoder.design.terms) else folded

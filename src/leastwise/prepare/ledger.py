@@ -3,15 +3,21 @@
 from collections.abc import Collection
 from typing import Literal
 
+import numpy as np
+
 from leastwise.clean import dates
-from leastwise.clean.levels import MISSING_WORDS, are_among
-from leastwise.clean.profile import LevelProfile, NumberProfile
+from leastwise.clean.annotations import BOUND
+from leastwise.clean.choice import FEWEST_ROWS
+from leastwise.clean.levels import MISSING_WORDS, are_among, keys_of
+from leastwise.clean.profile import LevelProfile, NumberProfile, Profile
+from leastwise.clean.reading import is_text, values_of
 from leastwise.clean.sentinels import Suspect
 from leastwise.model.results import ColumnAccount, Finding, Severity
 from leastwise.prepare.request import Request
 from leastwise.prepare.survey import Survey
 from leastwise.wording import argument, counted, listed, number, quoted
 
+_MOST_BOUNDS = 6
 Undo = Literal["--keep", "--date-format"]
 _SPELT: dict[Undo | None, str] = {"--keep": " (--keep {})", "--date-format": " (--date-format)", None: ""}
 
@@ -21,12 +27,15 @@ class Ledger:
         self.survey, self.request = survey, request
         self.left_out: dict[str, str] = {}
         self._kinds: dict[str, str | None] = {}
+        # Columns that look like identifiers, and stay only if they turn out to explain the target.
+        self.counters: list[str] = []
         self.findings: list[Finding] = []
         self._notes: dict[str, list[str]] = {}
         for alike in _by_code(survey.codes):
             self._note_code(alike)
         for alike in _by_code(survey.doubtful):
             self._note_doubtful_code(alike)
+        self.note_bounds(request.target)
         if padded := survey.seen.padded:
             rows, first = counted(sum(count for count, _ in padded), "row"), padded[0][1]
             message = f"{rows} had too few fields, first {first}. Their last columns count as missing."
@@ -38,6 +47,33 @@ class Ledger:
     def leave_out(self, column: str, reason: str, undo: Undo | None = "--keep", kind: str | None = None) -> None:
         self.left_out[column] = f"left out: {reason}{_SPELT[undo].format(argument(column))}"
         self._kinds[column] = kind
+
+    def leave_out_identifier(self, column: str) -> None:
+        self.leave_out(column, "it is an identifier or a row index", kind="identifier")
+
+    def note_bounds(self, column: str) -> list[float]:
+        """Account for values such as `10+`, and give those that are frequent enough for an effect of their own."""
+        reading, seen, frequent = self.survey.readings[column], self.survey.seen, []
+        if not reading.style.bounded or column not in seen.unusual:
+            return []
+        tally = seen.unusual[column].tally
+        bounds = tally.labels.str.contains(BOUND).to_numpy()
+        labels, counts = tally.labels.filter(bounds), tally.counts[bounds]
+        values = values_of(labels, reading)
+        fewest = min(FEWEST_ROWS, max(0.05 * seen.profiles[column].present, 2))
+        for value in list(dict.fromkeys(values.tolist()))[:_MOST_BOUNDS]:
+            rows, label = counts[values == value].sum(), labels[int(np.argmax(values == value))]
+            own = bool(rows >= fewest) and column != self.request.target
+            frequent += [value] * own
+            effect = ", with an effect of its own" * own
+            self.note(column, f"{quoted(label)} is a bound, read as {value:g} in {counted(rows, 'row')}{effect} (--na)")
+        if column == self.request.target and len(labels):
+            message = (
+                f"{column} is only known to be {listed(map(quoted, labels), 4)} in {counted(counts.sum(), 'row')}."
+            )
+            remedy = "They are fitted at their bounds, which flattens the slopes. Use the exact values if they exist."
+            self.find("bounded", "medium", [column], message, remedy)
+        return sorted(frequent)
 
     def find(self, code: str, severity: Severity, columns: list[str], message: str, remedy: str) -> None:
         self.findings.append(Finding(code, severity, columns, message, remedy))
@@ -73,12 +109,18 @@ class Ledger:
         return self._kinds.get(name) or ("number" if reading.kind == "mapped" else reading.kind)
 
     def _spelling(self, name: str) -> str:
-        reading, verdict = self.survey.readings[name], self.survey.verdicts.get(name)
+        reading, verdict = self.survey.readings[name], self.survey.verdicts[name]
+        style, seen = reading.style, self.survey.profiles[name]
         if reading.kind == "mapped":
             return "numbered by --map"
-        if not verdict or verdict.reading.kind != reading.kind:
-            return ""
-        return "; ".join(filter(None, [reading.style.unit and f"in {reading.style.unit}", verdict.remark]))
+        notes = [style.unit and f"in {'seconds' if style.clock else style.unit}"]
+        notes += ["12.5% is read as 0.125" * (style.scale != 1), "footnote flags are set aside" * style.flagged]
+        notes.append(verdict.remark if verdict.reading.kind == reading.kind else "")
+        if isinstance(seen, LevelProfile) and (merged := seen.merged):
+            notes.append(f"other spellings are merged: {listed(map(quoted, merged), 4)} (--spellings exact)")
+        if reading.matching == "exact" and name not in self.request.matchings and _has_twins(seen):
+            notes.append("levels that differ only in case or spaces are kept apart (--spellings merge)")
+        return "; ".join(filter(None, notes))
 
     def _unread(self, name: str, findings: list[Finding]) -> str | None:
         """The note on texts that a number or date column lost. More than words for missing also earn a finding."""
@@ -99,8 +141,8 @@ class Ledger:
 
     def _nearly_numbers(self, name: str, findings: list[Finding]) -> str | None:
         """The note on a category that was probably meant to be a number, which also earns a finding."""
-        verdict, seen = self.survey.verdicts.get(name), self.survey.profiles[name]
-        if not verdict or verdict.numbers < 0.7 or name in self.request.as_levels:
+        verdict, seen = self.survey.verdicts[name], self.survey.profiles[name]
+        if verdict.numbers < 0.7 or name in self.request.as_levels:
             return None
         if not isinstance(seen, LevelProfile) or len(seen.tally.keys) < 8:
             return None
@@ -124,7 +166,7 @@ class Ledger:
         if kind == "number" and dates.is_compact(seen.low) and dates.is_compact(seen.high):
             message = f"{name} runs from {seen.low:.0f} to {seen.high:.0f}, like dates, but is read as a number."
             remedy = "If it holds dates, give --date-format %Y%m%d."
-        elif kind == "date" and name in self.survey.verdicts and dates.fills_short_years(seen.low, seen.high):
+        elif kind == "date" and is_text(self.survey.table.head[name]) and dates.fills_short_years(seen.low, seen.high):
             message = f"{name} runs from {dates.day(seen.low)} to {dates.day(seen.high)}, as two-digit years can."
             remedy = "If some are in the wrong century, write the years with four digits."
         else:
@@ -156,6 +198,10 @@ class Ledger:
             code,
             f"{code} occurs {times} in {columns}, apart from the other values ({low} to {high} in {first.column}).",
         )
+
+
+def _has_twins(seen: Profile) -> bool:
+    return isinstance(seen, LevelProfile) and len(np.unique(keys_of(seen.tally.labels))) < len(seen.tally.keys)
 
 
 def _by_code(suspects: list[Suspect]) -> list[list[Suspect]]:

@@ -87,7 +87,9 @@ def prepare(runner: Runner, survey: Survey, request: Request) -> Prepared:
     clusters = None
     if options.cluster and cluster:
         labels = _cluster_labels(options.cluster, training.clusters, data, recipe)
-        data = replace(data, plan=replace(data.plan, cluster=(options.cluster, cluster, LevelIndex(labels))))
+        data = replace(
+            data, plan=replace(data.plan, cluster=(options.cluster, cluster, LevelIndex(labels, cluster.matching)))
+        )
         clusters = len(labels)
     design = learn_terms(data, design, recipe)
     family = family_for(options.family, design.describe_target(target, options.threshold))

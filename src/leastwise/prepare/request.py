@@ -7,12 +7,12 @@ from functools import cached_property
 
 from msgspec.structs import replace
 
-from leastwise.clean.levels import keys_of
+from leastwise.clean.levels import Matching, keys_of
 from leastwise.design.values import learners
 from leastwise.errors import LeastwiseError
 from leastwise.formula.parser import parse_formula
 from leastwise.formula.spelling import columns_of, label, source
-from leastwise.formula.tree import Formula, Name, Product
+from leastwise.formula.tree import Call, Formula, Name, Product
 from leastwise.names import find_column, match_column
 from leastwise.options import Options, flag
 from leastwise.wording import argument, quoted
@@ -22,12 +22,16 @@ ROLES = ("weights", "counts", "cluster")
 
 @dataclass(frozen=True)
 class Request:
-    """Every name in `options` is spelt as the table spells it. `marks` are each column's `--na` texts."""
+    """Every name in `options` is spelt as the table spells it.
+
+    `marks` are each column's `--na` texts, and `matchings` what the options say of the spellings of its levels.
+    """
 
     options: Options
     formula: Formula
     names: tuple[str, ...]
     marks: dict[str, tuple[str, ...]]
+    matchings: dict[str, Matching]
 
     @property
     def automatic(self) -> bool:
@@ -60,6 +64,14 @@ class Request:
         cluster = {self.options.cluster} - {*self.predictors} if self.options.cluster else set()
         return frozenset({*self.options.categorical, *cluster})
 
+    @cached_property
+    def coded(self) -> frozenset[str]:
+        """The columns that the formula uses only as C(column)."""
+        variables = {variable for term in self.formula.terms for variable in term}
+        codes = {v for v in variables if isinstance(v, Call) and v.function == "C" and isinstance(v.argument, Name)}
+        inside, outside = ({c for v in group for c in columns_of(v)} for group in (codes, variables - codes))
+        return frozenset(inside - outside - {self.target, self.options.weights, self.options.counts})
+
     @property
     def available(self) -> list[str]:
         """The columns that `.` stands for."""
@@ -85,7 +97,7 @@ def resolve(options: Options, names: Sequence[str]) -> Request:
     formula = _formula(options, names)
     terms = {":".join(map(label, term)): None for term in formula.terms} if options.keep else {}
     options = replace(options, keep=_columns(options.keep, known | terms))
-    request = Request(options, formula, tuple(names), _marks(options.na, known))
+    request = Request(options, formula, tuple(names), _marks(options.na, known), _matchings(options, known))
     _require_agreement(request)
     if options.formula is not None:
         _require_distinct_labels(request)
@@ -123,11 +135,21 @@ def _require_agreement(request: Request) -> None:
             )
         if not codes:
             raise LeastwiseError(f"--map gives no value of {quoted(column)} a number.", "List each value with its own.")
-        by_key: dict[int, str] = {}
-        for level, key in zip(codes, keys_of(list(codes)).tolist()):
-            if codes[twin := by_key.setdefault(key, level)] != codes[level]:
-                problem = f"--map gives {quoted(twin)} and {quoted(level)} of {quoted(column)} different numbers."
-                raise LeastwiseError(problem, "Values that differ only in letter case or spaces are one level.")
+
+
+def _matchings(options: Options, names: Collection[str]) -> dict[str, Matching]:
+    """A --map that numbers two spellings differently keeps them apart, as --spellings exact does."""
+    matchings: dict[str, Matching] = {}
+    for column, words in _marks(options.spellings, names).items() if options.spellings else ():
+        for word in words:
+            if word not in ("exact", "merge"):
+                raise LeastwiseError(f"--spellings cannot be {quoted(word)}.", "Choose from 'exact' and 'merge'.")
+            matchings[column] = "exact" if word == "exact" else "merge"
+    for column, codes in options.map.items():
+        keys = keys_of(list(codes)).tolist()
+        if len(set(zip(keys, codes.values()))) > len(set(keys)):
+            matchings[column] = "exact"
+    return matchings
 
 
 def command_line(request: Request, data: object) -> str:
@@ -153,7 +175,7 @@ def _flags(name: str, value: object) -> list[str]:
     elif not isinstance(value, tuple):
         texts = [str(value)]
     else:
-        texts = list(value) if name == "na" or any("," in item for item in value) else [",".join(value)]
+        texts = list(value) if name in ("na", "spellings") or any("," in item for item in value) else [",".join(value)]
     return [f"{flag(name)}{'=' if text.startswith('-') else ' '}{argument(text)}" for text in texts]
 
 

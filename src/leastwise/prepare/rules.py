@@ -1,23 +1,23 @@
 """Which columns get a rule, and the rule that each gets. The ledger hears of every decision."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 
 import polars as pl
 from msgspec.structs import replace
 
-from leastwise.clean import choice
+from leastwise.clean import choice, identifiers
 from leastwise.clean.levels import MISSING_WORDS
 from leastwise.clean.profile import LevelProfile, NumberProfile, Profile
-from leastwise.clean.reading import Reading
+from leastwise.clean.reading import Reading, values_of
 from leastwise.clean.recipe import CategoryRule, Rule, TargetRule
 from leastwise.design.terms import rule_names
 from leastwise.errors import LeastwiseError
 from leastwise.formula.spelling import columns_of, label
-from leastwise.formula.tree import Call, Product
+from leastwise.formula.tree import Call, Constant, Name, Operation, Product
 from leastwise.prepare.ledger import Ledger
 from leastwise.prepare.request import Request
 from leastwise.prepare.survey import Survey
-from leastwise.wording import argument, quoted
+from leastwise.wording import argument, counted, listed, quoted
 
 # A rule's name, and the column and reading that it is made from.
 Sources = dict[str, tuple[str, Reading]]
@@ -28,13 +28,29 @@ def target_of(survey: Survey, request: Request) -> TargetRule:
     reading = survey.readings[name]
     if reading.kind == "number" and (doubt := survey.doubt(name)):
         raise doubt
-    boolean = survey.table.head[name].dtype == pl.Boolean
-    rule = choice.target_rule(name, reading, survey.profiles[name], options.family, options.positive, boolean)
+    _refuse_coded_answers(survey, request)
+    dtype = survey.table.head[name].dtype
+    rule = choice.target_rule(name, reading, survey.profiles[name], options.family, options.positive, dtype)
     if not isinstance(request.formula.target, Call):
         return rule
     if reading.kind == "category" or options.positive or options.family == "logistic":
         raise LeastwiseError(f"{label(request.formula.target)} needs a number target.", "Use the column as it is.")
     return TargetRule(name, reading)
+
+
+def _refuse_coded_answers(survey: Survey, request: Request) -> None:
+    """A line through 1 for yes, 2 for no and 9 for no answer means nothing."""
+    name, options = request.target, request.options
+    suspects = [s for s in survey.doubtful if s.column == name and s.rest.is_two_valued]
+    if suspects and options.family in ("auto", "logistic") and options.positive is None:
+        rest, codes = suspects[0].rest, [f"{suspect.code:.15g}" for suspect in suspects]
+        marks = " ".join(f"--na {argument(f'{name}={code}')}" for code in codes)
+        raise LeastwiseError(
+            f"The target {quoted(name)} is {rest.low:g} or {rest.high:g}, apart from {listed(codes)} in "
+            f"{counted(sum(suspect.repeats for suspect in suspects), 'row')}, which may stand for no answer.",
+            f"If so, give {marks} with --positive {rest.low:g} or --positive {rest.high:g}, whichever is yes. "
+            f"If they are all real amounts, give --keep {argument(name)}.",
+        )
 
 
 def worthwhile_terms(ledger: Ledger) -> list[Product]:
@@ -45,10 +61,23 @@ def worthwhile_terms(ledger: Ledger) -> list[Product]:
     left = [name for name in request.predictors if name not in ledger.left_out]
     if len(left) > 1:
         for name in left:
-            if name in request.chosen and _is_index(name, ledger):
-                ledger.leave_out(name, "it is an identifier or a row index", kind="identifier")
+            verdict = _as_identifier(name, ledger) if name in request.chosen else "no"
+            if verdict == "yes":
+                ledger.leave_out_identifier(name)
+            elif verdict == "maybe":
+                ledger.counters.append(name)
     terms = request.formula.terms
+    terms += tuple(_bound_terms(terms, ledger))
     return [term for term in terms if not any(c in ledger.left_out for v in term for c in columns_of(v))]
+
+
+def _bound_terms(terms: tuple[Product, ...], ledger: Ledger) -> Iterator[Product]:
+    """Rows that say `10+` get an effect of their own, or what they leave unsaid would tilt the others' slope."""
+    for name in ledger.request.predictors:
+        for value in ledger.note_bounds(name):
+            term = (Call("I", Operation("==", (Name(name), Constant(value)))),)
+            if term not in terms:
+                yield term
 
 
 def _check_column(name: str, ledger: Ledger) -> None:
@@ -72,12 +101,20 @@ def _all_rare(whole: LevelProfile, request: Request) -> bool:
     return not request.options.counts and whole.tally.counts[0] < choice.FEWEST_ROWS
 
 
-def _is_index(name: str, ledger: Ledger) -> bool:
+def _as_identifier(name: str, ledger: Ledger) -> identifiers.Identifier:
     survey = ledger.survey
     reading, whole = survey.readings[name], survey.profiles[name]
+    if identifiers.is_stored_index(name):
+        return "yes"
     if reading.kind != "number" or reading.style.unit or not isinstance(whole, NumberProfile):
-        return False
-    return choice.is_identifier(name, name == ledger.request.names[0], whole, survey.table.head[name], reading)
+        return "no"
+    first = name == ledger.request.names[0] and identifiers.counts_rows(whole)
+    verdict = identifiers.by_name(name, "maybe" if first else "no")
+    return (
+        verdict
+        if verdict != "no" and identifiers.are_distinct(name, values_of(survey.table.head[name], reading))
+        else "no"
+    )
 
 
 def as_levels(reading: Reading) -> Reading:

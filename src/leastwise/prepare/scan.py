@@ -57,7 +57,7 @@ class Scan:
     one_file: bool
 
     def __call__(self, chunk: Chunk, key: tuple[int, int]) -> tuple[Batch, Seen]:
-        batch = Batch({}, chunk.places, chunk.origin.rpartition(", ")[2] if self.one_file else chunk.origin, key)
+        batch = Batch({}, chunk.places, str(chunk.origin).rpartition(", ")[2] if self.one_file else chunk.origin, key)
         padded = [(len(chunk.padded), f"{chunk.origin} {chunk.padded[0]}")] if chunk.padded else []
         seen = Seen({key: len(batch)}, dict(chunk.skipped), [chunk.encoding] if chunk.encoding else [], padded)
         for name, typed in read_all(chunk.columns, self.readings).items():

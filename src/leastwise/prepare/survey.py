@@ -13,12 +13,14 @@ from msgspec.structs import replace
 
 from leastwise.clean import sentinels
 from leastwise.clean.batch import Batch, Numbers
-from leastwise.clean.kinds import Evidence, Verdict, decide_all, typed_reading
-from leastwise.clean.levels import MISSING_WORDS, keys_of
+from leastwise.clean.kinds import Evidence, Verdict
+from leastwise.clean.letter_case import case_matters
+from leastwise.clean.levels import keys_of
 from leastwise.clean.profile import LevelProfile, NumberProfile, Profile, profile
 from leastwise.clean.reading import Reading, settle, values_of, with_codes
 from leastwise.errors import LeastwiseError
 from leastwise.passes.runner import Runner
+from leastwise.prepare.readings import Judge
 from leastwise.prepare.request import Request
 from leastwise.prepare.scan import Scan, Seen, Watch, wanted_for
 from leastwise.sources.table import Table
@@ -26,7 +28,7 @@ from leastwise.sources.table import Table
 
 @dataclass
 class Survey:
-    """`verdicts` are those on the text columns. `codes` were taken to mean missing, and `doubtful` ones were not."""
+    """`codes` were taken to mean missing, and `doubtful` ones were not."""
 
     table: Table
     readings: dict[str, Reading]
@@ -46,8 +48,8 @@ class Survey:
 
     def doubt(self, name: str) -> LeastwiseError | None:
         """Why a column cannot be read without an option."""
-        verdict = self.verdicts.get(name)
-        return verdict.doubt if verdict and self.readings[name].kind == verdict.reading.kind else None
+        verdict = self.verdicts[name]
+        return verdict.doubt if self.readings[name].kind == verdict.reading.kind else None
 
 
 def survey(runner: Runner, table: Table, request: Request) -> Survey:
@@ -59,61 +61,48 @@ def survey(runner: Runner, table: Table, request: Request) -> Survey:
 
 
 def _read(runner: Runner, table: Table, request: Request) -> Survey:
-    evidence = {name: Evidence.of(table.head[name]) for name in request.columns if table.head[name].dtype == pl.String}
-    verdicts, readings = _decided(evidence, table, request)
-    unsure = [name for name in evidence if name not in request.options.map and name not in request.as_levels]
+    texts = [name for name in request.columns if table.head[name].dtype in (pl.String, pl.Time)]
+    judge = Judge(table, request, {name: Evidence.of(table.head[name]) for name in texts})
+    # What --na takes for missing never reaches a profile, so there the first rows must tell.
+    marked = (name for name in request.columns if request.marks[name] and not table.head[name].dtype.is_numeric())
+    judge.cased = {name for name in marked if case_matters(Evidence.of(table.head[name]).values.to_list())}
+    verdicts, readings = judge.decide()
+    unsure = [name for name in texts if name not in request.options.map and name not in request.as_levels]
+    closely = set(request.coded)
     # A column that turns out to be of another kind has not been watched as that kind, so it gets one more round.
-    for rounds_left in (2, 1, 0):
-        watches = {name: watch for name in unsure if (watch := _watch(readings[name], evidence[name]))}
-        wanted = wanted_for(readings, evidence, {*watches, *request.roles.values()})
+    for rounds_left in (3, 2, 1, 0):
+        watches = {n: w for n in unsure if (w := _watch(readings[n], judge.evidence[n], closely=n in closely))}
+        wanted = wanted_for(readings, judge.evidence, {*watches, *request.roles.values()})
         seen = runner.load("reading", table, wanted, Scan(readings, watches, request, len(table.paths) == 1))
-        if not rounds_left or seen.rows <= len(table.head[request.target]):
+        unsure = unsure if seen.rows > len(table.head[request.target]) else []
+        fuller = {name: whole for name in unsure if (whole := _whole(name, judge.evidence[name], seen))}
+        cased = {name for name, found in seen.profiles.items() if name not in judge.cased and _has_cases(found)}
+        hidden = {name for name in unsure if name not in closely and judge.may_hide_thousands(name, verdicts, seen)}
+        if not rounds_left or not (fuller or cased or hidden):
             break
-        fuller = {name: whole for name in unsure if (whole := _whole(name, evidence[name], seen))}
-        if not fuller:
-            break
-        evidence |= fuller
-        verdicts, revised = _decided(evidence, table, request)
-        if all(_equivalent(revised[name], readings[name]) for name in evidence):
-            break
-        unsure = [name for name in unsure if revised[name].kind != readings[name].kind]
+        judge.evidence, judge.cased, closely = judge.evidence | fuller, judge.cased | cased, closely | hidden
+        verdicts, revised = judge.decide()
+        unchanged = not hidden and all(_equivalent(revised[name], readings[name]) for name in readings)
+        unsure = [name for name in unsure if revised[name].kind != readings[name].kind or name in hidden]
         readings = revised
+        if unchanged:
+            break
     return Survey(table, readings, verdicts, seen)
 
 
-def _decided(
-    evidence: dict[str, Evidence], table: Table, request: Request
-) -> tuple[dict[str, Verdict], dict[str, Reading]]:
-    verdicts = decide_all(evidence, request.marks, request.options, table.details.get("sep"))
-    return verdicts, {name: _reading(name, table, verdicts.get(name), request) for name in request.columns}
+def _has_cases(found: Profile) -> bool:
+    return isinstance(found, LevelProfile) and bool(found.merged) and case_matters(found.spellings.labels.to_list())
 
 
-def _reading(name: str, table: Table, verdict: Verdict | None, request: Request) -> Reading:
-    """The column's natural reading, as the options change it."""
-    options, marks = request.options, request.marks[name]
-    if name in options.map:
-        return Reading("mapped", marks, mapping=tuple(options.map[name].items()))
-    natural = verdict.reading if verdict else typed_reading(table.head[name], marks, options.date_format)
-    if natural.kind == "category":
-        return natural
-    if name in request.as_levels:
-        return Reading("category", marks + MISSING_WORDS)
-    if natural.kind == "date" and verdict and verdict.doubt:
-        # Either order will do to find the row that settles it.
-        natural = replace(natural, day_first=True)
-    if not marks:
-        return natural
-    codes = values_of(pl.Series(marks), replace(natural, marks=()))
-    return with_codes(natural, codes[~np.isnan(codes)].tolist())
-
-
-def _watch(reading: Reading, seen: Evidence) -> Watch | None:
+def _watch(reading: Reading, seen: Evidence, *, closely: bool) -> Watch | None:
     """What later rows could reveal about a column although they read without trouble."""
     if reading.kind == "date":
         return "dates" if reading.day_first is not None and not reading.date_format else None
     if reading.kind != "number":
         return None
-    if seen.values.cast(pl.Float64, strict=False).is_null().all() and not len(seen.spoken(reading.marks).values):
+    if closely or (
+        seen.values.cast(pl.Float64, strict=False).is_null().all() and not len(seen.spoken(reading.marks).values)
+    ):
         return "all"
     first = seen.values[0]
     one_width = re.fullmatch("[0-9]{2,}", first) and seen.values.str.contains(f"^[0-9]{{{len(first)}}}$").all()
@@ -121,7 +110,8 @@ def _watch(reading: Reading, seen: Evidence) -> Watch | None:
 
 
 def _equivalent(a: Reading, b: Reading) -> bool:
-    return replace(a, style=replace(a.style, affixes=None)) == replace(b, style=replace(b.style, affixes=None))
+    first, second = (replace(each, style=replace(each.style, affixes=None, others=None)) for each in (a, b))
+    return first == second
 
 
 def _whole(name: str, known: Evidence, seen: Seen) -> Evidence | None:
@@ -155,7 +145,8 @@ def _find_codes(runner: Runner, found: Survey, request: Request) -> None:
     for name in (request.target, *request.predictors):
         whole, reading = found.profiles[name], found.readings[name]
         free = name not in request.options.keep and name not in request.options.map
-        if free and isinstance(whole, NumberProfile) and (codes := sentinels.suspect_codes(whole, reading)):
+        head = partial(values_of, found.table.head[name], reading)
+        if free and isinstance(whole, NumberProfile) and (codes := sentinels.suspect_codes(whole, reading, head)):
             suspects[name] = codes
     if not suspects:
         return

@@ -1,0 +1,45 @@
+"""Which of a target's two classes is the event that a model describes."""
+
+import re
+from collections.abc import Sequence
+
+_YES = {"yes", "y", "true", "t", "positive", "pos", "+", "success", "ja", "oui", "si", "sí", "sim", "да", "是"}
+_NO = {"no", "n", "false", "f", "none", "negative", "neg", "-", "nein", "non", "não", "нет", "否"}
+_DENIAL = re.compile(r"(?:not?|non|never|without|un|in|im|dis)[\W_]*")
+_DENYING = {"no", "not", "non", "none", "never", "without"}
+# What is usually the event, and what it is usually compared with.
+_EVENTS = (
+    "case high higher above over more large severe present abnormal malignant disease diseased sick ill dead died "
+    "death deceased fraud fraudulent spam default defaulted churn churned attrited left late delayed defective "
+    "win won pass passed approved accepted treated exposed"
+)
+_BASELINES = (
+    "control low lower below under less small mild absent normal benign healthy alive living censored ham legitimate "
+    "genuine retained stayed existing loss lost rejected denied declined placebo"
+)
+
+
+def event_of(labels: Sequence[str], declared: Sequence[str] = ()) -> str:
+    """The later in `declared` order; or else the one that the words make the event; or the later in the alphabet."""
+    order = [label.strip() for label in declared]
+    if set(labels) <= set(order):
+        return max(labels, key=order.index)
+    first, second = labels
+    return first if _claim(first.lower(), second.lower()) > _claim(second.lower(), first.lower()) else second
+
+
+def _claim(label: str, other: str) -> tuple[float | str, ...]:
+    """The reasons to take `label` for the event, the strongest first."""
+    words, others = (re.findall(r"[^\W_]+", text) for text in (label, other))
+    own = set(words) - set(others)
+    denies = own & _DENYING or (label.endswith(other) and _DENIAL.fullmatch(label.removesuffix(other)))
+    yes = (label in _YES) - (label in _NO and (label != "f" or other == "t"))
+    yes += bool(own & {"positive", "yes"}) - bool(own & {"negative"})
+    side = label.startswith((">", "≥")) + label.endswith("+") - label.startswith(("<", "≤"))
+    return (
+        -bool(denies),
+        yes,
+        bool(own.intersection(_EVENTS.split())) - bool(own.intersection(_BASELINES.split())),
+        side,
+        label,
+    )
