@@ -4,6 +4,7 @@ import numpy as np
 import polars as pl
 import pytest
 from conftest import close, coefficients, findings
+from scipy.linalg import block_diag
 from scipy.special import expit
 from sklearn.linear_model import ElasticNet, LogisticRegression, Ridge
 
@@ -68,14 +69,46 @@ def test_a_category_is_kept_or_dropped_whole_at_the_optimum(family, penalty):
     theta = penalized(frame, penalty, strength=strength).theta
     linear = theta[0] + values @ theta[1:]
     residual = y - (linear if family == "linear" else expit(linear))
-    beta = theta[1:] * values.std(axis=0)
-    pull = values.T @ residual / values.std(axis=0) / 900 - strength * (1 - ratio) * beta
+    # The penalty is on columns that are orthonormal within each term.
+    root = block_diag(
+        *(np.linalg.cholesky(np.atleast_2d(np.cov(part.T, ddof=0))) for part in np.split(values, [1, 4], 1))
+    )
+    beta = root.T @ theta[1:]
+    pull = np.linalg.solve(root, values.T @ residual / 900) - strength * (1 - ratio) * beta
     assert residual.mean() == pytest.approx(0, abs=1e-8)
     assert (beta != 0).tolist() == [True] * 4 + [False] * 2
     for kept in ([0], [1, 2, 3]):
         direction = beta[kept] / np.linalg.norm(beta[kept])
         assert pull[kept] == pytest.approx(strength * ratio * np.sqrt(len(kept)) * direction, abs=1e-7)
     assert np.linalg.norm(pull[4:]) <= strength * ratio * np.sqrt(2)
+
+
+@FAMILIES
+@pytest.mark.parametrize("penalty", PENALTIES)
+def test_a_penalized_fit_is_the_same_whichever_level_is_the_reference(family, penalty):
+    frame, _ = numbers(200, 3, family)
+    frame = frame.with_columns(g=pl.col("x0").rank().cut([15, 60, 150], labels=list("abcd")).cast(pl.String)).drop("x0")
+    fits = [penalized(frame, penalty, strength=0.03, reference={"g": level}) for level in "acd"]
+    first, *others = (fit.explain(frame)["contribution:g"].to_list() for fit in fits)
+    assert np.ptp(first) > 0.5
+    assert others == [close(first, 1e-6)] * 2
+
+
+@pytest.mark.parametrize("strength", [1e-4, 1e-6, 1e-8])
+@pytest.mark.parametrize("levels", [0, 4])
+def test_a_weak_lasso_on_more_columns_than_rows_reaches_its_optimum(strength, levels):
+    frame, values = numbers(50, 300, "linear")
+    dummies = np.eye(4)[np.arange(50) % 4, 1:levels]
+    frame = frame.with_columns(y=pl.col("y") + 3 * dummies.sum(axis=1))
+    frame = frame.with_columns(g=np.take(list("abcd"), np.arange(50) % 4)) if levels else frame
+    theta = penalized(frame, "lasso", strength=strength).theta
+    residual = frame["y"].to_numpy() - theta[0] - np.hstack([values, dummies]) @ theta[1:]
+    pull, signs = (
+        (values - values.mean(axis=0)).T @ residual / values.std(axis=0) / 50 / strength,
+        np.sign(theta[1:301]),
+    )
+    assert np.abs(pull).max() < 1 + 1e-4
+    assert pull[signs != 0] == pytest.approx(signs[signs != 0], abs=1e-4)
 
 
 @FAMILIES

@@ -28,7 +28,7 @@ Paths = dict[Held, np.ndarray]
 Losses = dict[tuple[Held, int], np.ndarray]
 
 # Choosing a strength needs few digits, and the weakest strengths, which are the slow ones, seldom win.
-_ROUGH, _FINE = Effort(1e-4, 500), Effort(1e-11, 20_000)
+_ROUGH, _FINE = Effort(1e-4, 500), Effort(1e-11, 2_000, finish=True)
 # Where columns repeat one another the optimum is flat, and the last digits come too slowly to wait for.
 _CONVERGED = 1e-6
 _MOST_ROUNDS = 12
