@@ -72,7 +72,8 @@ def test_the_current_format_is_written_as_it_was(path, tmp_path):
 def records_within(kind):
     """The kinds of record that a value of this type can be or hold directly."""
     if isinstance(kind, type) and (issubclass(kind, msgspec.Struct) or dataclasses.is_dataclass(kind)):
-        variants = [variant for child in kind.__subclasses__() for variant in records_within(child)]
+        children = (child for child in kind.__subclasses__() if "saved" not in vars(child))
+        variants = [variant for child in children for variant in records_within(child)]
         return variants + [kind] * (kind in format2.KEYS or not variants)
     return [record for part in get_args(kind) for record in records_within(part)]
 

@@ -15,6 +15,11 @@ from leastwise.store import VERSION
 
 MODELS = {
     "automatic": {"target": "price", "drop": "sold,rare_win,weight"},
+    "filled": {
+        "formula": "price ~ log(area) + age * garden + town * garden + rooms",
+        "missing": "impute",
+        "na": "-999,Lyon,3",
+    },
     "linear": {"formula": "price ~ age + town + rooms", "weights": "weight", "se": "hc3", "reference": "town=Oslo"},
     "transformed": {
         "formula": "log(price) ~ ns(area, 3) + poly(age, 2) + scale(rooms):garden + C(rooms) + I(age/area)"

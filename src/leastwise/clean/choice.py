@@ -16,7 +16,7 @@ from leastwise.clean.profile import LevelProfile, NumberProfile, Profile
 from leastwise.clean.reading import Reading
 from leastwise.clean.recipe import MISSING, OTHER, CategoryRule, NumberRule, TargetRule
 from leastwise.errors import LeastwiseError
-from leastwise.wording import argument, counted, listed, number, quoted
+from leastwise.wording import argument, counted, listed, quoted
 
 FEWEST_ROWS = 5
 MOST_LEVELS = 1_000
@@ -54,9 +54,8 @@ def number_rule(name: str, reading: Reading, profile: NumberProfile, policy: Pol
     fill = profile.mean - origin if policy.fills else None
     indicator = policy.fills and profile.missing >= (FEWEST_ROWS if policy.pools else 1)
     if fill is not None and profile.missing:
-        mean = day(profile.mean) if reading.kind == "date" else number(fill, 4)
         own = "with an indicator" if indicator else "too few for an indicator"
-        notes.append(f"{profile.missing:,.0f} missing, filled with the mean {mean}, {own} (--missing drop)")
+        notes.append(f"{profile.missing:,.0f} missing, filled, {own} (--missing drop)")
     if reading.kind == "number" and max(-profile.low, profile.high) <= 1:
         reading = replace(reading, style=replace(reading.style, percent=0.01))
     return NumberRule(name, name, reading, profile.low - origin, profile.high - origin, fill, indicator, origin), notes

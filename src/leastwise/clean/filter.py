@@ -116,13 +116,13 @@ class RowPlan:
 
 def observed(batch: Batch, recipe: Recipe) -> Rows:
     """Usable rows, cleaned, with their target and weights."""
-    rows = recipe.clean(batch)
+    rows = recipe.read(batch)
     rows.y = recipe.target.values(batch.columns[recipe.target.column])
     rows.precisions, rows.counts = (
         numbers(batch, role[0]) if role and role[0] in batch.columns else None
         for role in (recipe.weights, recipe.counts)
     )
-    return rows
+    return recipe.filled(rows)
 
 
 def numbers(batch: Batch, name: str) -> np.ndarray:

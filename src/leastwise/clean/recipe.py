@@ -1,11 +1,12 @@
 """The recipe: a rule for each column that a model uses, and the cleaned rows that it makes."""
 
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from typing import Any
 
 import numpy as np
 
 from leastwise.clean.batch import MISSING_KEY, Batch, Codes, Column, Numbers, place_array, take_places
+from leastwise.clean.fills import Fills
 from leastwise.clean.levels import level_index
 from leastwise.clean.reading import Reading, settle
 from leastwise.records import Record
@@ -34,6 +35,11 @@ class NumberRule(Record, frozen=True, tag="number"):
     def keeps_missing(self) -> bool:
         return self.fill is not None
 
+    @property
+    def marks_gaps(self) -> bool:
+        """Whether the rows with gaps have a coefficient of their own."""
+        return self.indicator
+
 
 class CategoryRule(Record, frozen=True, tag="category"):
     """`levels` begin with the reference, and `shares` are their parts of the training rows.
@@ -51,6 +57,10 @@ class CategoryRule(Record, frozen=True, tag="category"):
     missing: int | None = None
     merged: tuple[str, ...] = ()
     keeps_missing: bool = False
+
+    @property
+    def marks_gaps(self) -> bool:
+        return bool(self.missing)
 
     def lookup(self, keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The code of each key, -1 where it has none, and whether the rule lists it."""
@@ -93,7 +103,9 @@ class Rows:
     """Cleaned rows. `values` has numbers with their gaps filled, or level codes, by rule.
 
     `gaps` marks what was missing and `unknown` the levels that have no code; rules with none of either are absent.
-    `origins` is one text for all rows, or one for each. The fields after it are set for rows that train or test.
+    `origins` is one text for all rows, or one for each. `shares` is what a fill adds to the dummy of a rule's level.
+    The fields after it are set for rows that train or test. Where a fit allows for gaps, `damping` multiplies the
+    linear predictor, and `slack` is what the weighted square of a residual is expected to lack of the variance.
     """
 
     values: dict[str, np.ndarray]
@@ -101,11 +113,14 @@ class Rows:
     unknown: dict[str, np.ndarray]
     places: range | np.ndarray
     origins: str | np.ndarray
+    shares: dict[tuple[str, int], np.ndarray] = field(default_factory=dict)
     y: np.ndarray = field(default_factory=lambda: np.empty(0))
     precisions: np.ndarray | None = None
     counts: np.ndarray | None = None
     clusters: np.ndarray | None = None
     positions: range | np.ndarray = range(0)
+    damping: np.ndarray | None = None
+    slack: np.ndarray | None = None
 
     def __len__(self) -> int:
         return len(self.places)
@@ -123,6 +138,10 @@ class Rows:
 
     def place(self, row: int) -> str:
         return f"{self.origins if isinstance(self.origins, str) else self.origins[row]} {self.places[row]}"
+
+    def copy(self) -> "Rows":
+        """The same arrays, which can be replaced without changing these rows."""
+        return replace(self, values=dict(self.values), shares=dict(self.shares))
 
     def pieces(self, most: int) -> "list[Rows]":
         return [self] if len(self) <= most else [self.take(slice(at, at + most)) for at in range(0, len(self), most)]
@@ -156,15 +175,40 @@ def concatenate(parts: list[Rows]) -> Rows:
 
 
 class Recipe(Record, frozen=True):
-    """`weights` and `counts` name the columns that weighed the training rows, with their readings."""
+    """`weights` and `counts` name the columns that weighed the training rows, with their readings.
+
+    `fills` take the place of the rules' means. The blanks of the rules in `groups` hide no value: they mean "none".
+    """
 
     target: TargetRule
     rules: dict[str, Rule]
     weights: tuple[str, Reading] | None = None
     counts: tuple[str, Reading] | None = None
+    fills: Fills | None = None
+    groups: tuple[str, ...] = ()
+
+    @property
+    def saved(self) -> "Recipe":
+        """The recipe as the model keeps it, and as it is scored."""
+        return self
+
+    @property
+    def formulas(self) -> list[str]:
+        """The rules whose gaps take a formula."""
+        return [column.name for column in self.fills.filled] if self.fills else []
 
     def clean(self, batch: Batch) -> Rows:
         """Replay every rule on typed rows. No row is dropped."""
+        return self.filled(self.read(batch))
+
+    def filled(self, rows: Rows) -> Rows:
+        """The rows with each gap given its formula, whatever it held."""
+        if self.fills and rows.gaps:
+            self.fills.apply(rows := rows.copy())
+        return rows
+
+    def read(self, batch: Batch) -> Rows:
+        """The rows with the mean in each gap of a number."""
         rows = Rows({}, {}, {}, batch.places, batch.origin)
         for name, rule in self.rules.items():
             column = settle(batch.columns[rule.column], rule.reading)

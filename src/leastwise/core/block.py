@@ -127,6 +127,12 @@ class Block:
             out[pack.index] = pack.to_columns(np.bincount(code, weights, pack.cells))
         return out
 
+    def products(self, lines: np.ndarray) -> np.ndarray:
+        """X.T @ lines.T."""
+        out = np.empty((self.layout.width, len(lines)))
+        out[self.layout.dense], out[self.layout.coded] = self.values[:-1] @ lines.T, self.level_sums(lines)
+        return out
+
     def level_sums(self, lines: np.ndarray, weights: np.ndarray | None = None) -> np.ndarray:
         """D.T @ (lines * weights).T for the dummies D, in the order of `layout.coded`."""
         if not self.codes:

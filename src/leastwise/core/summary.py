@@ -29,6 +29,9 @@ class Summary:
         total = Wide(self.gram, self.low) + Wide(other.gram, other.low)
         return Summary(total.high, self.shift, self.rows + other.rows, total.low)
 
+    def __sub__(self, other: "Summary") -> "Summary":
+        return self + Summary(-other.gram, self.shift, -other.rows, None if other.low is None else -other.low)
+
     @property
     def width(self) -> int:
         """The number of model columns, the ones included and the target not."""

@@ -35,14 +35,16 @@ class Encoder:
         self._plain: list[tuple[int, str]] = []
         self._computed: list[tuple[int, Term]] = []
         factors, start, line = [], 1, 1
+        shared = set(recipe.formulas)
         for term in design.terms:
             size = len(term.names)
             self.spans.append(np.arange(start, start + size))
-            if size and all(category_of(variable, recipe.rules) for variable in term.variables):
+            categories = [category_of(variable, recipe.rules) for variable in term.variables]
+            if size and all(rule and rule.name not in shared for rule in categories):
                 self._coded.append(term)
                 factors.append((start, size))
             else:
-                if size == len(term.variables) == 1 and isinstance(term.variables[0], Name):
+                if size == len(term.variables) == 1 and isinstance(term.variables[0], Name) and not categories[0]:
                     self._plain.append((line, term.name))
                 else:
                     self._computed.append((line, term))
@@ -54,6 +56,19 @@ class Encoder:
     def expanded(self) -> Layout:
         """The plain layout, in which every dummy is a line of numbers."""
         return Layout(self.width)
+
+    @cached_property
+    def saved(self) -> "Encoder":
+        """The same columns by the recipe that the model keeps."""
+        recipe = self.recipe.saved
+        return self if recipe is self.recipe else Encoder(self.design, recipe, self.shift)
+
+    @cached_property
+    def levels(self) -> np.ndarray:
+        """The columns of the terms that are made of categories alone."""
+        rules, pairs = self.recipe.rules, zip(self.design.terms, self.spans)
+        spans = [span for term, span in pairs if all(category_of(variable, rules) for variable in term.variables)]
+        return np.concatenate([np.empty(0, np.intp), *spans])
 
     @property
     def allowed(self) -> np.ndarray:
@@ -82,6 +97,7 @@ class Encoder:
         columns = np.array([0, *(places[term.name, name] for term in terms for name in term.names)])
         recipe = recipe or self.recipe
         needed = {name for term in terms for variable in term.variables for name in rule_names(variable)}
+        needed.update(recipe.fills.names if recipe.fills else ())
         recipe = replace(recipe, rules={name: rule for name, rule in recipe.rules.items() if name in needed})
         return Encoder(replace(self.design, terms=tuple(terms)), recipe, self.shift[[*columns, -1]]), columns
 
@@ -179,6 +195,13 @@ class Encoder:
             dummies = (rows.values[rule.name] == np.arange(len(rule.levels))[:, None]).astype(float)
             if rule.name in rows.unknown:
                 dummies[:, rows.unknown[rule.name]] = np.array(rule.shares)[:, None]
+            blank = None
+            for code in range(1, len(rule.levels) if rows.shares else 0):
+                if (rule.name, code) in rows.shares:
+                    blank = rows.values[rule.name] == rule.missing if blank is None else blank
+                    share = rows.shares[rule.name, code] * blank
+                    dummies[code] += share
+                    dummies[0] -= share
             return list(dummies[not full :])
         if isinstance(variable, Name):
             return [rows.values[variable.column]]

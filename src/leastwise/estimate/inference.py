@@ -85,7 +85,7 @@ class Estimate:
     def explained(self, rss: float) -> float:
         """`total` less `rss`. Where that would cancel and the summary is extended, it is beta @ X'y instead."""
         plain = self.plain
-        if plain.low is None or rss < self.total / 2 or not self.live[1:].any():
+        if plain.low is None or self.summary is not plain or rss < self.total / 2 or not self.live[1:].any():
             return self.total - rss
         moments, beta = Wide(plain.gram[-1, :-1], plain.low[-1, :-1]), self.beta
         if self.encoder.design.intercept:
@@ -209,7 +209,9 @@ def fit_scores(estimate: Estimate, log_weights: float) -> Scores:
         scores |= {"deviance": estimate.deviance, "log_likelihood": -estimate.deviance / 2}
     else:
         intercept = estimate.encoder.design.intercept
-        rss = estimate.solution.rss if estimate.solution else float(residual_squares(plain, estimate.beta))
+        solved = estimate.solution if estimate.summary is plain else None
+        rss = solved.rss if solved else float(residual_squares(plain, estimate.beta))
+        variance = estimate.variance if solved or not estimate.variance > 0 else rss / estimate.residual_df
         scores |= {
             "r2": estimate.explained(rss) / estimate.total,
             "mse": rss / plain.weight,
@@ -220,7 +222,7 @@ def fit_scores(estimate: Estimate, log_weights: float) -> Scores:
             resolved = plain.squares[-1] > 1e-12 * plain.gram[-1, -1]
             scores["r2_centred"] = 1 - rss / float(plain.squares[-1]) if resolved else math.nan
         scores |= {
-            "adj_r2": 1 - estimate.variance * (rows - intercept) / estimate.total,
+            "adj_r2": 1 - variance * (rows - intercept) / estimate.total,
             "sigma": math.sqrt(estimate.variance),
         }
         scores["f_statistic"], scores["f_p_value"] = _overall(estimate, rss)
@@ -236,7 +238,7 @@ def fit_scores(estimate: Estimate, log_weights: float) -> Scores:
 
 def _overall(estimate: Estimate, rss: float) -> Test:
     tested = np.flatnonzero(estimate.live[1:]) + 1
-    if not estimate.errors or estimate.errors.kind != "classical":
+    if not estimate.errors or estimate.errors.kind != "classical" or estimate.summary is not estimate.plain:
         return _wald(estimate, tested)
     if not len(tested) or not estimate.variance > 0:
         return None, None

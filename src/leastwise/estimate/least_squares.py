@@ -7,6 +7,7 @@ from leastwise.core.summary import Summary, total
 from leastwise.design.encoder import Encoder
 from leastwise.design.folded import Folded
 from leastwise.estimate.estimator import Estimator, Trained
+from leastwise.estimate.gaps import with_fills
 from leastwise.estimate.inference import Estimate
 from leastwise.estimate.selection import select
 from leastwise.prepare.summing import wanted_digits
@@ -18,12 +19,13 @@ class LeastSquares(Estimator):
     def estimate(self, folded: Folded, start: np.ndarray | None = None) -> Estimate:
         """The fit to all training rows, which is near `start` if that is given."""
         encoder, plain = folded.encoder, folded.summary
-        fit = solve(plain, encoder.allowed, wanted_digits(folded))
-        return Estimate(self.prepared.family, encoder, plain, plain, fit.beta, fit.theta, "least squares", fit, fit)
+        summary = total(folded.weighed) if folded.weighed else plain
+        fit = solve(summary, encoder.allowed, wanted_digits(folded))
+        return Estimate(self.prepared.family, encoder, plain, summary, fit.beta, fit.theta, "least squares", fit, fit)
 
     def fold_summaries(self, folded: Folded, estimate: Estimate) -> tuple[Summary, ...]:
         """Summaries of the folds, any sum of which solves to the fit of those folds."""
-        return folded.folds
+        return folded.weighed or folded.folds
 
     def train(self, folded: Folded) -> Trained:
         encoder, estimate = folded.encoder, self.estimate(folded)
@@ -39,7 +41,7 @@ class LeastSquares(Estimator):
         if selected.steps:
             terms = [encoder.design.terms[index] for index in selected.kept]
             columns, beta = encoder.restricted(terms)[1], np.zeros(encoder.width)
-            simple = self.estimate(folded.restricted(terms), selected.beta[columns])
+            simple = self.estimate(with_fills(self.prepared, folded.restricted(terms)), selected.beta[columns])
             beta[columns] = simple.beta
         in_folds = [_filled(encoder, each, select(full.estimate, each, options).beta) for each in full.trainings]
         return Trained(simple, np.column_stack([beta, *in_folds]), steps=selected.steps)

@@ -20,6 +20,18 @@ from leastwise.passes.data import Data, fold_summaries
 _DIGITS = 9
 
 
+def damped(eta: np.ndarray, rows: Rows) -> np.ndarray:
+    return eta if rows.damping is None else eta * rows.damping
+
+
+def working(
+    family: Family, eta: np.ndarray, y: np.ndarray, rows: Rows, hat: np.ndarray | None = None
+) -> tuple[np.ndarray, np.ndarray]:
+    """The family's working weights and target, for rows whose linear predictor may be damped."""
+    weights, target = family.working(damped(eta, rows), y, hat)
+    return (weights, target) if rows.damping is None else (weights * rows.damping**2, target / rows.damping)
+
+
 class Reweighted(NamedTuple):
     """`moves` has, for each batch, the least and the most that a direction moves a row towards its own class."""
 
@@ -46,12 +58,12 @@ class Reweighting:
         eta, hat = block.times(self.beta), None
         if self.whitener:
             # The leverage of one unit of prior weight, since that weight multiplies the adjustment below.
-            hat = self.family.moments(eta)[1] * self.whitener.squares(self.whitener.whiten(block))
-        weights, block.values[-1] = self.family.working(eta, rows.y, hat)
+            hat = working(self.family, eta, rows.y, rows)[0] * self.whitener.squares(self.whitener.whiten(block))
+        weights, block.values[-1] = working(self.family, eta, rows.y, rows, hat)
         weights = weights if prior is None else weights * prior
         moves = [] if self.direction is None else [block.times(self.direction) * (2 * rows.y - 1)]
         summaries = fold_summaries(block, rows, weights, self.encoder.shift, self.folds, self.seed)
-        deviance = 2 * weighted_sum(self.family.losses(eta, rows.y), prior)
+        deviance = 2 * weighted_sum(self.family.losses(damped(eta, rows), rows.y), prior)
         return Reweighted(summaries, deviance, [(move.min(), move.max()) for move in moves])
 
 

@@ -25,8 +25,18 @@ class Outcome:
     def of(cls, prepared: Prepared, models: list[Trained]) -> "Outcome":
         """Score the models."""
         betas = np.stack([model.betas for model in models], axis=1)
-        scorer = Scorer(prepared.family, models[0].estimate.encoder, betas, prepared.data.seed)
-        return cls(prepared, models, *score(prepared.data, scorer))
+        scorer = Scorer(prepared.family, models[0].estimate.encoder.saved, betas, prepared.data.seed)
+        scorer, board = score(prepared.data, scorer)
+        simple = models[-1].estimate
+        if models[-1].steps and scorer.encoder.recipe.fills:
+            # The simplified model fills its gaps from fewer columns, so only its folds can use the full model's fills.
+            alone = Scorer(prepared.family, simple.encoder.saved, simple.beta[:, None, None])
+            alone, own = score(prepared.data, alone)
+            board = {key: sums for key, sums in board.items() if key != (1, "train")}
+            board |= {(1, part): sums for (_, part), sums in own.items()}
+            if scorer.smearing is not None and alone.smearing is not None:
+                scorer.smearing[1, 0] = alone.smearing[0, 0]
+        return cls(prepared, models, scorer, board)
 
     @property
     def adopted(self) -> int:

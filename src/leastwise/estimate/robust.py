@@ -12,7 +12,9 @@ from leastwise.core.block import Block
 from leastwise.core.covariance import ALONE, Whitener, cluster_meat, cluster_sums, sandwich
 from leastwise.core.summary import cross
 from leastwise.design.encoder import Encoder
+from leastwise.estimate.fill_errors import with_fill_errors
 from leastwise.estimate.inference import Covariance, Estimate
+from leastwise.estimate.newton import damped
 from leastwise.families import Family
 from leastwise.model.results import ErrorKind, Finding
 from leastwise.passes.data import Data
@@ -56,7 +58,9 @@ class Viewer:
     def view(self, rows: Rows) -> Residuals:
         block = self.encoder.block(rows)
         eta, precisions = block.times(self.beta), 1.0 if rows.precisions is None else rows.precisions
-        mean, variance = self.family.moments(eta)
+        mean, variance = self.family.moments(damped(eta, rows))
+        if rows.damping is not None:
+            precisions, variance = precisions * rows.damping, variance * rows.damping
         residuals = self.encoder.response(rows) - mean
         white = self.whitener.whiten(block) if self.whitener else block
         return Residuals(block, white, eta, residuals, residuals * precisions, variance * precisions)
@@ -131,8 +135,10 @@ def with_errors(prepared: Prepared, estimate: Estimate) -> Estimate:
         return estimate
     kind = prepared.request.options.se or estimate.family.default_errors
     if (kind != "classical" or prepared.clusters) and estimate.residual_df > 0 and estimate.variance > 0:
-        return replace(estimate, errors=_robust(prepared.data, estimate, kind, prepared.clusters))
-    return replace(estimate, errors=estimate.classical())
+        errors = _robust(prepared.data, estimate, kind, prepared.clusters)
+    else:
+        errors = estimate.classical()
+    return replace(estimate, errors=with_fill_errors(prepared, estimate, errors))
 
 
 def _robust(data: Data, estimate: Estimate, kind: ErrorKind, clusters: int | None) -> Covariance:

@@ -1,11 +1,15 @@
 """The account that users get of a fit."""
 
 from leastwise.checks.dependence import aliased, collinearity, tripwire
+from leastwise.clean.dates import day
+from leastwise.clean.recipe import NumberRule, Recipe
+from leastwise.design.spreads import spreads
 from leastwise.estimate.inference import Estimate, coefficients, finite, term_tests
 from leastwise.estimate.outcome import Outcome
 from leastwise.estimate.selection import MAX_VIF
 from leastwise.model.fitted import Estimates, Fitted
 from leastwise.model.results import Account, Candidate, Inference, Selection, by_severity
+from leastwise.prepare.prepared import Prepared
 from leastwise.wording import number, quoted
 
 
@@ -22,6 +26,7 @@ def describe(outcome: Outcome) -> Fitted:
     for term in outcome.full.encoder.design.terms if outcome.adopted else ():
         for column in set(term.columns) - used:
             prepared.ledger.leave_out(column, "selection dropped it")
+    _note_fills(prepared, encoder.recipe)
     columns, findings = prepared.ledger.close(used)
     findings += estimate.findings + (aliased(encoder, estimate.plain, estimate.linear) if estimate.linear else [])
     findings += errors.findings if errors else []
@@ -59,10 +64,22 @@ def describe(outcome: Outcome) -> Fitted:
     sigma = finite(estimate.variance**0.5) if family.free_scale else None
     factor = errors.factor if errors and estimate.residual_df > 0 else None
     wire = tripwire(estimate.plain, estimate.linear) if estimate.linear else None
+    unknown = spreads(encoder, estimate.plain, estimate.beta)
     estimates = Estimates(
-        encoder.shift[:-1], estimate.beta, estimate.plain.means[:-1], factor, sigma, outcome.smearing, wire
+        encoder.shift[:-1], estimate.beta, estimate.plain.means[:-1], factor, sigma, outcome.smearing, wire, unknown
     )
-    return Fitted(family, encoder.recipe, encoder.design, estimates, account)
+    return Fitted(family, encoder.recipe.saved, encoder.design, estimates, account)
+
+
+def _note_fills(prepared: Prepared, recipe: Recipe) -> None:
+    for name, rule in recipe.rules.items():
+        if name in recipe.formulas:
+            prepared.ledger.note(rule.column, "each gap is estimated from the other columns")
+        elif prepared.gaps[name] and name in recipe.groups:
+            prepared.ledger.note(rule.column, "its blanks are fitted as a group of their own")
+        elif prepared.gaps[name] and isinstance(rule, NumberRule) and rule.fill is not None:
+            mean = day(rule.fill + rule.origin) if rule.reading.kind == "date" else number(rule.fill, 4)
+            prepared.ledger.note(rule.column, f"each gap takes the mean, {mean}")
 
 
 def _notes(estimate: Estimate, inference: Inference, smearing: float) -> list[str]:

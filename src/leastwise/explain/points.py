@@ -15,6 +15,7 @@ def points(inspection: Inspection, fitted: Fitted, terms: list[str]) -> Points:
     seen = inspection.plotted
     rows, view = seen.rows, seen.view
     parts = dict(zip((term.name for term in fitted.design.terms), Predictor(fitted).contributions(rows).T))
+    blank = {name: gaps for name, gaps in rows.gaps.items() if rows.values[name].dtype.kind == "f"}
     return Points(
         labels=[rows.place(row) for row in range(len(rows))],
         extreme=inspection.extreme,
@@ -25,7 +26,7 @@ def points(inspection: Inspection, fitted: Fitted, terms: list[str]) -> Points:
         standardized=seen.scaled if seen.leverage is None else seen.scaled / np.sqrt(room(seen.leverage)),
         leverage=seen.leverage,
         cooks=seen.cooks,
-        inputs={name: np.array(values) for name, values in rows.values.items()},
+        inputs={name: np.where(blank.get(name, False), np.nan, values) for name, values in rows.values.items()},
         contributions={name: parts[name] for name in terms},
     )
 

@@ -72,9 +72,9 @@ class WhatIf:
         rule = next((rule for rule in rules if isinstance(rule, CategoryRule)), rules[0])
         sample = self.points.inputs[rule.name].astype(float)
         if isinstance(rule, CategoryRule):
-            return _category(rule, rules, sample, most)
-        if rule.fill is not None and (sample != rule.fill).any():
-            sample[sample == rule.fill] = np.nan
+            return _category(rule, rules, sample, most, rule.name in self.fitted.recipe.formulas)
+        if np.isnan(sample).all():
+            sample = np.full(len(sample), rule.fill)
         return _number(rule, sample + rule.origin, most)
 
     def rows(self, inputs: Sequence[Input], held: Mapping[str, Input]) -> Rows:
@@ -188,11 +188,13 @@ def _block(factor: np.ndarray, fixed: np.ndarray, varying: list[int]) -> list[li
     return [row[index:].tolist() for index, row in enumerate(triangle)]
 
 
-def _category(rule: CategoryRule, rules: Sequence[Rule], sample: np.ndarray, most: int) -> Input:
+def _category(rule: CategoryRule, rules: Sequence[Rule], sample: np.ndarray, most: int, filled: bool) -> Input:
     # A column may be both x and C(x), and then only the levels that are numbers can be set.
     twins = [twin for twin in rules if isinstance(twin, NumberRule)]
     numbers = [_as_number(level) for level in rule.levels]
     common = [code for code in np.argsort(rule.shares, kind="stable")[::-1] if not twins or numbers[code] < math.inf]
+    # What a filled blank does depends on the other columns, so it is no level to set.
+    common = [code for code in common if not (filled and rule.marks_gaps and code == rule.missing)]
     codes = np.array(sorted(common[:most], key=lambda code: (numbers[code], rule.levels[code].casefold())))
     cleaned = {rule.name: codes, **{twin.name: np.take(numbers, codes) - twin.origin for twin in twins}}
     labels, start = [rule.levels[code] for code in codes], codes.tolist().index(common[0])

@@ -34,6 +34,16 @@ class Columns:
         """1 where a number is missing, and 0 elsewhere."""
         return flag(op("is missing", self._given(self.rules[name].column)))
 
+    def read(self, name: str) -> Value:
+        """A number rule's value, or missing."""
+        rule = self.rules[name]
+        assert isinstance(rule, NumberRule)
+        return total([self._given(rule.column), -rule.origin])
+
+    def shares(self, name: str) -> list[tuple[int, Step]]:
+        """What a fill moves from a category's reference to each of these levels."""
+        return []
+
     def _read(self, column: str) -> Value:
         """A column's number, or missing."""
         reading = self._readings[column]
@@ -47,14 +57,13 @@ class Columns:
     def _number(self, name: str) -> Step:
         rule = self.rules[name]
         assert isinstance(rule, NumberRule)
-        value = total([self._given(rule.column), -rule.origin])
-        return Step(name, value if rule.fill is None else op("or else", value, rule.fill))
+        return Step(name, self.read(name) if rule.fill is None else op("or else", self.read(name), rule.fill))
 
     def _levels(self, name: str) -> tuple[Levels, np.ndarray]:
         """The rows that a category chooses between, and each row's dummies."""
         rule = self.rules[name]
         assert isinstance(rule, CategoryRule)
-        size, given = len(rule.levels), self.inputs[rule.column]
+        size = len(rule.levels)
         labels, dummies = list(rule.levels), list(np.eye(size))
         if rule.other is None or (rule.missing is None and rule.keeps_missing):
             labels, dummies = [*labels, NEW], [*dummies, np.array(rule.shares)]
@@ -67,11 +76,18 @@ class Columns:
                 (keys == MISSING_KEY) & (not rule.keeps_missing), len(labels) - 1, np.where(codes < 0, size, codes)
             )
 
+        return self.axis(rule, name, labels, find), np.array(dummies)
+
+    def axis(
+        self, rule: CategoryRule, name: str, labels: list[str], find: Callable[[np.ndarray], np.ndarray]
+    ) -> Levels:
+        """Rows for a category to choose between, of which the one after its levels is for a new level."""
+        given = self.inputs[rule.column]
         as_written = given.kind == "text" and self._readings[rule.column].kind != "mapped"
         text = given if as_written else op("text", self._given(rule.column))
         marks = (*rule.reading.marks, *(f"{code:.15g}" for code in rule.reading.codes))
-        default = size if rule.other is None else rule.other
-        return levels_axis(name, labels, text, rule.levels + rule.merged, marks, find, default), np.array(dummies)
+        default = len(rule.levels) if rule.other is None else rule.other
+        return levels_axis(name, labels, text, rule.levels + rule.merged, marks, find, default)
 
 
 def _mapped(column: str, text: Value, reading: Reading) -> Step:

@@ -5,6 +5,7 @@ from leastwise.design.terms import rule_names
 from leastwise.export.arithmetic import Arithmetic, Contribution, Step, Value, op, total
 from leastwise.export.columns import Columns
 from leastwise.export.expressions import Expressions
+from leastwise.export.fills import FilledColumns
 from leastwise.export.known import blaming, require_known
 from leastwise.export.links import outputs_of
 from leastwise.export.terms import contribution
@@ -16,7 +17,7 @@ def describe(fitted: Fitted) -> Arithmetic:
     design, estimates, rules = fitted.design, fitted.estimates, fitted.recipe.rules
     with blaming("This model"):
         require_known(fitted)
-    columns = Columns(fitted.recipe)
+    columns = FilledColumns(fitted.recipe, fitted.recipe.fills) if fitted.recipe.fills else Columns(fitted.recipe)
     expressions, centres = Expressions(columns, design.learned), estimates.shift + estimates.means
     parts = []
     for term, span in zip(design.terms, Encoder(design, fitted.recipe).spans):

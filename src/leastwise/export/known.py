@@ -17,7 +17,7 @@ from leastwise.model.fitted import Estimates, Fitted
 # Each record's fields that are exported or that bear on no prediction. With `!`, what one holds is not looked at.
 _FIELDS: dict[type, str] = {
     Fitted: "!family recipe design estimates !account",
-    Recipe: "!target !rules !weights !counts",
+    Recipe: "!target !rules !weights !counts !fills groups",
     NumberRule: "name column reading low high fill indicator origin",
     CategoryRule: "name column reading levels shares other missing merged keeps_missing",
     Reading: "kind marks codes style day_first date_format mapping",
@@ -28,7 +28,7 @@ _FIELDS: dict[type, str] = {
     tree.Constant: "value",
     tree.Operation: "operator operands",
     tree.Call: "function argument size",
-    Estimates: "shift beta means factor sigma smearing tripwire",
+    Estimates: "shift beta means factor sigma smearing tripwire !spreads",
 }
 
 

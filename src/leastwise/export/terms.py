@@ -20,7 +20,8 @@ from leastwise.wording import number
 @dataclass(frozen=True)
 class Basis:
     """A variable's model columns: column c is the sum over p of `weights[row, p, c]` times (x - `starts[row]`) to
-    `powers[p]`, in the row that the `axis` chooses. Without an axis there is one row."""
+    `powers[p]`, in the row that the `axis` chooses. Without an axis there is one row. The `extras` take the places
+    after the powers."""
 
     name: str
     weights: np.ndarray
@@ -28,13 +29,17 @@ class Basis:
     x: Value = None
     powers: tuple[int, ...] = (0,)
     starts: np.ndarray | None = None
+    extras: tuple[Step, ...] = ()
 
 
 def basis_of(variable: Expression, expressions: Expressions, *, full: bool) -> Basis:
     name = label(variable)
     if rule := category_of(variable, expressions.columns.rules):
         axis, dummies = expressions.columns.levels(rule.name)
-        return Basis(name, dummies[:, None, int(not full) :], axis)
+        shares, unit = expressions.columns.shares(rule.name), np.eye(len(rule.levels))
+        moves = (np.broadcast_to(unit[code] - unit[0], dummies.shape) for code, _ in shares)
+        weights = np.stack([dummies, *moves], axis=1)[:, :, int(not full) :]
+        return Basis(name, weights, axis, extras=tuple(share for _, share in shares))
     match variable:
         case Call("poly", inner, int(degree)):
             return Basis(
@@ -92,7 +97,7 @@ def table_of(name: str, bases: list[Basis], beta: np.ndarray, centres: np.ndarra
     factors = [_factors(basis, axes) for basis in bases]
     average = float(beta @ centres)
     parts: list[Value] = []
-    for chosen in itertools.product(*(range(len(basis.powers)) for basis in bases)):
+    for chosen in itertools.product(*(range(len(options)) for options in factors)):
         values = slopes[tuple(index for power in chosen for index in (slice(None), power))].reshape(shape)
         words, xs = zip(*(options[power] for options, power in zip(factors, chosen)))
         heading, x = " × ".join(filter(None, words)), product(xs)
@@ -118,4 +123,4 @@ def _factors(basis: Basis, axes: tuple[Levels | Bands, ...]) -> list[tuple[str, 
     return [
         ("", 1.0) if not power else (name, x) if power == 1 else (f"{name}^{power}", op("whole power", x, float(power)))
         for power in basis.powers
-    ]
+    ] + [(extra.name, extra) for extra in basis.extras]

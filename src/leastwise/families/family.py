@@ -58,6 +58,8 @@ class Family(ABC):
     # `outcome` needs Duan's factor to give a mean.
     smears: ClassVar[bool] = False
     default_errors: ClassVar[Literal["classical", "hc1", "hc3"]] = "classical"
+    # Where eta is uncertain by a variance v, the mean is that of eta / sqrt(1 + damping x v).
+    damping: ClassVar[float] = 0.0
     # The least share of the loss that a change of terms must save, and of the residuals that a curve must explain.
     least_gain: ClassVar[float] = 0.04
     notable_bend: ClassVar[float] = 0.03

@@ -17,6 +17,8 @@ _LEAST_WEIGHT = 1e-14
 class Logistic(TwoClasses):
     name = "logistic"
     fixed_weights = free_scale = False
+    # The logistic curve is close to a normal one of deviation 1.7.
+    damping = 1.7**-2
     # Most of a two-valued target's loss is noise, so a smaller share of it matters as much.
     least_gain, notable_bend = 0.015, 0.01
     explained = "mcfadden_r2", "McFadden's R²"

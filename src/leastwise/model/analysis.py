@@ -62,7 +62,7 @@ class Points:
 
     `actual` and `predicted` are in the target's own units (0/1 and a probability for a logistic model); `fitted` and
     `residual` are on the model's scale. `standardized` residuals allow for weight and leverage. `labels` are places
-    in the user's file. `inputs` holds the cleaned values of the columns that the model uses (codes for a category),
+    in the user's file. `inputs` holds the cleaned values of the columns that the model uses (codes, or NaN at a gap),
     and `contributions` each term's part of `fitted`.
     """
 

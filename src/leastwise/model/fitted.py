@@ -1,6 +1,6 @@
 """What prediction and questions need of a model."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -17,6 +17,7 @@ class Estimates:
     The linear predictor is (x - shift) @ beta and its variance |(x - shift) @ factor|², with `factor` upper
     triangular, or None for a penalized fit. `means` is the average training row, shifted. `smearing` is Duan's factor.
     |(x - shift) @ tripwire| is above 1 for a row that breaks a relation between aliased columns.
+    `spreads` is the variance that the linear predictor gains where a rule's value is not known and has no formula.
     """
 
     shift: np.ndarray
@@ -26,6 +27,7 @@ class Estimates:
     sigma: float | None
     smearing: float
     tripwire: np.ndarray | None
+    spreads: dict[str, float] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

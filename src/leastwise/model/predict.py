@@ -76,7 +76,19 @@ class Predictor:
 
         with np.errstate(invalid="ignore", over="ignore"):
             out = self.encoder.apply(rows, figures, strict=False)
-        return out[:, 0], out[:, 1], np.abs(out[:, 2]) > 1
+        error = np.sqrt(out[:, 1] ** 2 + self._unknown(rows)) if rows.gaps or rows.unknown else out[:, 1]
+        return out[:, 0], error, np.abs(out[:, 2]) > 1
+
+    def _unknown(self, rows: Rows) -> np.ndarray:
+        """The variance of the linear predictor from the values that the rows lack, and from their new levels."""
+        recipe = self.fitted.recipe
+        variances = recipe.fills.variances(rows) if recipe.fills else np.zeros(len(rows))
+        for name, spread in self.fitted.estimates.spreads.items():
+            if name in rows.unknown:
+                variances += spread * rows.unknown[name]
+            if name in rows.gaps and name not in (*recipe.groups, *recipe.formulas):
+                variances += spread * (rows.gaps[name] & ~rows.unknown.get(name, np.False_))
+        return variances
 
     @property
     def baseline(self) -> float:
@@ -101,7 +113,8 @@ class Predictor:
         pieces = rows.pieces(self.encoder.block_rows)
         eta, error, unseen = map(np.concatenate, zip(*map(self.linear, pieces)))
 
-        notes = [note for rule in self.fitted.recipe.rules.values() for note in _notes(rule, reads[rule.column], rows)]
+        rules, filled = self.fitted.recipe.rules, self.fitted.recipe.formulas
+        notes = [note for rule in rules.values() for note in _notes(rule, reads[rule.column], rows, filled)]
         lost = ~np.isfinite(eta)
         if lost.any():
             notes.append((lost.copy(), "a term is undefined for these values, so there is no prediction"))
@@ -143,7 +156,7 @@ def read_matched(chunk: Chunk, matched: Mapping[str, tuple[str, Reading]]) -> di
     return read_all(cells, {column: reading for column, (_, reading) in matched.items()})
 
 
-def _notes(rule: NumberRule | CategoryRule, typed: Read, rows: Rows) -> Notes:
+def _notes(rule: NumberRule | CategoryRule, typed: Read, rows: Rows, filled: list[str]) -> Notes:
     """Rows on which a rule had to do more than read, each with what it did."""
     column, gaps = settle(typed.column, rule.reading), rows.gaps.get(rule.name)
     if isinstance(rule, CategoryRule):
@@ -166,6 +179,7 @@ def _notes(rule: NumberRule | CategoryRule, typed: Read, rows: Rows) -> Notes:
         did = "no prediction" if rule.fill is None else "mean used"
     if gaps is None:
         return
+    did = "estimated from the other columns" if rule.name in filled else did
     if typed.odd is not None and typed.text is not None:
         words = are_among(keys_of(typed.text.gather(typed.odd)), MISSING_WORDS)
         unread = gaps & _marked(typed.odd[~words], len(rows))

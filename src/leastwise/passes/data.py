@@ -12,6 +12,7 @@ from leastwise.clean.filter import RowPlan, folds_of
 from leastwise.clean.recipe import Recipe, Rows, concatenate
 from leastwise.core.block import Block
 from leastwise.core.merging import merge
+from leastwise.core.scores import weighted_sum
 from leastwise.core.summary import Summary, summarize
 from leastwise.design.encoder import Encoder
 from leastwise.design.folded import Folded
@@ -57,13 +58,18 @@ class Data:
 def fold_summaries(
     block: Block, rows: Rows, weights: np.ndarray | None, shift: np.ndarray, folds: int, seed: int
 ) -> tuple[Summary, ...]:
+    def summed(members: np.ndarray | slice) -> Summary:
+        part, counts = block.take(members), None if rows.counts is None else rows.counts[members]
+        count = float(len(part) if counts is None else counts.sum())
+        summary = summarize(part, None if weights is None else weights[members], shift, count)
+        if rows.slack is not None:
+            summary.gram[-1, -1] += weighted_sum(rows.slack[members], counts)
+        return summary
+
     if folds == 1:
-        return (summarize(block, weights, shift, rows.total),)
-    fold, summaries = folds_of(rows, folds, seed), []
-    for members in (np.flatnonzero(fold == index) for index in range(folds)):
-        count = float(len(members) if rows.counts is None else rows.counts[members].sum())
-        summaries.append(summarize(block.take(members), None if weights is None else weights[members], shift, count))
-    return tuple(summaries)
+        return (summed(slice(None)),)
+    fold = folds_of(rows, folds, seed)
+    return tuple(summed(np.flatnonzero(fold == index)) for index in range(folds))
 
 
 def reduce_rows(rows: Rows, encoder: Encoder, function: Callable[[Rows], T]) -> T:

@@ -35,7 +35,7 @@ def _analyzed(outcome: Outcome, command: str) -> Analyzed:
     fitted = describe(outcome)
     shares, measure = importance(outcome.estimate, fitted.account.metrics["train"] or {}, options.seed)
     ranked = [*shares, *(term.name for term in outcome.full.encoder.design.terms if term.name not in shares)]
-    sample = data.sample(outcome.full.encoder.recipe, SAMPLE_ROWS)
+    sample = data.sample(outcome.full.encoder.recipe.saved, SAMPLE_ROWS)
     correlator = Correlator(outcome.full.encoder, ranked, sample)
     inspection, pair_sums = inspect(outcome, sample, correlator.sums)
     curves, suggestions, notes = seek(outcome, sample, ranked)

@@ -10,6 +10,7 @@ import msgspec
 from leastwise.core.blas import blas_for
 from leastwise.estimate.choice import estimator_for
 from leastwise.estimate.estimator import Trained
+from leastwise.estimate.gaps import with_fills
 from leastwise.estimate.outcome import Outcome
 from leastwise.estimate.robust import with_errors
 from leastwise.explain.account import describe
@@ -48,7 +49,7 @@ def preparing(data: Any, options: Options) -> Iterator[Prepared]:
 def train(prepared: Prepared, *, folds: int, selects: bool) -> list[Trained]:
     """The full model and any simplified one, each fitted to all training rows and without each of `folds`."""
     estimator = estimator_for(prepared, folds)
-    folded = sum_rows(prepared, estimator.summed_folds)
+    folded = with_fills(prepared, sum_rows(prepared, estimator.summed_folds))
     full = estimator.train(folded)
     simple = estimator.simplify(folded, full) if selects else None
     return [full, simple] if simple else [full]

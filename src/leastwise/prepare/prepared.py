@@ -32,7 +32,10 @@ from leastwise.wording import counted, listed, number, quoted
 
 @dataclass
 class Prepared:
-    """`log_weights` is the sum of the logs of the training rows' precisions, and `lowest` their least target."""
+    """`log_weights` is the sum of the logs of the training rows' precisions, and `lowest` their least target.
+
+    `gaps` counts the training rows that lack each rule's value.
+    """
 
     request: Request
     family: Family
@@ -44,6 +47,7 @@ class Prepared:
     clusters: int | None
     log_weights: float
     lowest: float
+    gaps: dict[str, float]
 
     @property
     def loggable(self) -> bool:
@@ -93,8 +97,9 @@ def prepare(runner: Runner, survey: Survey, request: Request) -> Prepared:
         clusters = len(labels)
     design = learn_terms(data, design, recipe)
     family = family_for(options.family, design.describe_target(target, options.threshold))
+    gaps = {name: training.rules[name].missing for name in rules}
     return Prepared(
-        request, family, data, recipe, design, counts, ledger, clusters, training.log_weights, training.target.low
+        request, family, data, recipe, design, counts, ledger, clusters, training.log_weights, training.target.low, gaps
     )
 
 

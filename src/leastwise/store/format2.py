@@ -5,6 +5,7 @@ that has alternatives. A key that a file lacks takes the field's default.
 """
 
 from leastwise import families
+from leastwise.clean.fills import Filled, Fills, Given
 from leastwise.clean.numbers import Style
 from leastwise.clean.reading import Reading
 from leastwise.clean.recipe import CategoryRule, NumberRule, Recipe, TargetRule
@@ -20,7 +21,10 @@ KEYS: dict[type, str] = {
     families.Logged: "type:logged target",
     families.LinearProbability: "type:linear-probability target",
     families.Logistic: "type:logistic target",
-    Recipe: "target rules weights counts",
+    Recipe: "target rules weights counts fills groups",
+    Fills: "given filled guess borrow stretch centre covariance slopes",
+    Given: "name mean shares",
+    Filled: "name low high codes",
     TargetRule: "column reading classes rest",
     NumberRule: "type:number name column reading low high fill indicator origin",
     CategoryRule: "type:category name column reading levels shares other missing merged keeps_missing",
@@ -34,7 +38,7 @@ KEYS: dict[type, str] = {
     tree.Constant: "type:constant value",
     tree.Operation: "type:operation operator operands",
     tree.Call: "type:call function argument size bins",
-    Estimates: "shift beta means factor sigma smearing tripwire",
+    Estimates: "shift beta means factor sigma smearing tripwire spreads",
     results.Account: "target family positive formula source rows columns coefficients terms metrics findings "
     "selection inference penalty notes",
     results.RowCounts: "read used train test dropped skipped",
