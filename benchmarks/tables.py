@@ -133,8 +133,10 @@ class Table:
         import pyarrow.parquet
         from adbc_driver_postgresql.dbapi import connect
 
-        atexit.register((stack := ExitStack()).close)
+        stack = ExitStack()
         url = stack.enter_context(runpy.run_path(Path(__file__).parents[1] / "tests" / "postgres.py")["serving"]())
+        # Registered after the server's folder, so that it runs before that is removed.
+        atexit.register(stack.close)
         with connect(url, autocommit=True) as link, link.cursor() as cursor:
             rows = pyarrow.parquet.ParquetFile(self.parquet)
             for batch in rows.iter_batches():
