@@ -3,6 +3,7 @@
 import datetime
 import gzip
 import io
+import random
 import re
 import shutil
 import signal
@@ -16,6 +17,7 @@ from test_sources_typed import values
 import leastwise as lw
 from leastwise.errors import LeastwiseError
 from leastwise.sources import write
+from leastwise.sources.guard import guarded, needs_nothing
 from leastwise.sources.write import writing
 from leastwise.wording import argument
 
@@ -145,3 +147,15 @@ def test_a_closed_terminal_leaves_no_scratch_file(tmp_path, run_command, monkeyp
     run = run_command("predict", tmp_path / "m.json", tmp_path / "t.csv", "--out", tmp_path / "o.csv")
     signal.signal(signal.SIGHUP, earlier)
     assert (run.status, sorted(path.name for path in tmp_path.iterdir())) == (130, ["m.json", "t.csv"])
+
+
+def test_the_quick_check_never_passes_what_needs_quotes_or_a_guard():
+    chance, passed = random.Random(0), 0
+    pieces = ["-", "-", "1", "25", ".", "e", "e-", "a", " ", "'", ",", "\n", "+", "=", "9" * 70, "/"]
+    cells = ["".join(chance.choices(pieces, k=chance.randint(1, 4))) for _ in range(3_000)]
+    frame = pl.DataFrame({"a": cells})
+    for cell, safe in zip(cells, guarded(frame)["a"]):
+        if needs_nothing(f"{'x' * chance.randrange(64)},{cell},-1.5e-7\n".encode(), ",", 1, 3):
+            passed += 1
+            assert (safe, "," in cell, "\n" in cell) == (cell, False, False)
+    assert passed > 500

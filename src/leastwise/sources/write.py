@@ -6,18 +6,20 @@ import os
 import re
 import tempfile
 from codecs import BOM_UTF8
+from collections import deque
 from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager, nullcontext
 from functools import partial
 from pathlib import Path
-from typing import IO, TYPE_CHECKING
+from typing import IO, TYPE_CHECKING, Literal
 
 import polars as pl
 
 from leastwise.errors import LeastwiseError
 from leastwise.files import replacing
 from leastwise.sources.columns import key
-from leastwise.sources.guard import guarded
+from leastwise.sources.guard import guarded, needs_nothing
 from leastwise.sources.inputs import COMPRESSIONS, named_format, packed, reason
 from leastwise.sources.table import Table, Wanted
 from leastwise.wording import quoted
@@ -32,6 +34,7 @@ EXCEL_COLUMNS = 16_384
 EXCEL_CHARACTERS = 32_767
 
 _EXCEL_DIGITS = 15
+_ENCODERS = 2
 _MOVED_BYTES = 2**22
 _OTHER_FORMAT = "Write .csv or .parquet instead."
 
@@ -46,7 +49,8 @@ def writing(
     """
     if path is None:
         assert stream is not None
-        yield _text_writer(stream.write, ",")
+        with _text_writer(stream.write, ",") as write:
+            yield write
         stream.flush()
         return
     format, compression = written_format(path)
@@ -69,8 +73,12 @@ def written_format(path: str | os.PathLike[str]) -> tuple[str | None, str | None
 
 @contextmanager
 def _text(path: Path, sep: str, compression: str | None) -> Iterator[Write]:
-    with path.open("wb+") as raw, packed(raw, compression, "wb") if compression else nullcontext(raw) as stream:
-        yield _text_writer(stream.write if compression else _Marked(raw).write, sep)
+    with (
+        path.open("wb+") as raw,
+        packed(raw, compression, "wb") if compression else nullcontext(_Marked(raw)) as stream,
+        _text_writer(stream.write, sep) as write,
+    ):
+        yield write
 
 
 class _Marked:
@@ -93,20 +101,36 @@ class _Marked:
         self.file.write(text)
 
 
-def _text_writer(put: Callable[[bytes], object], sep: str) -> Write:
-    started = False
+@contextmanager
+def _text_writer(put: Callable[[bytes], object], sep: str) -> Iterator[Write]:
+    """Frames become text on other threads, a few at a time, while the caller makes the next."""
+    waiting: deque[Future[bytes]] = deque()
+    is_plain = True
+
+    def text_of(frame: pl.DataFrame, quoting: Literal["necessary", "never"] = "necessary") -> bytes:
+        # Through a buffer, since polars would bypass compression and turn a closed pipe into another error.
+        frame.write_csv(buffer := io.BytesIO(), include_header=False, separator=sep, quote_style=quoting)
+        return buffer.getvalue()
+
+    def encode(frame: pl.DataFrame) -> bytes:
+        nonlocal is_plain
+        # Most tables need no quotes or guards. One that has needed them is likely to again.
+        if is_plain and needs_nothing(text := text_of(frame, "never"), sep, *frame.shape):
+            return text
+        is_plain = False
+        return text_of(guarded(frame))
 
     def write(frame: pl.DataFrame) -> None:
-        nonlocal started
-        header = pl.DataFrame({key(at): [name] for at, name in enumerate(frame.columns)}) if not started else None
-        for part in [_flat(frame)] if header is None else [header, _flat(frame)]:
-            # Through a buffer, since polars would bypass compression and turn a closed pipe into another error.
-            buffer = io.BytesIO()
-            guarded(part).write_csv(buffer, include_header=False, separator=sep)
-            put(buffer.getvalue())
-        started = True
+        if not waiting:
+            put(text_of(guarded(pl.DataFrame({key(at): [name] for at, name in enumerate(frame.columns)}))))
+        waiting.append(pool.submit(encode, _flat(frame)))
+        if len(waiting) > _ENCODERS:
+            put(waiting.popleft().result())
 
-    return write
+    with ThreadPoolExecutor(_ENCODERS, "leastwise") as pool:
+        yield write
+        for text in waiting:
+            put(text.result())
 
 
 def _flat(frame: pl.DataFrame) -> pl.DataFrame:
