@@ -103,20 +103,32 @@ def test_effects_on_a_logged_target_are_percentages(table):
     value, low, high = expected[0]
     assert analysis.effects[0].message == (
         f"10% more size goes with {value:.3g}% higher y, other columns equal (95% interval {low:.3g}% to {high:.3g}%)."
+        f" That is an elasticity of {analysis.model.theta[1]:.2f}."
     )
 
 
-def test_curves_and_interactions_get_no_single_figure(table):
-    effects = lw.analyze(table, formula="y ~ poly(size, 2) + km * flag").effects
-    kinds = {"poly(size, 2)": "curve", "km": "curve", "flag": "curve", "km:flag": "interaction"}
-    assert {effect.term: effect.kind for effect in effects} == kinds
-    assert all(effect.estimate is None for effect in effects)
+def test_a_column_in_a_curve_or_an_interaction_gets_its_average_effect_and_one_for_each_group(table):
+    bent = table.with_columns(
+        y=pl.col("y") + (pl.col("size") - pl.col("size").mean()) ** 2 + pl.col("km") * pl.col("flag")
+    )
+    bent = bent.with_columns(pl.col("g").shuffle(1))
+    analysis = lw.analyze(bent, formula="y ~ poly(size, 2) + km * flag + km:g")
+    theta = dict(analysis.model.coefficients.select("name", "estimate").rows())
+    effects = {(effect.term, effect.group): effect for effect in analysis.effects}
+    steps = {term: float(effects[term, None].step.split()[0].replace(",", "")) for term in ("poly(size, 2)", "km")}
+    average = theta["size"] + 2 * theta["size^2"] * bent["size"].mean()
+    assert effects["poly(size, 2)", None].estimate == pytest.approx(steps["poly(size, 2)"] * average, rel=1e-6)
+    thirds = [effect.estimate for (term, group), effect in effects.items() if term == "poly(size, 2)" and group]
+    assert len(thirds) == 3 and thirds == sorted(thirds)
+    by_flag = analysis.model.slopes(bent, "km", by="flag")["estimate"] * steps["km"]
+    assert [effects["km:flag", group].estimate for group in "01"] == pytest.approx(by_flag.to_list(), rel=1e-8)
+    assert [effect.group for effect in analysis.effects if effect.term == "km:g"] == [None]
+    assert "may depend on g" in effects["km:g", None].message
 
 
-def test_a_category_that_carries_an_interacting_term_gets_no_single_figure(table):
+def test_a_level_that_carries_an_interacting_term_gets_no_figure(table):
     nested = table.with_columns(region=pl.col("g").replace({"p": "north", "q": "north", "r": "south"}))
     carrying = lw.analyze(nested, formula="y ~ g + flag + region * km").effects
-    (effect,) = (effect for effect in carrying if effect.term == "g")
-    assert effect.estimate is None and "acts together with region:km" in effect.message
+    assert [effect.level for effect in carrying if effect.term == "g"] == ["q"]
     assert all(effect.estimate for effect in carrying if effect.term == "flag")
     assert all(effect.estimate for effect in lw.analyze(nested, formula="y ~ g + region + km").effects)

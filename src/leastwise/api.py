@@ -2,29 +2,41 @@
 
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from functools import cached_property
+from collections.abc import Mapping, Sequence
+from functools import cached_property, partial
 from typing import IO, TYPE_CHECKING, Any
 
 import msgspec
 import numpy as np
 import polars as pl
 
-from leastwise import store
+from leastwise import limits, store
+from leastwise.core.scores import Scores
 from leastwise.errors import LeastwiseError
 from leastwise.files import refuse_overwrite, replacing, require_page
 from leastwise.model.analysis import Analyzed, Correlation, Effect, Suggestion
+from leastwise.model.answers import Gain, Miss, Test, Threshold
+from leastwise.model.decisions import required
 from leastwise.model.fitted import Fitted
 from leastwise.model.predict import Predictor
 from leastwise.model.results import Coefficient, Finding, Selection, TermTest
-from leastwise.options import Options, RunOptions, read_options
+from leastwise.options import AskOptions, Options, RunOptions, TableOptions, read_options
 from leastwise.pipeline import apply
 from leastwise.pipeline import fit as fitting
+from leastwise.pipeline.ask import Posed, ask
+from leastwise.questions import hypotheses
+from leastwise.questions.figures import Means, Scenario, Slopes
+from leastwise.questions.residuals import COLUMNS as DIAGNOSTICS
+from leastwise.questions.residuals import Diagnosing
 from leastwise.records import to_builtins
 
 if TYPE_CHECKING:
     from plotly.graph_objects import Figure
 
+if TYPE_CHECKING:
+    from leastwise.render.paper.table import ModelTable
+
+Names = str | Sequence[str] | None
 Path = str | os.PathLike[str]
 
 
@@ -48,14 +60,39 @@ def load(path: Path) -> "Model":
     return Model(store.load(path))
 
 
+def table(models: Any, **options: Any) -> "ModelTable":
+    """Models side by side, for a paper. They come as a list, or as a mapping from each one's heading.
+
+    The options are `title`, `names` for the headings, `digits`, `stars`, `omit` (terms) and `labels` (new names).
+    """
+    from leastwise.render.paper.table import ModelTable
+
+    models = [models] if isinstance(models, Model | Analysis | str | os.PathLike) else models
+    given = list(models.values() if isinstance(models, Mapping) else models)
+    opened = [load(m) if isinstance(m, str | os.PathLike) else m.model if isinstance(m, Analysis) else m for m in given]
+    if not opened or not all(isinstance(model, Model) for model in opened):
+        raise LeastwiseError("A table needs models, or the files that they were saved in.", "Write lw.table([a, b]).")
+    named = {"names": list(map(str, models))} if isinstance(models, Mapping) else {}
+    sources = [*(m for m in given if isinstance(m, str | os.PathLike)), *(s for m in opened for s in m._sources)]
+    return ModelTable([model.fitted.account for model in opened], read_options(named | options, TableOptions), sources)
+
+
+def _running(options: Mapping[str, object]) -> RunOptions:
+    return read_options(options, RunOptions)
+
+
 def _arguments(data: Any, y: Any, options: dict[str, Any]) -> tuple[object, Options]:
+    if isinstance(data, str) and "~" in data and y is not None:
+        if options.get("formula") is not None:
+            raise LeastwiseError("The formula is given twice.", 'Write lw.fit("y ~ x", data).')
+        data, y, options = y, None, options | {"formula": data}
     if isinstance(y, str):
         raise LeastwiseError("The second argument is the values of y, not a name.", "Write target=... or formula=... .")
     return data if y is None else (data, y), read_options(options)
 
 
 def _frame(records: Sequence[msgspec.Struct], kind: type[msgspec.Struct]) -> pl.DataFrame:
-    types = {str: pl.String, str | None: pl.String, int: pl.Int64, float | None: pl.Float64}
+    types = {str: pl.String, str | None: pl.String, int: pl.Int64, float: pl.Float64, float | None: pl.Float64}
     schema = {field.name: types.get(field.type, pl.String) for field in msgspec.structs.fields(kind)}
     return pl.DataFrame([msgspec.structs.astuple(record) for record in records], schema, orient="row")
 
@@ -108,27 +145,71 @@ class Model(_Immutable):
     def findings(self) -> list[Finding]:
         return list(self.fitted.account.findings)
 
+    @property
+    def covariance(self) -> np.ndarray:
+        """In the order of `coefficients`, and NaN for one that has no error."""
+        lines = hypotheses.Coefficients.of(self.fitted).lines
+        return lines @ lines.T
+
     def predict(self, rows: Any, level: float | None = None, **options: Any) -> pl.DataFrame:
         """One row for each input row: `prediction`, its intervals at `level`, and a `note` where one is due."""
-        return apply.predict(
-            self._predictor, rows, read_options(options, RunOptions), self._level(level), explain=False
-        )
+        return apply.predict(self._calling(options), rows, _running(options), self._level(level), explain=False)
 
     def explain(self, rows: Any, level: float | None = None, **options: Any) -> pl.DataFrame:
         """As `predict`, with a `baseline` and a `contribution:TERM` that sum to the prediction on the model's scale."""
-        return apply.predict(self._predictor, rows, read_options(options, RunOptions), self._level(level), explain=True)
+        return apply.predict(self._calling(options), rows, _running(options), self._level(level), explain=True)
 
     def predict_to(
         self, rows: Any, out: Path | IO[bytes], explain: bool = False, level: float | None = None, **options: Any
     ) -> int:
         """Stream the input's columns and the predictions to a file, and return how many rows were written."""
-        return apply.predict_to(
-            self._predictor, rows, out, read_options(options, RunOptions), self._level(level), explain=explain
-        )
+        predictor = self._calling(options)
+        predictor = Diagnosing(predictor.fitted) if options.pop("residuals", False) else predictor
+        return apply.predict_to(predictor, rows, out, _running(options), self._level(level), explain=explain)
 
-    def evaluate(self, rows: Any, **options: Any) -> dict[str, Any]:
+    def evaluate(self, rows: Any, **options: Any) -> Scores:
         """Scores on rows that have the target, shaped like `metrics["test"]`."""
-        return apply.evaluate(self._predictor, rows, read_options(options, RunOptions))
+        return apply.evaluate(self._calling(options), rows, _running(options))
+
+    def residuals(self, rows: Any, **options: Any) -> pl.DataFrame:
+        """For each row: `fitted`, `residual`, `standardized`, `leverage` and `cooks_distance`, on the model's scale."""
+        frame = apply.predict(Diagnosing(self.fitted), rows, _running(options), self._level(None), explain=False)
+        return frame.select(*DIAGNOSTICS, "note")
+
+    def test(self, *hypothesis: str, level: float | None = None) -> Test:
+        """Test `"a = b"`, in any arithmetic of the coefficients. Several hypotheses are tested jointly."""
+        return hypotheses.test(self.fitted, hypothesis, self._level(level))
+
+    def slopes(
+        self, rows: Any, column: str, by: Names = None, elasticity: bool = False, **options: Any
+    ) -> pl.DataFrame:
+        """The average slope of the prediction in a column, over all rows or within each group of them."""
+        return self._ask(rows, partial(Slopes, self._predictor, column, elasticity=elasticity), by, options)
+
+    def means(
+        self,
+        rows: Any,
+        column: str,
+        by: Names = None,
+        pairs: bool = False,
+        at: Sequence[object] | None = None,
+        **options: Any,
+    ) -> pl.DataFrame:
+        """The average prediction with every row set to each level, or to each value `at`; or the differences."""
+        return self._ask(rows, partial(Means, self._predictor, column, at=at, pairs=pairs), by, options)
+
+    def scenario(self, rows: Any, changes: Mapping[str, object], by: Names = None, **options: Any) -> pl.DataFrame:
+        """The change in the average prediction with columns set to constants or expressions, as in `"price * 1.05"`."""
+        return self._ask(rows, lambda _: Scenario(self._predictor, changes), by, options)
+
+    def _ask(self, rows: object, pose: Posed, by: Names, options: Mapping[str, object]) -> pl.DataFrame:
+        return ask(self._predictor, rows, pose, read_options({**options, "by": by}, AskOptions))
+
+    def _calling(self, options: dict[str, object]) -> Predictor:
+        """The predictor for the `threshold` among these options, which is taken out of them."""
+        if (threshold := options.pop("threshold", None)) is None:
+            return self._predictor
+        return Predictor(self.fitted.at_threshold(read_options({"threshold": threshold}).threshold))
 
     def save(self, path: Path) -> None:
         refuse_overwrite(path, self._sources)
@@ -198,6 +279,28 @@ class Analysis(_Immutable):
     def suggestions(self) -> list[Suggestion]:
         return list(self.analyzed.suggestions)
 
+    @property
+    def misses(self) -> pl.DataFrame:
+        """The ten training rows that the model misses most."""
+        return _frame(self.analyzed.misses, Miss)
+
+    @property
+    def gains(self) -> pl.DataFrame:
+        """Gains and lift for each tenth of the rows, by falling out-of-fold probability."""
+        return _frame(required(self.analyzed.decisions).gains(), Gain)
+
+    def best_threshold(self, false_positive: float = 1.0, false_negative: float = 1.0) -> Threshold:
+        """The threshold at which the two kinds of error, at these costs, cost least out of fold."""
+        read_options({"costs": [false_positive, false_negative]})
+        return required(self.analyzed.decisions).threshold(float(false_positive), float(false_negative))
+
+    def out_of_fold(self) -> pl.DataFrame:
+        """Each training row's prediction by the folds that lacked it."""
+        if self.analyzed.out_of_fold is None:
+            problem = f"Out-of-fold predictions are kept for at most {limits.OUT_OF_FOLD_ROWS:,} training rows."
+            raise LeastwiseError(problem, "Train on fewer, with --train-rows or --where.")
+        return self.analyzed.out_of_fold.clone()
+
     @cached_property
     def figures(self) -> "dict[str, Figure]":
         """The report's plotly figures, by name."""
@@ -225,7 +328,16 @@ class Analysis(_Immutable):
         for term in out["terms"]:
             term["importance"] = analyzed.importance[term["term"]]
         out["notes"] += analyzed.notes
-        parts = ("importance_measure", "correlations", "effects", "suggestions", "diagnostics", "robust", "command")
+        parts: tuple[str, ...] = (
+            "importance_measure",
+            "correlations",
+            "effects",
+            "suggestions",
+            "diagnostics",
+            "robust",
+            "command",
+        )
+        parts += ("misses", "gains", "threshold")
         return out | {part: to_builtins(getattr(analyzed, part)) for part in parts}
 
     def _repr_html_(self) -> str:

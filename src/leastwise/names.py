@@ -2,7 +2,7 @@
 
 import difflib
 import unicodedata
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 
 from leastwise.errors import LeastwiseError
 from leastwise.wording import listed, quoted
@@ -22,6 +22,20 @@ def find_column(name: str, names: Collection[str], advice: str = "") -> str:
     if found is None:
         raise LeastwiseError(f"There is no column {quoted(name)}.", nearest(name, names, advice))
     return found
+
+
+def find_columns(texts: Sequence[str], names: Collection[str]) -> tuple[str, ...]:
+    """Each text is one name, or several between commas. The longest run that is a name wins."""
+    found = []
+    for text in texts:
+        parts = [text] if text in names else text.split(",")
+        while parts:
+            runs = (size for size in range(min(len(parts), 5), 1, -1) if ",".join(parts[:size]).strip() in names)
+            size = next(runs, len(parts) if len(parts) < 5 and match_column(",".join(parts), names) else 1)
+            name, parts = ",".join(parts[:size]), parts[size:]
+            if name.strip() or len(text.split(",")) == 1:
+                found.append(find_column(name, names))
+    return tuple(dict.fromkeys(found))
 
 
 def _folded(name: str) -> str:

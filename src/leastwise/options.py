@@ -15,6 +15,7 @@ from leastwise.records import Record, builtin
 from leastwise.wording import quoted
 
 Share = Annotated[float, Meta(gt=0, lt=1)]
+Cost = Annotated[float, Meta(gt=0, lt=1e100)]
 Format = Literal[
     "csv", "tsv", "parquet", "arrow", "json", "jsonl", "xlsx", "xls", "ods", "dta", "sav", "sas7bdat", "xpt"
 ]
@@ -53,6 +54,14 @@ class RunOptions(FileOptions, frozen=True):
     progress: Any = None
 
 
+class AskOptions(RunOptions, frozen=True):
+    """The options of a question about rows."""
+
+    by: tuple[str, ...] = ()
+    where: str | None = None
+    level: Share | None = None
+
+
 class Options(RunOptions, frozen=True):
     """The options of `fit` and `analyze`."""
 
@@ -64,6 +73,8 @@ class Options(RunOptions, frozen=True):
     categorical: tuple[str, ...] = ()
     map: dict[str, dict[str, float]] = msgspec.field(default_factory=dict)
     reference: dict[str, str] = msgspec.field(default_factory=dict)
+    literal: bool = False
+    where: str | None = None
     na: tuple[str, ...] = ()
     spellings: tuple[str, ...] = ()
     missing: Literal["auto", "drop", "impute", "error"] = "auto"
@@ -74,6 +85,7 @@ class Options(RunOptions, frozen=True):
     family: Literal["auto", "linear", "logistic"] = "auto"
     positive: str | None = None
     threshold: Annotated[float, Meta(ge=0, le=1)] = 0.5
+    costs: tuple[Cost, Cost] | None = None
     weights: str | None = None
     counts: str | None = None
     penalty: Literal["ridge", "lasso", "elastic-net"] | None = None
@@ -88,7 +100,18 @@ class Options(RunOptions, frozen=True):
     criterion: Literal["p", "aic", "bic"] = "p"
 
 
-Kind = TypeVar("Kind", bound=RunOptions)
+class TableOptions(Record, frozen=True):
+    """The options of a table of models."""
+
+    title: str = ""
+    names: tuple[str, ...] = ()
+    digits: Annotated[int, Meta(ge=0, le=15)] = 3
+    stars: bool = True
+    omit: tuple[str, ...] = ()
+    labels: dict[str, str] = msgspec.field(default_factory=dict)
+
+
+Kind = TypeVar("Kind", bound=Record)
 _CONFLICTS = [
     ("table", "query", "Each names the rows of a database."),
     ("formula", "features", "A formula names its own terms."),
@@ -97,7 +120,7 @@ _CONFLICTS = [
     ("penalty", "se", "Penalized coefficients have no standard errors."),
     ("scheduler", "client", "Each names a cluster."),
 ]
-_WORDS = {"format", "missing", "family", "penalty", "se", "criterion"}
+_WORDS = {"format", "missing", "family", "penalty", "criterion"}
 
 
 def flag(name: str) -> str:
@@ -179,6 +202,14 @@ def _mappings(value: object) -> dict[str, dict[str, float]]:
     return mappings
 
 
+def _costs(value: object) -> list[float]:
+    try:
+        return [float(part) for text in _texts(value) for part in str(text).split(",")]
+    except ValueError:
+        hint = "Write the cost of a false alarm and then of a miss, as in --costs 1,5."
+        raise LeastwiseError(f"--costs cannot be {quoted(value)}.", hint) from None
+
+
 def _missing_marks(value: object) -> list[object]:
     if isinstance(value, Mapping):
         return [f"{column}={mark}" for column, marks in value.items() for mark in _texts(marks)]
@@ -187,9 +218,12 @@ def _missing_marks(value: object) -> list[object]:
 
 # Lists keep their commas here: only the table can tell whether `a,b` is one column or two.
 _SPELLINGS: dict[str, Callable[[object], object]] = {
-    **dict.fromkeys(["features", "drop", "keep", "categorical"], _texts),
+    **dict.fromkeys(["features", "drop", "keep", "categorical", "by", "names", "omit"], _texts),
     **dict.fromkeys(["target", "positive", "weights", "counts", "cluster"], _label),
+    "costs": _costs,
+    "labels": lambda value: _pairs(value, "--labels NAME=LABEL"),
     "map": _mappings,
     "reference": lambda value: {k: _label(v) for k, v in _pairs(value, "--reference COLUMN=LEVEL").items()},
     **dict.fromkeys(["na", "spellings"], _missing_marks),
+    "se": lambda value: "hc3" if _word(value) == "robust" else _word(value),
 }

@@ -47,7 +47,7 @@ class FragileScore(RowlessCheck):
         return [worst] if (worst := outcome.scored("cv").worst) else []
 
     def judge(self, case: Case, sums: tuple[()]) -> Verdict:
-        (errors, worst), rows, r2 = case.outcome.scored("cv"), case.inspector.rows, case.scores("cv").get("r2")
+        (errors, worst, _), rows, r2 = case.outcome.scored("cv"), case.inspector.rows, case.scores("cv").get("r2")
         # A counted row stands for many, so its large share is no sign of a few odd cases.
         if case.is_exact or not worst or not isinstance(errors, Errors) or case.sample.counts is not None:
             return Verdict()

@@ -29,7 +29,8 @@ class RowFilter:
         """The usable rows' indices, and the others counted under the first reason that applies."""
         absent = {self.target.column: np.isnan(self.target.values(batch.columns[self.target.column]))}
         for name, reading in self.required.items():
-            if (gaps := settle(batch.columns[name], reading).gaps) is not None:
+            column = reading.derived.column(batch.columns) if reading.derived else settle(batch.columns[name], reading)
+            if (gaps := column.gaps) is not None:
                 absent[name] = gaps
         if self.refuses and (first := next((name for name, lost in absent.items() if lost.any()), None)):
             problem = f"{quoted(first)} has no value in {batch.place(int(absent[first].argmax()))}."

@@ -10,8 +10,11 @@ from msgspec.structs import replace
 
 from leastwise.clean import dates, numbers
 from leastwise.clean.batch import MISSING_KEY, Codes, Column, Numbers
+from leastwise.clean.computing import computed
 from leastwise.clean.levels import Matching, are_among, encode, encode_numbers, level_index
 from leastwise.core.strides import side_by_side
+from leastwise.formula.spelling import columns_of
+from leastwise.formula.tree import Expression
 from leastwise.records import Record
 
 LEADING_ZERO = r"^\s*0[0-9]+\s*$"
@@ -20,7 +23,8 @@ LEADING_ZERO = r"^\s*0[0-9]+\s*$"
 class Reading(Record, frozen=True):
     """`marks` are texts and `codes` numbers that mean missing. `mapping` gives a `mapped` column its numbers.
 
-    `matching` says which texts are one level.
+    `matching` says which texts are one level. A `derived` reading is of what an expression makes of the column, such
+    as its year, and `kind` is then the result's.
     """
 
     kind: Literal["number", "date", "category", "mapped"]
@@ -31,6 +35,28 @@ class Reading(Record, frozen=True):
     date_format: str | None = None
     mapping: tuple[tuple[str, float], ...] = ()
     matching: Matching = "merge"
+    derived: "Derived | None" = None
+
+
+class Derived(Record, frozen=True):
+    """An expression, with the reading of each column that it names."""
+
+    expression: Expression
+    readings: dict[str, Reading]
+
+    @classmethod
+    def of(cls, expression: Expression, readings: Mapping[str, Reading]) -> "Derived":
+        return cls(expression, {name: readings[name] for name in columns_of(expression)})
+
+    def column(self, typed: Mapping[str, Column]) -> Column:
+        columns = {name: settle(typed[name], reading) for name, reading in self.readings.items()}
+        return computed(self.expression, columns, self.readings)
+
+    def holds(self, typed: Mapping[str, Column]) -> np.ndarray:
+        """Where a condition is true. A row that cannot answer it is not among them."""
+        answers = self.column(typed)
+        assert isinstance(answers, Numbers)
+        return np.abs(answers.values) > 0
 
 
 @dataclass(slots=True)
@@ -114,6 +140,8 @@ def values_of(cells: pl.Series | np.ndarray, reading: Reading) -> np.ndarray:
 
 def settle(column: Column, reading: Reading) -> Column:
     """Apply what a reading came to say after the column was typed: that numbers are codes for missing, or levels."""
+    if reading.derived:
+        return reading.derived.column(dict.fromkeys(reading.derived.readings, column))
     if isinstance(column, Codes):
         if not reading.marks:
             return column

@@ -8,7 +8,7 @@ import numpy as np
 from leastwise.clean.batch import MISSING_KEY, Batch, Codes, Column, Numbers, place_array, take_places
 from leastwise.clean.fills import Fills
 from leastwise.clean.levels import level_index
-from leastwise.clean.reading import Reading, settle
+from leastwise.clean.reading import Derived, Reading, settle
 from leastwise.records import Record
 
 OTHER, MISSING = "(other)", "(missing)"
@@ -77,13 +77,27 @@ class CategoryRule(Record, frozen=True, tag="category"):
 Rule = NumberRule | CategoryRule
 
 
+def input_of(rule: Rule) -> str:
+    """The rule's name among a term's `inputs`."""
+    return rule.name if rule.reading.derived else rule.column
+
+
 class TargetRule(Record, frozen=True):
-    """`classes` are the labels for 0 and 1 of a two-valued target. With `rest`, every other value counts as 0."""
+    """`classes` are the labels for 0 and 1 of a two-valued target. With `rest`, every other value counts as 0.
+
+    A target that is `computed` from other columns is added to each batch under the name `column`.
+    """
 
     column: str
     reading: Reading
     classes: tuple[Label, Label] | None = None
     rest: bool = False
+    computed: Derived | None = None
+
+    @property
+    def inputs(self) -> dict[str, Reading]:
+        """The table's columns that the target needs."""
+        return self.computed.readings if self.computed else {self.column: self.reading}
 
     def values(self, column: Column) -> np.ndarray:
         """The target as numbers, NaN where it is missing or in neither class."""

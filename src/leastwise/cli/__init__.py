@@ -10,7 +10,7 @@ import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
-from leastwise.cli import commands
+from leastwise.cli import commands, questions
 from leastwise.cli.arguments import parse
 from leastwise.cli.console import respell, warn
 from leastwise.errors import LeastwiseError, without_passwords
@@ -53,7 +53,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         with _terminable():
             command, keywords = parse(sys.argv[1:] if argv is None else argv)
-            getattr(commands, command)(**keywords)
+            (getattr(commands, command, None) or getattr(questions, command))(**keywords)
     except SystemExit as stop:
         return int(stop.code or 0)
     except KeyboardInterrupt:

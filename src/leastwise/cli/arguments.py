@@ -14,6 +14,7 @@ OPTIONS: dict[str, dict[str, tuple[type, str, str]]] = {
         "target": (str, "COL", "The column to explain."),
         "formula": (str, "TEXT", 'The model in R\'s notation, such as "log(Price) ~ . + Age:Power".'),
         "features": (list, "COLS", "Use exactly these columns. Lists take commas, or repeat the option."),
+        "literal": (bool, "", "Take every column as it is, with no automatic choice, as R's . does."),
         "drop": (list, "COLS", "Leave these columns out."),
         "keep": (list, "COLS", "Protect these columns from automatic choice and from selection."),
         "categorical": (list, "COLS", "Read these number columns as categories."),
@@ -38,6 +39,7 @@ OPTIONS: dict[str, dict[str, tuple[type, str, str]]] = {
         "date_format": (str, "FORMAT", "Such as %d/%m/%Y."),
     },
     "Rows": {
+        "where": (str, "TEST", "Use only the rows that pass, such as 'year >= 2020 & region == \"West\"'."),
         "train_rows": (int, "N", "Train on the first N usable rows and test on the rest."),
         "test_size": (float, "SHARE", "Hold out this share of the rows, drawn at random."),
         "seed": (int, "N", "For the held-out rows, folds and samples (default 0)."),
@@ -47,6 +49,7 @@ OPTIONS: dict[str, dict[str, tuple[type, str, str]]] = {
         "family": (str, "NAME", "auto (default), linear or logistic."),
         "positive": (str, "LEVEL", "The class to model, against all the others."),
         "threshold": (float, "P", "The probability at which that class is predicted (default 0.5)."),
+        "costs": (str, "A,B", "Of a false alarm and of a miss, for which analyze finds the best threshold."),
         "weights": (str, "COL", "A column of precision weights."),
         "counts": (str, "COL", "A column that says how many times each row occurred."),
         "penalty": (str, "NAME", "ridge, lasso or elastic-net."),
@@ -54,7 +57,7 @@ OPTIONS: dict[str, dict[str, tuple[type, str, str]]] = {
         "l1_ratio": (float, "SHARE", "The lasso's share of an elastic net (default 0.5)."),
     },
     "Inference": {
-        "se": (str, "KIND", "Standard errors: classical (default), hc0, hc1, hc2 or hc3."),
+        "se": (str, "KIND", "Standard errors: classical (default), robust (hc3), hc0, hc1 or hc2."),
         "cluster": (str, "COL", "Cluster the standard errors by this column."),
         "level": (float, "P", "The coverage of intervals (default 0.95)."),
     },
@@ -72,26 +75,60 @@ OPTIONS: dict[str, dict[str, tuple[type, str, str]]] = {
 _OUTPUT: dict[str, tuple[type, str, str]] = {
     "report": (str, "FILE", "Write the report: one HTML file that works offline."),
     "save": (str, "FILE", "Save the model as JSON, for predict and evaluate."),
-    "out": (str, "FILE", "Write CSV, Parquet or .xlsx here, not to standard output."),
+    "out": (str, "FILE", "Write to this file, not to standard output. Its ending gives the format."),
     "explain": (bool, "", "Add a baseline and each term's contribution."),
+    "residuals": (bool, "", "Add each row's residual, leverage and Cook's distance."),
+    "out_of_fold": (str, "FILE", "Write each training row's prediction by the folds that lacked it."),
     "json": (bool, "", "Print every figure as JSON, and nothing else."),
     "verbose": (bool, "", "Print the long tables too."),
+}
+_ASKING: dict[str, tuple[type, str, str]] = {
+    "set": (list, "COL=VALUE", 'A constant, a level or an expression: "price=price * 1.05". Repeats.'),
+    "by": (list, "COLS", "Answer for each group of rows."),
+    "elasticity": (bool, "", "Give the percentage change for 1% more."),
+    "pairs": (bool, "", "Give the differences between levels."),
+    "at": (list, "VALUES", "Try these values or levels."),
+    "title": (str, "TEXT", "The table's caption."),
+    "names": (list, "NAMES", "A heading for each model."),
+    "labels": (list, "NAME=LABEL", "Show a coefficient under another name. Repeats."),
+    "omit": (list, "TERMS", "Say only which models have these terms."),
+    "digits": (int, "N", "Decimal places (default 3)."),
+    "no_stars": (bool, "", "Leave out the stars."),
 }
 _SHORT = {"target": ["-t"], "formula": ["-f"]}
 _INPUTS = {
     "model": "A file that --save wrote.",
+    "models": "Files that --save wrote.",
+    "hypothesis": 'Such as "a = b" or "exp(a) / b = 1", in the coefficients\' names. Several are tested jointly.',
     "data": "Files, folders or globs, a database's URL, or - for standard input.",
+    "column": "A column that the model uses.",
 }
+_SEVERAL = ("models", "hypothesis", "data")
 _READING = [name for panel in OPTIONS if panel.startswith(("File", "Scale")) for name in OPTIONS[panel]]
 _FITTING = ["data", "save", "json", "verbose", *(name for panel in OPTIONS.values() for name in panel)]
+_QUESTION = ["model", "data", "by", "where", "level", "json", *_READING]
 COMMANDS = {
-    "analyze": ("Fit a model, check it, explain it and say what would improve it.", [*_FITTING, "report"]),
+    "analyze": (
+        "Fit a model, check it, explain it and say what would improve it.",
+        [*_FITTING, "report", "out_of_fold"],
+    ),
     "fit": ("Fit a model and print its coefficients and tests, as quickly as possible.", _FITTING),
     "predict": (
         "Write new rows with a saved model's predictions beside them.",
-        [*_INPUTS, "out", "explain", "level", *_READING],
+        ["model", "data", "out", "explain", "residuals", "threshold", "level", *_READING],
     ),
-    "evaluate": ("Score a saved model on new rows that include the target.", [*_INPUTS, "json", *_READING]),
+    "evaluate": (
+        "Score a saved model on new rows that include the target.",
+        ["model", "data", "json", "threshold", *_READING],
+    ),
+    "test": ("Test a hypothesis about a saved model's coefficients.", ["model", "hypothesis", "level", "json"]),
+    "slopes": ("Give the average slope of a saved model in a column.", [*_QUESTION, "column", "elasticity"]),
+    "means": ("Give the average prediction at each level of a column.", [*_QUESTION, "column", "pairs", "at"]),
+    "scenario": ("Give the change in the average prediction when columns change.", [*_QUESTION, "set"]),
+    "table": (
+        "Set saved models side by side, as text or as a .md, .html, .tex, .docx or .xlsx file.",
+        ["models", "out", "json", "title", "names", "labels", "omit", "digits", "no_stars"],
+    ),
     "demo": ("Analyze a synthetic table of used cars, and write it and its report here.", []),
 }
 
@@ -126,11 +163,11 @@ def _command_parser(command: str) -> tuple[_Parser, dict[str, bool]]:
     """The parser, and whether each of its flags takes a value."""
     description, names = COMMANDS[command]
     inputs = [name for name in _INPUTS if name in names]
-    usage = " ".join(["%(prog)s", *({"data": "DATA..."}.get(name, name.upper()) for name in inputs), "[options]"])
+    usage = " ".join(["%(prog)s", *(name.upper() + "..." * (name in _SEVERAL) for name in inputs), "[options]"])
     parser, flags = _Parser(f"leastwise {command}", usage, description, allow_abbrev=False), {"--help": False}
     for name in inputs:
-        parser.add_argument(name, metavar=name.upper(), nargs="+" if name == "data" else None, help=_INPUTS[name])
-    for title, options in {"Output": _OUTPUT, **OPTIONS}.items():
+        parser.add_argument(name, metavar=name.upper(), nargs="+" if name in _SEVERAL else None, help=_INPUTS[name])
+    for title, options in {"Question": _ASKING, "Output": _OUTPUT, **OPTIONS}.items():
         group = parser.add_argument_group(title)
         for name, (kind, metavar, text) in ((name, option) for name, option in options.items() if name in names):
             spellings = [*_SHORT.get(name, []), "--" + name.replace("_", "-")]

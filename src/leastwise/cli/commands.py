@@ -16,7 +16,8 @@ DEMO_TABLE, DEMO_REPORT = Path("leastwise-demo.csv"), Path("leastwise-demo.html"
 
 
 def analyze(data: list[str], report: str | None, save: str | None, json: bool, verbose: bool, **options: Any) -> None:
-    _check_outputs([report, save], data)
+    out_of_fold = options.pop("out_of_fold")
+    _check_outputs([report, save, out_of_fold], data)
     require_page(report or "")
     with working() as progress:
         analysis = lw.analyze(data, progress=progress, **options)
@@ -24,7 +25,12 @@ def analyze(data: list[str], report: str | None, save: str | None, json: bool, v
         analysis.model.save(save)
     if report:
         analysis.report(report)
-    show(analysis, json, verbose, {"Model": save, "Report": report})
+    if out_of_fold:
+        from leastwise.sources.write import writing
+
+        with writing(out_of_fold) as write:
+            write(analysis.out_of_fold())
+    show(analysis, json, verbose, {"Model": save, "Report": report, "Out-of-fold predictions": out_of_fold})
 
 
 def fit(data: list[str], save: str | None, json: bool, verbose: bool, **options: Any) -> None:

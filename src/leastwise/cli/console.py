@@ -6,7 +6,7 @@ import os
 import signal
 import sys
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import TYPE_CHECKING
 
@@ -27,7 +27,7 @@ def show(result: "lw.Model | lw.Analysis", as_json: bool, verbose: bool, written
     say(result.summary(verbose=verbose, color=color) + (files and "\n" + files))
 
 
-def json_text(content: Mapping[str, object]) -> str:
+def json_text(content: object) -> str:
     import msgspec
 
     # ASCII survives any encoding of standard output; json's own indenting is slow on a wide table's correlations.

@@ -108,6 +108,10 @@ class Encoder:
         """
         return self._encoded(rows, self.layout, wide=wide, strict=strict)
 
+    def averaged(self, rows: Rows) -> Block:
+        """As `block`, but an unknown level has its column's average effect. Such rows must be few."""
+        return self._encoded(rows, self.expanded if rows.unknown else self.layout, strict=False)
+
     def _encoded(self, rows: Rows, layout: Layout, *, wide: bool = False, strict: bool) -> Block:
         expand = layout is not self.layout
         plain, computed = self._plain, self._computed
@@ -137,11 +141,12 @@ class Encoder:
         _store(self.response(rows), self.shift[-1], block.values, block.low, -1)
         return block
 
-    def response(self, rows: Rows) -> np.ndarray:
+    def response(self, rows: Rows, *, strict: bool = True) -> np.ndarray:
         """The target on the model's scale."""
         with np.errstate(all="ignore"):
             values = narrow(evaluate(self.design.target, lambda _: rows.y, {}))
-        _require_finite(self.design.target, values, rows, lambda _: rows.y)
+        if strict:
+            _require_finite(self.design.target, values, rows, lambda _: rows.y)
         return values
 
     def numbers(self, expression: Expression, rows: Rows) -> np.ndarray:

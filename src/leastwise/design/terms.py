@@ -9,7 +9,7 @@ from leastwise.clean.recipe import MISSING, CategoryRule, NumberRule, Rule, Targ
 from leastwise.errors import LeastwiseError
 from leastwise.families import Target
 from leastwise.formula.spelling import columns_of, label, source
-from leastwise.formula.tree import Call, Expression, Name, Product
+from leastwise.formula.tree import Call, Expression, Name, Product, is_leaf, leaves
 from leastwise.records import Record
 from leastwise.wording import argument, quoted
 
@@ -33,6 +33,12 @@ class Term(Record, frozen=True):
     def columns(self) -> tuple[str, ...]:
         """The input columns that it reads."""
         return tuple(dict.fromkeys(column for variable in self.variables for column in columns_of(variable)))
+
+    @property
+    def inputs(self) -> tuple[str, ...]:
+        """What can be set one at a time: columns, and whatever is derived from one, such as its month."""
+        parts = (leaf for variable in self.variables for leaf in leaves(variable))
+        return tuple(dict.fromkeys(label(_plain(leaf)) for leaf in parts))
 
     def contains(self, other: "Term") -> bool:
         return len(self.variables) > len(other.variables) and set(self.variables) > set(other.variables)
@@ -61,22 +67,28 @@ class Design(Record, frozen=True):
         return f"{source(self.target)} ~ {' + '.join(['0'] * (not self.intercept) + terms) or '1'}"
 
 
+def _plain(leaf: Expression) -> Expression:
+    return (
+        leaf.argument if isinstance(leaf, Call) and leaf.function == "C" and isinstance(leaf.argument, Name) else leaf
+    )
+
+
 def inputs_of(terms: Iterable[Term]) -> list[str]:
     """The input columns that these terms read, each once."""
     return list(dict.fromkeys(column for term in terms for column in term.columns))
 
 
 def rule_name(variable: Expression) -> str | None:
-    """The name of the rule that gives a variable its values unchanged, if it is a column or C(column)."""
+    """The name of the rule that gives a variable its values unchanged, if one does."""
     if isinstance(variable, Name):
         return variable.column
-    return label(variable) if isinstance(variable, Call) and variable.function == "C" else None
+    return label(variable) if is_leaf(variable) else None
 
 
 def rule_names(variable: Expression) -> tuple[str, ...]:
     """The rules that a variable needs."""
     name = rule_name(variable)
-    return (name,) if name else columns_of(variable)
+    return (name,) if name else tuple(dict.fromkeys(map(label, leaves(variable))))
 
 
 def category_of(variable: Expression, rules: Mapping[str, Rule]) -> CategoryRule | None:
@@ -118,11 +130,11 @@ def build_terms(products: Sequence[Product], intercept: bool, rules: Mapping[str
 def _names(variable: Expression, rule: CategoryRule | None, full: bool, rules: Mapping[str, Rule]) -> list[str]:
     if rule:
         return [f"{label(variable)}[{level}]" for level in rule.levels[not full :]]
-    for column in columns_of(variable):
+    for column in rule_names(variable):
         if isinstance(rules[column], CategoryRule):
             raise LeastwiseError(
                 f"{label(variable)} needs numbers, and {quoted(column)} is a category.",
-                "Use the column as it is, or give its levels numbers with --map.",
+                f'Use it as it is, compare it with a level as in I({source(Name(column))} == "a"), or use --map.',
             )
     match variable:
         case Call("poly", inner, int(degree)):

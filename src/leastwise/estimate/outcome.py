@@ -5,6 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
+from leastwise import limits
 from leastwise.estimate.estimator import Trained
 from leastwise.estimate.inference import Estimate, fit_scores
 from leastwise.estimate.scoring import Scoreboard, Scored, Scorer, score, strict
@@ -24,8 +25,9 @@ class Outcome:
     @classmethod
     def of(cls, prepared: Prepared, models: list[Trained]) -> "Outcome":
         """Score the models."""
+        kept = int(prepared.request.options.select) if prepared.data.train <= limits.OUT_OF_FOLD_ROWS else None
         betas = np.stack([model.betas for model in models], axis=1)
-        scorer = Scorer(prepared.family, models[0].estimate.encoder.saved, betas, prepared.data.seed)
+        scorer = Scorer(prepared.family, models[0].estimate.encoder.saved, betas, prepared.data.seed, kept=kept)
         scorer, board = score(prepared.data, scorer)
         simple = models[-1].estimate
         if models[-1].steps and scorer.encoder.recipe.fills:

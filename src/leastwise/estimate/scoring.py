@@ -18,11 +18,23 @@ from leastwise.passes.data import Data, Part
 WORST_ROWS = 3
 
 
+class HeldOut(NamedTuple):
+    """Some rows, with eta and the smearing factor of the fit that lacked each one's fold."""
+
+    places: range | np.ndarray
+    origins: str | np.ndarray
+    folds: np.ndarray
+    y: np.ndarray
+    eta: np.ndarray
+    smearing: Scalars
+
+
 class Scored(NamedTuple):
     """One model's sums over one part of the rows, and out of fold the rows with the `worst` squared errors."""
 
     sums: Errors | Calls
     worst: Largest | None = None
+    held_out: list[HeldOut] | None = None
 
     def scores(self) -> Scores:
         return strict(self.sums.scores())
@@ -34,13 +46,17 @@ Scoreboard = dict[tuple[int, str], Scored]
 
 @dataclass(frozen=True)
 class Scorer:
-    """`betas` is columns x models x fits. Fit 0 is on all training rows, and fit k + 1 is without fold k."""
+    """`betas` is columns x models x fits. Fit 0 is on all training rows, and fit k + 1 is without fold k.
+
+    The out-of-fold predictions of the model numbered `kept` are kept.
+    """
 
     family: Family
     encoder: Encoder
     betas: np.ndarray
     seed: int = 0
     smearing: np.ndarray | None = None
+    kept: int | None = None
 
     def __call__(self, rows: Rows, part: Part = "train") -> Scoreboard:
         folds = self.betas.shape[2] - 1 if part == "train" else 0
@@ -53,7 +69,10 @@ class Scorer:
             board[model, part] = Scored(self.family.tally(rows.y, eta, rows.weights, rows.counts, smearing[model, 0]))
             if fit is not None:
                 eta = np.take_along_axis(etas[:, model], fit[:, None], axis=1)[:, 0]
-                board[model, "cv"] = self._held_out(rows, eta, 1.0 if self.smearing is None else smearing[model, fit])
+                factors = 1.0 if self.smearing is None else smearing[model, fit]
+                held = HeldOut(rows.places, rows.origins, (fit - 1).astype(np.int8), np.array(rows.y), eta, factors)
+                scored = self._held_out(rows, eta, factors)
+                board[model, "cv"] = scored._replace(held_out=[held]) if model == self.kept else scored
         return board
 
     def smears(self, rows: Rows) -> np.ndarray:

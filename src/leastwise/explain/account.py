@@ -1,5 +1,7 @@
 """The account that users get of a fit."""
 
+from dataclasses import replace
+
 from leastwise.checks.dependence import aliased, collinearity, tripwire
 from leastwise.clean.dates import day
 from leastwise.clean.recipe import NumberRule, Recipe
@@ -46,6 +48,7 @@ def describe(outcome: Outcome) -> Fitted:
     )
     account = Account(
         target=prepared.request.target,
+        where=options.where,
         family=family.name,
         positive=family.target.classes[1] if family.target.classes else None,
         formula=encoder.design.formula,
@@ -68,6 +71,8 @@ def describe(outcome: Outcome) -> Fitted:
     estimates = Estimates(
         encoder.shift[:-1], estimate.beta, estimate.plain.means[:-1], factor, sigma, outcome.smearing, wire, unknown
     )
+    if estimate.solution and kind != "classical":
+        estimates = replace(estimates, bread=estimate.solution.factor)
     return Fitted(family, encoder.recipe.saved, encoder.design, estimates, account)
 
 

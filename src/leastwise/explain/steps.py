@@ -2,12 +2,11 @@
 
 import math
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 
 from leastwise.clean.recipe import NumberRule
-from leastwise.estimate.inference import Estimate
-from leastwise.formula.spelling import label
 from leastwise.formula.tree import Call, Expression, Name
 from leastwise.wording import number
 
@@ -15,38 +14,36 @@ _PERIODS = {"year": 365.25, "month": 365.25 / 12, "week": 7.0, "day": 1.0, "hour
 
 
 @dataclass(frozen=True)
-class Increment:
-    """The change in words, and how far it moves the model column. A switch from 0 to 1 has the `start` of that move."""
+class Step:
+    """The change in words, and its `size` in the column or, for a `ratio`, in its log. A `switch` is from 0 to 1."""
 
     words: str
     size: float
-    start: float | None = None
+    kind: Literal["amount", "ratio", "switch"] = "amount"
 
 
-def round_step(
-    estimate: Estimate, variable: Expression, column: int, rule: NumberRule, values: np.ndarray
-) -> Increment | None:
-    """None where no step has the same effect everywhere. `values` are a sample of the input."""
-    match variable:
-        case Call("log", Name()):
-            return Increment(f"10% more {rule.column}", math.log(1.1))
-        case Call("scale", Name()):
-            centre, unit = estimate.encoder.design.learned[label(variable)]
-        case Name():
-            centre, unit = 0.0, 1.0
-        case _:
-            return None
+def round_step(rule: NumberRule, values: np.ndarray, spread: float, variables: list[Expression]) -> Step:
+    """`values` are a sample of the column, `spread` its standard deviation, and `variables` all that read it."""
+    if all(_is_of_log(variable) for variable in variables):
+        return Step(f"10% more {rule.name}", math.log(1.1), "ratio")
     extent = rule.high - rule.low
     if rule.reading.kind == "date":
         period = next((name for name, days in _PERIODS.items() if extent >= 2 * days), "minute")
-        return Increment(f"One {period} later in {rule.column}", _PERIODS[period] / unit)
-    # Filled gaps hold a mean, which is seldom whole.
-    present = values if rule.fill is None else values[values != rule.fill]
-    whole = extent >= 1 and not (present % 1).any()
+        return Step(f"One {period} later in {rule.name}", _PERIODS[period])
+    whole = extent >= 1 and not (values % 1).any()
     if whole and (rule.low, rule.high) == (0, 1):
-        return Increment(f"{rule.column} being 1 rather than 0", 1 / unit, -centre / unit)
-    spread = unit * math.sqrt(estimate.plain.squares[column] / estimate.plain.weight)
+        derived = rule.reading.derived
+        return Step(f"{rule.name} rather than not" if derived else f"{rule.name} being 1 rather than 0", 1.0, "switch")
     size = 10.0 ** math.floor(math.log10(spread or extent or 1.0))
     size = max(size, 1.0) if whole else size
     amount = " ".join(filter(None, [number(size / rule.reading.style.scale), rule.reading.style.unit]))
-    return Increment(f"{amount} more {rule.column}", size / unit)
+    return Step(f"{amount} more {rule.name}", size)
+
+
+def _is_of_log(variable: Expression) -> bool:
+    match variable:
+        case Call("log" | "log2" | "log10", Name()):
+            return True
+        case Call("poly" | "ns" | "scale" | "I", inner):
+            return _is_of_log(inner)
+    return False

@@ -12,7 +12,7 @@ from typing import Any, Literal
 import numpy as np
 
 from leastwise.clean.dates import day
-from leastwise.clean.recipe import CategoryRule, NumberRule, Rows, Rule
+from leastwise.clean.recipe import CategoryRule, NumberRule, Rows, Rule, input_of
 from leastwise.core.blas import one_blas_thread
 from leastwise.core.distributions import critical
 from leastwise.design.terms import Term, category_of, rule_name
@@ -63,7 +63,7 @@ class WhatIf:
         self.terms = sorted(usable, key=lambda term: -analyzed.importance.get(term.name, 0.0))
         self.rules: dict[str, list[Rule]] = defaultdict(list)
         for rule in self.fitted.recipe.rules.values():
-            self.rules[rule.column].append(rule)
+            self.rules[input_of(rule)].append(rule)
         self.typical = {column: self.input(column, 1) for column in self.rules}
 
     def input(self, column: str, most: int) -> Input:
@@ -87,23 +87,23 @@ class WhatIf:
 
     def simple_terms(self, most: int) -> dict[str, Input]:
         """The main terms that read one column, with that column."""
-        simple = [term for term in self.terms if len(term.columns) == 1][:most]
-        return {term.name: self._plotted(term.columns[0]) for term in simple}
+        simple = [term for term in self.terms if len(term.inputs) == 1][:most]
+        return {term.name: self._plotted(term.inputs[0]) for term in simple}
 
     def profiles(self, most: int) -> list[Sweep]:
         """The terms that no single slope describes: interactions and curves, then any whose effect varies."""
-        bent = [term for term in self.terms if len(term.columns) > 1 or rule_name(term.variables[0]) is None]
+        bent = [term for term in self.terms if len(term.inputs) > 1 or rule_name(term.variables[0]) is None]
         chosen: dict[frozenset[str], Term] = {}
         for term in bent + self.terms * self.fitted.family.averages_effects:
             if len(chosen) < most:
-                chosen.setdefault(frozenset(term.columns[:2]), term)
+                chosen.setdefault(frozenset(term.inputs[:2]), term)
         return [self._profile(term) for term in chosen.values()]
 
     def _plotted(self, column: str) -> Input:
         return self.input(column, LEVELS_PLOTTED if self.typical[column].kind == "category" else 2 * STOPS)
 
     def _profile(self, term: Term) -> Sweep:
-        pair = sorted(map(self._plotted, term.columns[:2]), key=lambda c: (c.kind == "category", -len(c.values)))
+        pair = sorted(map(self._plotted, term.inputs[:2]), key=lambda c: (c.kind == "category", -len(c.values)))
         along, by = pair[0], self.input(pair[1].name, LINES) if pair[1:] else None
         eta, error, _ = self.predictor.linear(self.rows([by, along] if by else [along], self.typical))
         means = eta + np.outer([0, -1, 1], self._reach() * error)
@@ -119,15 +119,15 @@ class WhatIf:
 
     def main_inputs(self) -> dict[str, Input]:
         """The most important inputs. Their grids are thinned, and then the last are dropped, until they fit."""
-        names = list(dict.fromkeys(column for term in self.terms for column in term.columns))[:INPUTS]
+        names = list(dict.fromkeys(column for term in self.terms for column in term.inputs))[:INPUTS]
         inputs = {name: self.input(name, STOPS) for name in names}
         while True:
-            terms = [term for term in self.terms if not inputs.keys().isdisjoint(term.columns)]
+            terms = [term for term in self.terms if not inputs.keys().isdisjoint(term.inputs)]
             costs = np.array([self._cost(term, inputs) for term in terms]).reshape(-1, 2)
             over = costs.sum(axis=0) > [VARYING_COLUMNS, DESIGN_VALUES]
             if not over.any():
                 return inputs
-            dearest = [inputs[name] for name in terms[costs[:, over.argmax()].argmax()].columns if name in inputs]
+            dearest = [inputs[name] for name in terms[costs[:, over.argmax()].argmax()].inputs if name in inputs]
             # Fewer stops of a number save values, but no columns.
             stops, name = max((len(c.values) * (c.kind == "category" or not over[0]), c.name) for c in dearest)
             if stops > 6:
@@ -140,9 +140,9 @@ class WhatIf:
         width = float(len(term.names))
         for variable, full in zip(term.variables, term.full):
             if rule := category_of(variable, self.fitted.recipe.rules):
-                stops = len(inputs.get(rule.column, self.typical[rule.column]).values)
+                stops = len(inputs.get(input_of(rule), self.typical[input_of(rule)]).values)
                 width *= min(stops / (len(rule.levels) - (not full)), 1)
-        return width, width * math.prod(len(inputs[name].values) for name in term.columns if name in inputs)
+        return width, width * math.prod(len(inputs[name].values) for name in term.inputs if name in inputs)
 
     def panel(self, inputs: dict[str, Input]) -> dict[str, Any] | None:
         """What the page needs to vary `inputs`, or None if there are none.
@@ -157,9 +157,9 @@ class WhatIf:
         fixed = self.predictor.encoder.matrix(self.rows([], self.typical | inputs))[0]
         spans = dict(zip(self.fitted.design.terms, self.predictor.encoder.spans))
         terms, varying = [], []
-        for term in (term for term in self.terms if not inputs.keys().isdisjoint(term.columns)):
-            span, own = spans[term], [name for name in term.columns if name in inputs]
-            grid = self.rows([inputs[name] for name in own], {name: self.typical[name] for name in term.columns})
+        for term in (term for term in self.terms if not inputs.keys().isdisjoint(term.inputs)):
+            span, own = spans[term], [name for name in term.inputs if name in inputs]
+            grid = self.rows([inputs[name] for name in own], {name: self.typical[name] for name in term.inputs})
             values = self.predictor.encoder.restricted([term])[0].matrix(grid)[:, 1:]
             varies = (values != values[0]).any(axis=0)
             fixed[span[varies]] = 0.0
@@ -198,7 +198,7 @@ def _category(rule: CategoryRule, rules: Sequence[Rule], sample: np.ndarray, mos
     codes = np.array(sorted(common[:most], key=lambda code: (numbers[code], rule.levels[code].casefold())))
     cleaned = {rule.name: codes, **{twin.name: np.take(numbers, codes) - twin.origin for twin in twins}}
     labels, start = [rule.levels[code] for code in codes], codes.tolist().index(common[0])
-    return Input(rule.column, "category", codes, labels, start, len(rule.levels), sample, cleaned)
+    return Input(input_of(rule), "category", codes, labels, start, len(rule.levels), sample, cleaned)
 
 
 def _as_number(level: str) -> float:
@@ -222,7 +222,7 @@ def _number(rule: NumberRule, sample: np.ndarray, most: int) -> Input:
     values = values if mapped else np.unique([_tidy(value, known[-1] - known[0], kind) for value in values.tolist()])
     labels = [mapped.get(v) or (_moment(v) if kind == "date" else _spelt(v)) for v in values.tolist()]
     start = int(np.abs(values - middle).argmin())
-    return Input(rule.column, kind, values, labels, start, len(distinct), sample, {rule.name: values - rule.origin})
+    return Input(input_of(rule), kind, values, labels, start, len(distinct), sample, {rule.name: values - rule.origin})
 
 
 def _round_stops(known: np.ndarray, most: int) -> np.ndarray:

@@ -10,6 +10,7 @@ from leastwise.families.family import Columns, Family, Forecast, Scalars, Target
 class TwoClasses(Family):
     bell_shaped = False
     unit = "points"
+    mean_range = 0.0, 1.0
 
     @classmethod
     def takes(cls, target: Target) -> bool:

@@ -36,7 +36,7 @@ class Forecast:
     error: np.ndarray
     reach: float
     variance: Scalars
-    smearing: float
+    smearing: Scalars
 
 
 @dataclass(frozen=True)
@@ -63,6 +63,9 @@ class Family(ABC):
     # The least share of the loss that a change of terms must save, and of the residuals that a curve must explain.
     least_gain: ClassVar[float] = 0.04
     notable_bend: ClassVar[float] = 0.03
+
+    # Where the mean can lie.
+    mean_range: ClassVar[tuple[float, float]] = -np.inf, np.inf
 
     # The score that importance divides, and its name.
     explained: ClassVar[tuple[str, str]] = "r2", "R²"
@@ -127,6 +130,10 @@ class Family(ABC):
     def outcome(self, eta: np.ndarray, smearing: Scalars = 1.0) -> np.ndarray:
         """The mean in the target's own units, or the probability."""
         return eta
+
+    def expected(self, eta: np.ndarray, smearing: Scalars) -> tuple[np.ndarray, np.ndarray]:
+        """What questions average: the mean in the target's own units, and its derivative in eta."""
+        return self.derivatives(eta)[:2]
 
     def chance_at(self, ranks: np.ndarray) -> np.ndarray:
         """The outcome at the scores by which `tally` ranks rows."""

@@ -40,6 +40,9 @@ class Logged(Family):
         with np.errstate(over="ignore"):
             return np.exp(eta) * smearing - (self.link == "log1p")
 
+    def expected(self, eta: np.ndarray, smearing: Scalars) -> tuple[np.ndarray, np.ndarray]:
+        return self.outcome(eta, smearing), np.exp(eta) * smearing
+
     def possible(self, lowest: float) -> None:
         return None
 

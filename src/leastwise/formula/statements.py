@@ -5,7 +5,7 @@ from itertools import pairwise
 
 from leastwise.formula.spelling import SUM
 from leastwise.formula.tokens import BACKTICKS, Cursor, Token
-from leastwise.formula.tree import COMPARISONS, Call, Constant, Expression, Name, Operation, walk
+from leastwise.formula.tree import COMPARISONS, CONDITIONS, Call, Constant, Expression, Name, Operation, walk
 from leastwise.formula.variables import Variables
 from leastwise.names import match_column, nearest
 from leastwise.wording import quoted
@@ -30,9 +30,7 @@ def parse_condition(text: str, columns: Collection[str]) -> Expression:
     match condition := parse_expression(text, columns, "condition"):
         case Name() | Call("is.na"):
             return condition
-        case Operation(operator) if operator in (*COMPARISONS, "&", "|", "!") and any(
-            isinstance(part, Name) for part in walk(condition)
-        ):
+        case Operation(operator) if operator in CONDITIONS and any(isinstance(part, Name) for part in walk(condition)):
             return condition
     cursor = Cursor(text, "condition")
     raise cursor.error(cursor.next, "The condition compares no column with anything", "Write as in year >= 2020.")

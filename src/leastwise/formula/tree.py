@@ -12,6 +12,7 @@ Function = Literal[
 Comparison = Literal["<", "<=", ">", ">=", "==", "!=", "%in%"]
 Operator = Literal["+", "-", "*", "/", "^", "&", "|", "!", "pmin", "pmax", "ifelse", Comparison]
 COMPARISONS = get_args(Comparison)
+CONDITIONS = (*COMPARISONS, "&", "|", "!")
 DATE_PARTS = ("year", "month", "weekday")
 
 

@@ -4,9 +4,12 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 import numpy as np
+import polars as pl
 
 from leastwise.core.scores import Scores
 from leastwise.families.family import Unit
+from leastwise.model.answers import Gain, Miss, Threshold
+from leastwise.model.decisions import Decisions
 from leastwise.model.fitted import Fitted
 from leastwise.records import Record
 
@@ -19,10 +22,11 @@ class Correlation(Record, frozen=True):
 
 
 class Effect(Record, frozen=True):
-    """One sentence about a term. A category has one for each level; curves and interactions have no single figure.
+    """One sentence about a term. A category has one for each level; a column in several terms has its average.
 
     `estimate` and its interval are for `step`, in `unit`: the target's own, percent for a logged target, or
-    percentage points (an average marginal effect) for a two-valued one.
+    percentage points (an average marginal effect) for a two-valued one. Where that differs `by` another column,
+    each `group` has an effect too. A logged number has an `elasticity` where effects are in percent.
     """
 
     term: str
@@ -37,6 +41,9 @@ class Effect(Record, frozen=True):
     odds_ratio: float | None = None
     odds_low: float | None = None
     odds_high: float | None = None
+    by: str | None = None
+    group: str | None = None
+    elasticity: float | None = None
 
 
 class Suggestion(Record, frozen=True):
@@ -114,3 +121,11 @@ class Analyzed:
     ranking: Ranking | None
     command: str
     notes: list[str] = field(default_factory=list)
+    misses: list[Miss] = field(default_factory=list)
+    out_of_fold: pl.DataFrame | None = None
+    decisions: Decisions | None = None
+    threshold: Threshold | None = None
+
+    @property
+    def gains(self) -> list[Gain]:
+        return self.decisions.gains() if self.decisions else []

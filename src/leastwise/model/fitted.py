@@ -1,11 +1,12 @@
 """What prediction and questions need of a model."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from leastwise.clean.recipe import Recipe
 from leastwise.design.terms import Design
+from leastwise.errors import LeastwiseError
 from leastwise.families import Family
 from leastwise.model.results import Account
 
@@ -18,6 +19,7 @@ class Estimates:
     triangular, or None for a penalized fit. `means` is the average training row, shifted. `smearing` is Duan's factor.
     |(x - shift) @ tripwire| is above 1 for a row that breaks a relation between aliased columns.
     `spreads` is the variance that the linear predictor gains where a rule's value is not known and has no formula.
+    Under robust errors, `bread` is the factor of the inverse cross-products, which leverage needs.
     """
 
     shift: np.ndarray
@@ -28,6 +30,7 @@ class Estimates:
     smearing: float
     tripwire: np.ndarray | None
     spreads: dict[str, float] = field(default_factory=dict)
+    bread: np.ndarray | None = None
 
 
 @dataclass(frozen=True)
@@ -39,3 +42,9 @@ class Fitted:
     design: Design
     estimates: Estimates
     account: Account
+
+    def at_threshold(self, threshold: float) -> "Fitted":
+        """The model that calls its class at another probability."""
+        if len(self.family.target.classes) != 2:
+            raise LeastwiseError("--threshold needs a model of two classes.", "Leave it out.")
+        return replace(self, family=replace(self.family, target=replace(self.family.target, threshold=threshold)))

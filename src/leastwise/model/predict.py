@@ -1,10 +1,11 @@
 """Predictions for new rows, from raw cells to the table that users get."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from functools import cached_property
 
 import numpy as np
 import polars as pl
+from msgspec.structs import replace
 
 from leastwise.clean.batch import MISSING_KEY, Batch, Codes, Numbers
 from leastwise.clean.levels import MISSING_WORDS, are_among, keys_of
@@ -15,12 +16,15 @@ from leastwise.core.block import Block, Layout
 from leastwise.core.covariance import Whitener
 from leastwise.core.distributions import critical
 from leastwise.design.encoder import Encoder
+from leastwise.design.terms import Term, rule_names
 from leastwise.families.family import Forecast
 from leastwise.model.fitted import Fitted
 from leastwise.names import find_column
 from leastwise.options import FileOptions
 from leastwise.sources.table import Chunk, Table
 
+# For each column that a model reads, its name in a new table and its reading there.
+Matched = Mapping[str, tuple[str, Reading]]
 Notes = Iterator[tuple[np.ndarray, str]]
 _ADD_COLUMN = "The model needs it: add it, blank where its value is not known."
 
@@ -37,15 +41,28 @@ class Predictor:
     def readings(self) -> dict[str, Reading]:
         """How to type each input column. C(x) is derived from x where the model has both."""
         rules = self.fitted.recipe.rules
-        return {rule.column: rules.get(rule.column, rule).reading for rule in rules.values()}
+        readings = {rule.column: rules.get(rule.column, rule).reading for rule in rules.values()}
+        return readings | {
+            c: r for rule in rules.values() if (d := rule.reading.derived) for c, r in d.readings.items()
+        }
 
     @cached_property
     def _flags(self) -> set[str]:
         """The number columns that run from 0 to 1."""
         recipe = self.fitted.recipe
         numbers = (rule for rule in recipe.rules.values() if isinstance(rule, NumberRule))
-        flags = {rule.column for rule in numbers if (rule.low, rule.high) == (0, 1)}
+        flags = {rule.name for rule in numbers if (rule.low, rule.high) == (0, 1)}
         return flags | {recipe.target.column} if recipe.target.classes == (0, 1) else flags
+
+    @cached_property
+    def untested(self) -> np.ndarray:
+        """The model columns whose coefficient has an estimate and no error."""
+        bare = {c.name for c in self.fitted.account.coefficients if c.estimate is not None and c.std_error is None}
+        return np.array([name in bare for name in self.encoder.names])
+
+    def terms_reading(self, rules: Collection[str]) -> list[Term]:
+        terms = self.fitted.design.terms
+        return [term for term in terms if any(name in rules for part in term.variables for name in rule_names(part))]
 
     def match(self, table: Table, options: FileOptions, extra: Mapping[str, Reading]) -> dict[str, tuple[str, Reading]]:
         """For each column that the model reads, its name in a new table and the reading that suits that table."""
@@ -90,6 +107,15 @@ class Predictor:
                 variances += spread * (rows.gaps[name] & ~rows.unknown.get(name, np.False_))
         return variances
 
+    def eta(self, rows: Rows) -> np.ndarray:
+        return self.encoder.apply(rows, lambda block: block.times(self.fitted.estimates.beta), strict=False)
+
+    def lacking(self, rows: Rows) -> np.ndarray:
+        """The rows that miss a value for which the model has no fill."""
+        rules = self.fitted.recipe.rules
+        marks = [gaps for name, gaps in rows.gaps.items() if not rules[name].keeps_missing]
+        return np.any(marks, axis=0) if marks else np.zeros(len(rows), bool)
+
     @property
     def baseline(self) -> float:
         """The average prediction for the training rows, on the model's scale."""
@@ -103,9 +129,7 @@ class Predictor:
         with np.errstate(invalid="ignore", over="ignore"):
             return self.encoder.apply(rows, lambda block: block.parts(estimates.beta, owners), strict=False) - averages
 
-    def predict(
-        self, chunk: Chunk, matched: Mapping[str, tuple[str, Reading]], level: float, *, explain: bool
-    ) -> pl.DataFrame:
+    def predict(self, chunk: Chunk, matched: Matched, level: float, *, explain: bool) -> pl.DataFrame:
         """One row for each row of the chunk. What cannot be predicted is null, with the reason in `note`."""
         reads = read_matched(chunk, matched)
         batch = Batch({column: typed.column for column, typed in reads.items()}, chunk.places, chunk.origin)
@@ -118,9 +142,7 @@ class Predictor:
         lost = ~np.isfinite(eta)
         if lost.any():
             notes.append((lost.copy(), "a term is undefined for these values, so there is no prediction"))
-        for name, gaps in rows.gaps.items():
-            if not self.fitted.recipe.rules[name].keeps_missing:
-                lost |= gaps
+        lost |= self.lacking(rows)
         for typed in reads.values():
             if typed.foreign is not None:
                 lost[typed.foreign] = True
@@ -150,7 +172,7 @@ class Predictor:
         return variance / np.where(given.values > 0, given.values, np.nan)
 
 
-def read_matched(chunk: Chunk, matched: Mapping[str, tuple[str, Reading]]) -> dict[str, Read]:
+def read_matched(chunk: Chunk, matched: Matched) -> dict[str, Read]:
     """A chunk's columns, typed, under the names that the model has for them."""
     cells = {column: chunk.columns[name] for column, (name, _) in matched.items()}
     return read_all(cells, {column: reading for column, (_, reading) in matched.items()})
@@ -159,6 +181,7 @@ def read_matched(chunk: Chunk, matched: Mapping[str, tuple[str, Reading]]) -> di
 def _notes(rule: NumberRule | CategoryRule, typed: Read, rows: Rows, filled: list[str]) -> Notes:
     """Rows on which a rule had to do more than read, each with what it did."""
     column, gaps = settle(typed.column, rule.reading), rows.gaps.get(rule.name)
+    rule = replace(rule, column=rule.name) if rule.reading.derived else rule
     if isinstance(rule, CategoryRule):
         assert isinstance(column, Codes)
         new = ~rule.lookup(column.keys)[1] & (column.keys != MISSING_KEY)

@@ -133,3 +133,4 @@ class Account(Record, frozen=True):
     inference: Inference
     penalty: Penalty | None
     notes: list[str]
+    where: str | None = None

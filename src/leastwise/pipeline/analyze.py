@@ -6,6 +6,7 @@ from typing import Any
 import msgspec
 
 from leastwise.checks.inspection import inspect
+from leastwise.core.scores import Calls
 from leastwise.estimate.outcome import Outcome
 from leastwise.explain.account import describe
 from leastwise.explain.correlations import Correlator
@@ -13,11 +14,14 @@ from leastwise.explain.effects import effects
 from leastwise.explain.importance import importance
 from leastwise.explain.points import points, ranking
 from leastwise.model.analysis import Analyzed
+from leastwise.model.decisions import Decisions, required
 from leastwise.model.results import by_severity
 from leastwise.options import Options
 from leastwise.pipeline.fit import infer, preparing, train
 from leastwise.pipeline.suggest import seek
 from leastwise.prepare.request import command_line
+from leastwise.questions.folds import out_of_fold
+from leastwise.questions.residuals import misses
 
 SAMPLE_ROWS = 10_000
 
@@ -44,18 +48,24 @@ def _analyzed(outcome: Outcome, command: str) -> Analyzed:
     if fitted.family.averages_effects and len(sample) < data.train:
         notes.append(f"Marginal effects are averaged over a sample of {len(sample):,} rows.")
     findings = by_severity(fitted.account.findings + inspection.verdict.findings + curves)
+    plotted, calls = points(inspection, fitted, list(shares)), outcome.scored("cv").sums
+    decisions = Decisions(fitted.family, calls) if isinstance(calls, Calls) else None
     return Analyzed(
         fitted=dataclasses.replace(fitted, account=msgspec.structs.replace(fitted.account, findings=findings)),
         importance=shares,
         importance_measure=measure,
         correlations=correlator.correlations(pair_sums),
-        effects=effects(outcome.estimate, list(shares), sample, options.level),
+        effects=effects(fitted, list(shares), sample),
         suggestions=suggestions,
         diagnostics=inspection.verdict.diagnostics,
         robust=inspection.verdict.compared,
-        points=points(inspection, fitted, list(shares)),
+        points=plotted,
         histogram=inspection.histogram,
         ranking=ranking(outcome),
         command=command,
         notes=notes,
+        misses=misses(plotted),
+        out_of_fold=out_of_fold(outcome),
+        decisions=decisions,
+        threshold=required(decisions).threshold(*options.costs) if options.costs else None,
     )

@@ -9,21 +9,22 @@ from typing import IO, TYPE_CHECKING, Any, cast
 import numpy as np
 import polars as pl
 
-from leastwise.clean.batch import Batch, Numbers
 from leastwise.clean.filter import Key, RowFilter, observed
 from leastwise.clean.kinds import Evidence
 from leastwise.clean.reading import Reading, is_text
+from leastwise.clean.recipe import input_of
 from leastwise.core.merging import merge
 from leastwise.core.scores import Scores
 from leastwise.errors import LeastwiseError
 from leastwise.estimate.scoring import Scoreboard, Scorer
 from leastwise.files import refuse_overwrite
-from leastwise.model.predict import Predictor, read_matched
+from leastwise.model.predict import Matched, Predictor
 from leastwise.names import match_column
 from leastwise.options import RunOptions
 from leastwise.passes.start import running
 from leastwise.passes.threads import Threads
-from leastwise.prepare.scan import check_weights, wanted_for
+from leastwise.prepare.replay import replayed
+from leastwise.prepare.scan import wanted_for
 from leastwise.sources.table import Chunk, Table, Wanted
 from leastwise.sources.write import plan_output, writing
 from leastwise.wording import listed, quoted
@@ -31,17 +32,15 @@ from leastwise.wording import listed, quoted
 if TYPE_CHECKING:
     from leastwise.passes.cluster import Cluster
 
-Matched = dict[str, tuple[str, Reading]]
-
 
 def predict(predictor: Predictor, data: Any, options: RunOptions, level: float, *, explain: bool) -> pl.DataFrame:
     if options.scheduler is not None or options.client is not None:
         raise LeastwiseError("Rows do not travel back from a cluster.", "Use predict_to, which writes them in parts.")
     runner = Threads(options)
     table = runner.open(data)
-    matched = predictor.match(table, options, _weighing(predictor, table, ("weights",)))
+    matched = predictor.match(table, options, weighing_in(predictor, table, ("weights",)))
     function = partial(_predicted, predictor, matched, level, explain=explain)
-    frames = list(runner.stream("predicting", table, _wanted(table, matched), function))
+    frames = list(runner.stream("predicting", table, wanted_by(table, matched), function))
     return frames[0] if len(frames) == 1 else pl.concat(frames)
 
 
@@ -52,7 +51,7 @@ def predict_to(predictor: Predictor, data: Any, out: Any, options: RunOptions, l
         table = runner.open(data)
         if stream is None:
             refuse_overwrite(out, table.paths)
-        matched = predictor.match(table, options, _weighing(predictor, table, ("weights",)))
+        matched = predictor.match(table, options, weighing_in(predictor, table, ("weights",)))
         function: Callable[..., pl.DataFrame] = partial(
             _beside, partial(_predicted, predictor, matched, level, explain=explain)
         )
@@ -78,12 +77,16 @@ def evaluate(predictor: Predictor, data: Any, options: RunOptions) -> Scores:
     )
     with running(options) as runner:
         table = runner.open(data)
-        weighing = _weighing(predictor, table, ("weights", "counts"))
-        matched = predictor.match(table, options, {recipe.target.column: recipe.target.reading} | weighing)
+        weighing = weighing_in(predictor, table, ("weights", "counts"))
+        matched = predictor.match(table, options, recipe.target.inputs | weighing)
         strict = [rule for rule in recipe.rules.values() if not rule.keeps_missing]
-        rule = RowFilter(recipe.target, {r.column: r.reading for r in strict} | weighing, tuple(weighing))
+        rule = RowFilter(
+            recipe.target,
+            {input_of(r): r.reading for r in strict} | weighing,
+            tuple(weighing),
+        )
         sums, dropped = runner.load(
-            "scoring", table, _wanted(table, matched, set(weighing)), partial(_scored, scorer, rule, matched)
+            "scoring", table, wanted_by(table, matched, set(weighing)), partial(_scored, scorer, rule, matched)
         )
     if not sums:
         reasons = listed(f"{count:,} for {reason}" for reason, count in dropped.items())
@@ -94,13 +97,13 @@ def evaluate(predictor: Predictor, data: Any, options: RunOptions) -> Scores:
     return sums[0, "test"].scores() | ({"dropped": dropped} if dropped else {})
 
 
-def _weighing(predictor: Predictor, table: Table, roles: tuple[str, ...]) -> dict[str, Reading]:
+def weighing_in(predictor: Predictor, table: Table, roles: tuple[str, ...]) -> dict[str, Reading]:
     """The model's weight or count columns, where the new table has them."""
     found = (getattr(predictor.fitted.recipe, role) for role in roles)
     return {name: reading for name, reading in filter(None, found) if match_column(name, table.head)}
 
 
-def _wanted(table: Table, matched: Matched, as_text: set[str] | None = None) -> Wanted:
+def wanted_by(table: Table, matched: Matched, as_text: set[str] | None = None) -> Wanted:
     readings = dict(matched.values()) or {next(iter(table.head)): Reading("category")}
     if "sep" not in table.details:
         return Wanted(tuple(readings))
@@ -130,14 +133,8 @@ def _beside(predicted: Callable[[Chunk, Key], pl.DataFrame], chunk: Chunk, key: 
 def _scored(
     scorer: Scorer, rule: RowFilter, matched: Matched, chunk: Chunk, key: Key
 ) -> tuple[None, tuple[Scoreboard | None, dict[str, int]]]:
-    columns = {column: typed.column for column, typed in read_matched(chunk, matched).items()}
-    batch, recipe = Batch(columns, chunk.places, chunk.origin), scorer.encoder.recipe
-    # Training rows of a 0/1 target hold nothing else, so its rule does not look.
-    if recipe.target.classes == (0, 1) and isinstance(target := columns[recipe.target.column], Numbers):
-        columns[recipe.target.column] = Numbers.of(np.where(np.isin(target.values, (0, 1)), target.values, np.nan))
-    for role, named in (("weights", recipe.weights), ("counts", recipe.counts)):
-        if named and named[0] in matched:
-            check_weights(role, named[0], chunk.columns[matched[named[0]][0]], batch)
+    recipe = scorer.encoder.recipe
+    batch = replayed(chunk, matched, recipe)
     usable, dropped = rule.usable(batch)
     sums = None
     for rows in observed(batch if not dropped else batch.take(usable), recipe).pieces(scorer.encoder.block_rows):

@@ -8,6 +8,7 @@ from typing import Any
 import msgspec
 
 from leastwise.core.blas import blas_for
+from leastwise.errors import LeastwiseError
 from leastwise.estimate.choice import estimator_for
 from leastwise.estimate.estimator import Trained
 from leastwise.estimate.gaps import with_fills
@@ -26,6 +27,8 @@ from leastwise.sources.frames import is_pair
 
 def fit(data: Any, options: Options) -> tuple[Fitted, list[str]]:
     """The model, and the files that it was read from."""
+    if options.costs:
+        raise LeastwiseError("--costs needs out-of-fold predictions.", "Use analyze, which makes them.")
     with preparing(data, options) as prepared:
         models = train(prepared, folds=0, selects=options.select)
         outcome = Outcome.of(prepared, infer(prepared, models))

@@ -35,7 +35,8 @@ class Ledger:
             self._note_code(alike)
         for alike in _by_code(survey.doubtful):
             self._note_doubtful_code(alike)
-        self.note_bounds(request.target)
+        for column in request.target_inputs:
+            self.note_bounds(column)
         if padded := survey.seen.padded:
             rows, first = counted(sum(count for count, _ in padded), "row"), padded[0][1]
             message = f"{rows} had too few fields, first {first}. Their last columns count as missing."
@@ -63,11 +64,11 @@ class Ledger:
         fewest = min(FEWEST_ROWS, max(0.05 * seen.profiles[column].present, 2))
         for value in list(dict.fromkeys(values.tolist()))[:_MOST_BOUNDS]:
             rows, label = counts[values == value].sum(), labels[int(np.argmax(values == value))]
-            own = bool(rows >= fewest) and column != self.request.target
+            own = bool(rows >= fewest) and column not in self.request.target_inputs
             frequent += [value] * own
             effect = ", with an effect of its own" * own
             self.note(column, f"{quoted(label)} is a bound, read as {value:g} in {counted(rows, 'row')}{effect} (--na)")
-        if column == self.request.target and len(labels):
+        if column in self.request.target_inputs and len(labels):
             message = (
                 f"{column} is only known to be {listed(map(quoted, labels), 4)} in {counted(counts.sum(), 'row')}."
             )
@@ -87,12 +88,14 @@ class Ledger:
     def close(self, used: Collection[str]) -> tuple[list[ColumnAccount], list[Finding]]:
         """Every input column's account, and all findings, for a model that reads the `used` columns."""
         request = self.request
-        roles = {request.target: "the target"} | {column: f"the {role}" for role, column in request.roles.items()}
+        roles = dict.fromkeys(request.where_inputs, "tested by --where")
+        roles |= dict.fromkeys(request.target_inputs, "in the target" if request.definition else "the target")
+        roles |= {column: f"the {role}" for role, column in request.roles.items()}
         accounts, findings = [], list(self.findings)
         for name in request.names:
             in_use = name in used or name in roles
             if in_use:
-                notes = [roles.get(name), self._spelling(name), *self._notes.get(name, ())]
+                notes = [roles.get(name), self.left_out.get(name), self._spelling(name), *self._notes.get(name, ())]
                 notes += [self._unread(name, findings), self._nearly_numbers(name, findings)]
                 findings += self._suspect_dates(name)
             elif name in self.left_out:

@@ -73,7 +73,7 @@ def prepare(runner: Runner, survey: Survey, request: Request) -> Prepared:
     target = target_of(survey, request)
     products = worthwhile_terms(ledger)
     sources = sources_of(products, survey)
-    data, counts = _split(runner, survey, request, target, [column for column, _ in sources.values()])
+    data, counts = _split(runner, survey, request, target, sources)
     cluster = as_levels(survey.readings[options.cluster]) if options.cluster else None
     training = _surveyed(data, survey, request, sources) or runner.run(
         "learning levels", partial(_profiled, data.plan, sources, options, cluster)
@@ -104,11 +104,13 @@ def prepare(runner: Runner, survey: Survey, request: Request) -> Prepared:
 
 
 def _split(
-    runner: Runner, survey: Survey, request: Request, target: TargetRule, used: list[str]
+    runner: Runner, survey: Survey, request: Request, target: TargetRule, sources: Sources
 ) -> tuple[Data, RowCounts]:
     options, seen = request.options, survey.seen
-    needed = [*([] if request.fills else used), *request.roles.values()]
+    used = {} if request.fills else sources
+    needed = [*(column for column, reading in used.values() if not reading.derived), *request.roles.values()]
     required = {name: survey.readings[name] for name in needed if survey.profiles[name].missing}
+    required |= {name: reading for name, (_, reading) in used.items() if reading.derived}
     weighing = tuple(filter(None, (options.weights, options.counts)))
     rule = RowFilter(target, required, weighing, options.missing == "error")
     lacks_target = survey.profiles[target.column].missing or target.reading != survey.readings[target.column]
@@ -123,7 +125,8 @@ def _split(
             f"None of the {seen.rows:,} rows is left to train on: {'all are held out' if rows else reasons}.",
             "Use --missing impute, --drop the emptiest columns, or hold out fewer rows.",
         )
-    counts = RowCounts(seen.rows, rows, train, rows - train, dropped, seen.skipped)
+    dropped = ({"--where": seen.outside} if seen.outside else {}) | dropped
+    counts = RowCounts(seen.rows + seen.outside, rows, train, rows - train, dropped, seen.skipped)
     return Data(runner, RowPlan(rule, shares), train, rows - train, options.seed), counts
 
 

@@ -27,7 +27,7 @@ class Judge:
 
     def decide(self) -> tuple[dict[str, Verdict], dict[str, Reading]]:
         request, head = self.request, self.table.head
-        amounts = {request.target, *request.roles.values(), *request.options.keep, *request.coded}
+        amounts = {*request.target_inputs, *request.roles.values(), *request.options.keep, *request.coded}
         setting = Setting(request.marks, request.options, self.table.details.get("sep"), amounts)
         verdicts = decide_all(self.evidence, setting)
         verdicts = {name: verdicts.get(name) or typed_verdict(name, head[name], setting) for name in request.columns}

@@ -12,8 +12,9 @@ from leastwise.design.values import learners
 from leastwise.errors import LeastwiseError
 from leastwise.formula.parser import parse_formula
 from leastwise.formula.spelling import columns_of, label, source
-from leastwise.formula.tree import Call, Formula, Name, Product
-from leastwise.names import find_column, match_column
+from leastwise.formula.statements import parse_condition
+from leastwise.formula.tree import Call, Expression, Formula, Name, Product, leaves, walk
+from leastwise.names import find_column, find_columns
 from leastwise.options import Options, flag
 from leastwise.wording import argument, quoted
 
@@ -32,6 +33,7 @@ class Request:
     names: tuple[str, ...]
     marks: dict[str, tuple[str, ...]]
     matchings: dict[str, Matching]
+    where: Expression | None = None
 
     @property
     def automatic(self) -> bool:
@@ -46,6 +48,19 @@ class Request:
         return columns_of(self.formula.target)[0]
 
     @cached_property
+    def definition(self) -> Expression | None:
+        """How the target is computed, if it is no column of the table."""
+        return next(part for part in walk(self.formula.target) if isinstance(part, Name)).definition
+
+    @property
+    def target_inputs(self) -> tuple[str, ...]:
+        return columns_of(self.definition or self.formula.target)
+
+    @property
+    def where_inputs(self) -> tuple[str, ...]:
+        return columns_of(self.where) if self.where else ()
+
+    @cached_property
     def predictors(self) -> tuple[str, ...]:
         return tuple(dict.fromkeys(c for term in self.formula.terms for v in term for c in columns_of(v)))
 
@@ -56,7 +71,7 @@ class Request:
     @cached_property
     def columns(self) -> tuple[str, ...]:
         """All that must be read."""
-        return tuple(dict.fromkeys([self.target, *self.predictors, *self.roles.values()]))
+        return tuple(dict.fromkeys([*self.target_inputs, *self.predictors, *self.roles.values(), *self.where_inputs]))
 
     @cached_property
     def as_levels(self) -> frozenset[str]:
@@ -75,7 +90,7 @@ class Request:
     @property
     def available(self) -> list[str]:
         """The columns that `.` stands for."""
-        taken = {self.target, *self.options.drop, *self.roles.values()}
+        taken = {*self.target_inputs, *self.options.drop, *self.roles.values()}
         return [name for name in self.names if name not in taken]
 
     @cached_property
@@ -91,13 +106,18 @@ def resolve(options: Options, names: Sequence[str]) -> Request:
     options = replace(
         options,
         **{key: find_column(name, known) for key in ("target", *ROLES) if (name := getattr(options, key)) is not None},
-        **{key: _columns(getattr(options, key), known) for key in ("features", "drop", "categorical")},
+        **{key: find_columns(getattr(options, key), known) for key in ("features", "drop", "categorical")},
         **{key: {find_column(c, known): v for c, v in getattr(options, key).items()} for key in ("map", "reference")},
     )
     formula = _formula(options, names)
+    formula = replace(formula, dotted=formula.dotted and not options.literal)
+    if isinstance(formula.target, Call) and formula.target.function == "C":
+        options = replace(options, categorical=(*options.categorical, *columns_of(formula.target)))
+        formula = replace(formula, target=formula.target.argument)
+    where = None if options.where is None else parse_condition(options.where, names)
     terms = {":".join(map(label, term)): None for term in formula.terms} if options.keep else {}
-    options = replace(options, keep=_columns(options.keep, known | terms))
-    request = Request(options, formula, tuple(names), _marks(options.na, known), _matchings(options, known))
+    options = replace(options, keep=find_columns(options.keep, known | terms))
+    request = Request(options, formula, tuple(names), _marks(options.na, known), _matchings(options, known), where)
     _require_agreement(request)
     if options.formula is not None:
         _require_distinct_labels(request)
@@ -108,7 +128,13 @@ def _require_distinct_labels(request: Request) -> None:
     """Terms, rules and what `scale` and `ns` learn all go by label, so a column called `a:b` cannot join a:b."""
     terms = request.formula.terms
     variables = dict.fromkeys(variable for term in terms for variable in term)
-    parts = [*map(Name, request.predictors), *variables, *(call for each in variables for call in learners(each))]
+    parts = [
+        *map(Name, request.predictors),
+        *variables,
+        *(p for each in variables for p in (*learners(each), *leaves(each))),
+    ]
+    if request.definition and request.target in request.names:
+        raise LeastwiseError(f"The target and a column are both called {quoted(request.target)}.", "Rename the column.")
     meanings: dict[str, Product] = {}
     for product in dict.fromkeys([*((part,) for part in parts), *terms]):
         name = ":".join(map(label, product))
@@ -175,7 +201,8 @@ def _flags(name: str, value: object) -> list[str]:
     elif not isinstance(value, tuple):
         texts = [str(value)]
     else:
-        texts = list(value) if name in ("na", "spellings") or any("," in item for item in value) else [",".join(value)]
+        texts = list(map(str, value))
+        texts = texts if name in ("na", "spellings") or any("," in text for text in texts) else [",".join(texts)]
     return [f"{flag(name)}{'=' if text.startswith('-') else ' '}{argument(text)}" for text in texts]
 
 
@@ -183,7 +210,7 @@ def _formula(options: Options, names: Sequence[str]) -> Formula:
     unavailable = {*options.drop, *(getattr(options, role) for role in ROLES)}
     if options.formula is not None:
         formula = parse_formula(options.formula, names, unavailable)
-        if options.target not in (None, columns_of(formula.target)[0]):
+        if options.target not in (None, *columns_of(formula.target)):
             raise LeastwiseError("--target and the formula name different targets.", "The formula alone is enough.")
         return formula
     if options.target is None:
@@ -196,20 +223,6 @@ def _formula(options: Options, names: Sequence[str]) -> Formula:
         )
     features = options.features or [name for name in names if name not in unavailable and name != options.target]
     return Formula(Name(options.target), tuple((Name(name),) for name in features), dotted=not options.features)
-
-
-def _columns(texts: Sequence[str], names: Collection[str]) -> tuple[str, ...]:
-    """Each text is one name, or several between commas. The longest run that is a name wins."""
-    found = []
-    for text in texts:
-        parts = [text] if text in names else text.split(",")
-        while parts:
-            runs = (size for size in range(min(len(parts), 5), 1, -1) if ",".join(parts[:size]).strip() in names)
-            size = next(runs, len(parts) if len(parts) < 5 and match_column(",".join(parts), names) else 1)
-            name, parts = ",".join(parts[:size]), parts[size:]
-            if name.strip() or len(text.split(",")) == 1:
-                found.append(find_column(name, names))
-    return tuple(dict.fromkeys(found))
 
 
 def _marks(texts: Sequence[str], names: Collection[str]) -> dict[str, tuple[str, ...]]:

@@ -6,14 +6,14 @@ import polars as pl
 from msgspec.structs import replace
 
 from leastwise.clean import choice, identifiers
+from leastwise.clean.computing import declared_levels, require_quoted_dates, with_equal_bins
 from leastwise.clean.levels import MISSING_WORDS
 from leastwise.clean.profile import LevelProfile, NumberProfile, Profile
-from leastwise.clean.reading import Reading, values_of
+from leastwise.clean.reading import Derived, Reading, values_of
 from leastwise.clean.recipe import CategoryRule, Rule, TargetRule
-from leastwise.design.terms import rule_names
 from leastwise.errors import LeastwiseError
 from leastwise.formula.spelling import columns_of, label
-from leastwise.formula.tree import Call, Constant, Name, Operation, Product
+from leastwise.formula.tree import Call, Constant, Expression, Name, Operation, Product, Text, is_category, leaves
 from leastwise.prepare.ledger import Ledger
 from leastwise.prepare.request import Request
 from leastwise.prepare.survey import Survey
@@ -24,12 +24,20 @@ Sources = dict[str, tuple[str, Reading]]
 
 
 def target_of(survey: Survey, request: Request) -> TargetRule:
+    for name in (*request.target_inputs, *request.where_inputs) if request.definition else request.where_inputs:
+        if doubt := survey.doubt(name):
+            raise doubt
+    computed = Derived.of(request.definition, survey.readings) if request.definition else None
+    return replace(_target_rule(survey, request), computed=computed)
+
+
+def _target_rule(survey: Survey, request: Request) -> TargetRule:
     name, options = request.target, request.options
     reading = survey.readings[name]
     if reading.kind == "number" and (doubt := survey.doubt(name)):
         raise doubt
     _refuse_coded_answers(survey, request)
-    dtype = survey.table.head[name].dtype
+    dtype = pl.Float64() if request.definition else survey.table.head[name].dtype
     rule = choice.target_rule(name, reading, survey.profiles[name], options.family, options.positive, dtype)
     if not isinstance(request.formula.target, Call):
         return rule
@@ -127,9 +135,28 @@ def as_levels(reading: Reading) -> Reading:
 def sources_of(products: list[Product], survey: Survey) -> Sources:
     sources = {}
     for variable in dict.fromkeys(variable for term in products for variable in term):
-        for name, column in zip(rule_names(variable), columns_of(variable)):
-            sources[name] = column, survey.readings[column] if name == column else as_levels(survey.readings[column])
+        if not isinstance(variable, Name):
+            require_quoted_dates(variable, survey.readings)
+        for leaf in leaves(variable):
+            [column] = columns_of(leaf)
+            sources[label(leaf)] = column, _reading_of(leaf, column, survey)
     return sources
+
+
+def _reading_of(leaf: Expression, column: str, survey: Survey) -> Reading:
+    reading, seen = survey.readings[column], survey.profiles[column]
+    match leaf:
+        case Name():
+            return reading
+        case Call("C", Name()):
+            return as_levels(reading)
+        case Call("cut", _, int()):
+            if not isinstance(seen, NumberProfile):
+                raise LeastwiseError(
+                    f"{label(leaf)} needs numbers, and {quoted(column)} is a category.", "Leave it out."
+                )
+            leaf = with_equal_bins(leaf, seen.low, seen.high)
+    return Reading("category" if is_category(leaf) else "number", derived=Derived(leaf, {column: reading}))
 
 
 def learn_rules(sources: Sources, profiles: Mapping[str, Profile], ledger: Ledger) -> dict[str, Rule]:
@@ -138,6 +165,10 @@ def learn_rules(sources: Sources, profiles: Mapping[str, Profile], ledger: Ledge
     for name, (column, reading) in sources.items():
         if rule := _rule(name, column, reading, profiles[name], ledger):
             rules[name] = rule
+    for name, level in ledger.request.formula.references:
+        if name in rules and not isinstance(rules[name], CategoryRule):
+            hint = f"Write relevel(factor({name}), ref = {label(Text(level))})."
+            raise LeastwiseError(f"relevel() needs a category, and {quoted(name)} is not one.", hint)
     for column in ledger.request.options.reference:
         own = [rule for rule in rules.values() if rule.column == column]
         if own and not any(isinstance(rule, CategoryRule) for rule in own):
@@ -155,11 +186,14 @@ def _rule(name: str, column: str, reading: Reading, seen: Profile, ledger: Ledge
         ledger.leave_out(column, f"in the training rows {reason}")
         return None
     pools = request.automatic and column not in request.options.keep
-    declared = dtype.categories.to_list() if isinstance(dtype, pl.Enum) else ()
-    policy = choice.Policy(pools, request.fills, request.options.reference.get(column), declared)
+    declared = tuple(dtype.categories) if isinstance(dtype, pl.Enum) else ()
+    declared = declared_levels(reading.derived.expression) if reading.derived else declared
+    reference = dict(request.formula.references).get(name, request.options.reference.get(column))
+    policy = choice.Policy(pools, request.fills, reference, declared)
     rule: Rule
     if isinstance(seen, NumberProfile):
         rule, notes = choice.number_rule(name, reading, seen, policy)
+        rule = replace(rule, column=column)
     else:
         rule, notes = choice.category_rule(name, column, reading, seen, policy)
         if len(rule.levels) < 2 or (rule.other == 0 and chosen):

@@ -1,17 +1,17 @@
 """Typing one chunk of a table, and recording what the survey needs to know of it."""
 
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from typing import Literal
 
 import numpy as np
 import polars as pl
 
 from leastwise import limits
-from leastwise.clean.batch import Batch, Numbers
+from leastwise.clean.batch import Batch, Numbers, take_places
 from leastwise.clean.kinds import Evidence
 from leastwise.clean.levels import encode
 from leastwise.clean.profile import LevelProfile, Profile, level_profile, profile
-from leastwise.clean.reading import LEADING_ZERO, Read, Reading, is_text, read_all, settle
+from leastwise.clean.reading import LEADING_ZERO, Derived, Read, Reading, is_text, read_all, settle
 from leastwise.core.merging import merge
 from leastwise.errors import LeastwiseError
 from leastwise.prepare.request import Request
@@ -29,6 +29,7 @@ class Seen:
     """`sizes` counts each batch's rows, by key. `padded` has each batch's short rows: how many, and the first.
 
     `unread` holds the texts that a number or date column lost, and `unusual` those that may change its reading.
+    `outside` counts the rows that `--where` left out, which appear in nothing else.
     """
 
     sizes: dict[tuple[int, int], int]
@@ -38,6 +39,7 @@ class Seen:
     profiles: dict[str, Profile] = field(default_factory=dict)
     unread: dict[str, LevelProfile] = field(default_factory=dict)
     unusual: dict[str, LevelProfile] = field(default_factory=dict)
+    outside: int = 0
 
     def __add__(self, other: "Seen") -> "Seen":
         return Seen(*(merge(getattr(self, part.name), getattr(other, part.name)) for part in fields(self)))
@@ -57,9 +59,13 @@ class Scan:
     one_file: bool
 
     def __call__(self, chunk: Chunk, key: tuple[int, int]) -> tuple[Batch, Seen]:
+        read = len(chunk.places)
+        if self.request.where:
+            chunk = rows_where(chunk, Derived.of(self.request.where, self.readings))
         batch = Batch({}, chunk.places, str(chunk.origin).rpartition(", ")[2] if self.one_file else chunk.origin, key)
         padded = [(len(chunk.padded), f"{chunk.origin} {chunk.padded[0]}")] if chunk.padded else []
         seen = Seen({key: len(batch)}, dict(chunk.skipped), [chunk.encoding] if chunk.encoding else [], padded)
+        seen.outside = read - len(batch)
         for name, typed in read_all(chunk.columns, self.readings).items():
             cells, reading = chunk.columns[name], self.readings[name]
             if reading.kind == "mapped":
@@ -69,10 +75,22 @@ class Scan:
             seen.profiles[name] = profile(column, target=name == self.request.target, limit=limit)
             if typed.odd is not None or (name in self.watches and is_text(cells)):
                 seen.unread[name], seen.unusual[name] = _oddities(typed, cells, self.watches.get(name))
+        if definition := self.request.definition:
+            batch.columns[self.request.target] = column = Derived.of(definition, self.readings).column(batch.columns)
+            seen.profiles[self.request.target] = profile(column, target=True)
         for role in ("weights", "counts"):
             if weighing := self.request.roles.get(role):
                 check_weights(role, weighing, chunk.columns[weighing], batch)
         return batch, seen
+
+
+def rows_where(chunk: Chunk, condition: Derived) -> Chunk:
+    """The chunk's rows for which the condition holds."""
+    typed = read_all(chunk.columns, condition.readings)
+    rows = np.flatnonzero(condition.holds({name: read.column for name, read in typed.items()}))
+    columns = {name: cells[rows] for name, cells in chunk.columns.items()}
+    origin = chunk.origin if isinstance(chunk.origin, str) else chunk.origin[rows]
+    return replace(chunk, columns=columns, origin=origin, places=take_places(chunk.places, rows))
 
 
 def wanted_for(readings: dict[str, Reading], head: dict[str, Evidence], as_text: set[str]) -> Wanted:

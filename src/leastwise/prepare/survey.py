@@ -3,6 +3,7 @@
 Readings are guessed from the first rows and checked against all of them. Only a wrong guess reads the source again.
 """
 
+import dataclasses
 import re
 from dataclasses import dataclass, field
 from functools import partial
@@ -23,7 +24,8 @@ from leastwise.passes.runner import Runner
 from leastwise.prepare.readings import Judge
 from leastwise.prepare.request import Request
 from leastwise.prepare.scan import Scan, Seen, Watch, wanted_for
-from leastwise.sources.table import Table
+from leastwise.sources.table import Table, Wanted
+from leastwise.wording import argument, listed, quoted
 
 
 @dataclass
@@ -48,16 +50,31 @@ class Survey:
 
     def doubt(self, name: str) -> LeastwiseError | None:
         """Why a column cannot be read without an option."""
-        verdict = self.verdicts[name]
-        return verdict.doubt if self.readings[name].kind == verdict.reading.kind else None
+        verdict = self.verdicts.get(name)
+        return verdict.doubt if verdict and self.readings[name].kind == verdict.reading.kind else None
 
 
 def survey(runner: Runner, table: Table, request: Request) -> Survey:
     found = _read(runner, table, request)
+    if found.seen.outside and not found.seen.rows:
+        problem = f"None of the {found.seen.outside:,} rows passes --where {argument(request.options.where or '')}."
+        raise LeastwiseError(problem, " ".join(_examples(name, table) for name in request.where_inputs[:3]))
     if not found.seen.rows:
         raise LeastwiseError("The table has column names but no rows.", "Check the file, --sheet and --header-row.")
     _find_codes(runner, found, request)
+    computed_from = {*request.where_inputs, *(request.target_inputs if request.definition else ())}
+    if any(suspect.column in computed_from for suspect in found.codes):
+        scan = Scan(found.readings, {}, request, len(table.paths) == 1)
+        again = runner.load("reading", table, Wanted(tuple(found.readings)), scan)
+        found.seen = dataclasses.replace(again, unusual=found.seen.unusual)
+    if request.definition:
+        found.readings[request.target] = Reading("number")
     return found
+
+
+def _examples(name: str, table: Table) -> str:
+    values = table.head[name].drop_nulls().cast(pl.String).unique(maintain_order=True).head(5)
+    return f"{quoted(name)} holds values such as {listed(map(quoted, values))}."
 
 
 def _read(runner: Runner, table: Table, request: Request) -> Survey:
@@ -74,7 +91,7 @@ def _read(runner: Runner, table: Table, request: Request) -> Survey:
         watches = {n: w for n in unsure if (w := _watch(readings[n], judge.evidence[n], closely=n in closely))}
         wanted = wanted_for(readings, judge.evidence, {*watches, *request.roles.values()})
         seen = runner.load("reading", table, wanted, Scan(readings, watches, request, len(table.paths) == 1))
-        unsure = unsure if seen.rows > len(table.head[request.target]) else []
+        unsure = unsure if seen.rows + seen.outside > len(table.head[request.columns[0]]) else []
         fuller = {name: whole for name in unsure if (whole := _whole(name, judge.evidence[name], seen))}
         cased = {name for name, found in seen.profiles.items() if name not in judge.cased and _has_cases(found)}
         hidden = {name for name in unsure if name not in closely and judge.may_hide_thousands(name, verdicts, seen)}
@@ -142,7 +159,7 @@ def _find_codes(runner: Runner, found: Survey, request: Request) -> None:
     """Judge the codes that may mean missing, and under automatic choice make the certain ones do so."""
     dated = {name for name, reading in found.readings.items() if reading.kind == "date"}
     suspects = {}
-    for name in (request.target, *request.predictors):
+    for name in (*request.target_inputs, *request.predictors):
         whole, reading = found.profiles[name], found.readings[name]
         free = name not in request.options.keep and name not in request.options.map
         head = partial(values_of, found.table.head[name], reading)

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from leastwise.core.scores import Scores
 from leastwise.model.analysis import Analyzed
 from leastwise.model.results import Account, Finding
-from leastwise.render import tables, verdict
+from leastwise.render import answers, tables, verdict
 from leastwise.render.tables import Table
 from leastwise.render.text import WIDTH, clip, grid, pad, printable, width, wrap
 from leastwise.wording import argument, counted, listed
@@ -82,6 +82,7 @@ def analysis_text(analyzed: Analyzed, verbose: bool = False, color: bool = False
     screen.say(verdict.performance(account))
     screen.table(tables.main_scores(account), titled=False)
     screen.say(verdict.simplification(account))
+    screen.say(*answers.decisions(analyzed))
     _drivers(screen, analyzed)
     _findings(screen, account.findings)
     _suggestions(screen, analyzed)
@@ -187,6 +188,8 @@ def _details(screen: _Screen, analyzed: Analyzed) -> None:
     _estimates(screen, account, tables.terms(account, analyzed.importance))
     screen.say(f"Importance: {analyzed.importance_measure}")
     _all_scores(screen, account)
+    screen.table(answers.gains(analyzed))
+    screen.table(answers.misses(analyzed))
     screen.table(tables.robust(analyzed, ALL))
     screen.table(tables.correlations(analyzed, ALL))
     _steps(screen, account)

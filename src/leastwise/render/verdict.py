@@ -125,7 +125,7 @@ def rows(account: Account) -> str:
     for verb, reasons in (("Dropped", counts.dropped), ("Lines skipped", counts.skipped)):
         if parts := [f"{count:,} ({reason})" for reason, count in reasons.items() if count]:
             text += f" {verb}: {listed(parts, 8)}."
-    return text
+    return text + (f" The condition: {account.where}" if account.where else "")
 
 
 def method(account: Account) -> str:

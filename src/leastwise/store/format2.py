@@ -7,7 +7,7 @@ that has alternatives. A key that a file lacks takes the field's default.
 from leastwise import families
 from leastwise.clean.fills import Filled, Fills, Given
 from leastwise.clean.numbers import Style
-from leastwise.clean.reading import Reading
+from leastwise.clean.reading import Derived, Reading
 from leastwise.clean.recipe import CategoryRule, NumberRule, Recipe, TargetRule
 from leastwise.design.terms import Design, Term
 from leastwise.formula import tree
@@ -25,10 +25,11 @@ KEYS: dict[type, str] = {
     Fills: "given filled guess borrow stretch centre covariance slopes",
     Given: "name mean shares",
     Filled: "name low high codes",
-    TargetRule: "column reading classes rest",
+    TargetRule: "column reading classes rest computed",
     NumberRule: "type:number name column reading low high fill indicator origin",
     CategoryRule: "type:category name column reading levels shares other missing merged keeps_missing",
-    Reading: "kind marks codes style day_first date_format mapping matching",
+    Reading: "kind marks codes style day_first date_format mapping matching derived",
+    Derived: "expression readings",
     Style: "decimal unit affixes percent scale typed others clock flagged bounded",
     Design: "target terms intercept learned",
     Term: "name variables full indicators names",
@@ -38,9 +39,9 @@ KEYS: dict[type, str] = {
     tree.Constant: "type:constant value",
     tree.Operation: "type:operation operator operands",
     tree.Call: "type:call function argument size bins",
-    Estimates: "shift beta means factor sigma smearing tripwire spreads",
+    Estimates: "shift beta means factor sigma smearing tripwire spreads bread",
     results.Account: "target family positive formula source rows columns coefficients terms metrics findings "
-    "selection inference penalty notes",
+    "selection inference penalty notes where",
     results.RowCounts: "read used train test dropped skipped",
     results.ColumnAccount: "column kind used note",
     results.Coefficient: "name term estimate std_error statistic p_value ci_low ci_high standardized note",

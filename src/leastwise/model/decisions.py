@@ -1,0 +1,62 @@
+"""Whom to act on, given a probability: gains and lift, and the threshold that costs least."""
+
+import numpy as np
+
+from leastwise.core.scores import Calls
+from leastwise.errors import LeastwiseError
+from leastwise.families import Family
+from leastwise.model.answers import Gain, Threshold
+from leastwise.wording import number
+
+
+class Decisions:
+    """The rows by falling out-of-fold probability, with running totals of their weight and of the positive class."""
+
+    def __init__(self, family: Family, calls: Calls) -> None:
+        ranks = calls.ranks.ordered()
+        seen = np.flatnonzero(ranks.positives + ranks.negatives > 0)[::-1]
+        self._chances = family.chance_at(ranks.scores[seen])
+        self._caught, self._alarms = (np.append(0.0, np.cumsum(w[seen])) for w in (ranks.positives, ranks.negatives))
+        self._usual = calls.threshold
+        self._class = f"{family.target.column} = {family.target.classes[1]}"
+
+    def gains(self) -> list[Gain]:
+        """Each line holds all rows down to its tenth. Rows that tie across a tenth are shared out evenly."""
+        called, gains = self._caught + self._alarms, []
+        for share in (tenth / 10 for tenth in range(1, 11)):
+            rows = share * float(called[-1])
+            caught = float(np.interp(rows, called, self._caught))
+            threshold = float(self._chances[called.searchsorted(rows * (1 - 1e-12)) - 1])
+            captured = caught / float(self._caught[-1])
+            message = (
+                f"The top {share:.0%} of rows by probability holds {captured:.0%} of those with {self._class}, "
+                f"{captured / share:.1f} times its share."
+            )
+            gains.append(Gain(share, rows, threshold, caught, caught / rows, captured, captured / share, message))
+        return gains
+
+    def threshold(self, false_positive: float, false_negative: float) -> Threshold:
+        """The one with the least cost, midway between two rows. Of equal ones, the nearest to what theory gives."""
+        chances, missed, rows = self._chances, self._caught[-1] - self._caught, self._caught[-1] + self._alarms[-1]
+        costs = (false_positive * self._alarms + false_negative * missed) / rows
+        cuts = np.concatenate([[1.0], (chances[:-1] + chances[1:]) / 2, [0.0]])
+        # Probabilities that are clipped or rounded to the same value cannot be told apart.
+        possible = np.concatenate([[chances[0] < 1], chances[:-1] > chances[1:], [True]])
+        theory = false_positive / (false_positive + false_negative)
+        best = np.lexsort((np.abs(cuts - theory), np.where(possible, costs, np.inf)))[0]
+        usual = costs[np.count_nonzero(chances >= self._usual)]
+        message = (
+            f"If a false alarm costs {number(false_positive)} and a miss {number(false_negative)}, "
+            f"the best threshold is {number(cuts[best])}: it costs {number(costs[best])} a row, against "
+            f"{number(usual)} at {number(self._usual)}."
+        )
+        cut, cost, alarms, misses = (float(each[best]) for each in (cuts, costs, self._alarms, missed))
+        return Threshold(cut, cost, float(usual), theory, alarms, misses, message)
+
+
+def required(decisions: Decisions | None) -> Decisions:
+    if decisions is None:
+        raise LeastwiseError(
+            "Gains, costs and thresholds need a target of two classes.", "Give --positive to make one."
+        )
+    return decisions

@@ -1,0 +1,41 @@
+"""A question about new rows, in one pass."""
+
+from collections.abc import Callable, Mapping
+
+import polars as pl
+
+from leastwise.clean.reading import Derived, Reading
+from leastwise.formula.spelling import columns_of
+from leastwise.formula.statements import parse_condition
+from leastwise.model.predict import Predictor
+from leastwise.names import find_columns
+from leastwise.options import AskOptions
+from leastwise.passes.start import running
+from leastwise.pipeline.apply import wanted_by, weighing_in
+from leastwise.prepare.replay import as_labels, natural_readings
+from leastwise.questions.asking import Asking, By
+from leastwise.questions.figures import Question
+
+# A question may look at the first rows, under the names that the model has for its columns.
+Posed = Callable[[Mapping[str, pl.Series]], Question]
+
+
+def ask(predictor: Predictor, data: object, pose: Posed, options: AskOptions) -> pl.DataFrame:
+    with running(options) as runner:
+        table = runner.open(data)
+        weighing = weighing_in(predictor, table, ("weights", "counts"))
+        matched = predictor.match(table, options, weighing)
+        question = pose({column: table.head[name] for column, (name, _) in matched.items()})
+        known, by, where = dict(matched.values()), {}, None
+        for name in find_columns(options.by, table.head):
+            reading = known[name] if name in known and known[name].kind == "category" else as_labels(table, name)
+            by[name] = By(reading, None if "sep" in table.details else table.head[name].dtype)
+        if options.where is not None:
+            condition = parse_condition(options.where, table.head)
+            others = [name for name in columns_of(condition) if name not in known]
+            where = Derived.of(condition, known | natural_readings(table, others, options))
+        read = {name: (name, Reading("category")) for name in (*by, *(where.readings if where else ()))}
+        asking = Asking(question, matched, by, where)
+        wanted = wanted_by(table, read | matched, {*weighing, *read})
+        level = options.level or predictor.fitted.account.inference.level
+        return asking.table(runner.load("averaging", table, wanted, asking), level)

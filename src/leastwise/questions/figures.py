@@ -1,0 +1,239 @@
+"""Slopes, adjusted means and scenarios: what each changes in the rows, and how its averages become a table."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from itertools import combinations
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from leastwise import limits
+from leastwise.clean.batch import Batch, Column, Numbers
+from leastwise.clean.reading import Derived, values_of
+from leastwise.clean.recipe import CategoryRule, NumberRule, Rows, Rule
+from leastwise.core.distributions import critical, two_sided
+from leastwise.errors import LeastwiseError
+from leastwise.model.predict import Predictor
+from leastwise.questions.averages import (
+    Averager,
+    Change,
+    Figures,
+    Groups,
+    Held,
+    in_proportion,
+    in_target_units,
+    joined,
+    judged,
+)
+from leastwise.questions.changes import cleaned, constant, new_value, rules_for
+from leastwise.questions.grouping import typed
+from leastwise.wording import quoted
+
+_AT_ONCE, _COUNTED = 16, 20
+
+
+class Answer(NamedTuple):
+    """`figures` are by line and group. `names` tell the lines apart, `extras` are further figures like them.
+
+    The figures can only lie within `bounds`, and each interval and p-value is one of `tests`.
+    """
+
+    figures: Figures
+    bounds: tuple[float, float] = (-np.inf, np.inf)
+    names: Sequence[pl.Series] = ()
+    extras: Mapping[str, np.ndarray] = {}
+    tests: int = 1
+
+
+class Question(ABC):
+    """It can travel to a worker. `changed` names the rules that it varies, and `lines` counts its sums for a group."""
+
+    predictor: Predictor
+    changed: Sequence[str]
+    lines: int = 1
+
+    def averager(self, rows: Rows) -> Averager:
+        return Averager(self.predictor, rows)
+
+    @abstractmethod
+    def sums(self, averager: Averager, batch: Batch, groups: Groups) -> Figures: ...
+
+    @abstractmethod
+    def answer(self, averages: Figures) -> Answer: ...
+
+    @property
+    def range(self) -> tuple[float, float]:
+        """Where an average prediction can lie."""
+        return self.predictor.fitted.family.mean_range
+
+    @property
+    def differences(self) -> tuple[float, float]:
+        low, high = self.range
+        return low - high, high - low
+
+    def table(self, averages: Figures, level: float) -> pl.DataFrame:
+        """A row for each group and, changing faster, each line."""
+        answer, df = self.answer(averages), self.predictor.fitted.account.inference.df
+        found = judged(self.predictor, answer.figures, self.changed)
+        reach = found.errors * critical(1 - (1 - level) / answer.tests, df)
+        with np.errstate(all="ignore"):
+            p_values = two_sided(found.values / np.where(found.errors > 0, found.errors, np.nan), df)
+        figures = {
+            **{name: np.where(np.isnan(found.values), np.nan, extra) for name, extra in answer.extras.items()},
+            "estimate": found.values,
+            "std_error": found.errors,
+            "ci_low": np.minimum(np.maximum(found.values - reach, answer.bounds[0]), found.values),
+            "ci_high": np.maximum(np.minimum(found.values + reach, answer.bounds[1]), found.values),
+            "p_value": np.minimum(p_values * answer.tests, 1.0),
+        }
+        lines, groups = found.values.shape
+        return pl.DataFrame(
+            [
+                *(names.gather(np.tile(np.arange(lines), groups)) for names in answer.names),
+                *(pl.Series(name, values.T.ravel(), nan_to_null=True) for name, values in figures.items()),
+                pl.Series("note", found.notes.T.ravel().tolist(), pl.String),
+            ]
+        )
+
+
+class Slopes(Question):
+    """The average derivative of the prediction in a number. For a column of 0 and 1, the step from one to the other."""
+
+    def __init__(
+        self, predictor: Predictor, column: object, head: Mapping[str, pl.Series], *, elasticity: bool
+    ) -> None:
+        name, rules = rules_for(predictor, column)
+        rule = next((rule for rule in rules if rule.name == name), None)
+        self._held = Held(predictor)
+        if not isinstance(rule, NumberRule) or not self._held.predictor.terms_reading([name]):
+            problem = f"{quoted(name)} has no slope: the model takes it as levels or steps."
+            raise LeastwiseError(problem, "Compare levels with means(..., pairs=True), or change it in a scenario.")
+        self.predictor, self.changed, self._rule, self._elastic = predictor, [name], rule, elasticity
+        self._switch = (rule.low, rule.high) == (0, 1) and _are_whole(head.get(rule.column), rule)
+        if elasticity and (self._switch or rule.reading.kind == "date"):
+            raise LeastwiseError(
+                f"{quoted(name)} has no elasticity, since a percentage of it means nothing.", "Leave that out."
+            )
+
+    def averager(self, rows: Rows) -> Averager:
+        return super().averager(rows) if self._switch else Averager(self._held.predictor, self._held.rows(rows))
+
+    def sums(self, averager: Averager, batch: Batch, groups: Groups) -> Figures:
+        scale, name = in_target_units(averager), self._rule.name
+        if self._switch:
+            both = averager.at([{name: 1.0}, {name: 0.0}], scale, groups)
+            return both[:1] - both[1:]
+        if self._elastic:
+            return averager.slope(self._rule, in_proportion(scale), groups, averager.rows.values[name])
+        return averager.slope(self._rule, scale, groups)
+
+    def answer(self, averages: Figures) -> Answer:
+        return Answer(averages, self.differences) if self._switch else Answer(averages)
+
+
+class Means(Question):
+    """The average prediction with every row set to each level, or the differences between those."""
+
+    def __init__(
+        self,
+        predictor: Predictor,
+        column: object,
+        head: Mapping[str, pl.Series],
+        at: Sequence[object] | None,
+        *,
+        pairs: bool,
+    ) -> None:
+        name, rules = rules_for(predictor, column)
+        category = next((rule for rule in rules if isinstance(rule, CategoryRule)), None)
+        self._changes: list[Change]
+        if at is None and category:
+            labels, made = category.levels, {category.other, category.missing} - {0}
+            alone = category.reading.derived or len(rules) == 1
+            self._changes = [
+                {rule.name: 0.0 for rule in rules[: 0 if alone else None]}
+                | ({} if alone or code in made else dict(constant(predictor, category.column, level)))
+                | {category.name: code}
+                for code, level in enumerate(labels)
+            ]
+        else:
+            values = _counted(name, rules, head) if at is None else list(at)
+            labels = tuple(map(str, values))
+            self._changes = [
+                constant(predictor, name, v) if name in predictor.readings else {name: float(str(v))} for v in values
+            ]
+        if not labels or (pairs and not 2 <= len(labels) <= limits.PAIRED_LEVELS):
+            problem = f"There are {len(labels):,} levels of {quoted(name)} to compare."
+            raise LeastwiseError(problem, f"Name from 2 to {limits.PAIRED_LEVELS} of them with at=[...] or --at.")
+        texts = category and category.reading.kind == "category" and category.name == category.column
+        self._levels = typed(
+            str(column) if name not in predictor.readings else name, labels, pl.String() if texts else None
+        )
+        self.predictor, self.changed, self.lines, self._pairs = predictor, list(self._changes[0]), len(labels), pairs
+
+    def sums(self, averager: Averager, batch: Batch, groups: Groups) -> Figures:
+        scale, starts = in_target_units(averager), range(0, self.lines, _AT_ONCE)
+        return joined([averager.at(self._changes[at : at + _AT_ONCE], scale, groups) for at in starts])
+
+    def answer(self, averages: Figures) -> Answer:
+        if not self._pairs:
+            return Answer(averages, self.range, [self._levels])
+        first, second = map(np.array, zip(*combinations(range(self.lines), 2)))
+        names = [self._levels.gather(second), self._levels.gather(first).alias("versus")]
+        return Answer(averages[second] - averages[first], self.differences, names, tests=len(first))
+
+
+class Scenario(Question):
+    """The change in the average prediction when columns take new values, each computed from the old ones."""
+
+    lines = 2
+
+    def __init__(self, predictor: Predictor, changes: Mapping[str, object]) -> None:
+        if not isinstance(changes, Mapping) or not changes:
+            raise LeastwiseError("A scenario needs the columns to change.", 'Write {"price": "price * 1.05"}.')
+        self.predictor, self._constants = predictor, dict[str, np.ndarray]()
+        self._computed: dict[str, Derived] = {}
+        for given, written in changes.items():
+            column = rules_for(predictor, given)[0]
+            if column not in predictor.readings:
+                raise LeastwiseError(f"{quoted(column)} is no column.", "Change the column that it is made from.")
+            if isinstance(value := new_value(predictor, column, written), Derived):
+                self._computed[column] = value
+            else:
+                self._constants |= constant(predictor, column, value)
+        rules = predictor.fitted.recipe.rules
+        self.changed = [*self._constants, *(name for name, rule in rules.items() if rule.column in self._computed)]
+
+    def sums(self, averager: Averager, batch: Batch, groups: Groups) -> Figures:
+        rows, rules = averager.rows, self.predictor.fitted.recipe.rules
+        # A missing number changes as its fill would, or such rows would water the effect down.
+        filled = {n: Numbers.of(rows.values[n] + r.origin) for n in rows.gaps if isinstance(r := rules[n], NumberRule)}
+        columns: dict[str, Column] = {
+            name: each.column(batch.columns | filled) for name, each in self._computed.items()
+        }
+        after = self._constants | cleaned(self.predictor, replace(batch, columns=columns))
+        return averager.at([after, {}], in_target_units(averager), groups)
+
+    def answer(self, averages: Figures) -> Answer:
+        after, before = averages[:1], averages[1:]
+        return Answer(after - before, self.differences, extras={"before": before.values, "after": after.values})
+
+
+def _are_whole(cells: pl.Series | None, rule: NumberRule) -> bool:
+    """Whether the first rows hold whole numbers only."""
+    return cells is None or bool(rule.reading.derived) or not (values_of(cells, rule.reading) % 1 > 0).any()
+
+
+def _counted(name: str, rules: Sequence[Rule], head: Mapping[str, pl.Series]) -> list[object]:
+    """The values of a number column that has only a few."""
+    for rule in rules:
+        few = isinstance(rule, NumberRule) and rule.name == name and rule.reading.kind != "date"
+        if (
+            isinstance(rule, NumberRule)
+            and few
+            and rule.high - rule.low <= _COUNTED
+            and _are_whole(head.get(rule.column), rule)
+        ):
+            return list(range(int(rule.low), int(rule.high) + 1))
+    raise LeastwiseError(f"{quoted(name)} has no levels in the model.", "Give the values to try with at=[...] or --at.")

@@ -1,0 +1,129 @@
+"""Wald tests of expressions in the coefficients, by the delta method where they are not linear."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import permutations
+
+import numpy as np
+
+from leastwise.clean.arithmetic import evaluate
+from leastwise.core import distributions
+from leastwise.design.terms import INTERCEPT
+from leastwise.errors import LeastwiseError
+from leastwise.estimate.inference import finite
+from leastwise.formula.spelling import columns_of, label
+from leastwise.formula.statements import parse_hypothesis
+from leastwise.formula.tree import Expression, Name
+from leastwise.model.answers import Test
+from leastwise.model.fitted import Fitted
+from leastwise.wording import quoted
+
+NO_ERRORS = "no error: the model is penalized, or has as many coefficients as rows"
+RESTS_ON_UNTESTED = "no error: it rests on a coefficient that has none"
+
+
+@dataclass(frozen=True)
+class Coefficients:
+    """A model's coefficients, NaN where not estimable. Their covariance is `lines @ lines.T`, NaN where undefined."""
+
+    names: list[str]
+    theta: np.ndarray
+    lines: np.ndarray
+
+    @classmethod
+    def of(cls, fitted: Fitted) -> "Coefficients":
+        table, estimates = fitted.account.coefficients, fitted.estimates
+        lines = np.full((len(table), 1), np.nan)
+        if estimates.factor is not None:
+            unshifted = estimates.factor[0] - estimates.shift @ estimates.factor
+            lines = np.vstack([unshifted, estimates.factor[1:]])[-len(table) :]
+            lines[[each.std_error is None for each in table]] = np.nan
+        return cls([each.name for each in table], np.array([each.estimate for each in table], float), lines)
+
+
+def test(fitted: Fitted, texts: Sequence[str], level: float) -> Test:
+    """Several texts, `a = b = c`, or the name of a term with several coefficients make a joint test."""
+    if not texts or not all(isinstance(text, str) for text in texts):
+        raise LeastwiseError("Give each hypothesis as a text.", 'Write test("a = b"), or test("a = 0", "b = 0").')
+    coefficients, inference = Coefficients.of(fitted), fitted.account.inference
+    zeros = [zero for text in texts for zero in _zeros(text, fitted)]
+    values, gradients = map(np.array, zip(*(_differentiated(zero, coefficients) for zero in zeros)))
+    used = gradients.any(axis=0)
+    lines = gradients[:, used] @ coefficients.lines[used]
+    note = "a Wald test, which is poor for a term that separates the classes" if inference.method == "firth" else None
+    if np.isnan(lines).any():
+        note = NO_ERRORS if fitted.estimates.factor is None else RESTS_ON_UNTESTED
+    elif not lines.any():
+        note = "no test: the fit is exact" if used.any() else "no test: the coefficients cancel out of the hypothesis"
+    if len(zeros) > 1:
+        return joint(list(texts), values, gradients, lines, inference.df, note)
+    df, error = inference.df, float(np.linalg.norm(lines))
+    statistic, reach = values[0] / (error or np.nan), error * distributions.critical(level, df)
+    value, std, low, high, ratio = map(finite, (values[0], error, values[0] - reach, values[0] + reach, statistic))
+    p_value = finite(distributions.two_sided(statistic, df))
+    return Test(list(texts), value, std, low, high, ratio, df, p_value, "z" if df is None else "t", df, note)
+
+
+def joint(
+    texts: list[str], values: np.ndarray, gradients: np.ndarray, lines: np.ndarray, df: float | None, note: str | None
+) -> Test:
+    """The test that all `values` are zero, whose covariance is `lines @ lines.T`. Repeats among them count once."""
+    wald, count = np.nan, int(np.linalg.matrix_rank(_unit_rows(gradients)[0], rtol=1e-9))
+    if np.isfinite(lines).all() and lines.any():
+        lines, sizes = _unit_rows(lines)
+        directions, spreads, _ = np.linalg.svd(lines, full_matrices=False)
+        scores = directions[:, :count].T @ (values / sizes)
+        if len(spreads) < count or spreads[count - 1] < 1e-10:
+            note = "no test: there are too few clusters for so many hypotheses"
+        elif not np.allclose(directions[:, :count] @ scores, values / sizes, atol=1e-6 * (1 + np.abs(scores).max())):
+            raise LeastwiseError(
+                "The hypotheses contradict each other, or say one thing in two ways.", "Leave one out."
+            )
+        else:
+            wald = float(np.square(scores / spreads[:count]).sum())
+    statistic, p_value = finite(wald if df is None or not count else wald / count), None
+    if statistic is not None:
+        p_value = finite(distributions.joint(wald, count, df))
+    return Test(texts, None, None, None, None, statistic, count, p_value, "chi-square" if df is None else "F", df, note)
+
+
+def _unit_rows(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    sizes = np.linalg.norm(matrix, axis=1)
+    sizes[sizes == 0] = 1.0
+    return matrix / sizes[:, None], sizes
+
+
+def _zeros(text: str, fitted: Fitted) -> list[Expression]:
+    table, bare = fitted.account.coefficients, "".join(text.split()).removesuffix("=0")
+    spellings = {spelling: each.name for each in table for spelling in _spellings(each.name)}
+    spellings |= {each.name: each.name for each in table}
+    if not any(bare == "".join(each.name.split()) for each in table):
+        for spelt in map(":".join, permutations(bare.split(":")) if bare.count(":") < 4 else [[bare]]):
+            if own := [Name(c.name) for c in table if "".join(c.term.split()) == spelt and c.estimate is not None]:
+                return list(own)
+    return parse_hypothesis(text, spellings)
+
+
+def _spellings(name: str) -> list[str]:
+    """As R and statsmodels write it, and with the sides of an interaction swapped."""
+    orders = [name, ":".join(name.split(":")[::-1])]
+    theirs = [spelt for each in orders for spelt in (each.replace("[", "[T."), each.replace("[", "").replace("]", ""))]
+    return [*theirs, *orders, *(["(Intercept)", "const"] if name == INTERCEPT else [])]
+
+
+@np.errstate(all="ignore")
+def _differentiated(zero: Expression, coefficients: Coefficients) -> tuple[float, np.ndarray]:
+    """The value and the gradient. A tiny imaginary step gives each derivative without any rounding."""
+    places = {name: coefficients.names.index(name) for name in columns_of(zero)}
+    for name, at in places.items():
+        if np.isnan(coefficients.theta[at]):
+            raise LeastwiseError(f"{quoted(name)} has no estimate.", "It repeats other columns, so it has no test.")
+    theta = coefficients.theta[list(places.values())]
+    value = float(np.asarray(evaluate(zero, dict(zip(places, theta)).__getitem__, {})))
+    if not np.isfinite(value):
+        raise LeastwiseError(f"{label(zero)} is undefined at the estimates.", "Look at the signs of its coefficients.")
+    steps = 1e-20 * np.where(theta == 0, 1.0, np.abs(theta))
+    moved = dict(zip(places, theta[:, None] + 1j * np.diag(steps)))
+    gradient = np.zeros(len(coefficients.names))
+    gradient[list(places.values())] = np.asarray(evaluate(zero, moved.__getitem__, {})).imag / steps
+    return value, gradient
