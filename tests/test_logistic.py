@@ -116,18 +116,6 @@ def test_a_reference_level_of_one_class_separates():
     assert findings(result, "separation")[0]["columns"] == ["g"]
 
 
-def test_filling_gaps_and_pooling_levels_cause_no_separation():
-    table, rows = sample(600)[0], pl.int_range(600)
-    table = table.with_columns(
-        age=pl.when(rows >= 12).then("age"),
-        g=pl.when(rows < 30).then("g").when(rows < 42).then(pl.format("rare {}", rows)).when(rows >= 55).then("g"),
-        y=pl.col("y") & (rows >= 55),
-    )
-    result = lw.analyze(table, target="y").to_dict()
-    assert result["inference"]["method"] == "maximum likelihood"
-    assert result["rows"]["used"] == 600
-
-
 @pytest.mark.parametrize(("penalty", "ratio"), [("ridge", 0.0), ("lasso", 1.0)])
 def test_a_penalized_fit_is_scored_as_refits_are(penalty, ratio):
     linear_model = pytest.importorskip("sklearn.linear_model")

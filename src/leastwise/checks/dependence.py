@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from leastwise.core.solve import Solution
+from leastwise.core.solve import Solution, solve
 from leastwise.core.summary import Summary
 from leastwise.design.encoder import Encoder
 from leastwise.design.terms import Term, inputs_of
@@ -47,12 +47,15 @@ def _relation_finding(encoder: Encoder, columns: list[int], right: str, support:
         at for term, span in zip(encoder.design.terms, encoder.spans) for at in span[len(span) - len(term.indicators) :]
     }
     if all(at in encoder.layout.coded or at in gaps for at in columns):
-        return Finding("aliased", "low", inputs, message, "Nothing is lost: the other columns carry its effect.")
+        remedy = "Predictions are not harmed. The coefficients on the right include its effect, so read them as both."
+        return Finding("aliased", "low", inputs, message, remedy)
     return Finding("aliased", "medium", inputs, message, "Leave out one of these columns.")
 
 
-def tripwire(summary: Summary, solution: Solution) -> np.ndarray | None:
+def tripwire(encoder: Encoder, summary: Summary, solution: Solution) -> np.ndarray | None:
     """A vector whose product with a shifted row is beyond 1 in size only if the row breaks an aliasing relation."""
+    if len(encoder.barred):
+        solution = solve(summary, encoder.allowed | np.isin(np.arange(encoder.width), encoder.barred))
     if not solution.relations:
         return None
     shift, spreads = summary.shift[:-1], np.sqrt(summary.squares[:-1] / summary.weight)

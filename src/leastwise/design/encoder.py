@@ -73,7 +73,15 @@ class Encoder:
     @property
     def allowed(self) -> np.ndarray:
         """The columns that get a coefficient."""
-        return np.arange(self.width) >= (not self.design.intercept)
+        allowed = np.arange(self.width) >= (not self.design.intercept)
+        allowed[self.barred] = False
+        return allowed
+
+    @cached_property
+    def barred(self) -> np.ndarray:
+        """The columns of the terms that cannot be told from a category."""
+        pairs = zip(self.design.terms, self.spans)
+        return np.array([column for term, span in pairs if term.within for column in span], np.intp)
 
     @property
     def block_rows(self) -> int:

@@ -20,7 +20,8 @@ class Term(Record, frozen=True):
     """A product of variables, whose columns have the first variable changing fastest, as in R.
 
     A category that is `full` has a column for its reference too. `indicators` are the number columns whose
-    missing-value indicators follow. `names` names all the columns.
+    missing-value indicators follow. `names` names all the columns. A term that cannot be told from the category that
+    it lies `within` has no coefficients.
     """
 
     name: str
@@ -28,6 +29,7 @@ class Term(Record, frozen=True):
     full: tuple[bool, ...]
     indicators: tuple[str, ...]
     names: tuple[str, ...]
+    within: str | None = None
 
     @property
     def columns(self) -> tuple[str, ...]:

@@ -65,6 +65,7 @@ def _recipe(prepared: Prepared, folded: Folded, lacking: dict[str, float]) -> Re
     encoder, plain, family = folded.encoder, folded.summary, prepared.family
     recipe, sample = encoder.recipe, gap_sample(prepared, encoder)
     wanted = {name for name, count in lacking.items() if count > _HARMLESS * plain.rows**0.5}
+    wanted -= {term.name for term in encoder.design.terms if term.within}
     # Shares of a level whose rows are all in one class would hide that, and leave it a huge finite coefficient.
     pure = encoder.layout.coded[family.separating(plain, encoder.layout.coded)]
     pure_names = {encoder.names[at] for at in pure}

@@ -138,15 +138,18 @@ def coefficients(estimate: Estimate, level: float, errors: Covariance | None = N
     ]
     terms = [INTERCEPT, *(term.name for term in encoder.design.terms for _ in term.names)]
     values, std_errors, statistics, *rest = map(finite_list, figures)
+    within = {term.name: term.within for term in encoder.design.terms}
     notes = [
-        _reason(estimate, value, error) if test is None else None
-        for value, error, test in zip(values, std_errors, statistics)
+        _reason(estimate, value, error, within.get(term)) if test is None else None
+        for value, error, test, term in zip(values, std_errors, statistics, terms)
     ]
     table = list(map(Coefficient, encoder.names, terms, values, std_errors, statistics, *rest, notes))
     return table if encoder.design.intercept else table[1:]
 
 
-def _reason(estimate: Estimate, value: float | None, error: float | None) -> str:
+def _reason(estimate: Estimate, value: float | None, error: float | None, within: str | None) -> str:
+    if within:
+        return f"not estimable, as it cannot be told from {within}"
     if value is None:
         return "not estimable, as it repeats earlier columns"
     if estimate.penalty:

@@ -66,7 +66,7 @@ def describe(outcome: Outcome) -> Fitted:
     )
     sigma = finite(estimate.variance**0.5) if family.free_scale else None
     factor = errors.factor if errors and estimate.residual_df > 0 else None
-    wire = tripwire(estimate.plain, estimate.linear) if estimate.linear else None
+    wire = tripwire(encoder, estimate.plain, estimate.linear) if estimate.linear else None
     unknown = spreads(encoder, estimate.plain, estimate.beta)
     estimates = Estimates(
         encoder.shift[:-1], estimate.beta, estimate.plain.means[:-1], factor, sigma, outcome.smearing, wire, unknown

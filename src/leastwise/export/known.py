@@ -23,7 +23,7 @@ _FIELDS: dict[type, str] = {
     Reading: "kind marks codes style day_first date_format mapping",
     Style: "decimal unit affixes percent scale others clock flagged bounded",
     Design: "!target !terms intercept learned",
-    Term: "name variables full indicators names",
+    Term: "name variables full indicators names within",
     tree.Name: "column",
     tree.Constant: "value",
     tree.Operation: "operator operands",

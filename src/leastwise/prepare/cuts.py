@@ -1,19 +1,18 @@
-"""What automatic choice cuts once it has seen the summary: leaks, exact sums, useless categories, pure fill groups."""
+"""What is cut once the summary has been seen: leaks, exact sums, useless categories and traits."""
 
 import numpy as np
-from msgspec.structs import replace
 
-from leastwise.clean.choice import without_level
 from leastwise.clean.identifiers import numbers_sorted_rows
 from leastwise.clean.identities import LOOSEST_FIT
 from leastwise.clean.profile import LevelProfile
-from leastwise.clean.recipe import CategoryRule, Rows
+from leastwise.clean.recipe import Rows
 from leastwise.core.covariance import wald
 from leastwise.core.solve import solve
 from leastwise.design.folded import Folded
-from leastwise.design.terms import build_terms, rule_name
+from leastwise.prepare.blanks import name_telling_blanks, without_chance_groups
 from leastwise.prepare.equations import Search
 from leastwise.prepare.prepared import Prepared
+from leastwise.prepare.traits import with_traits_barred
 from leastwise.wording import argument, listed
 
 LAW_BELOW = 0.1
@@ -29,9 +28,11 @@ def cut(prepared: Prepared, folded: Folded, sample: Rows) -> Folded:
     if prepared.request.automatic and folded.summary.rows > folded.encoder.width:
         folded = _without_sums(prepared, folded, search)
         folded = _without_noise(prepared, folded)
+    name_telling_blanks(prepared, folded, sample)
     if prepared.request.automatic and not prepared.family.fixed_weights:
-        folded = _without_pure_groups(prepared, folded)
-    return folded
+        folded = without_chance_groups(prepared, folded, sample)
+    # A penalty shares an effect among the columns that could carry it.
+    return folded if prepared.request.options.penalty else with_traits_barred(prepared, folded, sample)
 
 
 def _without_leaks(prepared: Prepared, folded: Folded, leaks: dict[str, list[str]]) -> Folded:
@@ -133,29 +134,3 @@ def _without_noise(prepared: Prepared, folded: Folded) -> Folded:
             gone.append(term.name)
             prepared.ledger.leave_out(term.name, f"its many levels explain little more than chance would, F = {f:.2f}")
     return folded.without(gone) if len(gone) < len(encoder.design.terms) else folded
-
-
-def _without_pure_groups(prepared: Prepared, folded: Folded) -> Folded:
-    """A group that cleaning made gets no coefficient if its rows are all in one class: that would be infinite."""
-    encoder = folded.encoder
-    rules = dict(encoder.recipe.rules)
-    for term, span in zip(encoder.design.terms, encoder.spans):
-        for name, pure in zip(term.indicators[::-1], prepared.family.separating(folded.summary, span[::-1])):
-            if pure:
-                rules[name] = replace(rules[name], indicator=False)
-                prepared.ledger.note(name, "the indicator is dropped, since its rows are all in one class")
-        rule = rules.get(rule_name(term.variables[0]) or "")
-        if isinstance(rule, CategoryRule) and term.full == (False,):
-            for code in sorted(filter(None, (rule.other, rule.missing)), reverse=True):
-                if prepared.family.separating(folded.summary, span[[code - 1]])[0]:
-                    prepared.ledger.note(
-                        rule.column, f"{rule.levels[code]} is all in one class, so counts as the reference"
-                    )
-                    rules[rule.name] = rule = without_level(rule, code)
-    if rules == encoder.recipe.rules:
-        return folded
-    terms = build_terms([term.variables for term in encoder.design.terms], encoder.design.intercept, rules)
-    for term in terms:
-        if not term.names:
-            prepared.ledger.leave_out(term.columns[0], "its only other level is all in one class")
-    return folded.restricted([term for term in terms if term.names], replace(encoder.recipe, rules=rules))

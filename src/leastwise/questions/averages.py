@@ -241,16 +241,19 @@ def judged(predictor: Predictor, figures: Figures, changed: Collection[str], *, 
     """
     estimates, values = predictor.fitted.estimates, figures.values.copy()
     errors, notes = np.full(values.shape, np.nan), np.full(values.shape, None, object)
+    own = predictor.encoder.restricted(predictor.terms_reading(changed))[1][1:]
     if estimates.factor is None:
         notes[:] = NO_ERRORS
     else:
-        own = predictor.encoder.restricted(predictor.terms_reading(changed))[1][1:]
         untested = own[predictor.untested[own]]
         errors = np.linalg.norm(figures.gradients @ estimates.factor, axis=-1)
         rests = (np.abs(figures.gradients[..., untested]) > 1e-9 * figures.sizes[..., None]).any(axis=-1)
         errors[rests], notes[rests] = np.nan, RESTS_ON_UNTESTED
-    if alone and estimates.tripwire is not None:
-        unseen = np.abs(figures.gradients @ estimates.tripwire) > figures.sizes
+    if alone:
+        barred = np.intersect1d(own, predictor.encoder.barred)
+        unseen = (np.abs(figures.gradients[..., barred]) > 1e-9 * figures.sizes[..., None]).any(axis=-1)
+        if estimates.tripwire is not None:
+            unseen |= np.abs(figures.gradients @ estimates.tripwire) > figures.sizes
         values[unseen], errors[unseen] = np.nan, np.nan
         notes[unseen] = "not estimable: the training rows never vary these columns apart"
     return Judged(values, errors, notes)

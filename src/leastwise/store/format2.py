@@ -32,7 +32,7 @@ KEYS: dict[type, str] = {
     Derived: "expression readings",
     Style: "decimal unit affixes percent scale typed others clock flagged bounded",
     Design: "target terms intercept learned",
-    Term: "name variables full indicators names",
+    Term: "name variables full indicators names within",
     tree.Name: "type:name column definition",
     tree.Text: "type:text value",
     tree.Bins: "breaks right include_lowest labels",

@@ -1,0 +1,152 @@
+"""Traits: columns that have one value within each level of a category, as a patient's sex has within the patient.
+
+The category's coefficients can stand for any effect of a trait, so the data give the trait none, in any column order.
+"""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+from msgspec.structs import replace
+
+from leastwise.clean.profile import LevelProfile
+from leastwise.clean.recipe import CategoryRule, Rows
+from leastwise.core.solve import solve
+from leastwise.design.encoder import Encoder
+from leastwise.design.folded import Folded
+from leastwise.design.terms import Term, category_of, inputs_of, rule_names
+from leastwise.prepare.prepared import Prepared
+from leastwise.wording import argument, listed
+
+# With this many levels pooled, those alone can tell a trait's effect.
+_MANY_POOLED = 30
+
+
+def with_traits_barred(prepared: Prepared, folded: Folded, sample: Rows) -> Folded:
+    """The model in which each term that is made of one category's traits has no coefficient."""
+    encoder, barred = folded.encoder, dict[str, str]()
+    units = {term.name: rule for term in encoder.design.terms if (rule := _unit(prepared, encoder, term))}
+    traits = _traits(prepared, encoder, list(units.values()), sample)
+    sizes = {term.name: len(term.names) - len(term.indicators) for term in encoder.design.terms}
+    for unit in sorted(traits, key=lambda unit: (-sizes[unit], unit)):
+        own = [
+            term
+            for term in encoder.design.terms
+            if sizes[term.name] < sizes[unit] and term.name not in barred and unit not in barred
+            if all(name in traits[unit] for variable in term.variables for name in rule_names(variable))
+        ]
+        if own:
+            barred |= dict.fromkeys((term.name for term in own), unit)
+            _tell(prepared, units[unit].column, own, [])
+    folded = _barred(folded, barred)
+    while found := _summing_to_trait(folded, units):
+        unit, (*others, last) = found
+        _tell(prepared, units[unit].column, [last], others)
+        folded = _barred(folded, {last.name: unit})
+    return folded
+
+
+def _barred(folded: Folded, units: Mapping[str, str]) -> Folded:
+    if not units:
+        return folded
+    encoder = folded.encoder
+    terms = tuple(replace(term, within=units.get(term.name, term.within)) for term in encoder.design.terms)
+    return Folded(Encoder(replace(encoder.design, terms=terms), encoder.recipe, encoder.shift), folded.folds)
+
+
+def _summing_to_trait(folded: Folded, units: Collection[str]) -> tuple[str, list[Term]] | None:
+    """A unit that lost a level to number columns which add up to a trait, as a year less an age does, and those."""
+    encoder, sizes = folded.encoder, np.sqrt(folded.summary.squares[:-1])
+    if not units or folded.summary.rows <= encoder.width:
+        return None
+    owners = {int(at): term for term, span in zip(encoder.design.terms, encoder.spans) for at in span}
+    numbers = [at for at, term in owners.items() if len(term.names) == 1 and at not in encoder.levels]
+    for column, relation in solve(folded.summary, encoder.allowed).relations.items():
+        if column and owners[column].name in units and sizes[column]:
+            terms = [owners[at] for at in numbers if abs(relation[at]) * sizes[at] > 1e-5 * sizes[column]]
+            if terms:
+                return owners[column].name, terms
+    return None
+
+
+def _unit(prepared: Prepared, encoder: Encoder, term: Term) -> CategoryRule | None:
+    """The rule of a term that gives nearly every level of a category a mean of its own."""
+    rule = category_of(term.variables[0], encoder.recipe.rules) if len(term.variables) == 1 else None
+    if rule is None or len(term.names) < 2 or not (encoder.design.intercept or term.full[0]):
+        return None
+    seen = prepared.ledger.survey.profiles.get(rule.column)
+    pooled = len(seen.tally.keys) - len(rule.levels) if isinstance(seen, LevelProfile) and rule.other else 0
+    return rule if pooled < _MANY_POOLED else None
+
+
+def _traits(prepared: Prepared, encoder: Encoder, units: Sequence[CategoryRule], sample: Rows) -> dict[str, list[str]]:
+    """Each unit's traits. The sample shows which columns may be, and a pass which are."""
+    if not units:
+        return {}
+    names = list(encoder.recipe.rules)
+    values, suspects = np.array([_known(sample, name) for name in names]), {}
+    for unit in units:
+        codes = _codes(sample, unit)
+        order = np.argsort(codes, kind="stable")[np.count_nonzero(codes < 0) :]
+        moves = np.abs(np.diff(values[:, order], axis=1)) > 0
+        same = np.diff(codes[order]) == 0
+        steady = ~moves[:, same].any(axis=1) & (same.any() or len(sample) < prepared.data.train)
+        if found := [names[at] for at in np.flatnonzero(steady) if names[at] != unit.name]:
+            suspects[unit] = found
+    if not suspects:
+        return {}
+    ranges = partial(_ranges, suspects)
+    seen = (
+        ranges(sample)
+        if len(sample) == prepared.data.train
+        else prepared.data.reduce("finding traits", encoder, ranges)
+    )
+    return {unit.name: [name for name in found if seen[unit.name, name].is_trait] for unit, found in suspects.items()}
+
+
+@dataclass(frozen=True)
+class _Range:
+    """A column's least and greatest value in each level."""
+
+    low: np.ndarray
+    high: np.ndarray
+
+    def __add__(self, other: "_Range") -> "_Range":
+        return _Range(np.minimum(self.low, other.low), np.maximum(self.high, other.high))
+
+    @property
+    def is_trait(self) -> bool:
+        return bool(not (self.high > self.low).any() and self.high.max() > self.low.min())
+
+
+def _ranges(suspects: Mapping[CategoryRule, list[str]], rows: Rows) -> dict[tuple[str, str], _Range]:
+    ranges = {}
+    for unit, names in suspects.items():
+        codes = _codes(rows, unit)
+        for name in names:
+            values, size = _known(rows, name), len(unit.levels)
+            ranges[unit.name, name] = each = _Range(np.full(size, np.inf), np.full(size, -np.inf))
+            known = np.flatnonzero((codes >= 0) & ~np.isnan(values))
+            np.minimum.at(each.low, codes[known], values[known])
+            np.maximum.at(each.high, codes[known], values[known])
+    return ranges
+
+
+def _known(rows: Rows, name: str) -> np.ndarray:
+    return np.where(rows.gaps.get(name, False), np.nan, rows.values[name])
+
+
+def _codes(rows: Rows, unit: CategoryRule) -> np.ndarray:
+    """-1 for the levels that hold more than one unit."""
+    mixed = [code for code in (unit.other, unit.missing, 0 if unit.merged else None) if code is not None]
+    return np.where(np.isin(rows.values[unit.name], mixed), -1, rows.values[unit.name])
+
+
+def _tell(prepared: Prepared, unit: str, terms: list[Term], beside: list[Term]) -> None:
+    names, others = listed(term.name for term in terms), listed([*(term.name for term in beside), unit])
+    its, has = ("its effect", "has") if len(terms) == 1 else ("their effects", "have")
+    how = f"follows from {others}" if beside else f"{has} one value within each {unit}"
+    message = f"{names} {how}, so {its} cannot be estimated. The coefficients of {others} include {its}."
+    remedy = f"To compare one {unit} with another instead, use --drop {argument(unit)} --cluster {argument(unit)}."
+    prepared.ledger.find("aliased", "medium", [*inputs_of([*terms, *beside]), unit], message, remedy)
