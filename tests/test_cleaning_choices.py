@@ -148,7 +148,7 @@ def test_a_code_that_recurs_is_missing_in_the_target_too():
     table = beside_noise(coded(9999)).with_columns(y=pl.when(pl.int_range(200) < 7).then(9999).otherwise("y"))
     result = fitted(table)
     assert result["rows"]["dropped"] == {"missing y": 7}
-    assert "--keep y,v" in findings(result, "sentinel")[0]["remedy"]
+    assert "y,v" in findings(result, "sentinel")[0]["remedy"]
     assert estimates(fitted(table, keep="y,v")) == close(list(least_squares(table["y"], table["v"], table["x"])), 1e-9)
 
 
@@ -200,6 +200,88 @@ DISTINCT = np.random.default_rng(0).permutation(100_000)[:200]
 def test_identifiers(name, cells, identifier, tmp_path):
     result = fitted(written(beside_noise(cells).rename({"v": name}), tmp_path))
     assert left_out(result) == ({name} if identifier else set())
+
+
+@pytest.mark.parametrize(
+    ("name", "cells"),
+    [
+        ("dose_mg", np.arange(30)),
+        ("fertilizer", np.arange(1, 31)),
+        ("Reynolds number", DISTINCT[:30]),
+        ("octane_no", DISTINCT[:30]),
+    ],
+)
+@pytest.mark.parametrize("noise", [0.1, 1e-3])
+def test_a_real_predictor_is_not_taken_for_an_identifier(name, cells, noise):
+    table = beside_noise(cells).with_columns(y=pl.col("v") / np.std(cells) + noise * pl.col("y"))
+    expected = least_squares(table["y"], cells, table["x"])
+    assert estimates(fitted(table.rename({"v": name}))) == close(list(expected), 1e-8)
+
+
+@pytest.mark.parametrize("name", ["n", "Unnamed: 0", "position", "list number"])
+@pytest.mark.parametrize("rows", [40, 5000])
+@pytest.mark.parametrize("target", [pl.col("y"), -pl.col("y").round(1), pl.col("y") > 0.3])
+def test_the_index_of_a_table_sorted_by_its_target_goes(name, rows, target):
+    table = beside_noise(np.zeros(rows)).sort("y").with_columns(v=np.arange(rows), y=target.cast(pl.Float64))
+    assert left_out(fitted(table.rename({"v": name}))) == {name}
+
+
+def test_a_stored_pandas_index_goes(tmp_path):
+    import pandas as pd
+
+    frame = pd.DataFrame(beside_noise(SIZES).to_dict(as_series=False))
+    pd.concat([frame, frame]).sort_values("y").to_parquet(tmp_path / "table.parquet")
+    assert left_out(fitted(tmp_path / "table.parquet")) == {"__index_level_0__"}
+
+
+PAIRS = "notckd,ckd low,high control,case benign,malignant nonsmoker,smoker unpaid,paid <=50K,>50K normal,abnormal"
+PAIRS += " no,yes F,T female,male absent,present alive,dead not_churned,churned ham,spam low-risk,high-risk B,M"
+
+
+@pytest.mark.parametrize("pair", PAIRS.split())
+def test_the_words_of_two_classes_say_which_is_modelled(pair):
+    table = beside_noise(SIZES).drop("v")
+    happened = table["y"].to_numpy() > 0
+    words = fitted(table.with_columns(y=np.take(pair.split(","), happened)))
+    assert estimates(words) == close(estimates(fitted(table.with_columns(y=happened * 1))), 1e-9)
+
+
+@pytest.mark.parametrize("order", [["control", "case"], ["case", "control"], ["z", "a"]])
+def test_a_declared_order_says_which_class_is_modelled(order):
+    import pandas as pd
+    import pyarrow
+
+    x, y = beside_noise(SIZES).drop("v").to_numpy().T
+    labels = np.take(order, y > 0)
+    frame = pd.DataFrame({"x": x, "y": pd.Categorical(labels, order, ordered=True)})
+    for table in (frame, pyarrow.table(frame), {"x": x, "y": pl.Series(labels, dtype=pl.Enum(order))}):
+        assert estimates(fitted(table)) == close(estimates(fitted({"x": x, "y": (y > 0) * 1})), 1e-9)
+
+
+def test_categories_in_no_order_leave_it_to_the_words():
+    import pandas as pd
+
+    frame = pd.DataFrame({"x": np.arange(40) % 7, "y": ["case", "control", "control", "case", "case"] * 8})
+    assert estimates(fitted(frame.astype({"y": "category"}))) == close(estimates(fitted(frame)), 1e-9)
+
+
+def test_one_instant_has_one_prediction_in_every_zone():
+    import pandas as pd
+
+    moments = pd.Series(pd.date_range("2024-03-01", periods=50, freq="7h", tz="Asia/Tokyo"))
+    model = lw.fit(pd.DataFrame({"t": moments, "y": np.arange(50) + np.cos(np.arange(50))}), target="y")
+    here, utc = moments.dt.tz_convert("America/Lima"), moments.dt.tz_convert("UTC")
+    expected = model.predict({"t": moments})["prediction"].to_list()
+    mixed = [moment.to_pydatetime() for pair in zip(here[::2], utc[1::2]) for moment in pair]
+    for cells in (here, here.astype(str), mixed, pl.Series(mixed[:1]).append(pl.Series(list(here[1:])))):
+        assert model.predict({"t": cells})["prediction"].to_list() == close(expected, 1e-9)
+
+
+def test_a_dict_of_series_is_paired_by_index():
+    import pandas as pd
+
+    x = pd.Series(SIZES)
+    assert estimates(fitted({"x": x, "y": (2 * x).sort_values()}, features="x")) == close([0, 2], 1e-9, 1e-9)
 
 
 def test_an_index_stays_when_kept_or_alone():

@@ -4,6 +4,7 @@ import importlib
 import sys
 
 import numpy as np
+import polars as pl
 import pytest
 from scale import mixed
 
@@ -64,8 +65,30 @@ def test_a_raw_frame_gives_the_model_of_fit():
     fitted = Regressor(formula="log(price) ~ . + I(age^2)").fit(RAW, TABLE["price"])
     model = lw.fit(TABLE[[*RAW, "price"]], formula="log(price) ~ . + I(age^2)")
     assert fitted.model_.to_dict() == model.to_dict()
-    assert dict(zip(fitted.coef_names_, fitted.coef_)) == dict(model.coefficients["name", "estimate"][1:].rows())
+    assert (
+        dict(zip(fitted.coef_names_, fitted.coef_))["age"] == dict(model.coefficients["name", "estimate"].rows())["age"]
+    )
     np.testing.assert_array_equal(fitted.predict(RAW), model.predict(RAW)["prediction"])
+
+
+@pytest.mark.parametrize("kind", [Regressor, Classifier])
+def test_feature_selectors_find_one_coefficient_for_each_column(kind):
+    from sklearn.feature_selection import RFE, SelectFromModel
+
+    random = np.random.default_rng(0)
+    X = random.normal(size=(400, 6))
+    y = 3 * X[:, 2] - 3 * X[:, 5] + random.logistic(size=400)
+    y = y if kind is Regressor else y > 0
+    X[:, 0], X[::10, 1], X[:, 4] = 1.0, np.nan, X[:, 3]
+    for selector in (RFE(kind(), n_features_to_select=2), SelectFromModel(kind())):
+        assert selector.fit(X, y).get_support(indices=True).tolist() == [2, 5]
+
+
+def test_a_category_has_one_coefficient_whichever_level_is_its_reference():
+    X = pl.DataFrame({"g": list("abc") * 20, "x": np.cos(np.arange(60))})
+    y = np.tile([0.0, 5, -2], 20) + 3 * X["x"].to_numpy() + np.sin(np.arange(60.0) ** 2) / 1e4
+    for level in "ab":
+        np.testing.assert_allclose(Regressor(reference={"g": level}).fit(X, y).coef_, [7, 3], rtol=1e-4)
 
 
 def test_labels_and_threshold():

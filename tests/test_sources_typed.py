@@ -25,6 +25,7 @@ from leastwise import limits
 from leastwise.errors import LeastwiseError
 from leastwise.options import FileOptions
 from leastwise.sources import columnar
+from leastwise.sources.columns import unranked
 from leastwise.sources.opening import open_table
 from leastwise.sources.table import Wanted
 
@@ -138,7 +139,7 @@ def test_pandas_types():
         "f": [1, 2, 3],
     }
     head = open_table(frame, FileOptions()).head
-    assert (head["0"].dtype, head["f"].dtype) == (pl.Enum(["lo", "mid", "hi"]), pl.Float32)
+    assert (head["0"].dtype, head["f"].dtype) == (unranked(["lo", "mid", "hi"]), pl.Float32)
 
 
 def test_pandas_without_pyarrow_and_no_early_imports():
@@ -343,7 +344,7 @@ def test_files_of_statistics_packages(tmp_path, ending):
         grades = [3, 1, 2, None]
     assert values(path) == {"grade": grades, "ease": [1, 4, 7, 2], "pay": [5, None, 6, 7], "town": list("abca")}
     if ending != "xpt":
-        assert open_table(path, FileOptions()).head["grade"].dtype == pl.Enum(["low", "mid", "high"])
+        assert open_table(path, FileOptions()).head["grade"].dtype == unranked(["low", "mid", "high"])
     path.write_bytes(path.read_bytes()[:300])
     with pytest.raises(LeastwiseError, match="cut off"):
         values(path)

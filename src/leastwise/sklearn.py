@@ -42,6 +42,7 @@ class _Estimator(BaseEstimator):
     map: object = None
     reference: object = None
     na: object = None
+    spellings: object = None
     missing: str = "auto"
     decimal: str | None = None
     date_format: str | None = None
@@ -73,10 +74,9 @@ class _Estimator(BaseEstimator):
         target = _add(columns, (isinstance(name, str) and name.strip()) or "y", values)
         weights = None if sample_weight is None else _add(columns, "sample_weight", _weights(sample_weight, values))
         self.model_ = api.fit(columns, target=target, weights=weights, **self.get_params(), **fixed)
-        names, theta = self.model_.coefficients["name"].to_list(), self.model_.theta
-        first = int(names[:1] == [INTERCEPT])
-        self.coef_names_ = np.array(names[first:], object)
-        return theta[first:], float(theta[:first].sum())
+        self.coef_names_ = np.array(self._names, object)
+        theta = dict(zip(self.model_.coefficients["name"], np.nan_to_num(self.model_.theta)))
+        return _by_column(self.model_, theta, self._names), float(theta.get(INTERCEPT, 0.0))
 
     def _columns(self, X: Features, *, reset: bool) -> dict[str, pl.Series | np.ndarray]:
         if not hasattr(X, "columns"):
@@ -94,8 +94,8 @@ class Regressor(RegressorMixin, _Estimator):
     """Linear regression by `leastwise.fit`, whose options are the parameters.
 
     A formula calls the target by `y`'s name, or else `y`, and an array's columns `x1`, `x2`, ... After `fit`, `model_`
-    is the `leastwise.Model`. `coef_` has a value for each of `coef_names_`, which are the model's columns and not X's:
-    a category has several, and a column that was left out has none. What is not estimable is NaN.
+    is the `leastwise.Model`. `coef_` has one value for each column of X, which `coef_names_` names: a number's slope,
+    the gap between a category's highest and lowest level, and 0 for a column that is left out or not estimable.
     """
 
     def fit(self, X: Features, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
@@ -153,6 +153,16 @@ class Classifier(ClassifierMixin, _Estimator):
                 "Use missing='impute', or see the note that model_.predict gives.",
             )
         return self.classes_[(chance >= self.model_.fitted.family.target.threshold).astype(int)]
+
+
+def _by_column(model: api.Model, theta: dict[str, float], columns: list[str]) -> np.ndarray:
+    """Each column's own coefficient. Where it has several, how far apart they are, counting the reference's 0."""
+    effects: dict[str, list[float]] = {column: [] for column in columns}
+    for term in model.fitted.design.terms:
+        for column in effects.keys() & term.columns:
+            effects[column] += [theta[name] for name in term.names if name in theta]
+    spans = {column: own[0] if len(own) == 1 else np.ptp([0.0, *own]) for column, own in effects.items()}
+    return np.array([theta[column] if column in theta and column != INTERCEPT else spans[column] for column in columns])
 
 
 def _linear(model: api.Model, rows: dict[str, pl.Series | np.ndarray]) -> np.ndarray:

@@ -210,7 +210,7 @@ def _text_target(
             f"The target {quoted(name)} is text with {len(profile.tally.keys):,} values: {values}.", _ways_out(labels)
         )
     else:
-        chosen = event_of(labels, dtype.categories.to_list() if isinstance(dtype, pl.Enum) else ())
+        chosen = event_of(labels, dtype)
     if len(labels) > 2:
         return TargetRule(name, reading, (f"not {chosen}", chosen), True)
     pair = (next(label for label in labels if label != chosen), chosen)

@@ -3,6 +3,10 @@
 import re
 from collections.abc import Sequence
 
+import polars as pl
+
+from leastwise.sources.columns import ordered_levels
+
 _YES = {"yes", "y", "true", "t", "positive", "pos", "+", "success", "ja", "oui", "si", "sí", "sim", "да", "是"}
 _NO = {"no", "n", "false", "f", "none", "negative", "neg", "-", "nein", "non", "não", "нет", "否"}
 _DENIAL = re.compile(r"(?:not?|non|never|without|un|in|im|dis)[\W_]*")
@@ -19,16 +23,16 @@ _BASELINES = (
 )
 
 
-def event_of(labels: Sequence[str], declared: Sequence[str] = ()) -> str:
-    """The later in `declared` order; or else the one that the words make the event; or the later in the alphabet."""
-    order = [label.strip() for label in declared]
-    if set(labels) <= set(order):
-        return max(labels, key=order.index)
-    first, second = labels
+def event_of(labels: Sequence[str], dtype: pl.DataType) -> str:
+    """The higher in a declared order; or else the one that the words make the event; or else the later one."""
+    listed = {label.strip(): at for at, label in enumerate(dtype.categories)} if isinstance(dtype, pl.Enum) else {}
+    first, second = sorted(labels, key=lambda label: (listed.get(label, 0), label.lower()))
+    if ordered_levels(dtype):
+        return second
     return first if _claim(first.lower(), second.lower()) > _claim(second.lower(), first.lower()) else second
 
 
-def _claim(label: str, other: str) -> tuple[float | str, ...]:
+def _claim(label: str, other: str) -> tuple[int, ...]:
     """The reasons to take `label` for the event, the strongest first."""
     words, others = (re.findall(r"[^\W_]+", text) for text in (label, other))
     own = set(words) - set(others)
@@ -41,5 +45,4 @@ def _claim(label: str, other: str) -> tuple[float | str, ...]:
         yes,
         bool(own.intersection(_EVENTS.split())) - bool(own.intersection(_BASELINES.split())),
         side,
-        label,
     )

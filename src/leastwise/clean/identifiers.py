@@ -62,15 +62,16 @@ def are_distinct(name: str, values: np.ndarray) -> bool:
     return whole and len(np.unique(values)) >= 0.95 * len(values) > 0
 
 
-def numbers_sorted_rows(index: np.ndarray, y: np.ndarray) -> bool:
-    """Whether the rows were numbered after they were sorted by the target, perhaps within a few groups.
+def numbers_sorted_rows(index: np.ndarray, y: np.ndarray, rows: int) -> bool:
+    """Whether a sample shows that `rows` were numbered after sorting by the target, perhaps within a few groups.
 
     A precise response rises with its dose as steadily, but in even steps, and a sorted sample's steps are ragged.
     """
     order = np.argsort(index)
     steps = np.diff(y[order])
     against, along = sorted((np.count_nonzero(steps > 0), np.count_nonzero(steps < 0)))
-    if against > 0.1 * along and against + along >= len(np.unique(y)):
+    in_blocks = against + along < len(np.unique(y)) < len(y) / 2
+    if np.ptp(index) > 5 * rows or (against > 0.1 * along and not in_blocks):
         return False
     # Steps across the rows that a sample skips are averages, and even whatever made them.
     sizes = np.abs(steps[np.diff(index[order]) == 1]) if np.ptp(index) < 2 * len(y) else np.empty(0)

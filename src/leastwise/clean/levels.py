@@ -71,11 +71,11 @@ def _sorted_keys(texts: tuple[str, ...], matching: Matching) -> np.ndarray:
 def encode(column: pl.Series, marks: Sequence[str], matching: Matching = "merge") -> Codes:
     """A column of any type as codes. Values spelt like one of `marks` are missing."""
     if isinstance(column.dtype, pl.Enum):
-        labels = column.dtype.categories.extend_constant(None, 1)
-        codes = column.to_physical()
+        labels, codes = column.dtype.categories, column.to_physical()
         if column.has_nulls():
-            codes = codes.cast(pl.UInt32).fill_null(len(labels) - 1)
-        return _coded(codes.to_numpy(), labels if column.has_nulls() else labels.head(-1), marks, matching)
+            labels, codes = labels.extend_constant(None, 1), codes.cast(pl.UInt32).fill_null(len(labels))
+        numbered = codes.to_numpy()
+        return _coded(numbered, labels.head(int(numbered.max(initial=0)) + 1), marks, matching)
     if len(column) <= _FEW:
         return _coded(np.arange(len(column), dtype=np.uint8), column.cast(pl.String), marks, matching)
     numbered, rows = _numbered(column.hash().to_numpy())

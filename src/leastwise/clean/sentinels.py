@@ -99,10 +99,9 @@ class Suspect:
 
     @property
     def is_unmistakable(self) -> bool:
-        """999 among ages. Beside 9 and 29 it is a price, and where it is most of the column it marks a group."""
+        """999 among ages. Where it is most of the column it marks a group."""
         rest = self.rest
-        priced = all(f"{end:.15g}".endswith("9") for end in (rest.low, rest.high))
-        remote = self.gap > 8 * (rest.high - rest.low) and not priced
+        remote = self.gap > 8 * (rest.high - rest.low)
         return self.code in _SURVEY and abs(self.code) > 9 and remote and 1 < self.repeats < rest.rows
 
     @property
@@ -129,9 +128,17 @@ def suspect_codes(profile: NumberProfile, reading: Reading, head: Callable[[], n
         _as_written(end) for end, out in ((profile.low, profile.low <= -1), (profile.high, profile.high >= 97)) if out
     ]
     codes = [end for end in ends if _CODE.fullmatch(f"{end:.15g}")]
+    if codes and profile.low > 0 and _are_prices(head()):
+        return []
     if _SURVEY.intersection(codes):
         codes += [float(code) for code in sorted(_SURVEY) if profile.low < code < profile.high]
     return [code for code in codes if not _is_round(code)] or codes
+
+
+def _are_prices(values: np.ndarray) -> bool:
+    """Beside 19 and 29.99, 999 is one more price."""
+    distinct = np.unique(values[values < 99_999])[:200]
+    return len(distinct) > 2 and all(f"{value:.6g}".endswith("9") for value in distinct)
 
 
 def _as_written(value: float) -> float:

@@ -103,7 +103,9 @@ def _without_counters(prepared: Prepared, folded: Folded, sample: Rows) -> Folde
     ledger, terms, gone = prepared.ledger, folded.encoder.design.terms, list[str]()
     for term, span in zip(terms, folded.encoder.spans):
         if term.name in ledger.counters and len(gone) + 1 < len(terms):
-            if _f_of(folded, span) > CLEAR_F and not numbers_sorted_rows(sample.values[term.name], sample.y):
+            if _f_of(folded, span) > CLEAR_F and not numbers_sorted_rows(
+                sample.values[term.name], sample.y, prepared.rows.read
+            ):
                 ledger.note(term.name, "it looks like an identifier, but explains the target (--drop)")
             else:
                 gone.append(term.name)

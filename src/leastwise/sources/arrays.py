@@ -17,6 +17,9 @@ def from_arrow(array: "pyarrow.Array | pyarrow.ChunkedArray", name: str) -> pl.S
     import pyarrow
 
     kind = array.type
+    if pyarrow.types.is_dictionary(kind) and kind.ordered:
+        levels = (array.combine_chunks() if isinstance(array, pyarrow.ChunkedArray) else array).dictionary
+        return pl.Series(name, array).cast(pl.String).cast(pl.Enum(pl.Series(levels).cast(pl.String)))
     if pyarrow.types.is_decimal256(kind):
         # Whole numbers this long are identifiers, which text keeps apart.
         array = array.cast(pyarrow.string())

@@ -20,6 +20,17 @@ def key(position: int) -> str:
     return f"c{position}"
 
 
+def unranked(levels: Iterable[str]) -> pl.Enum:
+    """The type of levels that are listed in an order but do not rise in it. A blank level at the end says so."""
+    return pl.Enum([*dict.fromkeys(filter(None, levels)), ""])
+
+
+def ordered_levels(dtype: pl.DataType) -> tuple[str, ...]:
+    """The levels of a type whose source says that they rise in order, and none for any other type."""
+    levels = tuple(dtype.categories) if isinstance(dtype, pl.Enum) else ()
+    return () if levels[-1:] == ("",) else levels
+
+
 def numbered_names(count: int) -> list[str]:
     return [f"x{position + 1}" for position in range(count)]
 

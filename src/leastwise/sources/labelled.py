@@ -6,6 +6,7 @@ from pathlib import Path
 import polars as pl
 
 from leastwise.options import FileOptions
+from leastwise.sources.columns import unranked
 from leastwise.sources.frames import HeldPart, hold
 from leastwise.sources.inputs import File, extra
 
@@ -48,6 +49,4 @@ def _with_labels(codes: pl.Series, labels: Mapping[object, str]) -> pl.Series:
         return codes
     levels = {code: names.get(code) or str(code).removesuffix(".0") for code in sorted({*names, *seen})}  # type: ignore[type-var]
     known = pl.Series(list(levels), dtype=codes.dtype, strict=False)
-    return codes.replace_strict(
-        known, list(levels.values()), return_dtype=pl.Enum(list(dict.fromkeys(levels.values())))
-    )
+    return codes.replace_strict(known, list(levels.values()), return_dtype=unranked(levels.values()))

@@ -10,7 +10,7 @@ import polars as pl
 
 from leastwise.errors import LeastwiseError
 from leastwise.sources.arrays import from_arrow, plain
-from leastwise.sources.columns import Column
+from leastwise.sources.columns import Column, unranked
 
 _PLAIN: dict[type, type[pl.DataType]] = {float: pl.Float64, str: pl.String, int: pl.Int64, bool: pl.Boolean}
 _NOTHING = {"NAType", "NaTType", "MaskedConstant"}
@@ -66,7 +66,7 @@ def _from_pandas(array: Any, name: str) -> Column:
     dtype = array.dtype
     if hasattr(dtype, "categories"):
         labels = [str(label) for label in dtype.categories]
-        levels = pl.Series(name, labels, pl.Enum(list(dict.fromkeys(labels))))
+        levels = pl.Series(name, labels, pl.Enum(list(dict.fromkeys(labels))) if dtype.ordered else unranked(labels))
         return levels.gather(pl.Series(array.codes).cast(pl.UInt32, strict=False))
     if getattr(dtype, "storage", None) == "pyarrow":
         return from_arrow(array.__arrow_array__(), name)
