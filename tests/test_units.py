@@ -66,6 +66,11 @@ def test_columns_that_add_up_to_a_trait_lose_one_estimate_in_any_order():
     assert coefficients(first) == close(coefficients(last), 1e-8)
 
 
+def test_a_computed_category_carries_its_traits():
+    table = patients().with_columns(number=pl.int_range(300) // 10)
+    assert coefficients(lw.fit(table, formula="y ~ trait + C(number + 1)").to_dict())["trait"] is None
+
+
 def test_the_remedy_estimates_a_trait_between_units():
     result = fitted(patients(), drop="patient", cluster="patient")
     naive = fitted(patients(), drop="patient")

@@ -85,7 +85,7 @@ def _traits(prepared: Prepared, encoder: Encoder, units: Sequence[CategoryRule],
     if not units:
         return {}
     names = list(encoder.recipe.rules)
-    values, suspects = np.array([_known(sample, name) for name in names]), {}
+    values, suspects = np.array([_known(sample, name) for name in names]), []
     for unit in units:
         codes = _codes(sample, unit)
         order = np.argsort(codes, kind="stable")[np.count_nonzero(codes < 0) :]
@@ -93,7 +93,7 @@ def _traits(prepared: Prepared, encoder: Encoder, units: Sequence[CategoryRule],
         same = np.diff(codes[order]) == 0
         steady = ~moves[:, same].any(axis=1) & (same.any() or len(sample) < prepared.data.train)
         if found := [names[at] for at in np.flatnonzero(steady) if names[at] != unit.name]:
-            suspects[unit] = found
+            suspects.append((unit, found))
     if not suspects:
         return {}
     ranges = partial(_ranges, suspects)
@@ -102,7 +102,7 @@ def _traits(prepared: Prepared, encoder: Encoder, units: Sequence[CategoryRule],
         if len(sample) == prepared.data.train
         else prepared.data.reduce("finding traits", encoder, ranges)
     )
-    return {unit.name: [name for name in found if seen[unit.name, name].is_trait] for unit, found in suspects.items()}
+    return {unit.name: [name for name in found if seen[unit.name, name].is_trait] for unit, found in suspects}
 
 
 @dataclass(frozen=True)
@@ -120,9 +120,9 @@ class _Range:
         return bool(not (self.high > self.low).any() and self.high.max() > self.low.min())
 
 
-def _ranges(suspects: Mapping[CategoryRule, list[str]], rows: Rows) -> dict[tuple[str, str], _Range]:
+def _ranges(suspects: Sequence[tuple[CategoryRule, list[str]]], rows: Rows) -> dict[tuple[str, str], _Range]:
     ranges = {}
-    for unit, names in suspects.items():
+    for unit, names in suspects:
         codes = _codes(rows, unit)
         for name in names:
             values, size = _known(rows, name), len(unit.levels)
