@@ -151,7 +151,7 @@ def test_a_cluster_stays_within_one_fold():
     x, y = plain.matrix(a), a + site + random.normal(size=100)
     for held in (site == index for index in range(5)):
         predicted[held] = x[held] @ plain.least_squares(x[~held], y[~held])
-    result = lw.analyze(pl.DataFrame({"a": a, "site": site, "y": y}), target="y", cluster="site").to_dict()
+    result = lw.analyze(pl.DataFrame({"a": a, "site": site, "y": y}), formula="y ~ a", cluster="site").to_dict()
     assert result["metrics"]["cv"]["r2"] == close(plain.r2(y, predicted), 1e-9)
 
 

@@ -46,7 +46,7 @@ clusters <- function(fit, case) {
 
 covariance <- function(fit, case) {
   if (!is.null(case$options$cluster)) return(vcovCL(fit, cluster = clusters(fit, case), type = "HC1"))
-  if (is.null(case$options$se)) vcov(fit, complete = FALSE) else vcovHC(fit, type = toupper(case$options$se))
+  if (is.null(case$options$se) || case$options$se == "classical") vcov(fit, complete = FALSE) else vcovHC(fit, type = toupper(case$options$se))
 }
 
 plain <- function(text) gsub("`", "", text)
@@ -108,7 +108,16 @@ linear_predictions <- function(fit, V, df, level) {
   target <- formula(fit)[[2]]
   back <- if (is.name(target)) identity else switch(as.character(target[[1]]), log = exp, log1p = expm1)
   smearing <- if (is.name(target)) 0 else log(mean(exp(resid(fit))))
-  narrow <- qt((1 + level) / 2, df) * sqrt(at$variance)
+  # The log of the factor is the mean residual and more, and that excess adds to the variance of a mean.
+  excess <- 0
+  if (!is.name(target)) {
+    ratios <- exp(resid(fit))
+    squares <- mean(resid(fit)^2)
+    average <- colMeans(model.matrix(fit))[colnames(V)]
+    spread <- max(mean(ratios^2) / mean(ratios)^2 - 1, expm1(squares))
+    excess <- (spread / squares - 1) * max(squares / nobs(fit), drop(average %*% V %*% average))
+  }
+  narrow <- qt((1 + level) / 2, df) * sqrt(at$variance + excess)
   weight <- if (is.null(weights(fit))) 1 else weights(fit)[PREDICTED]
   wide <- qt((1 + level) / 2, df) * sqrt(at$variance + sigma(fit)^2 / weight)
   mean <- at$centre + smearing
@@ -123,7 +132,10 @@ overall_f <- function(fit, V, df) {
   list(f_statistic = f, f_p_value = pf(f, length(slopes), df, lower.tail = FALSE))
 }
 
-likelihood <- function(fit) list(log_likelihood = c(logLik(fit)), aic = AIC(fit), bic = BIC(fit))
+likelihood <- function(fit, unit = 1) {
+  change <- c(logLik(fit)) * (1 / unit - 1)
+  list(log_likelihood = c(logLik(fit)) + change, aic = AIC(fit) - 2 * change, bic = BIC(fit) - 2 * change)
+}
 
 linear_answer <- function(case) {
   fit <- fit_case(case, lm)
@@ -144,9 +156,12 @@ logistic_answer <- function(case) {
   stopifnot(fit$converged)
   V <- covariance(fit, case)
   at <- some_rows(fit, V)
+  # Unless errors are classical, weights count as if they averaged 1.
+  prior <- weights(fit, "prior")
+  unit <- if (is.null(case$options$weights) || identical(case$options$se, "classical")) 1 else mean(prior)
   margin <- qnorm(0.975) * sqrt(at$variance)
   c(case, list(coefficients = coefficient_table(fit, V, Inf, 0.95), terms = term_table(fit, case, V, Inf),
-               metrics = likelihood(fit),
+               metrics = likelihood(fit, unit),
                predictions = data.frame(line = at$line, probability = plogis(at$centre),
                                         mean_lower = plogis(at$centre - margin), mean_upper = plogis(at$centre + margin))))
 }
@@ -306,7 +321,7 @@ write_answers("logistic", answer = logistic_answer, list(
   case(TELCO, "Churn ~ tenure * Contract + InternetService + sqrt(TotalCharges)"),
   case(CLAIMS, "smoker ~ log(charges) + bmi + age"),
   case(CLAIMS, "region ~ bmi + smoker", positive = "southeast"),
-  case(BANK, "Exited ~ Age + Geography + Balance", weights = "NumOfProducts"),
+  case(BANK, "Exited ~ Age + Geography + Balance", weights = "NumOfProducts", se = "classical"),
   case(BANK, "Exited ~ Age + Geography + Balance", counts = "Tenure"),
   case(BANK, "Exited ~ Age * Gender + Geography", se = "hc0"),
   case(TELCO, "Churn ~ tenure + Contract + MonthlyCharges", se = "hc1"),

@@ -79,11 +79,18 @@ def split(usable: Mapping[Key, int], train_rows: int | None, test_size: float | 
 
 @dataclass(frozen=True)
 class RowPlan:
-    """Turns a typed batch into the cleaned rows that train, or that test."""
+    """Turns a typed batch into the cleaned rows that train, or that test. Weights are divided by `unit_weight`.
+
+    Folds hold `whole_clusters`, unless each cluster has a coefficient that a fold without it could not estimate.
+    `held` is a fold to leave out, of so many, by this seed.
+    """
 
     filter: RowFilter
     shares: Mapping[Key, Portion]
     cluster: tuple[str, Reading, LevelIndex] | None = None
+    whole_clusters: bool = True
+    unit_weight: float = 1.0
+    held: tuple[int, int, int] | None = None
 
     def select(
         self, batch: Batch, test: bool = False, among: np.ndarray | None = None
@@ -107,12 +114,15 @@ class RowPlan:
         batch, positions = self.select(batch, test, among)
         rows = observed(batch, recipe)
         rows.positions = positions
+        if rows.precisions is not None and self.unit_weight != 1:
+            rows.precisions = rows.precisions / self.unit_weight
         if self.cluster:
             name, reading, index = self.cluster
             codes = settle(batch.columns[name], reading)
             assert isinstance(codes, Codes)
             rows.clusters = index.find(codes.keys).take(codes.codes)
-        return rows
+            rows.units = rows.clusters if self.whole_clusters else None
+        return rows.take(np.flatnonzero(folds_of(rows, *self.held[1:]) != self.held[0])) if self.held else rows
 
 
 def observed(batch: Batch, recipe: Recipe) -> Rows:
@@ -133,8 +143,8 @@ def numbers(batch: Batch, name: str) -> np.ndarray:
 
 
 def folds_of(rows: Rows, folds: int, seed: int) -> np.ndarray:
-    """Each row's fold. Every run of `folds` positions, or clusters, is dealt out from a seeded starting fold."""
-    places = (place_array(rows.positions) if rows.clusters is None else rows.clusters).astype(np.uint64)
+    """Each row's fold. Every run of `folds` positions, or units, is dealt out from a seeded starting fold."""
+    places = (place_array(rows.positions) if rows.units is None else rows.units).astype(np.uint64)
     mixed = scrambled(places // np.uint64(folds) + np.uint64(seed << 32))
     return (((mixed >> np.uint64(33)) + places) % np.uint64(folds)).astype(np.uint8)
 

@@ -120,6 +120,7 @@ class Rows:
     `origins` is one text for all rows, or one for each. `shares` is what a fill adds to the dummy of a rule's level.
     The fields after it are set for rows that train or test. Where a fit allows for gaps, `damping` multiplies the
     linear predictor, and `slack` is what the weighted square of a residual is expected to lack of the variance.
+    Rows with the same number in `units` stay in one fold.
     """
 
     values: dict[str, np.ndarray]
@@ -132,6 +133,7 @@ class Rows:
     precisions: np.ndarray | None = None
     counts: np.ndarray | None = None
     clusters: np.ndarray | None = None
+    units: np.ndarray | None = None
     positions: range | np.ndarray = range(0)
     damping: np.ndarray | None = None
     slack: np.ndarray | None = None

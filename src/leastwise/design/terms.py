@@ -54,10 +54,6 @@ class Design(Record, frozen=True):
     intercept: bool
     learned: dict[str, tuple[float, ...]]
 
-    def describe_target(self, rule: TargetRule, threshold: float) -> Target:
-        function = self.target.function if isinstance(self.target, Call) else ""
-        return Target(rule.column, function, rule.classes or (), threshold)
-
     @property
     def width(self) -> int:
         """The number of model columns, with the ones."""
@@ -73,6 +69,10 @@ def _plain(leaf: Expression) -> Expression:
     return (
         leaf.argument if isinstance(leaf, Call) and leaf.function == "C" and isinstance(leaf.argument, Name) else leaf
     )
+
+
+def describe_target(target: Expression, rule: TargetRule, threshold: float) -> Target:
+    return Target(rule.column, target.function if isinstance(target, Call) else "", rule.classes or (), threshold)
 
 
 def inputs_of(terms: Iterable[Term]) -> list[str]:

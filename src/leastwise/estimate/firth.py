@@ -12,16 +12,14 @@ from leastwise.model.results import Finding
 from leastwise.passes.data import Data
 from leastwise.wording import listed
 
-_SETTLED = 2e-9
-
 
 class Firth(Descent):
     """Each step needs the information, then the adjusted pass. The `separated` columns are named in the finding."""
 
     most_steps = 300
 
-    def __init__(self, data: Data, base: Estimate, separated: np.ndarray) -> None:
-        super().__init__(data, base)
+    def __init__(self, data: Data, base: Estimate, separated: np.ndarray, settled: float) -> None:
+        super().__init__(data, base, settled / 10)
         self._separated = separated
         self._history: list[tuple[np.ndarray, np.ndarray]] = []
         self._proposed: np.ndarray | None = None
@@ -34,9 +32,15 @@ class Firth(Descent):
     def advance(self, beta: np.ndarray, stride: np.ndarray | None) -> np.ndarray | Estimate:
         adjusted = self.solved(beta, Whitener(self.base.encoder.layout, self._fit.factor))[1]
         change, summary = adjusted.beta - beta, self._seen.summaries[0]
-        if self.has_settled(change, summary, _SETTLED):
+        if self.has_settled(change, summary):
             estimate = self.answer(self._seen, adjusted)
-            return replace(estimate, method="firth", solution=self._fit, findings=[self._finding()])
+            return replace(
+                estimate,
+                method="firth",
+                solution=self._fit,
+                separated=self._separated.tolist(),
+                findings=[self._finding()],
+            )
         size = self.reach(change).max()
         earlier = self._history[-4:] if beta is self._proposed else []
         self._history = history = [*earlier, (beta, change)] if size < 0.05 else []

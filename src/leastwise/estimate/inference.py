@@ -1,8 +1,10 @@
 """An estimated model, and the tables of coefficients, tests and fit that follow from it without any rows."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -40,12 +42,21 @@ class Covariance:
         return np.where(self.undefined, np.nan, np.sqrt(squares))
 
 
+class Profile(NamedTuple):
+    """A coefficient's signed root of the likelihood ratio, and the interval in which that passes the test."""
+
+    statistic: float
+    low: float
+    high: float
+
+
 @dataclass(frozen=True)
 class Estimate:
     """`plain` is the summary of the rows as they are, and `summary` that of the last iteration, if there were any.
 
     `beta` is for the shifted columns and `theta` for the user's. A penalized fit has no `solution` and no `errors`.
     `linear` is the solution of `plain`, which says what is aliased. A fit by least squares has no `deviance`.
+    `profiles`, by column, and likelihood `ratios`, by term, take the place of Wald's figures.
     """
 
     family: Family
@@ -60,6 +71,9 @@ class Estimate:
     errors: Covariance | None = None
     deviance: float | None = None
     penalty: Penalty | None = None
+    separated: Sequence[int] = ()
+    profiles: dict[int, Profile] = field(default_factory=dict)
+    ratios: dict[str, float] = field(default_factory=dict)
     findings: list[Finding] = field(default_factory=list)
 
     @property
@@ -124,6 +138,9 @@ def coefficients(estimate: Estimate, level: float, errors: Covariance | None = N
     df = errors.df if errors else None
     statistic = theta / np.where(std > 0, std, np.nan)
     reach = std * (distributions.critical(level, df) if df != 0 else np.nan)
+    low, high = theta - reach, theta + reach
+    for at, profile in estimate.profiles.items() if errors else ():
+        statistic[at], low[at], high[at] = _surer(estimate, profile, Profile(statistic[at], low[at], high[at]))
     spreads = np.sqrt(estimate.plain.squares / estimate.plain.weight)
     standardized = theta * spreads[:-1] / ((spreads[-1] or np.nan) if estimate.family.fixed_weights else 1.0)
     standardized[0] = np.nan
@@ -132,8 +149,8 @@ def coefficients(estimate: Estimate, level: float, errors: Covariance | None = N
         std,
         statistic,
         distributions.two_sided(statistic, df),
-        theta - reach,
-        theta + reach,
+        low,
+        high,
         standardized,
     ]
     terms = [INTERCEPT, *(term.name for term in encoder.design.terms for _ in term.names)]
@@ -145,6 +162,15 @@ def coefficients(estimate: Estimate, level: float, errors: Covariance | None = N
     ]
     table = list(map(Coefficient, encoder.names, terms, values, std_errors, statistics, *rest, notes))
     return table if encoder.design.intercept else table[1:]
+
+
+def _surer(estimate: Estimate, profile: Profile, robust: Profile) -> Profile:
+    """A profile knows nothing of clusters or weights, so beside robust errors the more cautious figure wins."""
+    if not estimate.errors or estimate.errors.kind == "classical" or math.isnan(robust.statistic):
+        return profile
+    return Profile(
+        min(profile.statistic, robust.statistic, key=abs), min(profile.low, robust.low), max(profile.high, robust.high)
+    )
 
 
 def _reason(estimate: Estimate, value: float | None, error: float | None, within: str | None) -> str:
@@ -180,9 +206,11 @@ def term_tests(estimate: Estimate) -> list[TermTest]:
     tests = []
     for term, group, vif in zip(terms, groups, finite_list(vifs(estimate, list(range(len(terms)))))):
         above = [columns for other, columns in products if other.contains(term)]
-        tests.append(
-            TermTest(term.name, len(group), *_wald(estimate, group, np.concatenate(above) if above else None), vif)
-        )
+        statistic, p_value = _wald(estimate, group, np.concatenate(above) if above else None)
+        if (ratio := estimate.ratios.get(term.name)) is not None and not above and estimate.errors:
+            statistic = ratio if estimate.errors.kind == "classical" else min(ratio, statistic or ratio)
+            p_value = float(distributions.joint(statistic, len(group), None))
+        tests.append(TermTest(term.name, len(group), statistic, p_value, vif))
     return tests
 
 

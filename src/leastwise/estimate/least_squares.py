@@ -9,10 +9,14 @@ from leastwise.design.folded import Folded
 from leastwise.estimate.estimator import Estimator, Trained
 from leastwise.estimate.gaps import with_fills
 from leastwise.estimate.inference import Estimate
-from leastwise.estimate.selection import select
+from leastwise.estimate.robust import with_errors
+from leastwise.estimate.selection import calibration, select
+from leastwise.model.results import Removal
 from leastwise.prepare.summing import wanted_digits
 
-_FOLD_DIGITS = 7
+FOLD_DIGITS = 7
+# Up to this many terms x rows x columns, selection takes robust errors afresh after each term that it drops.
+_STEPWISE_WORK = 5e7
 
 
 class LeastSquares(Estimator):
@@ -23,28 +27,43 @@ class LeastSquares(Estimator):
         fit = solve(summary, encoder.allowed, wanted_digits(folded))
         return Estimate(self.prepared.family, encoder, plain, summary, fit.beta, fit.theta, "least squares", fit, fit)
 
-    def fold_summaries(self, folded: Folded, estimate: Estimate) -> tuple[Summary, ...]:
-        """Summaries of the folds, any sum of which solves to the fit of those folds."""
-        return folded.weighed or folded.folds
+    def trainings(self, folded: Folded, estimate: Estimate) -> list[Summary]:
+        """For each fold, a summary that solves to the fit without it."""
+        return [total(folded.weighed or folded.folds, [fold]) for fold in range(self.folds)]
 
     def train(self, folded: Folded) -> Trained:
         encoder, estimate = folded.encoder, self.estimate(folded)
-        folds = self.fold_summaries(folded, estimate) if self.folds else ()
-        trainings = [total(folds, [fold]) for fold in range(len(folds))]
-        in_folds = [_filled(encoder, each, solve(each, encoder.allowed, _FOLD_DIGITS).beta) for each in trainings]
-        return Trained(estimate, np.column_stack([estimate.beta, *in_folds]), trainings)
+        trainings = self.trainings(folded, estimate) if self.folds else []
+        in_folds = [_filled(encoder, each, solve(each, encoder.allowed, FOLD_DIGITS).beta) for each in trainings]
+        return Trained(with_errors(self.prepared, estimate), np.column_stack([estimate.beta, *in_folds]), trainings)
 
     def simplify(self, folded: Folded, full: Trained) -> Trained:
-        """Each fold repeats the selection."""
-        encoder, options, simple = folded.encoder, self.prepared.request.options, full.estimate
-        selected, beta = select(full.estimate, full.estimate.summary, options), full.estimate.beta
-        if selected.steps:
-            terms = [encoder.design.terms[index] for index in selected.kept]
-            columns, beta = encoder.restricted(terms)[1], np.zeros(encoder.width)
-            simple = self.estimate(with_fills(self.prepared, folded.restricted(terms)), selected.beta[columns])
-            beta[columns] = simple.beta
-        in_folds = [_filled(encoder, each, select(full.estimate, each, options).beta) for each in full.trainings]
-        return Trained(simple, np.column_stack([beta, *in_folds]), steps=selected.steps)
+        """Each fold repeats the selection, with the full model's ratios of robust to classical evidence."""
+        encoder, options = folded.encoder, self.prepared.request.options
+        simple, steps = self._selected(folded, full.estimate)
+        beta, ratios = np.zeros(encoder.width), calibration(full.estimate)
+        beta[encoder.restricted(simple.encoder.design.terms)[1]] = simple.beta
+        in_folds = [
+            _filled(encoder, each, select(full.estimate, each, options, ratios).beta) for each in full.trainings
+        ]
+        return Trained(simple, np.column_stack([beta, *in_folds]), steps=steps)
+
+    def _selected(self, folded: Folded, estimate: Estimate) -> tuple[Estimate, list[Removal]]:
+        """Where tests are more than algebra on one summary, selection goes on until the model's own table agrees."""
+        prepared, steps = self.prepared, list[Removal]()
+        robust = estimate.errors is not None and estimate.errors.kind != "classical"
+        small = len(estimate.groups) * prepared.data.train * estimate.encoder.width <= _STEPWISE_WORK
+        while True:
+            ratios, encoder = calibration(estimate), estimate.encoder
+            most = 1 if robust and small else len(estimate.groups)
+            selected = select(estimate, estimate.summary, prepared.request.options, ratios, most, resumed=bool(steps))
+            if not selected.steps:
+                return estimate, steps
+            terms, steps = [encoder.design.terms[index] for index in selected.kept], steps + selected.steps
+            start = selected.beta[encoder.restricted(terms)[1]]
+            estimate = with_errors(prepared, self.estimate(with_fills(prepared, folded.restricted(terms)), start))
+            if not robust and estimate.summary is estimate.plain:
+                return estimate, steps
 
 
 def _filled(encoder: Encoder, training: Summary, beta: np.ndarray) -> np.ndarray:

@@ -1,22 +1,29 @@
 """Maximum likelihood by Newton's method, or Firth's fit where no maximum exists."""
 
+from dataclasses import replace
+from typing import ClassVar
+
 import numpy as np
 
 from leastwise.core.covariance import Whitener
 from leastwise.core.solve import solve
-from leastwise.core.summary import Summary
+from leastwise.core.summary import Summary, total
 from leastwise.design.folded import Folded
+from leastwise.errors import LeastwiseError
 from leastwise.estimate.firth import Firth
 from leastwise.estimate.inference import Estimate
-from leastwise.estimate.least_squares import LeastSquares
-from leastwise.estimate.newton import Descent, Reweighting
+from leastwise.estimate.least_squares import FOLD_DIGITS, LeastSquares
+from leastwise.estimate.newton import SETTLED, Descent, Reweighting
 from leastwise.passes.data import reduce_rows
 
-_SETTLED = 2e-8
+# A fold is fitted again if one Newton step from the whole fit moves the linear predictor further than this.
+_FAR = 0.25
 _SAMPLE_ROWS = 40_000
 
 
 class Likelihood(LeastSquares):
+    settled: ClassVar[float] = SETTLED
+
     @property
     def summed_folds(self) -> int:
         """The folds are summed later, with the weights of the converged fit."""
@@ -25,22 +32,56 @@ class Likelihood(LeastSquares):
     def estimate(self, folded: Folded, start: np.ndarray | None = None) -> Estimate:
         data, linear = self.prepared.data, super().estimate(folded)
         assert linear.solution
-        first, newton = linear.family.start(linear.plain, linear.solution), _Newton(data, linear)
+        first, newton = linear.family.start(linear.plain, linear.solution), _Newton(data, linear, self.settled)
         coded = linear.encoder.layout.coded
         try:
             if len(pure := coded[linear.family.separating(linear.plain, coded) & linear.live[coded]]):
                 raise _Separated(pure)
             return newton.run(np.where(linear.live, newton.from_sample(first) if start is None else start, 0.0))
         except _Separated as separated:
-            return Firth(data, linear, separated.columns).run(first)
+            return Firth(data, linear, separated.columns, self.settled).run(
+                first if start is None else np.where(linear.live, start, 0.0)
+            )
 
-    def fold_summaries(self, folded: Folded, estimate: Estimate) -> tuple[Summary, ...]:
-        """At the converged fit, so that solving some of them is one Newton step from it."""
+    def trainings(self, folded: Folded, estimate: Estimate) -> list[Summary]:
+        """Summaries at the converged fit, which solve to one Newton step from it.
+
+        Where that step is long, as it is near separation, its weights would tell of the held-out rows.
+        """
+        folds, reach = self._reweighted(estimate, self.folds), _Newton(self.prepared.data, estimate).reach
+        trainings = [total(folds, [fold]) for fold in range(len(folds))]
+        for fold, training in enumerate(trainings):
+            step = solve(training, estimate.live, FOLD_DIGITS)
+            if estimate.separated or reach(np.where(step.live, step.beta - estimate.beta, 0.0)).max() > _FAR:
+                trainings[fold] = self._refitted(estimate, fold) or training
+        return trainings
+
+    def _refitted(self, estimate: Estimate, fold: int) -> Summary | None:
+        """None where the other folds have no fit, as when they hold one class."""
+        data = self.prepared.data.without_fold(fold, self.folds)
+        others = _Rough(replace(self.prepared, data=data), 0)
+        folded = data.summaries(estimate.encoder, 1, wide=estimate.plain.low is not None)
+        try:
+            return (
+                others._reweighted(others.estimate(folded, estimate.beta), 1)[0]
+                if folded.summary.squares[-1] > 1e-9
+                else None
+            )
+        except LeastwiseError:
+            return None
+
+    def _reweighted(self, estimate: Estimate, folds: int) -> tuple[Summary, ...]:
         data, encoder, solution = self.prepared.data, estimate.encoder, estimate.solution
-        whitener = Whitener(encoder.layout, solution.factor) if solution and estimate.method == "firth" else None
+        whitener = Whitener(encoder.layout, solution.factor) if solution and estimate.separated else None
         wide = estimate.summary.low is not None
-        step = Reweighting(estimate.family, encoder, estimate.beta, wide, whitener, None, self.folds, data.seed)
+        step = Reweighting(estimate.family, encoder, estimate.beta, wide, whitener, None, folds, data.seed)
         return data.reduce("summing folds", encoder, step).summaries
+
+
+class _Rough(Likelihood):
+    """A score needs few digits, and a further step follows."""
+
+    settled = 0.1
 
 
 class _Separated(Exception):
@@ -67,7 +108,7 @@ class _Newton(Descent):
         if stride is not None and (separates or perfect or (fit.live != self.base.live).any()):
             reach = self.reach(stride)
             raise _Separated(np.flatnonzero(reach[1:] >= 0.05 * reach[1:].max()) + 1)
-        return self.answer(self._seen, fit) if self.has_settled(fit.beta - beta, summary, _SETTLED) else fit.beta
+        return self.answer(self._seen, fit) if self.has_settled(fit.beta - beta, summary) else fit.beta
 
     def from_sample(self, first: np.ndarray) -> np.ndarray:
         """A start that saves passes over a long table: the fit of a sample, if it is large enough to have one."""

@@ -17,6 +17,8 @@ from leastwise.estimate.inference import Estimate
 from leastwise.families import Family
 from leastwise.passes.data import Data, fold_summaries
 
+# An iteration ends once no coefficient's step moves the linear predictor this far.
+SETTLED = 2e-8
 _DIGITS = 9
 
 
@@ -72,8 +74,8 @@ class Descent(ABC):
 
     most_steps = 100
 
-    def __init__(self, data: Data, base: Estimate) -> None:
-        self.data, self.base, self.wide = data, base, False
+    def __init__(self, data: Data, base: Estimate, settled: float = SETTLED) -> None:
+        self.data, self.base, self.settled, self.wide = data, base, settled, False
 
     @abstractmethod
     def measure(self, beta: np.ndarray, stride: np.ndarray | None) -> tuple[float, float]:
@@ -117,10 +119,10 @@ class Descent(ABC):
         sizes[self.base.encoder.layout.coded] = 1.0
         return np.abs(change) * sizes
 
-    def has_settled(self, change: np.ndarray, summary: Summary, tolerance: float) -> bool:
+    def has_settled(self, change: np.ndarray, summary: Summary) -> bool:
         # Collinear coefficients can jitter while no row's prediction does.
         moved = change @ summary.gram[:-1, :-1] @ change
-        return bool(self.reach(change).max() < tolerance or moved < 1e-19 * summary.weight)
+        return bool(self.reach(change).max() < self.settled or moved < 1e-19 * summary.weight)
 
     def answer(self, seen: Reweighted, fit: Solution) -> Estimate:
         fitted = replace(self.base, summary=seen.summaries[0], deviance=seen.deviance, method="maximum likelihood")

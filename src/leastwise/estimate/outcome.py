@@ -9,6 +9,7 @@ from leastwise import limits
 from leastwise.estimate.estimator import Trained
 from leastwise.estimate.inference import Estimate, fit_scores
 from leastwise.estimate.scoring import Scoreboard, Scored, Scorer, score, strict
+from leastwise.estimate.smearing import Smearing
 from leastwise.model.results import Metrics
 from leastwise.prepare.prepared import Prepared
 
@@ -20,6 +21,7 @@ class Outcome:
     prepared: Prepared
     models: list[Trained]
     scorer: Scorer
+    smearing: Smearing | None
     board: Scoreboard
 
     @classmethod
@@ -28,17 +30,18 @@ class Outcome:
         kept = int(prepared.request.options.select) if prepared.data.train <= limits.OUT_OF_FOLD_ROWS else None
         betas = np.stack([model.betas for model in models], axis=1)
         scorer = Scorer(prepared.family, models[0].estimate.encoder.saved, betas, prepared.data.seed, kept=kept)
-        scorer, board = score(prepared.data, scorer)
+        typical_weight = float(np.exp(prepared.log_weights / models[0].estimate.plain.rows))
+        smearing, board = score(prepared.data, scorer, typical_weight)
         simple = models[-1].estimate
         if models[-1].steps and scorer.encoder.recipe.fills:
             # The simplified model fills its gaps from fewer columns, so only its folds can use the full model's fills.
             alone = Scorer(prepared.family, simple.encoder.saved, simple.beta[:, None, None])
-            alone, own = score(prepared.data, alone)
+            smeared, own = score(prepared.data, alone, typical_weight)
             board = {key: sums for key, sums in board.items() if key != (1, "train")}
             board |= {(1, part): sums for (_, part), sums in own.items()}
-            if scorer.smearing is not None and alone.smearing is not None:
-                scorer.smearing[1, 0] = alone.smearing[0, 0]
-        return cls(prepared, models, scorer, board)
+            if smearing and smeared:
+                smearing.factors[1, 0] = smeared.factors[0, 0]
+        return cls(prepared, models, scorer, smearing, board)
 
     @property
     def adopted(self) -> int:
@@ -52,10 +55,6 @@ class Outcome:
     def estimate(self) -> Estimate:
         """The adopted model's."""
         return self.models[self.adopted].estimate
-
-    @property
-    def smearing(self) -> float:
-        return 1.0 if self.scorer.smearing is None else float(self.scorer.smearing[self.adopted, 0])
 
     def scored(self, part: str) -> Scored:
         return self.board[self.adopted, part]

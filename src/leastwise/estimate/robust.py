@@ -1,6 +1,6 @@
 """The pass for robust and clustered errors."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from itertools import compress
 from typing import TYPE_CHECKING, NamedTuple
@@ -8,14 +8,12 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from leastwise.clean.recipe import Rows
-from leastwise.core.block import Block
 from leastwise.core.covariance import ALONE, Whitener, cluster_meat, cluster_sums, sandwich
 from leastwise.core.summary import cross
-from leastwise.design.encoder import Encoder
 from leastwise.estimate.fill_errors import with_fill_errors
 from leastwise.estimate.inference import Covariance, Estimate
-from leastwise.estimate.newton import damped
-from leastwise.families import Family
+from leastwise.estimate.profiles import with_profiles
+from leastwise.estimate.residuals import Residuals, Viewer
 from leastwise.model.results import ErrorKind, Finding
 from leastwise.passes.data import Data
 from leastwise.prepare.prepared import Prepared
@@ -29,47 +27,6 @@ _VANISHED = 1e-7
 _POWERS = {"hc0": 0, "hc1": 0, "hc2": 1, "hc3": 2}
 
 
-@dataclass(frozen=True)
-class Residuals:
-    """A model's view of some rows. `scores` are weight x residual, and `weights` are one repeat's working weights."""
-
-    block: Block
-    white: Block
-    eta: np.ndarray
-    residuals: np.ndarray
-    scores: np.ndarray
-    weights: np.ndarray | float
-
-
-@dataclass(frozen=True)
-class Viewer:
-    """What a pass needs of an estimate. It is small, so that it can travel."""
-
-    encoder: Encoder
-    beta: np.ndarray
-    family: Family
-    whitener: Whitener | None
-
-    @classmethod
-    def of(cls, estimate: Estimate) -> "Viewer":
-        whitener = Whitener(estimate.encoder.layout, estimate.solution.factor) if estimate.solution else None
-        return cls(estimate.encoder, estimate.beta, estimate.family, whitener)
-
-    def view(self, rows: Rows) -> Residuals:
-        block = self.encoder.block(rows)
-        eta, precisions = block.times(self.beta), 1.0 if rows.precisions is None else rows.precisions
-        mean, variance = self.family.moments(damped(eta, rows))
-        if rows.damping is not None:
-            precisions, variance = precisions * rows.damping, variance * rows.damping
-        residuals = self.encoder.response(rows) - mean
-        white = self.whitener.whiten(block) if self.whitener else block
-        return Residuals(block, white, eta, residuals, residuals * precisions, variance * precisions)
-
-    def leverage(self, seen: Residuals) -> np.ndarray:
-        assert self.whitener
-        return np.minimum(self.whitener.squares(seen.white) * seen.weights, 1.0)
-
-
 class Meat(NamedTuple):
     """The scores' cross-products; and the cross-products, count and first places of the rows that they leave out."""
 
@@ -79,10 +36,8 @@ class Meat(NamedTuple):
     places: list[tuple[int, str]]
 
 
-def hc_sums(seen: Residuals, rows: Rows, power: int, leverage: np.ndarray | None) -> Meat:
+def hc_sums(seen: Residuals, rows: Rows, power: int, leverage: np.ndarray) -> Meat:
     squares = seen.scores**2 if rows.counts is None else seen.scores**2 * rows.counts
-    if leverage is None:
-        return Meat(cross(seen.white, squares)[:-1, :-1], None, 0, [])
     alone = np.flatnonzero(leverage > 1 - ALONE)
     squares /= np.maximum(1 - leverage, ALONE) ** power
     squares[alone] = 0.0
@@ -104,9 +59,7 @@ def hc_errors(estimate: Estimate, whitener: Whitener, kind: ErrorKind, sums: Mea
 
     # Such rows get the model's variance, or a prediction for their level would seem to be certain.
     errors = _covariance(estimate, whitener, kind, meat + estimate.variance * lone, df)
-    lines = np.vstack([estimate.solution.intercept_factor, estimate.solution.factor[1:]])
-    reach = lines @ whitener.unwhitening().T
-    resting = np.einsum("ij,ij->i", reach @ lone, reach) > 1e-8 * np.einsum("ij,ij->i", lines, lines)
+    resting = _resting(estimate, whitener, lone)
     encoder, (numbers, texts) = estimate.encoder, zip(*places[:5])
     message = (
         f"{counted(count, 'row')} with leverage 1 ({listed(texts)}): the model fits such a row exactly, so "
@@ -116,6 +69,14 @@ def hc_errors(estimate: Estimate, whitener: Whitener, kind: ErrorKind, sums: Mea
     columns = encoder.inputs(np.flatnonzero(resting))
     finding = Finding("leverage_one", "low", columns, message, remedy, float(count), list(numbers))
     return replace(errors, undefined=errors.undefined | resting, findings=[finding])
+
+
+def _resting(estimate: Estimate, whitener: Whitener, lone: np.ndarray) -> np.ndarray:
+    """The coefficients that depend on the directions which the model fits exactly."""
+    assert estimate.solution
+    lines = np.vstack([estimate.solution.intercept_factor, estimate.solution.factor[1:]])
+    reach = lines @ whitener.unwhitening().T
+    return np.einsum("ij,ij->i", reach @ lone, reach) > 1e-8 * np.einsum("ij,ij->i", lines, lines)
 
 
 def _covariance(
@@ -133,12 +94,14 @@ def with_errors(prepared: Prepared, estimate: Estimate) -> Estimate:
     """The estimate with the errors that the user or its family asks for. A penalized one has none."""
     if estimate.solution is None:
         return estimate
-    kind = prepared.request.options.se or estimate.family.default_errors
+    options, family = prepared.request.options, estimate.family
+    kind = options.se or ("hc1" if options.weights and not family.free_scale else family.default_errors)
     if (kind != "classical" or prepared.clusters) and estimate.residual_df > 0 and estimate.variance > 0:
         errors = _robust(prepared.data, estimate, kind, prepared.clusters)
     else:
         errors = estimate.classical()
-    return replace(estimate, errors=with_fill_errors(prepared, estimate, errors))
+    estimate = replace(estimate, errors=with_fill_errors(prepared, estimate, errors))
+    return with_profiles(prepared.data, estimate, options.level) if estimate.separated else estimate
 
 
 def _robust(data: Data, estimate: Estimate, kind: ErrorKind, clusters: int | None) -> Covariance:
@@ -150,12 +113,19 @@ def _robust(data: Data, estimate: Estimate, kind: ErrorKind, clusters: int | Non
     scores = data.reduce("clustered errors", estimate.encoder, partial(_cluster_pass, viewer, clusters))
     adjustment = clusters / (clusters - 1) * (estimate.plain.rows - 1) / estimate.residual_df
     meat = cluster_meat(scores, estimate.encoder.layout) * adjustment
-    return _covariance(estimate, viewer.whitener, "cluster", meat, clusters - 1, clusters)
+    if data.plan.whole_clusters:
+        return _covariance(estimate, viewer.whitener, "cluster", meat, clusters - 1, clusters)
+
+    # A cluster's residuals sum to 0, and so say nothing of how sure its level is. That gets the model's variance.
+    totals, weights = data.reduce("clustered errors", estimate.encoder, partial(_cluster_totals, viewer, clusters))
+    lone = cluster_meat(totals.multiply(np.maximum(weights, 1e-300)[:, None] ** -0.5).tocsr(), estimate.encoder.layout)
+    errors = _covariance(estimate, viewer.whitener, "cluster", meat + estimate.variance * lone, clusters - 1, clusters)
+    return replace(errors, undefined=errors.undefined | _resting(estimate, viewer.whitener, lone))
 
 
 def _hc_pass(viewer: Viewer, power: int, rows: Rows) -> Meat:
     seen = viewer.view(rows)
-    return hc_sums(seen, rows, power, viewer.leverage(seen) if power else None)
+    return hc_sums(seen, rows, power, viewer.leverage(seen))
 
 
 def _cluster_pass(viewer: Viewer, count: int, rows: Rows) -> "csr_array":
@@ -164,3 +134,11 @@ def _cluster_pass(viewer: Viewer, count: int, rows: Rows) -> "csr_array":
     return cluster_sums(
         seen.white, seen.scores if rows.counts is None else seen.scores * rows.counts, rows.clusters, count
     )
+
+
+def _cluster_totals(viewer: Viewer, count: int, rows: Rows) -> "tuple[csr_array, np.ndarray]":
+    """Each cluster's weighted sum of its rows, and its weight."""
+    assert rows.clusters is not None
+    seen = viewer.view(rows)
+    weights = np.broadcast_to(seen.weights if rows.counts is None else seen.weights * rows.counts, len(rows))
+    return cluster_sums(seen.white, weights, rows.clusters, count), np.bincount(rows.clusters, weights, count)

@@ -12,7 +12,9 @@ from leastwise.core.merging import Largest
 from leastwise.core.scores import Calls, Errors, Scores
 from leastwise.design.encoder import Encoder
 from leastwise.estimate.inference import finite
+from leastwise.estimate.smearing import Smearing, smearing_sums
 from leastwise.families.family import Family, Scalars
+from leastwise.model.fitted import relative_variance
 from leastwise.passes.data import Data, Part
 
 WORST_ROWS = 3
@@ -57,32 +59,41 @@ class Scorer:
     seed: int = 0
     smearing: np.ndarray | None = None
     kept: int | None = None
+    smearing_weight: float | None = None
 
     def __call__(self, rows: Rows, part: Part = "train") -> Scoreboard:
         folds = self.betas.shape[2] - 1 if part == "train" else 0
         etas = self._etas(rows, folds + 1)
-        smearing = np.ones(self.betas.shape[1:]) if self.smearing is None else self.smearing
         board: Scoreboard = {}
         fit = folds_of(rows, folds, self.seed).astype(np.intp) + 1 if folds else None
         for model in range(etas.shape[1]):
             eta = np.ascontiguousarray(etas[:, model, 0])
-            board[model, part] = Scored(self.family.tally(rows.y, eta, rows.weights, rows.counts, smearing[model, 0]))
+            board[model, part] = Scored(
+                self.family.tally(rows.y, eta, rows.weights, rows.counts, self._factor(rows, model, 0))
+            )
             if fit is not None:
                 eta = np.take_along_axis(etas[:, model], fit[:, None], axis=1)[:, 0]
-                factors = 1.0 if self.smearing is None else smearing[model, fit]
+                factors = self._factor(rows, model, fit)
                 held = HeldOut(rows.places, rows.origins, (fit - 1).astype(np.int8), np.array(rows.y), eta, factors)
                 scored = self._held_out(rows, eta, factors)
                 board[model, "cv"] = scored._replace(held_out=[held]) if model == self.kept else scored
         return board
 
-    def smears(self, rows: Rows) -> np.ndarray:
-        """Each fit's weighted sum of exp(residual) over the rows that it trained on, and the weight of those."""
+    def smears(self, typical: float, rows: Rows) -> np.ndarray:
+        """The sums for each fit's smearing factor, over the rows that it trained on."""
         fits = self.betas.shape[2]
-        weights = np.ones((len(rows), fits)) * (1.0 if rows.weights is None else rows.weights[:, None])
+        trained = np.ones((len(rows), fits))
         if fits > 1:
-            weights[np.arange(len(rows)), folds_of(rows, fits - 1, self.seed).astype(np.intp) + 1] = 0.0
-        ratios = np.exp(np.minimum(self.encoder.response(rows)[:, None, None] - self._etas(rows, fits), 600.0))
-        return np.array(np.broadcast_arrays(np.einsum("imf,if->mf", ratios, weights), weights.sum(axis=0)))
+            trained[np.arange(len(rows)), folds_of(rows, fits - 1, self.seed).astype(np.intp) + 1] = 0.0
+        return smearing_sums(
+            self.encoder.response(rows)[:, None, None] - self._etas(rows, fits), trained, rows, typical
+        )
+
+    def _factor(self, rows: Rows, model: int, fit: np.ndarray | int) -> Scalars:
+        if self.smearing is None:
+            return 1.0
+        with np.errstate(over="ignore"):
+            return self.smearing[model, fit] ** relative_variance(self.smearing_weight, rows.precisions)
 
     def _etas(self, rows: Rows, fits: int) -> np.ndarray:
         betas = self.betas[:, :, :fits].reshape(len(self.betas), -1)
@@ -98,18 +109,18 @@ class Scorer:
         )
 
 
-def score(data: Data, scorer: Scorer) -> tuple[Scorer, Scoreboard]:
-    """The scorer with its smearing factors, and its sums. Training rows are visited unless the summary scores them."""
-    family, encoder = scorer.family, scorer.encoder
+def score(data: Data, scorer: Scorer, typical_weight: float) -> tuple[Smearing | None, Scoreboard]:
+    """Any smearing factors, and the scorer's sums. Training rows are visited unless the summary scores them."""
+    family, encoder, smearing = scorer.family, scorer.encoder, None
     board: Scoreboard = {}
     if family.smears:
-        ratios, weights = data.reduce("smearing", encoder, scorer.smears)
-        scorer = replace(scorer, smearing=ratios / np.maximum(weights, 1e-300))
+        smearing = Smearing.of(data.reduce("smearing", encoder, partial(scorer.smears, typical_weight)), typical_weight)
+        scorer = replace(scorer, smearing=smearing.factors, smearing_weight=smearing.weight)
     if scorer.betas.shape[2] > 1 or not family.scored_by_summary:
         board |= data.reduce("scoring", encoder, scorer)
     if data.test:
         board |= data.reduce("scoring test rows", encoder, partial(scorer, part="test"), "test")
-    return scorer, board
+    return smearing, board
 
 
 def strict(scores: Scores) -> Scores:

@@ -1,7 +1,7 @@
 """Backward selection on a summary: first by VIF, then by p-value, AIC or BIC. Terms go whole."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -9,7 +9,7 @@ from leastwise.core import distributions
 from leastwise.core.shrinking import Shrinking
 from leastwise.core.summary import Summary
 from leastwise.design.terms import Term
-from leastwise.estimate.inference import Estimate
+from leastwise.estimate.inference import Estimate, term_tests
 from leastwise.model.results import Removal
 from leastwise.options import Options
 
@@ -27,18 +27,43 @@ class Selected:
     beta: np.ndarray
 
 
-def select(full: Estimate, summary: Summary, options: Options) -> Selected:
-    """Simplify a model on a summary like its own. Without a free scale, tests are Wald's and R² is McFadden's."""
-    selector = _Selector(full, summary, set(options.keep))
+def calibration(estimate: Estimate) -> np.ndarray:
+    """For each term, the statistic in the model's table over the classical Wald statistic, or 1 where it has none."""
+    ratios, errors = np.ones(len(estimate.groups)), estimate.errors
+    if errors is None or (errors.kind == "classical" and estimate.summary is estimate.plain):
+        return ratios
+    plain = replace(estimate, errors=estimate.classical(), ratios={})
+    for index, (own, classical) in enumerate(zip(term_tests(estimate), term_tests(plain))):
+        if own.statistic is not None and classical.statistic:
+            ratios[index] = own.statistic / classical.statistic
+    return ratios
+
+
+def select(
+    full: Estimate,
+    summary: Summary,
+    options: Options,
+    ratios: np.ndarray,
+    most: float = math.inf,
+    *,
+    resumed: bool = False,
+) -> Selected:
+    """Simplify a model on a summary like its own, dropping at `most` so many terms for being weak.
+
+    Each term's Wald statistic is multiplied by its entry in `ratios`. Once `resumed`, VIFs have had their say.
+    """
+    selector = _Selector(full, summary, set(options.keep), ratios)
     selector.drop_aliased()
-    selector.drop_collinear(options.max_vif)
-    selector.drop_weak(options.criterion, options.alpha)
+    if not resumed:
+        selector.drop_collinear(options.max_vif)
+    selector.drop_weak(options.criterion, options.alpha, len(selector.steps) + most)
     fit = selector.fit
     return Selected(np.flatnonzero(selector.kept).tolist(), selector.steps, np.where(fit.live, fit.beta, 0.0))
 
 
 class _Selector:
-    def __init__(self, full: Estimate, summary: Summary, keep: set[str]) -> None:
+    def __init__(self, full: Estimate, summary: Summary, keep: set[str], ratios: np.ndarray) -> None:
+        self._ratios = ratios
         self._full, self._summary, self._encoder = full, summary, full.encoder
         encoder = full.encoder
         terms = encoder.design.terms
@@ -77,9 +102,9 @@ class _Selector:
             if among is not self.fit:
                 among.drop(term)
 
-    def drop_weak(self, criterion: str, alpha: float) -> None:
+    def drop_weak(self, criterion: str, alpha: float, most_steps: float) -> None:
         """Drop the least significant term, or the one whose loss lowers AIC or BIC most, while there is one."""
-        while self.fit.rss > 0 and self._summary.rows > self.fit.rank:
+        while self.fit.rss > 0 and self._summary.rows > self.fit.rank and len(self.steps) < most_steps:
             self.drop_aliased()
             free = np.flatnonzero(self._droppable())
             if not len(free):
@@ -95,10 +120,11 @@ class _Selector:
             self._drop(term, "p_value" if criterion == "p" else criterion, value)
 
     def _least_significant(self, free: np.ndarray) -> tuple[int, float]:
-        statistics, df, spare = self.fit.losses()[free], self.fit.df[free], None
+        statistics, df, spare = (self.fit.losses() * self._ratios)[free], self.fit.df[free], None
         if self._full.family.free_scale:
             spare = self._summary.rows - self.fit.rank
             statistics = statistics * spare / self.fit.rss
+            spare = errors.df if (errors := self._full.errors) and errors.clusters else spare
         # Among terms of one size the least statistic has the largest p-value, so few need the distribution.
         weakest = [np.flatnonzero(df == size)[np.argmin(statistics[df == size])] for size in np.unique(df)]
         p_values = distributions.joint(statistics[weakest], df[weakest], spare)
@@ -107,7 +133,7 @@ class _Selector:
 
     def _best_riddance(self, free: np.ndarray, cost: float) -> tuple[int, float]:
         """The term without which a criterion that charges `cost` for a coefficient is least, and its change."""
-        losses = self.fit.losses()[free]
+        losses = (self.fit.losses() * self._ratios)[free]
         if self._full.family.free_scale:
             losses = self._summary.rows * np.log1p(losses / self.fit.rss)
         changes = losses - cost * self.fit.df[free]

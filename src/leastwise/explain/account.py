@@ -2,6 +2,8 @@
 
 from dataclasses import replace
 
+import numpy as np
+
 from leastwise.checks.dependence import aliased, collinearity, tripwire
 from leastwise.clean.dates import day
 from leastwise.clean.recipe import NumberRule, Recipe
@@ -18,6 +20,7 @@ from leastwise.wording import number, quoted
 def describe(outcome: Outcome) -> Fitted:
     """The adopted model, with the account of how it came about."""
     prepared, estimate = outcome.prepared, outcome.estimate
+    estimates = _estimates(outcome)
     options, encoder, errors = prepared.request.options, estimate.encoder, estimate.errors
     tables = [coefficients(each.estimate, options.level) for each in outcome.models]
     family, selection = estimate.family, None
@@ -62,14 +65,7 @@ def describe(outcome: Outcome) -> Fitted:
         selection=selection,
         inference=inference,
         penalty=estimate.penalty,
-        notes=_notes(estimate, inference, outcome.smearing),
-    )
-    sigma = finite(estimate.variance**0.5) if family.free_scale else None
-    factor = errors.factor if errors and estimate.residual_df > 0 else None
-    wire = tripwire(encoder, estimate.plain, estimate.linear) if estimate.linear else None
-    unknown = spreads(encoder, estimate.plain, estimate.beta)
-    estimates = Estimates(
-        encoder.shift[:-1], estimate.beta, estimate.plain.means[:-1], factor, sigma, outcome.smearing, wire, unknown
+        notes=_notes(estimate, inference, estimates.smearing),
     )
     if estimate.solution and kind != "classical":
         estimates = replace(estimates, bread=estimate.solution.factor)
@@ -85,6 +81,25 @@ def _note_fills(prepared: Prepared, recipe: Recipe) -> None:
         elif prepared.gaps[name] and isinstance(rule, NumberRule) and rule.fill is not None:
             mean = day(rule.fill + rule.origin) if rule.reading.kind == "date" else number(rule.fill, 4)
             prepared.ledger.note(rule.column, f"each gap takes the mean, {mean}")
+
+
+def _estimates(outcome: Outcome) -> Estimates:
+    estimate, smearing, at = outcome.estimate, outcome.smearing, (outcome.adopted, 0)
+    sigma = finite(estimate.variance**0.5) if estimate.family.free_scale else None
+    factor = estimate.errors.factor if estimate.errors and estimate.residual_df > 0 else None
+    wire = tripwire(estimate.encoder, estimate.plain, estimate.linear) if estimate.linear else None
+    means, unknown = estimate.plain.means[:-1], spreads(estimate.encoder, estimate.plain, estimate.beta)
+    estimates = Estimates(estimate.encoder.shift[:-1], estimate.beta, means, factor, sigma, 1.0, wire, unknown)
+    if smearing is None:
+        return estimates
+    # The mean residual is as unsure as the average prediction, which allows for clusters.
+    unsure = max(
+        smearing.variances[at] / estimate.plain.rows, 0.0 if factor is None else np.square(means @ factor).sum()
+    )
+    error = float(np.sqrt(smearing.excess[at] * unsure))
+    return replace(
+        estimates, smearing=float(smearing.factors[at]), smearing_weight=smearing.weight, smearing_error=error
+    )
 
 
 def _notes(estimate: Estimate, inference: Inference, smearing: float) -> list[str]:

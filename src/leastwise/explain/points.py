@@ -7,7 +7,7 @@ from leastwise.checks.inspection import Inspection
 from leastwise.core.scores import Calls
 from leastwise.estimate.outcome import Outcome
 from leastwise.model.analysis import Points, Ranking
-from leastwise.model.fitted import Fitted
+from leastwise.model.fitted import Fitted, relative_variance
 from leastwise.model.predict import Predictor
 
 
@@ -16,11 +16,12 @@ def points(inspection: Inspection, fitted: Fitted, terms: list[str]) -> Points:
     rows, view = seen.rows, seen.view
     parts = dict(zip((term.name for term in fitted.design.terms), Predictor(fitted).contributions(rows).T))
     blank = {name: gaps for name, gaps in rows.gaps.items() if rows.values[name].dtype.kind == "f"}
+    power = relative_variance(fitted.estimates.smearing_weight, rows.precisions)
     return Points(
         labels=[rows.place(row) for row in range(len(rows))],
         extreme=inspection.extreme,
         actual=np.array(rows.y),
-        predicted=fitted.family.outcome(view.eta, fitted.estimates.smearing),
+        predicted=fitted.family.outcome(view.eta, fitted.estimates.smearing**power),
         fitted=view.eta,
         residual=view.residuals,
         standardized=seen.scaled if seen.leverage is None else seen.scaled / np.sqrt(room(seen.leverage)),

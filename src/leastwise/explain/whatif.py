@@ -106,7 +106,7 @@ class WhatIf:
         pair = sorted(map(self._plotted, term.inputs[:2]), key=lambda c: (c.kind == "category", -len(c.values)))
         along, by = pair[0], self.input(pair[1].name, LINES) if pair[1:] else None
         eta, error, _ = self.predictor.linear(self.rows([by, along] if by else [along], self.typical))
-        means = eta + np.outer([0, -1, 1], self._reach() * error)
+        means = eta + np.outer([0, -1, 1], self._reach() * np.hypot(error, self.fitted.estimates.smearing_error))
         means[0] = eta
         lines = np.split(
             self.fitted.family.outcome(means, self.fitted.estimates.smearing), len(by.values) if by else 1, axis=1
@@ -177,6 +177,7 @@ class WhatIf:
             "reach": self._reach(),
             "link": self.fitted.family.link,
             "smearing": float(estimates.smearing),
+            "smearingError": estimates.smearing_error,
         }
 
 

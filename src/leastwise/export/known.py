@@ -28,7 +28,7 @@ _FIELDS: dict[type, str] = {
     tree.Constant: "value",
     tree.Operation: "operator operands",
     tree.Call: "function argument size",
-    Estimates: "shift beta means factor sigma smearing tripwire !spreads !bread",
+    Estimates: "shift beta means factor sigma smearing tripwire !spreads smearing_error !bread",
 }
 
 

@@ -37,6 +37,7 @@ class Forecast:
     reach: float
     variance: Scalars
     smearing: Scalars
+    smearing_error: Scalars = 0.0
 
 
 @dataclass(frozen=True)
@@ -146,7 +147,8 @@ class Family(ABC):
     def predictions(self, forecast: Forecast) -> Columns:
         """The columns that `predict` gives."""
         eta, smearing = forecast.eta, forecast.smearing
-        mean, single = forecast.reach * forecast.error, forecast.reach * np.sqrt(forecast.error**2 + forecast.variance)
+        mean = forecast.reach * np.sqrt(forecast.error**2 + forecast.smearing_error**2)
+        single = forecast.reach * np.sqrt(forecast.error**2 + forecast.variance)
         return {
             "prediction": self.outcome(eta, smearing),
             "lower": self.outcome(eta - single),

@@ -16,7 +16,8 @@ class Estimates:
     """What prediction needs, for model columns less their `shift`. Column 0 is the intercept's.
 
     The linear predictor is (x - shift) @ beta and its variance |(x - shift) @ factor|², with `factor` upper
-    triangular, or None for a penalized fit. `means` is the average training row, shifted. `smearing` is Duan's factor.
+    triangular, or None for a penalized fit. `means` is the average training row, shifted. `smearing` is Duan's factor,
+    for a row of `smearing_weight` if precision matters to it, and its log adds `smearing_error` to a mean's error.
     |(x - shift) @ tripwire| is above 1 for a row that breaks a relation between aliased columns.
     `spreads` is the variance that the linear predictor gains where a rule's value is not known and has no formula.
     Under robust errors, `bread` is the factor of the inverse cross-products, which leverage needs.
@@ -31,6 +32,15 @@ class Estimates:
     tripwire: np.ndarray | None
     spreads: dict[str, float] = field(default_factory=dict)
     bread: np.ndarray | None = None
+    smearing_weight: float | None = None
+    smearing_error: float = 0.0
+
+
+def relative_variance(weight: float | None, precisions: np.ndarray | None) -> np.ndarray | float:
+    """Of rows with these precisions, beside one of this `weight`. A smearing factor is raised to this power."""
+    if weight is None or precisions is None:
+        return 1.0
+    return weight / np.where(precisions > 0, precisions, weight)
 
 
 @dataclass(frozen=True)

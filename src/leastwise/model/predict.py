@@ -18,7 +18,7 @@ from leastwise.core.distributions import critical
 from leastwise.design.encoder import Encoder
 from leastwise.design.terms import Term, rule_names
 from leastwise.families.family import Forecast
-from leastwise.model.fitted import Fitted
+from leastwise.model.fitted import Fitted, relative_variance
 from leastwise.names import find_column
 from leastwise.options import FileOptions
 from leastwise.sources.table import Chunk, Table
@@ -150,8 +150,7 @@ class Predictor:
         if (unseen := unseen & ~lost).any():
             notes.append((unseen, "these values never occur together in the training data: the prediction is a guess"))
 
-        reach, smearing = critical(level, self.fitted.account.inference.df), self.fitted.estimates.smearing
-        columns = self.fitted.family.predictions(Forecast(eta, error, reach, self._variance(reads), smearing))
+        columns = self.fitted.family.predictions(self.forecast(eta, error, level, self._precisions(reads)))
         columns["note"] = _joined(notes, len(rows))
         if explain:
             parts = np.concatenate([self.contributions(piece) for piece in pieces])
@@ -161,15 +160,20 @@ class Predictor:
         series = [v if isinstance(v, pl.Series) else pl.Series(n, v, nan_to_null=True) for n, v in columns.items()]
         return pl.DataFrame(series)
 
-    def _variance(self, reads: Mapping[str, Read]) -> np.ndarray | float:
-        """Of a new row about its mean, which follows its weight if it has one."""
-        sigma, weights = self.fitted.estimates.sigma, self.fitted.recipe.weights
-        variance = np.nan if sigma is None else sigma**2
-        if not weights or weights[0] not in reads:
-            return variance
-        given = reads[weights[0]].column
-        assert isinstance(given, Numbers)
-        return variance / np.where(given.values > 0, given.values, np.nan)
+    def forecast(self, eta: np.ndarray, error: np.ndarray, level: float, precisions: np.ndarray | None) -> Forecast:
+        estimates = self.fitted.estimates
+        variance = np.nan if estimates.sigma is None else estimates.sigma**2
+        power = relative_variance(estimates.smearing_weight, precisions)
+        with np.errstate(over="ignore"):
+            smearing = estimates.smearing**power
+        own = variance if precisions is None else variance / np.where(precisions > 0, precisions, np.nan)
+        reach = critical(level, self.fitted.account.inference.df)
+        return Forecast(eta, error, reach, own, smearing, estimates.smearing_error * power)
+
+    def _precisions(self, reads: Mapping[str, Read]) -> np.ndarray | None:
+        weights = self.fitted.recipe.weights
+        given = reads[weights[0]].column if weights and weights[0] in reads else None
+        return given.values if isinstance(given, Numbers) else None
 
 
 def read_matched(chunk: Chunk, matched: Matched) -> dict[str, Read]:

@@ -1,7 +1,7 @@
 """Passes over the training rows that every kind of model uses."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial, reduce
 from typing import Literal, TypeVar
 
@@ -37,6 +37,10 @@ class Data:
         result = self.runner.run(stage, partial(_visit, self.plan, encoder.recipe, encoder.block_rows, function, part))
         assert result is not None
         return result
+
+    def without_fold(self, fold: int, folds: int) -> "Data":
+        """The same data, whose passes visit only the rows that train when this fold is held out."""
+        return replace(self, plan=replace(self.plan, held=(fold, folds, self.seed)))
 
     def sample(self, recipe: Recipe, size: int) -> Rows:
         """At most `size` training rows, in order."""

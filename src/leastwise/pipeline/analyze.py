@@ -17,7 +17,7 @@ from leastwise.model.analysis import Analyzed
 from leastwise.model.decisions import Decisions, required
 from leastwise.model.results import by_severity
 from leastwise.options import Options
-from leastwise.pipeline.fit import infer, preparing, train
+from leastwise.pipeline.fit import preparing, train
 from leastwise.pipeline.suggest import seek
 from leastwise.prepare.request import command_line
 from leastwise.questions.folds import out_of_fold
@@ -30,7 +30,7 @@ def analyze(data: Any, options: Options) -> tuple[Analyzed, list[str]]:
     """The analysis, and the files that it was read from."""
     with preparing(data, options) as prepared:
         models = train(prepared, folds=options.folds, selects=True)
-        outcome = Outcome.of(prepared, infer(prepared, models))
+        outcome = Outcome.of(prepared, models)
         return _analyzed(outcome, command_line(prepared.request, data)), prepared.ledger.survey.table.paths
 
 

@@ -73,7 +73,12 @@ def evaluate(predictor: Predictor, data: Any, options: RunOptions) -> Scores:
     fitted = predictor.fitted
     recipe, estimates = fitted.recipe, fitted.estimates
     scorer = Scorer(
-        fitted.family, predictor.encoder, estimates.beta[:, None, None], 0, np.full((1, 1), estimates.smearing)
+        fitted.family,
+        predictor.encoder,
+        estimates.beta[:, None, None],
+        0,
+        np.full((1, 1), estimates.smearing),
+        smearing_weight=estimates.smearing_weight,
     )
     with running(options) as runner:
         table = runner.open(data)

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import replace
 from typing import Any
 
 import msgspec
@@ -13,7 +12,6 @@ from leastwise.estimate.choice import estimator_for
 from leastwise.estimate.estimator import Trained
 from leastwise.estimate.gaps import with_fills
 from leastwise.estimate.outcome import Outcome
-from leastwise.estimate.robust import with_errors
 from leastwise.explain.account import describe
 from leastwise.model.fitted import Fitted
 from leastwise.options import Options
@@ -31,7 +29,7 @@ def fit(data: Any, options: Options) -> tuple[Fitted, list[str]]:
         raise LeastwiseError("--costs needs out-of-fold predictions.", "Use analyze, which makes them.")
     with preparing(data, options) as prepared:
         models = train(prepared, folds=0, selects=options.select)
-        outcome = Outcome.of(prepared, infer(prepared, models))
+        outcome = Outcome.of(prepared, models)
         return describe(outcome), prepared.ledger.survey.table.paths
 
 
@@ -56,9 +54,3 @@ def train(prepared: Prepared, *, folds: int, selects: bool) -> list[Trained]:
     full = estimator.train(folded)
     simple = estimator.simplify(folded, full) if selects else None
     return [full, simple] if simple else [full]
-
-
-def infer(prepared: Prepared, models: list[Trained]) -> list[Trained]:
-    """The models with their standard errors. One from which selection removed nothing has the full one's."""
-    full = with_errors(prepared, models[0].estimate)
-    return [replace(model, estimate=with_errors(prepared, model.estimate) if model.steps else full) for model in models]

@@ -13,15 +13,17 @@ from leastwise.clean.filter import Key, RowFilter, RowPlan, numbers, split
 from leastwise.clean.levels import LevelIndex
 from leastwise.clean.profile import LevelProfile, NumberProfile, Profile, profile
 from leastwise.clean.reading import Reading, settle
-from leastwise.clean.recipe import Recipe, TargetRule
+from leastwise.clean.recipe import CategoryRule, Recipe, TargetRule
 from leastwise.core.merging import merge
-from leastwise.design.terms import Design, build_terms, rule_names
+from leastwise.core.scores import weighted_sum
+from leastwise.design.terms import Design, build_terms, describe_target, rule_names
 from leastwise.errors import LeastwiseError
 from leastwise.families import Family, family_for
 from leastwise.model.results import RowCounts
 from leastwise.options import Options
 from leastwise.passes.data import Data
 from leastwise.passes.runner import Runner
+from leastwise.prepare.clusters import reason_to_spare
 from leastwise.prepare.learning import learn_terms
 from leastwise.prepare.ledger import Ledger
 from leastwise.prepare.request import Request
@@ -62,10 +64,18 @@ class _Training:
     rules: dict[str, Profile] = field(default_factory=dict)
     clusters: Profile | None = None
     log_weights: float = 0.0
+    # The precisions' sum, and how many rows it is over.
+    weights: np.ndarray = field(default_factory=lambda: np.zeros(2))
 
     def __add__(self, other: "_Training") -> "_Training":
         rules, clusters = merge(self.rules, other.rules), merge(self.clusters, other.clusters)
-        return _Training(self.target + other.target, rules, clusters, self.log_weights + other.log_weights)
+        return _Training(
+            self.target + other.target,
+            rules,
+            clusters,
+            self.log_weights + other.log_weights,
+            self.weights + other.weights,
+        )
 
 
 def prepare(runner: Runner, survey: Survey, request: Request) -> Prepared:
@@ -81,22 +91,30 @@ def prepare(runner: Runner, survey: Survey, request: Request) -> Prepared:
     _require_variation(request.target, target, training.target)
 
     rules = learn_rules(sources, training.rules, ledger)
+    weights, repeats = ((name, survey.readings[name]) if name else None for name in (options.weights, options.counts))
+    family = family_for(options.family, describe_target(formula.target, target, options.threshold))
+    free = options.cluster if options.cluster in request.chosen & rules.keys() else None
+    if free and (reason := reason_to_spare(free, data, Recipe(target, rules, weights, repeats), family)):
+        ledger.leave_out(rules.pop(free).column, reason)
     products = [term for term in products if all(name in rules for v in term for name in rule_names(v))]
     if not products and (request.automatic or not formula.intercept):
         raise LeastwiseError(f"No column is left to explain {quoted(request.target)}.", ledger.reasons())
-    weights, repeats = ((name, survey.readings[name]) if name else None for name in (options.weights, options.counts))
     recipe = Recipe(target, rules, weights, repeats)
     design = Design(formula.target, build_terms(products, formula.intercept, rules), formula.intercept, {})
 
     clusters = None
     if options.cluster and cluster:
         labels = _cluster_labels(options.cluster, training.clusters, data, recipe)
+        fitted = any(isinstance(rule, CategoryRule) and rule.column == options.cluster for rule in rules.values())
+        index = LevelIndex(labels, cluster.matching)
         data = replace(
-            data, plan=replace(data.plan, cluster=(options.cluster, cluster, LevelIndex(labels, cluster.matching)))
+            data, plan=replace(data.plan, cluster=(options.cluster, cluster, index), whole_clusters=not fitted)
         )
         clusters = len(labels)
     design = learn_terms(data, design, recipe)
-    family = family_for(options.family, design.describe_target(target, options.threshold))
+    # Without a free scale to take it up, the weights' own would pass for more rows. Classical errors ask for just that.
+    if options.weights and not family.free_scale and options.se != "classical":
+        data = replace(data, plan=replace(data.plan, unit_weight=float(training.weights[0] / training.weights[1])))
     gaps = {name: training.rules[name].missing for name in rules}
     return Prepared(
         request, family, data, recipe, design, counts, ledger, clusters, training.log_weights, training.target.low, gaps
@@ -165,8 +183,9 @@ def _profiled(
     if options.cluster and cluster:
         training.clusters = profile(settle(batch.columns[options.cluster], cluster), repeats, limit=limits.CLUSTERS)
     if options.weights:
-        logs = np.log(numbers(batch, options.weights))
-        training.log_weights = float(logs.sum() if repeats is None else logs @ repeats)
+        weights = numbers(batch, options.weights)
+        training.log_weights = weighted_sum(np.log(weights), repeats)
+        training.weights = np.array([weighted_sum(part, repeats) for part in (weights, np.ones(len(weights)))])
     return training
 
 

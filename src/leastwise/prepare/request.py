@@ -76,7 +76,9 @@ class Request:
     @cached_property
     def as_levels(self) -> frozenset[str]:
         """The columns whose values are labels, whatever they look like."""
-        cluster = {self.options.cluster} - {*self.predictors} if self.options.cluster else set()
+        cluster = (
+            {self.options.cluster} - {*self.formula.written, *self.options.features} if self.options.cluster else set()
+        )
         return frozenset({*self.options.categorical, *cluster})
 
     @cached_property
@@ -90,7 +92,7 @@ class Request:
     @property
     def available(self) -> list[str]:
         """The columns that `.` stands for."""
-        taken = {*self.target_inputs, *self.options.drop, *self.roles.values()}
+        taken = {*self.target_inputs, *self.options.drop, self.options.weights, self.options.counts}
         return [name for name in self.names if name not in taken]
 
     @cached_property
@@ -207,7 +209,7 @@ def _flags(name: str, value: object) -> list[str]:
 
 
 def _formula(options: Options, names: Sequence[str]) -> Formula:
-    unavailable = {*options.drop, *(getattr(options, role) for role in ROLES)}
+    unavailable = {*options.drop, *filter(None, (options.weights, options.counts))}
     if options.formula is not None:
         formula = parse_formula(options.formula, names, unavailable)
         if options.target not in (None, *columns_of(formula.target)):

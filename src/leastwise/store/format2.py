@@ -39,7 +39,7 @@ KEYS: dict[type, str] = {
     tree.Constant: "type:constant value",
     tree.Operation: "type:operation operator operands",
     tree.Call: "type:call function argument size bins",
-    Estimates: "shift beta means factor sigma smearing tripwire spreads bread",
+    Estimates: "shift beta means factor sigma smearing tripwire smearing_weight smearing_error spreads bread",
     results.Account: "target family positive formula source rows columns coefficients terms metrics findings "
     "selection inference penalty notes where",
     results.RowCounts: "read used train test dropped skipped",

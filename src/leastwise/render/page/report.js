@@ -52,7 +52,7 @@
       eta,
       parts,
       prediction: link(eta, panel.smearing),
-      mean: around(error, panel.smearing),
+      mean: around(Math.hypot(error, panel.smearingError), panel.smearing),
       single: around(Math.hypot(error, panel.sigma ?? NaN), 1),
     };
   }

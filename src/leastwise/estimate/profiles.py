@@ -1,0 +1,168 @@
+"""Penalized likelihood ratio tests and profile intervals for Firth's fit.
+
+Near separation the likelihood is far from quadratic, so a Wald test can call the clearest effect insignificant. Each
+figure needs many small refits, so they are made on rows held in memory.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from leastwise.clean.batch import place_array
+from leastwise.clean.filter import scrambled
+from leastwise.clean.recipe import Rows, concatenate
+from leastwise.core.distributions import critical
+from leastwise.estimate.inference import Estimate, Profile
+from leastwise.estimate.newton import damped
+from leastwise.estimate.residuals import Viewer
+from leastwise.families import Family
+from leastwise.passes.data import Data
+
+# Rows x columns² x coefficients profiled: up to the first, all are, and up to the second, the separated ones exactly.
+_ALL_WORK, _EXACT_WORK = 2e6, 3e8
+_EXACT_CELLS, _THINNED_ROWS = 2_000_000, 2_000
+
+
+def with_profiles(data: Data, estimate: Estimate, level: float) -> Estimate:
+    """The estimate with `profiles` of its separated terms at least, and those terms' `ratios`."""
+    live, separated = np.flatnonzero(estimate.live), set(estimate.separated)
+    groups = [group for group in estimate.groups if separated.intersection(group)]
+    wanted, work = [column for group in groups for column in group], data.train * len(live) ** 2
+    if work * len(wanted) <= _EXACT_WORK and data.train * len(live) <= _EXACT_CELLS:
+        rows = data.pick(estimate.encoder.recipe, None)
+        surfaces = [_Surface.of(estimate, rows, live, np.ones(len(rows)))]
+        wanted = live.tolist() if work * len(live) <= _ALL_WORK else wanted
+    else:
+        surfaces, wanted = list(_local_surfaces(data, estimate)), sorted(separated)
+    profiles, ratios, reach = dict[int, Profile](), {}, critical(level, None)
+    for surface in surfaces:
+        profiles |= {at: surface.profile(at, reach) for at in surface.columns.tolist() if at in wanted}
+        for term, group in zip(estimate.encoder.design.terms, estimate.groups):
+            if len(group) and all(at in wanted and at in surface.columns for at in group):
+                ratios[term.name] = profiles[group[0]].statistic ** 2 if len(group) == 1 else surface.ratio(group)
+    return replace(estimate, profiles=profiles, ratios=ratios)
+
+
+@dataclass
+class _Surface:
+    """The penalized deviance as a function of some `columns`' coefficients, in the user's units, about `theta`."""
+
+    family: Family
+    columns: np.ndarray
+    theta: np.ndarray
+    matrix: np.ndarray
+    eta: np.ndarray
+    y: np.ndarray
+    weights: np.ndarray
+    shift: np.ndarray
+
+    @classmethod
+    def of(cls, estimate: Estimate, rows: Rows, columns: np.ndarray, stands_for: np.ndarray) -> "_Surface":
+        seen, picks = (
+            Viewer(estimate.encoder, estimate.beta, estimate.family, None).view(rows),
+            np.eye(estimate.encoder.width)[:, columns],
+        )
+        matrix, weights = seen.block.times(picks), stands_for if rows.weights is None else stands_for * rows.weights
+        if rows.damping is not None:
+            matrix *= rows.damping[:, None]
+        kept, shift = matrix.any(axis=1), estimate.encoder.shift[columns]
+        parts = matrix[kept], damped(seen.eta, rows)[kept], rows.y[kept], weights[kept]
+        return cls(estimate.family, columns, estimate.theta[columns], *parts, shift)
+
+    def __post_init__(self) -> None:
+        # In these coordinates the information at the fit is the identity, which suits the optimizer.
+        weights = self.family.working(self.eta, self.y)[0] * self.weights
+        turn = np.linalg.inv(np.linalg.qr(self.matrix * np.sqrt(weights)[:, None], mode="r"))
+        self._white, self._lines = self.matrix @ turn, turn.copy()
+        if self.columns[0] == 0:
+            self._lines[0] -= self.shift @ turn
+        self._least = self._objective(np.zeros(len(turn)))[0]
+
+    def ratio(self, group: np.ndarray) -> float:
+        """The statistic for these coefficients being 0."""
+        at = self.columns.searchsorted(group)
+        return self._held(self._lines[at], -self.theta[at])
+
+    def profile(self, column: int, reach: float) -> Profile:
+        from scipy.optimize import brentq
+
+        at = self.columns.searchsorted([column])
+        theta, error = float(self.theta[at[0]]), float(np.linalg.norm(self._lines[at]))
+
+        def beyond(errors: float) -> float:
+            return float(np.sqrt(self._held(self._lines[at], np.array([errors * error])))) - reach
+
+        def bound(far: float) -> float:
+            near = 0.0
+            while beyond(far) < 0:
+                near, far = far, 2 * far
+            return theta + error * brentq(beyond, near, far, xtol=1e-7)
+
+        return Profile(np.copysign(np.sqrt(self.ratio(np.array([column]))), theta), bound(-reach), bound(reach))
+
+    def _held(self, lines: np.ndarray, changes: np.ndarray) -> float:
+        """How far the penalized deviance rises when these combinations change so, and all else is fitted again."""
+        from scipy.optimize import minimize
+
+        basis, triangle = np.linalg.qr(lines.T, mode="complete")
+        start, free = (
+            basis[:, : len(lines)] @ np.linalg.solve(triangle[: len(lines)].T, changes),
+            basis[:, len(lines) :],
+        )
+
+        def objective(point: np.ndarray) -> tuple[float, np.ndarray]:
+            value, gradient = self._objective(start + free @ point)
+            return value, gradient @ free
+
+        first = np.zeros(free.shape[1])
+        least = minimize(objective, first, jac=True, method="BFGS", tol=1e-5).fun if len(first) else objective(first)[0]
+        return max(2 * float(least - self._least), 0.0)
+
+    def _objective(self, point: np.ndarray) -> tuple[float, np.ndarray]:
+        """Half the penalized deviance, and its gradient."""
+        white, family = self._white, self.family
+        eta = self.eta + white @ point
+        unit = family.working(eta, self.y)[0]
+        values, vectors = np.linalg.eigh((white.T * (unit * self.weights)) @ white)
+        values = np.maximum(values, 1e-15 * values[-1])
+        weights, target = family.working(eta, self.y, unit * (np.square(white @ vectors) @ (1 / values)))
+        value = family.losses(eta, self.y) @ self.weights - np.log(values).sum() / 2
+        return float(value), (weights * self.weights * (eta - target)) @ white
+
+
+def _local_surfaces(data: Data, estimate: Estimate) -> Iterator[_Surface]:
+    """For a large model, in which the other coefficients are so much surer that they can stay as they are.
+
+    A separated column that hardly overlaps others moves alone, and the rest move together with the intercept.
+    """
+    assert estimate.solution
+    separated, sizes = np.sort(estimate.separated), np.diag(estimate.summary.gram)
+    alone = np.square(estimate.solution.factor[separated]).sum(axis=1) * sizes[separated] < 1.5
+    shares = np.zeros(estimate.encoder.width)
+    shares[separated[alone]] = (
+        _THINNED_ROWS * estimate.plain.weight / data.train / np.diag(estimate.plain.gram)[separated[alone]]
+    )
+    floor = 0.0 if alone.all() else 10 * _THINNED_ROWS / data.train
+    thinning = partial(
+        _thinned, Viewer(estimate.encoder, estimate.beta, estimate.family, None), shares, floor, estimate.summary.weight
+    )
+    parts, chances = zip(*data.reduce("sampling", estimate.encoder, thinning))
+    rows, stands_for = concatenate(list(parts)), 1 / np.concatenate(chances)
+    for column in separated[alone]:
+        yield _Surface.of(estimate, rows, np.array([column]), stands_for)
+    if floor:
+        yield _Surface.of(estimate, rows, np.union1d(np.flatnonzero(estimate.live[:1]), separated[~alone]), stands_for)
+
+
+def _thinned(
+    viewer: Viewer, shares: np.ndarray, floor: float, information: float, rows: Rows
+) -> list[tuple[Rows, np.ndarray]]:
+    """Rows, each with the chance that it had of being kept. That is high in a rare level, and near the boundary."""
+    seen = viewer.view(rows)
+    chances = (
+        np.abs(seen.block.times(shares)) + floor + (10 * _THINNED_ROWS * seen.weights / information if floor else 0)
+    )
+    kept = np.flatnonzero(scrambled(place_array(rows.positions).astype(np.uint64)) / 2.0**64 < chances)
+    return [(rows.take(kept), np.minimum(chances[kept], 1.0))]

@@ -1,0 +1,54 @@
+"""Rows as an estimate sees them: their residuals, scores and leverage."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from leastwise.clean.recipe import Rows
+from leastwise.core.block import Block
+from leastwise.core.covariance import Whitener
+from leastwise.design.encoder import Encoder
+from leastwise.estimate.inference import Estimate
+from leastwise.estimate.newton import damped
+from leastwise.families import Family
+
+
+@dataclass(frozen=True)
+class Residuals:
+    """A model's view of some rows. `scores` are weight x residual, and `weights` are one repeat's working weights."""
+
+    block: Block
+    white: Block
+    eta: np.ndarray
+    residuals: np.ndarray
+    scores: np.ndarray
+    weights: np.ndarray | float
+
+
+@dataclass(frozen=True)
+class Viewer:
+    """What a pass needs of an estimate. It is small, so that it can travel."""
+
+    encoder: Encoder
+    beta: np.ndarray
+    family: Family
+    whitener: Whitener | None
+
+    @classmethod
+    def of(cls, estimate: Estimate) -> "Viewer":
+        whitener = Whitener(estimate.encoder.layout, estimate.solution.factor) if estimate.solution else None
+        return cls(estimate.encoder, estimate.beta, estimate.family, whitener)
+
+    def view(self, rows: Rows) -> Residuals:
+        block = self.encoder.block(rows)
+        eta, precisions = block.times(self.beta), 1.0 if rows.precisions is None else rows.precisions
+        mean, variance = self.family.moments(damped(eta, rows))
+        if rows.damping is not None:
+            precisions, variance = precisions * rows.damping, variance * rows.damping
+        residuals = self.encoder.response(rows) - mean
+        white = self.whitener.whiten(block) if self.whitener else block
+        return Residuals(block, white, eta, residuals, residuals * precisions, variance * precisions)
+
+    def leverage(self, seen: Residuals) -> np.ndarray:
+        assert self.whitener
+        return np.minimum(self.whitener.squares(seen.white) * seen.weights, 1.0)
