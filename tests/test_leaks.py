@@ -50,6 +50,12 @@ LEAKS = {
     "cube": (lambda d: d.table(d.a**3, a=d.a), "y = a^3"),
     "product": (lambda d: d.table((d.a.round(2) * (d.b // 9)).round(2), a=d.a.round(2), b=d.b // 9), "y = a * b"),
     "ratio": (lambda d: d.table((100 * d.a / d.b).round(2), a=d.a, b=d.b), "y = 100 * a / b"),
+    "other unit": (lambda d: d.table(d.a.round(1), a=(d.a.round(1) * 2.20462).round(1)), "y = 0.45"),
+    "weighted": (
+        lambda d: d.table((0.25 * d.a.round() + 0.75 * d.b.round()).round(1), a=d.a.round(), b=d.b.round()),
+        "y = 0.25 * a",
+    ),
+    "standardized": (lambda d: d.table(d.a, a=((d.a - d.a.mean()) / d.a.std()).round(5)), "y = 2"),
     "flag": (lambda d: d.table((d.a > 50) * 1, a=(d.a <= 50) * 1), "y = -a + 1"),
     "relabelled": (lambda d: d.table((d.a > 50) * 1, a=np.where(d.a > 50, "gone", "here")), "y follows from"),
 }
@@ -111,6 +117,9 @@ HONEST = {
     "noise finer than a step of the column": lambda d: d.table(100 * d.a.round(1) + d.noise(), a=d.a.round(1)),
     "a close product": lambda d: d.table(d.a * d.b * np.exp(d.noise(0.001)), a=d.a, b=d.b),
     "a heavy tail": lambda d: d.table((np.exp(d.a / 8) + d.noise(3)).round(), a=np.exp(d.a / 8).round()),
+    "a calibration line": lambda d: d.table((2.137 * d.a + 4.2 + d.noise(0.01)).round(1), a=d.a.round(1)),
+    "noise below the rounding": lambda d: d.table((3 * d.a - 1.4 * d.b + 7).round(), a=d.a.round(1), b=d.b.round(1)),
+    "a power law": lambda d: d.table((3.1 * d.a**1.373).round(1), a=d.a.round(2)),
     "six columns": lambda d: (lambda x: d.table(x.sum(axis=0), **dict(zip("abcdef", x))))(d.rng.random((6, d.rows))),
 }
 

@@ -14,6 +14,8 @@ HOLDS_ON = 0.99
 # The rounding allowed beside the spread. Coarser rounding would let any good fit pass for an identity, though
 # chance seldom makes every factor 1.
 _COARSEST, _COARSEST_SUM = 0.02, 0.1
+# No measurement is this close to a law by itself.
+_FINE = 1e-4
 LOOSEST_FIT = (_COARSEST_SUM / 2) ** 2
 
 _SCALES = [(1.0,), (1e3,), (1e6,), (1e9,)]
@@ -68,6 +70,21 @@ class Identity:
                 allowed += abs(factor) * (np.abs(nudged - value) + 1e-13 * np.abs(value))
         # At the pole of a log or a ratio nothing can be compared.
         return np.where(np.isinf(gap), np.nan, np.abs(gap)), allowed
+
+    def is_bookkeeping(self, values: Values) -> bool:
+        """Whether someone worked it out, rather than measured both sides so well that only rounding shows.
+
+        An equation that needs rounding to hold must be one that people write: a change of unit, or a sum or product
+        with short factors and nothing added.
+        """
+        left, allowed = transformed(values[self.left], self.forms[0]), self.misses(values)[1]
+        if np.nanmedian(allowed) <= _FINE * np.nanstd(left):
+            return True
+        short = self.factors == _rounded(self.factors, 2)
+        if self.forms == PRODUCT:
+            return short
+        fahrenheit = _rounded([*self.factors, self.constant], 2) in ((1.8, 32), (0.56, -18))
+        return fahrenheit or (not self.constant and (short or (self.forms == SUM and len(self.factors) == 1)))
 
     def tally(self, values: Values) -> Tally:
         gap, allowed = self.misses(values)

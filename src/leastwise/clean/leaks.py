@@ -25,25 +25,24 @@ _WIDEST_FIT = 500
 
 def find_identity(target: str, values: Values) -> Identity | None:
     """An identity for `target` among the other columns: a copy, a transform, a sum or a product."""
+    return next((found for found in _identities(target, values) if found and found.is_bookkeeping(values)), None)
+
+
+def _identities(target: str, values: Values) -> Iterator[Identity | None]:
     names, y = [name for name in values if name != target], values[target]
     if not names or len(y) < FEWEST_SPARE_ROWS + 2:
-        return None
+        return
     table = np.array([values[name] for name in names])
     for index in _monotone(y, table):
-        for forms in _SINGLE_FORMS:
-            if found := fit_identity(target, [names[index]], values, forms=forms):
-                return found
+        yield from (fit_identity(target, [names[index]], values, forms=forms) for forms in _SINGLE_FORMS)
     for chosen in _groups(y, table):
-        if found := fit_identity(target, [names[index] for index in chosen], values, MOST_COLUMNS, SUM):
-            return found
+        yield fit_identity(target, [names[index] for index in chosen], values, MOST_COLUMNS, SUM)
     rows = y > 0
     if rows.mean() < 0.5 or np.ptp(y[rows]) == 0:
-        return None
+        return
     positive = np.flatnonzero((table > 0).sum(axis=1) > 4 * (table <= 0).sum(axis=1))
     for chosen in _groups(np.log(y[rows]), transformed(table[positive][:, rows], PRODUCT[1])):
-        if found := fit_identity(target, [names[index] for index in positive[chosen]], values, MOST_COLUMNS, PRODUCT):
-            return found
-    return None
+        yield fit_identity(target, [names[index] for index in positive[chosen]], values, MOST_COLUMNS, PRODUCT)
 
 
 def _monotone(y: np.ndarray, table: np.ndarray) -> list[int]:
