@@ -20,11 +20,16 @@ FORMULAS = {
     "conditions": "price ~ I(age > 50 & area < 90) + I(log(age - 20) > 3 | !(rooms == 2)) + pmin(area, 100, 2 * age)"
     " + ifelse(rooms %in% c(1, 4), area, -age)",
     "products": "price ~ ns(age, 2) * garden + town * garden + poly(area, 2):age + ns(area, 2):ns(listed, 2)",
+    "derived": "I(price / rooms) ~ cut(area, c(30, 90, 150), include.lowest = TRUE) + C(weekday(listed)) "
+    '+ month(listed) + I(town %in% c("Oslo", "Köln")):age + I(listed >= "2024-07-01") + I(garden != "yes") '
+    "+ C(weight * 2)",
+    "bins": "I(rooms > 2) ~ cut(age, 3, right = FALSE) + I(year(listed) * area) + is.na(town) + C(town) + C(weight)",
     "constant": "price ~ 1",
 }
 KINDS = [
     *make.MODELS,
     *FORMULAS,
+    "weighted log",
     *(f"v1/{path.stem}" for path in sorted(Path(make.__file__).parent.glob("v1/[al]*c.json"))),
 ]
 TOWNS = [
@@ -47,8 +52,15 @@ TOWNS = [
 def fitted(kind):
     if kind.startswith("v1/"):
         return lw.load(Path(make.__file__).parent / f"{kind}.json")
+    if kind == "weighted log":
+        rows = make.houses(2_000).with_columns(pl.col("weight") ** 2)
+        noise = np.random.default_rng(0).normal(size=len(rows)) / rows["weight"].sqrt()
+        model = lw.fit(rows.with_columns(y=(noise + pl.col("rooms")).exp()), formula="log(y) ~ rooms", weights="weight")
+        assert model.fitted.estimates.smearing_weight
+        return model
     if kind in FORMULAS:
-        return lw.fit(make.houses().filter(pl.col("age") > 20), formula=FORMULAS[kind])
+        missing = "impute" if kind == "bins" else None
+        return lw.fit(make.houses().filter(pl.col("age") > 20), formula=FORMULAS[kind], missing=missing)
     return make.fitted(kind, make.houses())
 
 
@@ -64,6 +76,7 @@ def typed_houses():
         "garden": ["Y", "FALSE", "1.0", "maybe", None, "-999"],
         "area": [None, np.nan, np.inf, 0.0, -5.0, 900.0, -999.0],
         "rooms": [None, 7],
+        "weight": [None, 0],
         "listed": [None, datetime(1950, 1, 1)],
     }
     start = 1
@@ -106,7 +119,7 @@ def test_the_query_gives_the_tables_columns_and_what_predict_gives(kind, engine)
     # PostgreSQL cuts long names.
     assert [name[:63] for name in found.columns] == [name[:63] for name in frame.columns + names]
     agree(dict(zip(frame.columns + names, found)), expected, names)
-    assert expected["prediction"].null_count() < 40
+    assert expected["prediction"].null_count() < 50
 
 
 @pytest.mark.parametrize("dialect", DIALECTS)

@@ -9,9 +9,12 @@ from typing import Literal
 
 import numpy as np
 
+from leastwise.clean.levels import Matching
+
 Operator = Literal[
     "+", "-", "*", "/", "^", "whole power", "ln", "exp", "sqrt", "abs", "floor", "least", "greatest",
-    "logistic", "normal", "<", "<=", ">", ">=", "=", "<>", "if", "or else", "is missing", "unless", "text",
+    "logistic", "normal", "<", "<=", ">", ">=", "=", "<>", "if", "or else", "is missing", "unless",
+    "year", "month",
 ]  # fmt: skip
 
 
@@ -52,17 +55,21 @@ class Folded:
     """Text as `clean.levels.folded` makes it. `swaps` has what becomes of each piece of a level that is not ASCII."""
 
     text: "Value"
+    matching: Matching
     swaps: dict[str, str]
 
 
 @dataclass(frozen=True, eq=False)
 class Levels:
-    """The rows of a table that a text chooses between: the one that its key is listed for, or else `default`."""
+    """The rows of a table that a text or a number chooses between: the one that it is listed for, or else `default`.
+
+    A missing number is listed as None.
+    """
 
     name: str
     labels: tuple[str, ...]
     key: Step
-    rows: dict[str, int]
+    rows: "dict[str | float | None, int]"
     default: int
 
 
@@ -148,6 +155,10 @@ def flag(condition: Op) -> Op:
 def clipped(value: Value, low: float, high: float) -> Value:
     value = op("greatest", value, low) if low > -np.inf else value
     return op("least", value, high) if high < np.inf else value
+
+
+def modulo(value: Step, period: float) -> Value:
+    return op("-", value, product([period, op("floor", value if period == 1 else op("/", value, period))]))
 
 
 def cells_of(value: Value) -> list[Cell]:

@@ -25,6 +25,9 @@ PATTERNS = {
     "floor": "FLOOR(a)",
     "least": "CASE WHEN a < b THEN a WHEN a >= b THEN b END",
     "greatest": "CASE WHEN a > b THEN a WHEN a <= b THEN b END",
+    "year": "EXTRACT(YEAR FROM CAST('1970-01-01' AS DATE) + CAST(FLOOR(a) AS INT))",
+    "month": "EXTRACT(MONTH FROM CAST('1970-01-01' AS DATE) + CAST(FLOOR(a) AS INT))",
+    "trim": "TRIM(a, b)",
     "or else": "COALESCE(a, b)",
     "unless": "NULLIF(a, b)",
 }
@@ -70,6 +73,8 @@ DIALECTS = {
             "bad number": "TYPEOF(a) IN ('text', 'blob') AND a <> ''",
             "date": "ROUND((JULIANDAY(a) - 2440587.5) * 86400000) / 86400000",
             "bad date": "a <> '' AND NOT (a GLOB '[0-9][0-9][0-9][0-9]-*' AND JULIANDAY(a) IS NOT NULL)",
+            "year": "CAST(STRFTIME('%Y', FLOOR(a) * 86400, 'unixepoch') AS REAL)",
+            "month": "CAST(STRFTIME('%m', FLOOR(a) * 86400, 'unixepoch') AS REAL)",
             # SQLite has no TRANSLATE, and lowers only ASCII.
             "plain": "REPLACE(LOWER(CASE WHEN a GLOB '*[^ -~]*' THEN (WITH RECURSIVE swap(n, s) AS (SELECT 1, b "
             "UNION ALL SELECT n + 1, REPLACE(s, SUBSTR(c, n, 1), SUBSTR(d, n, 1)) FROM swap WHERE n <= LENGTH(c)) "
@@ -86,6 +91,10 @@ DIALECTS = {
             "bad number": "a IS NOT NULL AND CHARSET(a) <> 'binary'",
             "date": "TIMESTAMPDIFF(MICROSECOND, '1970-01-01', a) / 864e8",
             "bad date": "a IS NOT NULL AND CHARSET(a) <> 'binary'",
+            "year": "YEAR(FROM_DAYS(FLOOR(a) + 719528))",
+            "month": "MONTH(FROM_DAYS(FLOOR(a) + 719528))",
+            "trim": "REGEXP_REPLACE(CONVERT(a USING utf8mb4), '^[[:space:]]+|[[:space:]]+$', '') "
+            "COLLATE utf8mb4_0900_bin",
             # MySQL has no TRANSLATE. This collation looks past case and width, but not past accents.
             "key": rf"REGEXP_REPLACE(REGEXP_REPLACE(LOWER(CONVERT(b USING utf8mb4)), '[[:space:]]', ''), {_ENDING}, "
             "'$1$2') COLLATE utf8mb4_0900_as_ci",

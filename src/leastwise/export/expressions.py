@@ -6,29 +6,26 @@ from functools import cache, reduce
 
 from leastwise.clean.arithmetic import Learned
 from leastwise.export.arithmetic import Step, Value, flag, op, total
-from leastwise.export.columns import Columns
 from leastwise.export.known import Inexact
 from leastwise.formula.spelling import label
-from leastwise.formula.tree import Call, Constant, Expression, Name, Operation, Operator, is_leaf
+from leastwise.formula.tree import Call, Constant, Expression, Operation, Operator, is_leaf
 
 
 class Expressions:
     """`value` gives an expression's number. That of a function has a name, and is made once."""
 
-    def __init__(self, columns: Columns, learned: Learned) -> None:
-        self.columns, self.learned = columns, learned
+    def __init__(self, leaf: Callable[[Expression], Value], learned: Learned) -> None:
+        self.leaf, self.learned = leaf, learned
         self.value: Callable[[Expression], Value] = cache(self._value)
 
     def _value(self, expression: Expression) -> Value:
         match expression:
-            case Name(column):
-                return self.columns.number(column)
             case Constant(value):
                 return float(value)
             case Operation(operator, operands) if not is_leaf(expression):
-                return _operation(label(expression), operator, [self.value(operand) for operand in operands])
+                return operation(label(expression), operator, [self.value(operand) for operand in operands])
         if is_leaf(expression):
-            return self.columns.number(label(expression))
+            return self.leaf(expression)
         assert isinstance(expression, Call)
         return Step(label(expression), self._call(expression, self.value(expression.argument)))
 
@@ -53,7 +50,7 @@ class Expressions:
         raise Inexact(f"the export does not have {call.function}()")
 
 
-def _operation(name: str, operator: Operator, operands: list[Value]) -> Value:
+def operation(name: str, operator: Operator, operands: list[Value]) -> Value:
     """A condition is 1 or 0, and missing where a missing value leaves it open."""
     match operator:
         case "-" if len(operands) == 1:

@@ -12,8 +12,8 @@ from xlsxwriter.utility import xl_col_to_name
 
 from leastwise import limits
 from leastwise.export.arithmetic import Bands, Cell, Folded, Input, Levels, Op, Step, Table, Value, cells_of
+from leastwise.export.axes import BLANKS, SPACES
 from leastwise.export.known import Inexact
-from leastwise.export.spellings import BLANKS
 
 Sheet = Literal["Slopes", "Tables", "Matching"]
 Entry = str | float | None
@@ -32,6 +32,8 @@ _PATTERNS = {
     "normal": "NORMSDIST({0})",
     "sqrt": "SQRT({0})",
     "abs": "ABS({0})",
+    "year": "YEAR({0}+DATE(1970,1,1))",
+    "month": "MONTH({0}+DATE(1970,1,1))",
     "floor": "INT({0})",
     "least": "MIN({0},{1})",
     "greatest": "MAX({0},{1})",
@@ -98,7 +100,9 @@ class Formulas:
             case Op(operator, operands):
                 parts = [self.of(operand, cells) for operand in operands]
                 return _PATTERNS[operator].format(*parts) if operator in _PATTERNS else f"({operator.join(parts)})"
-            case Folded(text, swaps):
+            case Folded(text, "exact"):
+                return f"TRIM({_swapped(self.of(text), dict.fromkeys(SPACES, ' '))})"
+            case Folded(text, _, swaps):
                 return _folded(self.of(text), swaps)
             case Table():
                 return self.of(value.body, self._cells(value))
@@ -155,15 +159,26 @@ class Formulas:
         return f"1+SUMPRODUCT(--({edges}{'<=' if axis.edge_in == 'above' else '<'}{self.of(axis.number)}))"
 
     def _level(self, axis: Levels) -> str:
+        key, default, folding = self.mark(axis.key), axis.default + 1, axis.key.value
+        listed = {spelling: row for spelling, row in axis.rows.items() if spelling is not None}
+        if isinstance(folding, Folded) and folding.matching == "exact":
+            # TRIM also joins the spaces within a text.
+            listed = {" ".join(str(text).split()): row for text, row in listed.items()}
+        if len(listed) < len(axis.rows) - (None in axis.rows):
+            raise Inexact(f"levels of {axis.name} differ only in their spaces")
+        merges = isinstance(folding, Folded) and folding.matching == "merge"
         rows: list[list[Entry]] = [
-            [key, _also(key), axis.labels[row], float(row + 1)] for key, row in axis.rows.items()
+            [spelling, _also(str(spelling)) if merges else " ", axis.labels[row], float(row + 1)]
+            for spelling, row in listed.items()
         ]
-        if not rows:
-            return str(axis.default + 1)
-        first = self._add("Matching", Block(axis.name, ["spelling", "or", "level", "row"], rows))
-        keys, numbers = _range("Matching", 0, 1, first, len(rows)), _range("Matching", 3, 3, first, len(rows))
-        # MATCH would take * and ? for wildcards.
-        return f"{axis.default + 1}+SUMPRODUCT(EXACT({keys},{self.mark(axis.key)})*({numbers}-{axis.default + 1}))"
+        found = f"IF(ISERROR({key}),NA(),0)"
+        if rows:
+            first = self._add("Matching", Block(axis.name, ["value", "or", "level", "row"], rows))
+            keys, numbers = _range("Matching", 0, 1, first, len(rows)), _range("Matching", 3, 3, first, len(rows))
+            # MATCH would take * and ? for wildcards.
+            same = f"EXACT({keys},{key})" if isinstance(folding, Folded) else f"({keys}={key})"
+            found = f"SUMPRODUCT({same}*({numbers}-{default}))"
+        return f"IFERROR({default}+{found},{axis.rows.get(None, axis.default) + 1})"
 
     def _add(self, sheet: Sheet, block: Block) -> int:
         """The number of the sheet's row at which the block's own rows begin."""
@@ -196,6 +211,11 @@ def _folded(text: str, swaps: dict[str, str]) -> str:
     swaps = {old: new for old, new in swaps.items() if old.lower() != new or old in "İΣ"}
     if len(swaps) > limits.CELL_NESTING:
         raise Inexact("its levels have more unusual letters than a formula can replace")
-    for old, new in {**swaps, **dict.fromkeys(" " + BLANKS[3:], "")}.items():
-        text = f"SUBSTITUTE({text},{text_formula(old)},{text_formula(new)})"
-    return f"LOWER(CLEAN({text}))"
+    swaps |= dict.fromkeys(" " + BLANKS[3:], "")
+    return f"LOWER(CLEAN({_swapped(text, swaps)}))"
+
+
+def _swapped(text: str, swaps: dict[str, str]) -> str:
+    for old, new in swaps.items():
+        text = f"SUBSTITUTE({text},{text_formula(old) if old >= ' ' else f'CHAR({ord(old)})'},{text_formula(new)})"
+    return text

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 import msgspec
 
 from leastwise.clean.numbers import Style
-from leastwise.clean.reading import Reading
+from leastwise.clean.reading import Derived, Reading
 from leastwise.clean.recipe import CategoryRule, NumberRule, Recipe
 from leastwise.design.terms import Design, Term
 from leastwise.errors import LeastwiseError
@@ -20,15 +20,18 @@ _FIELDS: dict[type, str] = {
     Recipe: "!target !rules !weights !counts !fills groups",
     NumberRule: "name column reading low high fill indicator origin",
     CategoryRule: "name column reading levels shares other missing merged keeps_missing",
-    Reading: "kind marks codes style day_first date_format mapping",
+    Reading: "kind marks codes style day_first date_format mapping matching derived",
+    Derived: "expression readings",
     Style: "decimal unit affixes percent scale others clock flagged bounded",
     Design: "!target !terms intercept learned",
     Term: "name variables full indicators names within",
     tree.Name: "column",
     tree.Constant: "value",
     tree.Operation: "operator operands",
-    tree.Call: "function argument size",
-    Estimates: "shift beta means factor sigma smearing tripwire !spreads smearing_error !bread",
+    tree.Text: "value",
+    tree.Bins: "breaks right include_lowest labels",
+    tree.Call: "function argument size bins",
+    Estimates: "shift beta means factor sigma smearing tripwire !spreads smearing_error smearing_weight !bread",
 }
 
 
@@ -48,8 +51,8 @@ def blaming(subject: str) -> Iterator[None]:
 
 def require_known(value: object) -> None:
     """Raise for a record that is not listed, or an unlisted field that is not at its default."""
-    if isinstance(value, tuple | list):
-        for item in value:
+    if isinstance(value, tuple | list | dict):
+        for item in value.values() if isinstance(value, dict) else value:
             require_known(item)
     elif isinstance(value, msgspec.Struct) or dataclasses.is_dataclass(value):
         kind = type(value)

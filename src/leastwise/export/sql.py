@@ -12,8 +12,8 @@ from sqlglot import exp
 from leastwise import __version__, limits
 from leastwise.errors import LeastwiseError
 from leastwise.export.arithmetic import Arithmetic, Bands, Cell, Folded, Input, Op, Step, Table, Value, cells_of, op
+from leastwise.export.axes import BLANKS, SPACES
 from leastwise.export.dialects import DIALECTS, PATTERNS
-from leastwise.export.spellings import BLANKS
 from leastwise.export.statement import DATA, GROUP, Named, Statement
 from leastwise.wording import listed, quoted
 
@@ -86,7 +86,7 @@ class _Writer:
         self._taken: set[str] = set()
         self._within = "result"
         self._letters = dict(_WIDE)
-        self._swapped = self._claim("odd letters"), self._claim("plain letters")
+        self._swapped, self._spaces = (self._claim("odd letters"), self._claim("plain letters")), self._claim("spaces")
 
     def written(self, outputs: Mapping[str, Value], inputs: Sequence[Input]) -> tuple[list[Named], Named]:
         """The steps, in layers of which each uses only earlier ones, and the columns of the result."""
@@ -99,10 +99,9 @@ class _Writer:
             columns = {
                 name: exp.case().when(mistyped.is_(exp.null()), sql, copy=False) for name, sql in columns.items()
             }
-        blanks = [self._filled("character", exp.convert(ord(blank))) for blank in BLANKS]
-        odd, plain = "".join(self._letters), "".join(self._letters.values()) + " " * len(BLANKS)
-        letters = reduce(lambda a, b: exp.DPipe(this=a, expression=b), blanks, exp.convert(odd)), exp.convert(plain)
-        self.steps = dict(zip(self._swapped, letters)) | self.steps
+        plain = exp.convert("".join(self._letters.values()) + " " * len(BLANKS))
+        texts = self._with_blanks("".join(self._letters), BLANKS), plain, self._with_blanks(" ", SPACES)
+        self.steps = dict(zip([*self._swapped, self._spaces], texts)) | self.steps
         layers = self._layers(list(columns.values()))
         if (size := sum(map(len, layers)) + len(columns)) > limits.SQL_STEPS:
             raise LeastwiseError(
@@ -112,6 +111,10 @@ class _Writer:
         if self.name == "bigquery":
             columns = {re.sub(r"[^\w :&%=+'<>#|-]", "_", name): sql for name, sql in columns.items()}
         return layers, columns
+
+    def _with_blanks(self, text: str, blanks: str) -> Sql:
+        characters = (self._filled("character", exp.convert(ord(blank))) for blank in blanks)
+        return reduce(lambda a, b: exp.DPipe(this=a, expression=b), characters, exp.convert(text))
 
     def _output(self, value: Value) -> Sql:
         labels = isinstance(value, Op) and value.operator == "if" and isinstance(value.operands[1], str | int)
@@ -224,6 +227,8 @@ class _Writer:
         return exp.Case(ifs=[exp.If(this=test, true=self.sql(then, place)) for test, then in zip(tests, (yes, no))])
 
     def _key(self, value: Folded) -> Sql:
+        if value.matching == "exact":
+            return self._filled("trim", self.sql(value.text), exp.column(self._spaces))
         text = self._named(self._within.replace(" key", " text"), self.sql(value.text))
         swapped = text.copy()
         for old, new in value.swaps.items():
@@ -250,7 +255,7 @@ class _Writer:
             return self._banded(axis, [self._lookup(table, (*rows, row)) for row in range(len(axis.labels))])
         keys = defaultdict(list)
         for key, row in axis.rows.items():
-            keys[row].append(exp.convert(key))
+            keys[row].append(self.sql(key))
         branches = [(texts, self._lookup(table, (*rows, row))) for row, texts in keys.items()]
         return _cases(self._step(axis.key), branches, self._lookup(table, (*rows, axis.default)))
 
@@ -302,10 +307,12 @@ def _sum(parts: list[Sql]) -> Sql:
 def _cases(key: Sql, branches: list[tuple[list[Sql], Sql]], default: Sql) -> Sql:
     if not branches:
         return default
-    if all(len(texts) == 1 for texts, _ in branches):
-        return exp.Case(this=key, ifs=[exp.If(this=texts[0], true=then) for texts, then in branches], default=default)
-    tests = (
-        exp.In(this=key.copy(), expressions=t) if t[1:] else exp.EQ(this=key.copy(), expression=t[0])
-        for t, _ in branches
-    )
-    return exp.Case(ifs=[exp.If(this=test, true=then) for test, (_, then) in zip(tests, branches)], default=default)
+    if all(len(values) == 1 and values != [exp.null()] for values, _ in branches):
+        return exp.Case(this=key, ifs=[exp.If(this=values[0], true=then) for values, then in branches], default=default)
+    return exp.Case(ifs=[exp.If(this=_among(key, values), true=then) for values, then in branches], default=default)
+
+
+def _among(key: Sql, values: list[Sql]) -> Sql:
+    if values[-1] == exp.null():
+        return exp.or_(*[_among(key, values[:-1]) for _ in values[1:2]], key.is_(exp.null()))
+    return exp.In(this=key.copy(), expressions=values) if values[1:] else exp.EQ(this=key.copy(), expression=values[0])

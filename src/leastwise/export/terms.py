@@ -10,11 +10,12 @@ from leastwise import limits
 from leastwise.design.splines import natural_basis
 from leastwise.design.terms import Term, category_of
 from leastwise.export.arithmetic import Bands, Cell, Levels, Step, Table, Value, op, product, total
+from leastwise.export.axes import bands_axis
+from leastwise.export.columns import Columns
 from leastwise.export.expressions import Expressions
 from leastwise.export.known import Inexact
 from leastwise.formula.spelling import label
 from leastwise.formula.tree import Call, Expression
-from leastwise.wording import number
 
 
 @dataclass(frozen=True)
@@ -32,11 +33,11 @@ class Basis:
     extras: tuple[Step, ...] = ()
 
 
-def basis_of(variable: Expression, expressions: Expressions, *, full: bool) -> Basis:
+def basis_of(variable: Expression, columns: Columns, expressions: Expressions, *, full: bool) -> Basis:
     name = label(variable)
-    if rule := category_of(variable, expressions.columns.rules):
-        axis, dummies = expressions.columns.levels(rule.name)
-        shares, unit = expressions.columns.shares(rule.name), np.eye(len(rule.levels))
+    if rule := category_of(variable, columns.rules):
+        axis, dummies = columns.levels(rule.name)
+        shares, unit = columns.shares(rule.name), np.eye(len(rule.levels))
         moves = (np.broadcast_to(unit[code] - unit[0], dummies.shape) for code, _ in shares)
         weights = np.stack([dummies, *moves], axis=1)[:, :, int(not full) :]
         return Basis(name, weights, axis, extras=tuple(share for _, share in shares))
@@ -48,12 +49,6 @@ def basis_of(variable: Expression, expressions: Expressions, *, full: bool) -> B
         case Call("ns", inner):
             return _spline(label(inner), expressions.value(inner), expressions.learned[name])
     return Basis(name, np.ones((1, 1, 1)), None, expressions.value(variable), (1,))
-
-
-def bands_axis(name: str, x: Value, edges: np.ndarray) -> Bands:
-    texts = [number(edge, 6) for edge in edges]
-    labels = (f"below {texts[0]}", *map(" to ".join, itertools.pairwise(texts)), f"from {texts[-1]}")
-    return Bands(name, labels, x, tuple(edges.tolist()))
 
 
 def _spline(name: str, x: Value, knots: tuple[float, ...]) -> Basis:
@@ -71,14 +66,14 @@ def _spline(name: str, x: Value, knots: tuple[float, ...]) -> Basis:
     return Basis(name, weights, bands_axis(name, x, edges), x, (0, 1, 2, 3), starts)
 
 
-def contribution(name: str, term: Term, beta: np.ndarray, centres: np.ndarray, expressions: Expressions) -> Step:
+def contribution(
+    name: str, term: Term, beta: np.ndarray, centres: np.ndarray, columns: Columns, expressions: Expressions
+) -> Step:
     """The term's model columns less their `centres`, times `beta`."""
-    bases = [basis_of(variable, expressions, full=full) for variable, full in zip(term.variables, term.full)]
+    bases = [basis_of(variable, columns, expressions, full=full) for variable, full in zip(term.variables, term.full)]
     size = len(beta) - len(term.indicators)
     gaps = [
-        product(
-            [Cell(f"if {column} is missing", beta[at]), op("-", expressions.columns.gap(column), float(centres[at]))]
-        )
+        product([Cell(f"if {column} is missing", beta[at]), op("-", columns.gap(column), float(centres[at]))])
         for at, column in enumerate(term.indicators, size)
     ]
     body = table_of(name, bases, beta[:size], centres[:size])
