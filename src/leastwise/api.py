@@ -20,6 +20,7 @@ from leastwise.model.decisions import required
 from leastwise.model.fitted import Fitted
 from leastwise.model.predict import Predictor
 from leastwise.model.results import Coefficient, Finding, Selection, TermTest
+from leastwise.model.shapes import Point, Shapes
 from leastwise.options import AskOptions, Options, RunOptions, TableOptions, read_options
 from leastwise.pipeline import apply
 from leastwise.pipeline import fit as fitting
@@ -92,7 +93,13 @@ def _arguments(data: Any, y: Any, options: dict[str, Any]) -> tuple[object, Opti
 
 
 def _frame(records: Sequence[msgspec.Struct], kind: type[msgspec.Struct]) -> pl.DataFrame:
-    types = {str: pl.String, str | None: pl.String, int: pl.Int64, float: pl.Float64, float | None: pl.Float64}
+    types = {
+        str: pl.String,
+        str | None: pl.String,
+        int: pl.Int64,
+        float: pl.Float64,
+        float | None: pl.Float64,
+    }
     schema = {field.name: types.get(field.type, pl.String) for field in msgspec.structs.fields(kind)}
     return pl.DataFrame([msgspec.structs.astuple(record) for record in records], schema, orient="row")
 
@@ -131,6 +138,21 @@ class Model(_Immutable):
     @property
     def terms(self) -> pl.DataFrame:
         return _frame(self.fitted.account.terms, TermTest)
+
+    @property
+    def shape(self) -> str:
+        """`straight` or `curved`."""
+        return self.fitted.design.shape
+
+    @property
+    def link(self) -> str:
+        """The function of the target's mean that the terms add up to."""
+        return self.fitted.family.link
+
+    @property
+    def shapes(self) -> pl.DataFrame:
+        """A curved model's effect at every knot, level and cell, on the link's scale. A straight model has no rows."""
+        return _frame(list(Shapes(self.fitted).table()) if self.shape == "curved" else [], Point)
 
     @property
     def theta(self) -> np.ndarray:
@@ -259,6 +281,11 @@ class Analysis(_Immutable):
     def findings(self) -> list[Finding]:
         return self.model.findings
 
+    @cached_property
+    def straight(self) -> Model:
+        """The straight-line model, which is `model` too unless curves were adopted."""
+        return Model(self.analyzed.straight, self.model._sources) if self.analyzed.straight else self.model
+
     @property
     def correlations(self) -> pl.DataFrame:
         return _frame(self.analyzed.correlations, Correlation)
@@ -328,6 +355,10 @@ class Analysis(_Immutable):
         for term in out["terms"]:
             term["importance"] = analyzed.importance[term["term"]]
         out["notes"] += analyzed.notes
+        straight = self.straight.fitted.account
+        out["straight"] = {
+            p: to_builtins(getattr(straight, p)) for p in ("coefficients", "terms", "metrics", "findings")
+        }
         parts: tuple[str, ...] = (
             "importance_measure",
             "correlations",

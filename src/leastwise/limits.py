@@ -1,6 +1,7 @@
 """Stated limits. Input past one is refused before the memory is taken."""
 
 MODEL_COLUMNS = 6_000
+CURVED_COLUMNS = 400
 TABLE_COLUMNS = 20_000
 LEVELS = 5_000
 CLUSTERS = 1_000_000

@@ -83,6 +83,7 @@ class Options(RunOptions, frozen=True):
     seed: Annotated[int, Meta(ge=0, lt=2**32)] = 0
     folds: Annotated[int, Meta(ge=2, le=limits.FOLDS)] = 5
     family: Literal["auto", "linear", "logistic"] = "auto"
+    shape: Literal["auto", "straight", "curved"] | None = None
     positive: str | None = None
     threshold: Annotated[float, Meta(ge=0, le=1)] = 0.5
     costs: tuple[Cost, Cost] | None = None
@@ -120,7 +121,7 @@ _CONFLICTS = [
     ("penalty", "se", "Penalized coefficients have no standard errors."),
     ("scheduler", "client", "Each names a cluster."),
 ]
-_WORDS = {"format", "missing", "family", "penalty", "criterion"}
+_WORDS = {"shape", "format", "missing", "family", "penalty", "criterion"}
 
 
 def flag(name: str) -> str:
@@ -144,6 +145,8 @@ def read_options(keywords: Mapping[str, object], kind: type[Kind] = Options) -> 
     for first, second, reason in _CONFLICTS:
         if values.get(first) and values.get(second):
             raise LeastwiseError(f"{flag(first)} and {flag(second)} cannot be used together.", reason)
+    if "penalty" in values and values.get("shape", "straight") != "straight":
+        raise LeastwiseError("A curved model finds its own penalties.", "Leave out --penalty, or --shape.")
     if "strength" in values and "penalty" not in values:
         raise LeastwiseError("--strength needs a penalty.", "Add --penalty ridge, lasso or elastic-net.")
     if "cluster" in values and values.get("se", "hc1") != "hc1":

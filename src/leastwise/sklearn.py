@@ -50,6 +50,7 @@ class _Estimator(BaseEstimator):
     strength: float | None = None
     l1_ratio: float = 0.5
     select: bool = False
+    shape: str | None = None
     max_vif: float | None = None
     alpha: float = 0.05
     criterion: str = "p"

@@ -29,6 +29,8 @@ MODELS = {
     "logistic": {"formula": "sold ~ area + garden * age", "threshold": 0.4, "test_size": 0.2},
     "firth": {"formula": "rare_win ~ age + garden"},
     "linear_classifier": {"formula": "sold ~ area + garden", "family": "linear", "map": "garden=yes:1,no:0"},
+    "curved": {"target": "price", "drop": "sold,rare_win,weight", "shape": "curved"},
+    "curved_logistic": {"target": "sold", "drop": "price,rare_win,weight", "shape": "curved"},
     "lasso": {"formula": "price ~ area + age + town", "penalty": "lasso"},
     "logistic_ridge": {"formula": "sold ~ area + age + town", "penalty": "ridge", "strength": 0.05},
 }

@@ -4,11 +4,13 @@ from dataclasses import dataclass, field, fields, replace
 from typing import Any
 
 import numpy as np
+import polars as pl
 
 from leastwise.clean.batch import MISSING_KEY, Batch, Codes, Column, Numbers, place_array, take_places
 from leastwise.clean.fills import Fills
-from leastwise.clean.levels import level_index
+from leastwise.clean.levels import encode, keys_of, level_index
 from leastwise.clean.reading import Derived, Reading, settle
+from leastwise.clean.stems import stems_of
 from leastwise.records import Record
 
 OTHER, MISSING = "(other)", "(missing)"
@@ -45,7 +47,7 @@ class CategoryRule(Record, frozen=True, tag="category"):
     """`levels` begin with the reference, and `shares` are their parts of the training rows.
 
     `other` and `missing` are the codes that unlisted and absent values take, if any. `merged` values are too rare for
-    a coefficient and count as the reference.
+    a coefficient and count as the reference. An unlisted label first tries the levels for up to `stems` of its words.
     """
 
     name: str
@@ -57,14 +59,19 @@ class CategoryRule(Record, frozen=True, tag="category"):
     missing: int | None = None
     merged: tuple[str, ...] = ()
     keeps_missing: bool = False
+    stems: int = 0
 
     @property
     def marks_gaps(self) -> bool:
         return bool(self.missing)
 
-    def lookup(self, keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def lookup(self, keys: np.ndarray, labels: pl.Series | None = None) -> tuple[np.ndarray, np.ndarray]:
         """The code of each key, -1 where it has none, and whether the rule lists it."""
-        found = level_index(self.levels + self.merged, self.reading.matching).find(keys)
+        index = level_index(self.levels + self.merged, self.reading.matching)
+        found = index.find(keys)
+        for words in range(self.stems, 0, -1):
+            if labels is not None and len(lost := np.flatnonzero((found < 0) & (keys != MISSING_KEY))):
+                found[lost] = index.find(keys_of(stems_of(labels[lost], words), self.reading.matching))
         listed = found >= 0
         if self.merged:
             found[found >= len(self.levels)] = 0
@@ -72,6 +79,10 @@ class CategoryRule(Record, frozen=True, tag="category"):
             found[~listed] = -1 if self.other is None else self.other
             found[keys == MISSING_KEY] = -1 if self.missing is None else self.missing
         return found, listed
+
+    def codes_of(self, labels: pl.Series) -> np.ndarray:
+        column = encode(labels, (), self.reading.matching)
+        return self.lookup(column.keys, column.labels)[0][column.codes]
 
 
 Rule = NumberRule | CategoryRule
@@ -238,7 +249,7 @@ class Recipe(Record, frozen=True):
                     values = np.where(gaps, rule.high if rule.fill is None else rule.fill, values)
             else:
                 assert isinstance(column, Codes)
-                codes = rule.lookup(column.keys)[0]
+                codes = rule.lookup(column.keys, column.labels)[0]
                 if codes.min(initial=0) < 0:
                     rows.unknown[name] = (codes < 0).take(column.codes)
                 values = np.maximum(codes, 0).astype(np.int16).take(column.codes)

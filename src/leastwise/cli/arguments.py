@@ -47,6 +47,7 @@ OPTIONS: dict[str, dict[str, tuple[type, str, str]]] = {
     },
     "Model": {
         "family": (str, "NAME", "auto (default), linear or logistic."),
+        "shape": (str, "SHAPE", "straight, curved, or auto for curves if they are clearly better (analyze's default)."),
         "positive": (str, "LEVEL", "The class to model, against all the others."),
         "threshold": (float, "P", "The probability at which that class is predicted (default 0.5)."),
         "costs": (str, "A,B", "Of a false alarm and of a miss, for which analyze finds the best threshold."),

@@ -3,9 +3,11 @@
 import itertools
 import math
 from collections.abc import Iterable, Mapping, Sequence
+from typing import Literal
 
 from leastwise import limits
 from leastwise.clean.recipe import MISSING, CategoryRule, NumberRule, Rule, TargetRule
+from leastwise.design.axes import Part
 from leastwise.errors import LeastwiseError
 from leastwise.families import Target
 from leastwise.formula.spelling import columns_of, label, source
@@ -21,7 +23,7 @@ class Term(Record, frozen=True):
 
     A category that is `full` has a column for its reference too. `indicators` are the number columns whose
     missing-value indicators follow. `names` names all the columns. A term that cannot be told from the category that
-    it lies `within` has no coefficients.
+    it lies `within` has no coefficients. A curved model's term has `parts` in place of columns.
     """
 
     name: str
@@ -30,6 +32,7 @@ class Term(Record, frozen=True):
     indicators: tuple[str, ...]
     names: tuple[str, ...]
     within: str | None = None
+    parts: tuple[Part, ...] = ()
 
     @property
     def columns(self) -> tuple[str, ...]:
@@ -53,6 +56,7 @@ class Design(Record, frozen=True):
     terms: tuple[Term, ...]
     intercept: bool
     learned: dict[str, tuple[float, ...]]
+    shape: Literal["straight", "curved"] = "straight"
 
     @property
     def width(self) -> int:

@@ -53,6 +53,7 @@ def describe(outcome: Outcome) -> Fitted:
         target=prepared.request.target,
         where=options.where,
         family=family.name,
+        link=family.link,
         positive=family.target.classes[1] if family.target.classes else None,
         formula=encoder.design.formula,
         source=prepared.ledger.survey.source,

@@ -5,6 +5,7 @@ import numpy as np
 from leastwise.checks.check import room
 from leastwise.checks.inspection import Inspection
 from leastwise.core.scores import Calls
+from leastwise.estimate.curved import Curved
 from leastwise.estimate.outcome import Outcome
 from leastwise.model.analysis import Points, Ranking
 from leastwise.model.fitted import Fitted, relative_variance
@@ -32,7 +33,7 @@ def points(inspection: Inspection, fitted: Fitted, terms: list[str]) -> Points:
     )
 
 
-def ranking(outcome: Outcome) -> Ranking | None:
+def ranking(outcome: Outcome | Curved) -> Ranking | None:
     """None for a model whose scores rank no classes."""
     part = "test" if outcome.prepared.data.test else "cv"
     calls = outcome.scored(part).sums

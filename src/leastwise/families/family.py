@@ -92,6 +92,18 @@ class Family(ABC):
         """The name of the function whose inverse `outcome` applies."""
         return "identity"
 
+    def curved(self, lowest: float) -> "list[Family]":
+        """The families that a curved model chooses among, for a target whose least value is this."""
+        return [self]
+
+    def straightened(self, eta: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """eta on the scale of the straight model that a curved one stands in for, and its derivative."""
+        return eta, np.ones_like(eta)
+
+    def linked(self, mean: float) -> float:
+        """The eta at which the response has this mean."""
+        return mean
+
     def moments(self, eta: np.ndarray) -> tuple[np.ndarray, Scalars]:
         """The mean of the response, and its variance in units of the scale."""
         return eta, 1.0

@@ -4,6 +4,7 @@ import numpy as np
 
 from leastwise.families.classes import TwoClasses
 from leastwise.families.family import Family, Scalars, Target
+from leastwise.families.means import LogLink, NeverNegative
 
 # The slope of the log odds in the probability, at one half.
 _SLOPE = 4.0
@@ -18,6 +19,9 @@ class Linear(Family):
     @classmethod
     def takes(cls, target: Target) -> bool:
         return not target.classes
+
+    def curved(self, lowest: float) -> list[Family]:
+        return [NeverNegative(self.target), LogLink(self.target)] if lowest >= 0 else [self]
 
 
 class Logged(Family):

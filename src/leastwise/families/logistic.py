@@ -56,7 +56,10 @@ class Logistic(TwoClasses):
         return guessing_deviance(plain.weight, plain.means[-1])
 
     def null_eta(self, plain: Summary) -> float:
-        share = np.clip(plain.means[-1], 1e-6, 1 - 1e-6)
+        return self.linked(plain.means[-1])
+
+    def linked(self, mean: float) -> float:
+        share = np.clip(mean, 1e-6, 1 - 1e-6)
         return float(np.log(share / (1 - share)))
 
     def start(self, plain: Summary, linear: Solution) -> np.ndarray:

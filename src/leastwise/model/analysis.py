@@ -106,6 +106,7 @@ class Analyzed:
 
     `importance` is by term, largest first. `diagnostics` holds the checks' statistics whether or not they gave a
     finding. `histogram` is the bin edges and counts of all training residuals. `command` reproduces the analysis.
+    Where the model is curved, `straight` is the straight one, of which `diagnostics` and `robust` speak.
     """
 
     fitted: Fitted
@@ -125,6 +126,7 @@ class Analyzed:
     out_of_fold: pl.DataFrame | None = None
     decisions: Decisions | None = None
     threshold: Threshold | None = None
+    straight: Fitted | None = None
 
     @property
     def gains(self) -> list[Gain]:

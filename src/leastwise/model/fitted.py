@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from leastwise.clean.recipe import Recipe
+from leastwise.core.spread import Spread
 from leastwise.design.terms import Design
 from leastwise.errors import LeastwiseError
 from leastwise.families import Family
@@ -21,6 +22,9 @@ class Estimates:
     |(x - shift) @ tripwire| is above 1 for a row that breaks a relation between aliased columns.
     `spreads` is the variance that the linear predictor gains where a rule's value is not known and has no formula.
     Under robust errors, `bread` is the factor of the inverse cross-products, which leverage needs.
+
+    A curved model has cells for columns. Its `factor` is not triangular, and each cell has the variance `alone`
+    besides. `reported` is the factor of the account's coefficients, and `spread` gives the prediction intervals.
     """
 
     shift: np.ndarray
@@ -34,6 +38,9 @@ class Estimates:
     bread: np.ndarray | None = None
     smearing_weight: float | None = None
     smearing_error: float = 0.0
+    alone: np.ndarray | None = None
+    reported: np.ndarray | None = None
+    spread: Spread | None = None
 
 
 def relative_variance(weight: float | None, precisions: np.ndarray | None) -> np.ndarray | float:

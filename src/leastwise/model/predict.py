@@ -15,7 +15,8 @@ from leastwise.clean.respelling import rescaled, respell
 from leastwise.core.block import Block, Layout
 from leastwise.core.covariance import Whitener
 from leastwise.core.distributions import critical
-from leastwise.design.encoder import Encoder
+from leastwise.core.pieces import Pieces
+from leastwise.design.cells import encoder_for
 from leastwise.design.terms import Term, rule_names
 from leastwise.families.family import Forecast
 from leastwise.model.fitted import Fitted, relative_variance
@@ -34,7 +35,7 @@ class Predictor:
 
     def __init__(self, fitted: Fitted) -> None:
         self.fitted = fitted
-        self.encoder = Encoder(fitted.design, fitted.recipe, np.append(fitted.estimates.shift, 0.0))
+        self.encoder = encoder_for(fitted.design, fitted.recipe, fitted.estimates.shift)
         self._whiteners: dict[Layout, Whitener] = {}
 
     @cached_property
@@ -79,10 +80,12 @@ class Predictor:
         """The prediction on the model's scale, its standard error (NaN if penalized), and where it is not estimable."""
         estimates = self.fitted.estimates
 
-        def figures(block: Block) -> np.ndarray:
+        def figures(block: Block | Pieces) -> np.ndarray:
             out = np.full((3, len(block)), np.nan)
             out[0] = block.times(estimates.beta)
-            if estimates.factor is not None:
+            if isinstance(block, Pieces):
+                out[1] = np.sqrt(block.variances(estimates.factor, estimates.alone))
+            elif estimates.factor is not None:
                 if block.layout not in self._whiteners:
                     self._whiteners[block.layout] = Whitener(block.layout, estimates.factor)
                 whitener = self._whiteners[block.layout]
@@ -151,6 +154,9 @@ class Predictor:
             notes.append((unseen, "these values never occur together in the training data: the prediction is a guess"))
 
         columns = self.fitted.family.predictions(self.forecast(eta, error, level, self._precisions(reads)))
+        if spread := self.fitted.estimates.spread:
+            stretch = np.sqrt(relative_variance(spread.weight, self._precisions(reads)))
+            columns["lower"], columns["upper"] = spread.bounds(np.asarray(columns["prediction"]), level, stretch)
         columns["note"] = _joined(notes, len(rows))
         if explain:
             parts = np.concatenate([self.contributions(piece) for piece in pieces])
@@ -188,7 +194,7 @@ def _notes(rule: NumberRule | CategoryRule, typed: Read, rows: Rows, filled: lis
     rule = replace(rule, column=rule.name) if rule.reading.derived else rule
     if isinstance(rule, CategoryRule):
         assert isinstance(column, Codes)
-        new = ~rule.lookup(column.keys)[1] & (column.keys != MISSING_KEY)
+        new = ~rule.lookup(column.keys, column.labels)[1] & (column.keys != MISSING_KEY)
         if new.any():
             did = "average effect used" if rule.other is None else f"counted as {rule.levels[rule.other]}"
             yield new.take(column.codes), f"{rule.column} has a new or rare level: {did}"

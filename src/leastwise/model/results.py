@@ -8,7 +8,7 @@ from leastwise.core.scores import Scores
 from leastwise.records import Record
 
 Severity = Literal["high", "medium", "low"]
-Method = Literal["least squares", "maximum likelihood", "firth", "penalized"]
+Method = Literal["least squares", "maximum likelihood", "firth", "restricted likelihood", "penalized"]
 ErrorKind = Literal["classical", "hc0", "hc1", "hc2", "hc3", "cluster"]
 # For each of `train`, `test` and `cv`. A part that was not scored is None.
 Metrics = dict[str, Scores | None]
@@ -134,3 +134,5 @@ class Account(Record, frozen=True):
     penalty: Penalty | None
     notes: list[str]
     where: str | None = None
+    shape: Literal["straight", "curved"] = "straight"
+    link: str = ""

@@ -1,4 +1,4 @@
-"""`analyze`, step by step: all of `fit` with cross-validation, then check, explain and suggest."""
+"""`analyze`, step by step: all of `fit` with cross-validation, then check, explain, suggest and try curves."""
 
 import dataclasses
 from typing import Any
@@ -9,7 +9,9 @@ from leastwise.checks.inspection import inspect
 from leastwise.core.scores import Calls
 from leastwise.estimate.outcome import Outcome
 from leastwise.explain.account import describe
+from leastwise.explain.adoption import wanted
 from leastwise.explain.correlations import Correlator
+from leastwise.explain.curved import with_curves
 from leastwise.explain.effects import effects
 from leastwise.explain.importance import importance
 from leastwise.explain.points import points, ranking
@@ -18,23 +20,23 @@ from leastwise.model.decisions import Decisions, required
 from leastwise.model.results import by_severity
 from leastwise.options import Options
 from leastwise.pipeline.fit import preparing, train
-from leastwise.pipeline.suggest import seek
+from leastwise.pipeline.shape import SAMPLE_ROWS, curve, look
+from leastwise.pipeline.suggest import suggest
 from leastwise.prepare.request import command_line
 from leastwise.questions.folds import out_of_fold
 from leastwise.questions.residuals import misses
-
-SAMPLE_ROWS = 10_000
 
 
 def analyze(data: Any, options: Options) -> tuple[Analyzed, list[str]]:
     """The analysis, and the files that it was read from."""
     with preparing(data, options) as prepared:
+        shape = wanted(prepared, "auto")
         models = train(prepared, folds=options.folds, selects=True)
         outcome = Outcome.of(prepared, models)
-        return _analyzed(outcome, command_line(prepared.request, data)), prepared.ledger.survey.table.paths
+        return _analyzed(outcome, shape, command_line(prepared.request, data)), prepared.ledger.survey.table.paths
 
 
-def _analyzed(outcome: Outcome, command: str) -> Analyzed:
+def _analyzed(outcome: Outcome, shape: str, command: str) -> Analyzed:
     data, options = outcome.prepared.data, outcome.prepared.request.options
     fitted = describe(outcome)
     shares, measure = importance(outcome.estimate, fitted.account.metrics["train"] or {}, options.seed)
@@ -42,15 +44,16 @@ def _analyzed(outcome: Outcome, command: str) -> Analyzed:
     sample = data.sample(outcome.full.encoder.recipe.saved, SAMPLE_ROWS)
     correlator = Correlator(outcome.full.encoder, ranked, sample)
     inspection, pair_sums = inspect(outcome, sample, correlator.sums)
-    curves, suggestions, notes = seek(outcome, sample, ranked)
+    seen = look(outcome, sample)
+    curves, suggestions = suggest(outcome, seen)
 
-    notes += correlator.notes
+    notes = correlator.notes
     if fitted.family.averages_effects and len(sample) < data.train:
         notes.append(f"Marginal effects are averaged over a sample of {len(sample):,} rows.")
     findings = by_severity(fitted.account.findings + inspection.verdict.findings + curves)
     plotted, calls = points(inspection, fitted, list(shares)), outcome.scored("cv").sums
     decisions = Decisions(fitted.family, calls) if isinstance(calls, Calls) else None
-    return Analyzed(
+    straight = Analyzed(
         fitted=dataclasses.replace(fitted, account=msgspec.structs.replace(fitted.account, findings=findings)),
         importance=shares,
         importance_measure=measure,
@@ -69,3 +72,5 @@ def _analyzed(outcome: Outcome, command: str) -> Analyzed:
         decisions=decisions,
         threshold=required(decisions).threshold(*options.costs) if options.costs else None,
     )
+    curved = curve(outcome, shape, seen)
+    return with_curves(straight, curved) if curved else straight

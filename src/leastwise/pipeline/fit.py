@@ -1,4 +1,4 @@
-"""`fit`, step by step: survey, prepare, sum, estimate, select, score, describe."""
+"""`fit`, step by step: survey, prepare, sum, estimate, select, score, describe, and perhaps curve."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -13,9 +13,13 @@ from leastwise.estimate.estimator import Trained
 from leastwise.estimate.gaps import with_fills
 from leastwise.estimate.outcome import Outcome
 from leastwise.explain.account import describe
+from leastwise.explain.adoption import wanted
+from leastwise.explain.averages import Averages
+from leastwise.explain.curved import describe_curved
 from leastwise.model.fitted import Fitted
 from leastwise.options import Options
 from leastwise.passes.start import running
+from leastwise.pipeline.shape import SAMPLE_ROWS, curve, look
 from leastwise.prepare.prepared import Prepared, prepare
 from leastwise.prepare.request import resolve
 from leastwise.prepare.summing import sum_rows
@@ -28,9 +32,15 @@ def fit(data: Any, options: Options) -> tuple[Fitted, list[str]]:
     if options.costs:
         raise LeastwiseError("--costs needs out-of-fold predictions.", "Use analyze, which makes them.")
     with preparing(data, options) as prepared:
-        models = train(prepared, folds=0, selects=options.select)
+        shape = wanted(prepared, "straight")
+        compares = shape == "auto"
+        models = train(prepared, folds=options.folds * compares, selects=options.select or compares)
         outcome = Outcome.of(prepared, models)
-        return describe(outcome), prepared.ledger.survey.table.paths
+        fitted = describe(outcome)
+        seen = look(outcome, prepared.data.sample(outcome.full.encoder.recipe.saved, SAMPLE_ROWS)) if compares else None
+        if curved := curve(outcome, shape, seen):
+            fitted = describe_curved(Averages(curved), fitted)
+        return fitted, prepared.ledger.survey.table.paths
 
 
 @contextmanager

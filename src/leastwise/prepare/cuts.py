@@ -134,5 +134,6 @@ def _without_noise(prepared: Prepared, folded: Folded) -> Folded:
             continue
         if (f := _f_of(folded, span)) < LEAST_F:
             gone.append(term.name)
+            prepared.ledger.thin.append(term.name)
             prepared.ledger.leave_out(term.name, f"its many levels explain little more than chance would, F = {f:.2f}")
     return folded.without(gone) if len(gone) < len(encoder.design.terms) else folded

@@ -26,6 +26,8 @@ class Ledger:
     def __init__(self, survey: Survey, request: Request) -> None:
         self.survey, self.request = survey, request
         self.left_out: dict[str, str] = {}
+        # Categories left out only because their levels have too few rows for coefficients that are not shrunk.
+        self.thin: list[str] = []
         self._kinds: dict[str, str | None] = {}
         # Columns that look like identifiers, and stay only if they turn out to explain the target.
         self.counters: list[str] = []
@@ -104,6 +106,10 @@ class Ledger:
                 notes = ["left out by --drop" if name in request.options.drop else "not among the terms"]
             accounts.append(ColumnAccount(name, self._kind(name), in_use, "; ".join(filter(None, notes))))
         return accounts, findings
+
+    def reading_notes(self, name: str) -> list[str]:
+        """How a column was read, whatever a model then made of it."""
+        return [self._spelling(name), self._unread(name, []) or ""]
 
     def _kind(self, name: str) -> str:
         reading = self.survey.readings.get(name)

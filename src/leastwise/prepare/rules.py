@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from leastwise.clean import choice, identifiers
 from leastwise.clean.computing import declared_levels, require_quoted_dates, with_equal_bins
+from leastwise.clean.identifiers import is_named_as_id
 from leastwise.clean.levels import MISSING_WORDS
 from leastwise.clean.profile import LevelProfile, NumberProfile, Profile
 from leastwise.clean.reading import Derived, Reading, values_of
@@ -205,6 +206,8 @@ def _rule(name: str, column: str, reading: Reading, seen: Profile, ledger: Ledge
 
 def _leave_out_category(column: str, seen: LevelProfile, ledger: Ledger) -> None:
     levels = len(seen.tally.keys)
+    if (levels > 1 and seen.complete and not is_named_as_id(column)) or 1 < levels <= 0.9 * seen.present:
+        ledger.thin.append(column)
     if levels < 2:
         ledger.leave_out(column, "it has a single level, which cannot be estimated", None)
         if column not in ledger.request.chosen:

@@ -4,13 +4,14 @@ import numpy as np
 import polars as pl
 
 from leastwise.clean.batch import place_array
+from leastwise.estimate.curved import Curved
 from leastwise.estimate.outcome import Outcome
 from leastwise.families.family import Forecast
 
 _INTERVALS = ("lower", "upper", "mean_lower", "mean_upper")
 
 
-def out_of_fold(outcome: Outcome) -> pl.DataFrame | None:
+def out_of_fold(outcome: Outcome | Curved) -> pl.DataFrame | None:
     """None where there were too many rows to keep. `row` is the line or row by which the user finds it."""
     family, parts = outcome.prepared.family, outcome.scored("cv").held_out
     if not parts:

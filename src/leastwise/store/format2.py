@@ -9,7 +9,10 @@ from leastwise.clean.fills import Filled, Fills, Given
 from leastwise.clean.numbers import Style
 from leastwise.clean.reading import Derived, Reading
 from leastwise.clean.recipe import CategoryRule, NumberRule, Recipe, TargetRule
+from leastwise.core.spread import Scale, Spread
+from leastwise.design.axes import Axis
 from leastwise.design.terms import Design, Term
+from leastwise.families.means import LogLink, NeverNegative
 from leastwise.formula import tree
 from leastwise.model import results
 from leastwise.model.fitted import Estimates, Fitted
@@ -18,6 +21,8 @@ KEYS: dict[type, str] = {
     Fitted: "family recipe design estimates account",
     families.Target: "column function classes threshold",
     families.Linear: "type:linear target",
+    NeverNegative: "type:never-negative target",
+    LogLink: "type:log-link target",
     families.Logged: "type:logged target",
     families.LinearProbability: "type:linear-probability target",
     families.Logistic: "type:logistic target",
@@ -27,21 +32,25 @@ KEYS: dict[type, str] = {
     Filled: "name low high codes",
     TargetRule: "column reading classes rest computed",
     NumberRule: "type:number name column reading low high fill indicator origin",
-    CategoryRule: "type:category name column reading levels shares other missing merged keeps_missing",
+    CategoryRule: "type:category name column reading levels shares other missing merged keeps_missing stems",
     Reading: "kind marks codes style day_first date_format mapping matching derived",
     Derived: "expression readings",
     Style: "decimal unit affixes percent scale typed others clock flagged bounded",
-    Design: "target terms intercept learned",
-    Term: "name variables full indicators names within",
+    Design: "target terms intercept learned shape",
+    Term: "name variables full indicators names within parts",
+    Axis: "rule view knots groups origin",
+    Spread: "scale quantiles rows lowest weight",
+    Scale: "at sizes",
     tree.Name: "type:name column definition",
     tree.Text: "type:text value",
     tree.Bins: "breaks right include_lowest labels",
     tree.Constant: "type:constant value",
     tree.Operation: "type:operation operator operands",
     tree.Call: "type:call function argument size bins",
-    Estimates: "shift beta means factor sigma smearing tripwire smearing_weight smearing_error spreads bread",
+    Estimates: "shift beta means factor sigma smearing tripwire smearing_weight smearing_error spreads bread "
+    "alone reported spread",
     results.Account: "target family positive formula source rows columns coefficients terms metrics findings "
-    "selection inference penalty notes where",
+    "selection inference penalty notes shape link where",
     results.RowCounts: "read used train test dropped skipped",
     results.ColumnAccount: "column kind used note",
     results.Coefficient: "name term estimate std_error statistic p_value ci_low ci_high standardized note",

@@ -1,0 +1,151 @@
+"""Penalized least squares, with each penalty's strength from the restricted likelihood.
+
+A penalty is a `Prior`, each of whose components has a size. A size of zero removes what the component stands for, and
+the fitter knows nothing else about a part.
+"""
+
+from collections.abc import Sequence
+from functools import cached_property
+from itertools import pairwise
+
+import numpy as np
+from scipy.linalg import blas, lapack
+
+from leastwise.core.pieces import Cross
+from leastwise.core.priors import Prior
+
+# The intercept's prior variance, and the greatest of any other, over that of one row's error.
+_FLAT = 1e7
+# A component that is shrinking and has fewer degrees of freedom than this is on its way to zero.
+_NOTHING = 0.03
+_LEAP, _TRACE = 30.0, 1e-3
+# So much of a degree of freedom is granted to each component, since an estimate from so little is too often zero.
+_BENEFIT = 0.1
+_SETTLED = 0.03
+
+
+class Priors:
+    """The priors of the intercept and of these parts. A lone category has none, but the last of the sizes."""
+
+    def __init__(self, parts: Sequence[Prior]) -> None:
+        self.priors = priors = [Prior(np.ones((1, 1)), np.zeros((0, 1))), *parts]
+        ends = np.cumsum([(0, 0, 0), *((*prior.basis.shape, len(prior.spectra)) for prior in priors)], axis=0).tolist()
+        self.cells, self.columns, self.components = (
+            [slice(start[k], end[k]) for start, end in pairwise(ends)] for k in range(3)
+        )
+        self.floors = np.concatenate([*(np.full(len(prior.spectra), prior.floor) for prior in priors), [0.0]])
+        self.spectra = np.zeros((ends[-1][2], ends[-1][1]))
+        for prior, components, columns in zip(priors, self.components, self.columns):
+            self.spectra[components, columns] = prior.spectra
+
+    def reduced(self, by_cell: np.ndarray) -> np.ndarray:
+        """Sums by cell, and then the target's, as sums by column, along the first axis."""
+        blocks = [prior.basis.T @ by_cell[cells] for prior, cells in zip(self.priors, self.cells)]
+        return np.concatenate([*blocks, by_cell[-1:]])
+
+    def expanded(self, by_column: np.ndarray) -> np.ndarray:
+        """Values by column as values by cell, along the first axis."""
+        return np.concatenate([prior.basis @ by_column[columns] for prior, columns in zip(self.priors, self.columns)])
+
+    def rotated(self, cross: Cross) -> Cross:
+        """The cross-products of the columns."""
+        return Cross(self.reduced(self.reduced(cross.gram).T), self.reduced(cross.beside.T).T, cross.diagonal)
+
+
+class Smoothed:
+    """The penalized fit to the `rotated` cross-products of so many `rows`, with the given sizes."""
+
+    def __init__(self, priors: Priors, rotated: Cross, rows: float, sizes: np.ndarray, least: float = _TRACE) -> None:
+        self.priors, self.rotated, self.rows, self.sizes = priors, rotated, rows, sizes
+        variances = sizes[:-1] @ priors.spectra
+        variances[0] = _FLAT / rotated.gram[0, 0] * rows
+        # A column that could not reach a trace of a degree of freedom by itself is not worth its place in the solve.
+        self.live = np.flatnonzero(variances * np.diag(rotated.gram)[:-1] > least)
+        kept = np.append(self.live, -1)
+        scale = np.append(np.sqrt(variances[self.live]), 1.0)
+        gram = rotated.gram.take(kept, 0).take(kept, 1) if len(kept) < len(rotated.gram) else rotated.gram.copy()
+        # The lone category is solved away: each of its levels is a shrunk mean of what the other columns leave.
+        self.shrink = sizes[-1] / (1 + sizes[-1] * rotated.diagonal)
+        self._beside = rotated.beside[:, kept] if sizes[-1] else np.zeros((0, len(kept)))
+        if sizes[-1]:
+            root = self._beside * np.sqrt(self.shrink)[:, None]
+            gram -= root.T @ root
+        gram *= scale
+        gram *= scale[:, None]
+        system, self._scale = gram[:-1, :-1].copy(), scale[:-1]
+        system.flat[:: len(system) + 1] += 1
+        self._root = lapack.dpotrf(system.T, overwrite_a=True)[0]
+        self._white = lapack.dpotrs(self._root, gram[-1, :-1])[0]
+        self.penalized = max(float(gram[-1, -1] - gram[-1, :-1] @ self._white), 1e-14 * rotated.gram[-1, -1], 1e-300)
+        self._b = self._white * self._scale
+        self.levels = self.shrink * (self._beside @ np.append(-self._b, 1.0)) if sizes[-1] else self.shrink
+
+    @cached_property
+    def beta(self) -> np.ndarray:
+        """The value of every cell."""
+        b = np.zeros(self.priors.spectra.shape[1])
+        b[self.live] = self._b
+        return np.append(self.priors.expanded(b), self.levels)
+
+    @cached_property
+    def _inverse(self) -> np.ndarray:
+        return lapack.dtrtri(self._root)[0]
+
+    @cached_property
+    def factor(self) -> np.ndarray:
+        """F with F @ F.T the covariance of all cells but the lone ones, over the dispersion."""
+        by_column = np.zeros((self.priors.spectra.shape[1], len(self.live)))
+        by_column[self.live] = self._inverse * self._scale[:, None]
+        return self.priors.expanded(by_column)
+
+    @cached_property
+    def lone_factor(self) -> np.ndarray:
+        """The lone cells' rows of `factor`. Each has the variance `shrink` besides, which it shares with no other."""
+        if not self.sizes[-1]:
+            return np.zeros((len(self.shrink), len(self.live)))
+        tied = self._beside[:, :-1] * -self.shrink[:, None]
+        tied *= self._scale
+        return blas.dtrmm(1.0, self._inverse, tied.T, trans_a=True, overwrite_b=True).T
+
+    @cached_property
+    def _tallies(self) -> tuple[np.ndarray, np.ndarray]:
+        """For each component, its degrees of freedom and its penalty."""
+        shares = self.sizes[:-1, None] * self.priors.spectra[:, self.live] / self._scale**2
+        freedom = shares @ (1 - np.einsum("ij,ij->i", self._inverse, self._inverse))
+        lone = (0.0, 0.0)
+        if size := self.sizes[-1]:
+            unknown = self.shrink.sum() + np.einsum("ij,ij->", self.lone_factor, self.lone_factor)
+            lone = (len(self.shrink) - unknown / size, self.levels @ self.levels / size)
+        return np.append(freedom, lone[0]), np.append(shares @ self._white**2, lone[1])
+
+    @property
+    def freedom(self) -> np.ndarray:
+        """Each component's effective degrees of freedom."""
+        return self._tallies[0]
+
+    @property
+    def dispersion(self) -> float:
+        return self.penalized / max(self.rows - 1, 1)
+
+    def resized(self, dispersion: float | None) -> np.ndarray:
+        """The sizes after one Fellner-Schall step up the restricted likelihood."""
+        freedom, penalty = self._tallies
+        ratio = (penalty / (dispersion or self.dispersion) + _BENEFIT) / np.maximum(freedom, 1e-12)
+        sizes = self.sizes * np.clip(ratio, 1 / _LEAP, _LEAP)
+        sizes[((ratio < 1) & (freedom * ratio < _NOTHING)) | (freedom == 0)] = 0.0
+        return np.clip(sizes, self.priors.floors, _FLAT / self.rotated.gram[0, 0] * self.rows)
+
+
+def smooth(
+    priors: Priors, rotated: Cross, rows: float, sizes: np.ndarray, dispersion: float | None, steps: int
+) -> Smoothed:
+    """The fit after at most `steps` steps from these sizes. A `dispersion` of None is estimated."""
+    fit = Smoothed(priors, rotated, rows, sizes)
+    for _ in range(steps):
+        sizes = fit.resized(dispersion)
+        # Degrees of freedom move by less than a size does, and hardly at all where there are few.
+        moved = np.abs(sizes - fit.sizes) / np.maximum(sizes + fit.sizes, 1e-300) @ fit.freedom
+        settled, fit = moved < _SETTLED * fit.freedom.sum(), Smoothed(priors, rotated, rows, sizes)
+        if settled:
+            break
+    return fit

@@ -1,0 +1,60 @@
+"""How the size of the errors follows the prediction."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+_WINDOW_ROWS, _MOST_WINDOWS, _MOST_QUANTILES = 150, 20, 2_000
+
+
+@dataclass(frozen=True)
+class Scale:
+    """The errors' size is `sizes` where the prediction is `at`, straight between those and flat beyond."""
+
+    at: np.ndarray
+    sizes: np.ndarray
+
+    @classmethod
+    def of(cls, predictions: np.ndarray, errors: np.ndarray, top: float = 1.0) -> "Scale":
+        """The root mean square of the `top` share of the errors, in windows of as many rows each."""
+        count = int(np.clip(len(errors) // _WINDOW_ROWS, min(len(errors) // 30 + 1, 5), _MOST_WINDOWS))
+        windows = np.array_split(np.argsort(predictions, kind="stable"), count)
+        squares = (np.sort(errors[rows] ** 2)[int(len(rows) * (1 - top)) :] for rows in windows)
+        sizes = np.sqrt([each.mean() for each in squares])
+        # Few rows give a rough size, which its neighbours steady.
+        steadied = np.convolve(np.pad(sizes, 1, "edge"), [0.25, 0.5, 0.25], "valid")
+        sizes = sizes if len(errors) >= count * _WINDOW_ROWS else steadied
+        return cls(np.array([np.median(predictions[rows]) for rows in windows]), sizes + 1e-3 * sizes.mean() + 1e-300)
+
+    def __call__(self, predictions: np.ndarray) -> np.ndarray:
+        return np.interp(predictions, self.at, self.sizes)
+
+
+@dataclass(frozen=True)
+class Spread:
+    """Out-of-fold errors in units of their `scale`, as evenly spaced `quantiles` from the least to the greatest.
+
+    The new row's own error is one more among those of so many `rows`. No interval goes below `lowest`. Where rows
+    have precisions, the errors are those of a row of this `weight`.
+    """
+
+    scale: Scale
+    quantiles: np.ndarray
+    rows: int
+    lowest: float | None
+    weight: float
+
+    @classmethod
+    def of(cls, predictions: np.ndarray, errors: np.ndarray, lowest: float | None, weight: float) -> "Spread":
+        # It is the largest errors that decide what an interval covers.
+        scale = Scale.of(predictions, errors, top=0.2)
+        shares = np.linspace(0, 1, min(len(errors), _MOST_QUANTILES))
+        return cls(scale, np.quantile(errors / scale(predictions), shares), len(errors), lowest, weight)
+
+    def bounds(self, predictions: np.ndarray, level: float, stretch: np.ndarray | float) -> list[np.ndarray]:
+        """The lower and the upper end of each interval, for rows whose errors are `stretch` times the usual."""
+        share = ((1 - level) / 2 * (self.rows + 1) - 1) / max(self.rows - 1, 1)
+        low, high = np.interp([share, 1 - share], np.linspace(0, 1, len(self.quantiles)), self.quantiles)
+        size = self.scale(predictions) * stretch
+        ends = [predictions + min(low, 0.0) * size, predictions + max(high, 0.0) * size]
+        return ends if self.lowest is None else [np.maximum(end, self.lowest) for end in ends]

@@ -1,0 +1,64 @@
+"""What a straight model's residuals still hold: bends, codes, cycles and pairs, judged on a sample without a fit."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from leastwise.clean.recipe import Rows
+from leastwise.core.screening import Screen, Sketch
+from leastwise.design.axes import Part
+from leastwise.estimate.inference import Estimate
+from leastwise.estimate.stock import Stock
+from leastwise.estimate.structure import PAIRED_AXES, observed
+from leastwise.prepare.offers import axes_of
+
+# Twice the log likelihood from which a lead is hardly chance, even as the best of hundreds.
+_CLEAR = 12.0
+_MOST_COLUMNS = 200
+
+
+@dataclass(frozen=True)
+class Found:
+    """Each clear lead's evidence for a row, which is about the share of the loss that it would save.
+
+    `bent` is that of a bend in the linear predictor itself, which another link would mend.
+    """
+
+    parts: dict[Part, float]
+    bent: float
+
+
+class Leads:
+    def __init__(self, straight: Estimate, sample: Rows) -> None:
+        self.straight, self.sample, encoder = straight, sample, straight.encoder.saved
+        self._block, terms = encoder.block(sample), encoder.design.terms
+        owners = np.repeat(np.arange(-1, len(terms)), [1, *map(len, encoder.spans)])
+        spreads = dict(zip((term.name for term in terms), self._block.parts(straight.beta, owners).std(axis=0)))
+        rules = sorted(encoder.recipe.rules.values(), key=lambda rule: -spreads.get(rule.name, 0.0))[:_MOST_COLUMNS]
+        self.stock = Stock([axis for rule in rules for axis in axes_of(rule, sample, len(rules))], sample, ())
+
+    def found(self, beta: np.ndarray, at: np.ndarray | slice) -> Found:
+        """The leads in these rows of the sample, under these coefficients."""
+        stock, family, seen = self.stock, self.straight.family, observed(self.straight, self.sample, at)
+        eta = self._block.times(beta)[at] + seen.offset
+        weights, target = family.working(eta, seen.y)
+        weights = weights * seen.weights * (seen.rows / seen.weights.sum())
+        dispersion = (
+            1.0 if family.target.classes and not family.fixed_weights else weights @ (target - eta) ** 2 / seen.rows
+        )
+        screen = Screen(weights * (target - eta) / (np.sqrt(dispersion) or 1.0), weights)
+        plain = [axis for axis in stock.axes if stock.is_plain(axis)]
+        sketches = {axis: stock.sketch(axis).take(at) for axis in plain if axis.is_curve or axis in plain[:PAIRED_AXES]}
+        gains: dict[Part, float] = {}
+        for axis in stock.axes:
+            if axis.is_curve and axis.size > 2:
+                gains[axis,] = screen.alone(sketches[axis]).evidence
+            elif axis.view in ("code", "weekday"):
+                gains[axis,] = screen.levels(stock.placed((axis,)).take(at)).evidence
+        if len(paired := plain[:PAIRED_AXES]) > 1:
+            evidence = screen.pairs([sketches[axis] for axis in paired])[0]
+            pairs = ((one, other) for one, other in np.argwhere(np.triu(evidence > _CLEAR, 1)))
+            gains |= {(paired[a], paired[b]): evidence[a, b] for a, b in pairs if paired[a].rule != paired[b].rule}
+        square = np.square(eta - eta.mean())
+        bent = screen.alone(Sketch.of((square - square.mean())[None] / (square.std() or 1.0), np.ones(1))).evidence
+        return Found({part: float(gain / seen.rows) for part, gain in gains.items() if gain > _CLEAR}, bent / seen.rows)

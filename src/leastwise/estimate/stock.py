@@ -1,0 +1,101 @@
+"""The parts that a curved model may have, each placed on a sample and given its prior once, for all that try it."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import replace as changed
+
+import numpy as np
+from msgspec.structs import replace
+
+from leastwise.clean.recipe import Rows
+from leastwise.core.pieces import Pieces, Placed
+from leastwise.core.priors import Prior
+from leastwise.core.screening import Sketch
+from leastwise.design.axes import Axis, Part
+
+# An axis of more cells than this joins a model only on evidence.
+PLAIN_CELLS = 60
+# A curve is smooth, or rough, or both. A pair has too few rows for each cell to tell which.
+ORDERS, PAIR_ORDERS = (2.0, 1.0), (1.5,)
+# So that a few rows cannot lever a line, it is flat over this share at each end, if they are far from the quartiles.
+TAIL, FAR = 0.01, 2.0
+PAIR_CELLS, PAIR_LEVELS = 80, 16
+_SKETCH_KNOTS, _SKETCH_LINES = 7, 4
+
+
+class Stock:
+    """`kept` are the rules that must stay in the model. Nothing here depends on the target."""
+
+    def __init__(self, axes: Sequence[Axis], sample: Rows, kept: Collection[str]) -> None:
+        self.axes, self.sample, self.kept = list(axes), sample, kept
+        self._placed: dict[Part, Placed] = {}
+        self._priors: dict[Part, Prior] = {}
+        self._sketches: dict[Axis, Sketch] = {}
+        self._shares: dict[Axis, np.ndarray] = {}
+        self._counts = np.ones(len(sample)) if sample.counts is None else sample.counts
+
+    def is_plain(self, axis: Axis) -> bool:
+        return axis.is_curve or (axis.view != "code" and axis.size <= PLAIN_CELLS)
+
+    def is_kept(self, axis: Axis) -> bool:
+        return axis.rule in self.kept and axis.view in ("value", "level")
+
+    def placed(self, part: Part) -> Placed:
+        if part not in self._placed:
+            pair = len(part) > 1
+            self._placed[part] = self.placed(part[:1]) * self.placed(part[1:]) if pair else part[0].place(self.sample)
+        return self._placed[part]
+
+    def shares(self, axis: Axis) -> np.ndarray:
+        if axis not in self._shares:
+            self._shares[axis] = self.placed((axis,)).sums(self._counts) / self._counts.sum()
+        return self._shares[axis]
+
+    def prior(self, part: Part) -> Prior:
+        if part not in self._priors:
+            if len(part) == 1:
+                prior = changed(self._prior(part[0], ORDERS), floor=self.is_kept(part[0]) / self.sample.total)
+            else:
+                gram = Pieces([self.placed(part)]).cross(self._counts, self._counts).gram[:-1, :-1]
+                prior = self._prior(part[0], PAIR_ORDERS).crossed(self._prior(part[1], PAIR_ORDERS), gram)
+            self._priors[part] = prior
+        return self._priors[part]
+
+    def _prior(self, axis: Axis, orders: tuple[float, ...]) -> Prior:
+        shares = self.shares(axis)
+        if axis.view != "value":
+            return Prior.of_cycle(shares, orders) if axis.is_curve else Prior.of_levels(shares)
+        knots, ranks = np.array(axis.knots), np.array([TAIL, 0.25, 0.75, 1 - TAIL]) * (len(self.sample) - 1)
+        least, low, high, most = np.sort(self.sample.values[axis.rule])[ranks.round().astype(int)]
+        line = knots.clip(min(least, low - FAR * (high - low)), max(most, high + FAR * (high - low)))
+        return Prior.of_curve(line if np.ptp(line) else knots, shares, orders)
+
+    def sketch(self, axis: Axis) -> Sketch:
+        if axis not in self._sketches:
+            coarse = self.coarse(axis, _SKETCH_KNOTS if axis.is_curve else PAIR_LEVELS)
+            basis = self._prior(coarse, PAIR_ORDERS).basis[:, : _SKETCH_LINES if axis.is_curve else None]
+            lines, variances = self.placed((coarse,)).times(basis.T.copy()), np.ones(basis.shape[1])
+            if axis.is_curve:
+                root = np.linalg.cholesky(lines @ lines.T / lines.shape[1] + 1e-6 * np.eye(len(lines)))
+                lines, variances = np.linalg.inv(root) @ lines, np.arange(1.0, len(lines) + 1) ** -2
+            self._sketches[axis] = Sketch.of(lines, variances)
+        return self._sketches[axis]
+
+    def coarse(self, axis: Axis, most: int) -> Axis:
+        """The axis with at most so many cells: fewer knots, or the commonest levels and one cell for the rest."""
+        if axis.size <= most or not (axis.knots or axis.groups):
+            return axis
+        if axis.view == "value":
+            return replace(axis, knots=tuple(axis.knots[round(at)] for at in np.linspace(0, axis.size - 1, most)))
+        if axis.is_curve:
+            return replace(axis, knots=tuple(np.linspace(0, axis.knots[-1], most).tolist()))
+        cells = np.full(axis.size, most - 1)
+        cells[np.sort(np.argsort(-self.shares(axis).round(12), kind="stable")[: most - 1])] = np.arange(most - 1)
+        return replace(axis, groups=tuple(cells[list(axis.groups)].tolist()))
+
+    def pair(self, one: Axis, other: Axis) -> Part:
+        """The two axes, as coarse as the rows call for. A curve comes first."""
+        cells = PAIR_CELLS * (self.sample.total / 3_000) ** 0.3
+        fine, rough = sorted((one, other), key=lambda axis: (not axis.is_curve, -axis.size))
+        levels = int(np.clip(self.sample.total / 100, PAIR_LEVELS, 48)) if fine.is_curve else PAIR_LEVELS
+        rough = self.coarse(rough, max(int(cells**0.5), 4) if rough.is_curve else levels)
+        return self.coarse(fine, max(int(cells / rough.size), 5 if fine.is_curve else 12)), rough

@@ -1,0 +1,225 @@
+"""Choosing a curved model on a sample: its link, its parts, and the size of each."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from leastwise.clean.recipe import Rows
+from leastwise.core.pieces import Pieces, Placed
+from leastwise.core.screening import Screen
+from leastwise.core.smoothing import Priors, Smoothed, smooth
+from leastwise.core.spread import Scale
+from leastwise.design.axes import Part, cells_in
+from leastwise.estimate.inference import Estimate
+from leastwise.estimate.stock import Stock
+from leastwise.families import Family
+
+# Twice the log likelihood that a category of many levels, or a pair, must promise to be tried.
+LEVELS_EVIDENCE, PAIR_EVIDENCE = 6.0, 5.0
+MOST_PAIRS, PAIRED_AXES = 12, 24
+# The cells that such categories may add beside the one that is solved away, and those that pairs may add.
+_LEVEL_CELLS, PAIR_CELLS, _LONE_CELLS = 400, 1_000, 100
+_FIRST_SIZE = 0.02
+# The furthest that one step moves a row's linear predictor where the weights follow it.
+_STRIDE = 3.0
+UNEVEN = 2.0
+
+
+@dataclass(frozen=True)
+class Weighing:
+    """How rows become weighted least squares. Weights are scaled by `unit`, and the target is less its `centre`.
+
+    Where errors grow with the prediction, rows count inversely to their `scale`: half way to the weights that would be
+    best if the model were true, since the score counts all rows alike.
+    """
+
+    family: Family
+    unit: float
+    centre: float
+    scale: Scale | None = None
+
+    def __call__(self, eta: np.ndarray, y: np.ndarray, weights: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
+        working, target = self.family.working(eta, y)
+        working = working * (self.unit if weights is None else weights * self.unit)
+        return working if self.scale is None else working / self.scale(eta), target - self.centre
+
+    @property
+    def dispersion(self) -> float | None:
+        """None where it is estimated. Two classes leave no room for it."""
+        return 1.0 if self.family.target.classes and not self.family.fixed_weights else None
+
+
+@dataclass(frozen=True)
+class Observed:
+    """Some of a stock's rows, with their response, weights and offset. `rows` counts those that repeat."""
+
+    at: np.ndarray | slice
+    y: np.ndarray
+    weights: np.ndarray
+    offset: np.ndarray
+    rows: float
+
+
+def observed(straight: Estimate, sample: Rows, at: np.ndarray | slice) -> Observed:
+    weights = np.ones(len(sample)) if sample.weights is None else sample.weights
+    rows = len(weights[at]) if sample.counts is None else sample.counts[at].sum()
+    return Observed(at, straight.encoder.response(sample)[at], weights[at], np.zeros(len(sample))[at], float(rows))
+
+
+class Trial:
+    """A model of one family as it grows. The `lone` category is the widest, and the last of the parts."""
+
+    def __init__(self, stock: Stock, family: Family, seen: Observed) -> None:
+        self.stock, self.seen = stock, seen
+        centre = family.linked(np.average(seen.y, weights=seen.weights))
+        centre -= np.average(seen.offset, weights=seen.weights)
+        self.eta = centre + seen.offset
+        self.weighing = Weighing(family, seen.rows / seen.weights.sum(), centre)
+        first = _FIRST_SIZE / self._working()[0].mean()
+        self.sizes: dict[Part, np.ndarray | float] = {(axis,): first for axis in stock.axes if stock.is_plain(axis)}
+        self.lone: Part | None = None
+        self._placed: dict[Part, Placed] = {}
+
+    def grow(self) -> "Trial":
+        self._fit(3)
+        if self._add_levels():
+            self._fit(2)
+        self._follow_unevenness()
+        if self._add_pairs():
+            self._fit(2)
+        self._fit(2)
+        return self
+
+    @property
+    def error(self) -> float:
+        """The weighted squared error of the predictions that leave each row out, by one Newton step."""
+        fit, (weights, target) = self.fit, self._working()
+        whitened = self.pieces.times(np.vstack([fit.factor, fit.lone_factor]))
+        variances = np.einsum("ij,ij->i", whitened, whitened)
+        variances += self._at(self.lone).times(fit.shrink) if self.lone else 0.0
+        leverage = np.minimum(variances * weights, 0.99)
+        eta = self.eta - (target - self._own) * leverage / (1 - leverage)
+        return float(self.seen.weights @ np.square(self.seen.y - self.weighing.family.outcome(eta)))
+
+    def predict(self, at: np.ndarray, offset: np.ndarray) -> np.ndarray:
+        """eta for other rows of the stock."""
+        placed = [Placed.coded(1, np.zeros(len(at))), *(self.stock.placed(part).take(at) for part in self._fitted)]
+        return Pieces(placed).times(self.fit.beta) + self.weighing.centre + offset
+
+    @property
+    def parts(self) -> list[Part]:
+        return sorted(self.sizes, key=lambda part: part == self.lone)
+
+    @property
+    def beta(self) -> np.ndarray:
+        """The cells of the intercept and of `parts`."""
+        cells = dict(zip([(), *self._fitted], np.split(self.fit.beta, self.pieces.starts[1:-1])))
+        return np.concatenate(
+            [cells.get(part, np.zeros(cells_in(part))) if part else cells[()] for part in [(), *self.parts]]
+        )
+
+    def reopened(self) -> np.ndarray:
+        """`beta`, after giving what shrank to nothing another chance, which more rows than the sample's may take."""
+        least = 1 / self._working()[0].sum()
+        for axis in filter(self.stock.is_plain, self.stock.axes):
+            self.sizes[axis,] = np.maximum(self.sizes.get((axis,), 0.0), least)
+        return self.beta
+
+    def priors(self) -> tuple[Priors, np.ndarray]:
+        """The priors of the parts, and their sizes so far."""
+        dense = [part for part in self.sizes if part != self.lone]
+        sizes = [np.broadcast_to(self.sizes[part], len(self.stock.prior(part).spectra)) for part in dense]
+        lone = self.sizes[self.lone] if self.lone else 0.0
+        return Priors([self.stock.prior(part) for part in dense]), np.hstack([*sizes, lone])
+
+    @property
+    def _own(self) -> np.ndarray:
+        """The parts' share of eta."""
+        return self.eta - self.weighing.centre - self.seen.offset
+
+    def _working(self) -> tuple[np.ndarray, np.ndarray]:
+        weights, target = self.weighing(self.eta, self.seen.y, self.seen.weights)
+        return weights, target - self.seen.offset
+
+    def _at(self, part: Part) -> Placed:
+        if part not in self._placed:
+            self._placed[part] = self.stock.placed(part).take(self.seen.at)
+        return self._placed[part]
+
+    def _fit(self, rounds: int) -> None:
+        """Reweight and smooth in turn, and then drop the parts that shrank to nothing."""
+        self._fitted, (priors, sizes) = self.parts, self.priors()
+        ones, fixed = Placed.coded(1, np.zeros(len(self.eta))), self.weighing.family.fixed_weights
+        self.pieces = Pieces([ones, *map(self._at, self._fitted)], cells_in(self.lone) if self.lone else 0)
+        for steps in [2 * rounds] if fixed else [2] * rounds:
+            rotated = priors.rotated(self.pieces.cross(*self._working()))
+            self.fit: Smoothed = smooth(priors, rotated, self.seen.rows, sizes, self.weighing.dispersion, steps)
+            sizes, step = self.fit.sizes, self.pieces.times(self.fit.beta) - self._own
+            self.eta = self.eta + (step if fixed else step.clip(-_STRIDE, _STRIDE))
+        spans = [*priors.components[1:], slice(-1, None)]
+        self.sizes = {part: sizes[span] for part, span in zip(self._fitted, spans) if sizes[span].any()}
+        self.lone = self.lone if self.lone in self.sizes else None
+
+    def _screen(self) -> Screen:
+        weights, target = self._working()
+        dispersion = self.weighing.dispersion or self.fit.dispersion
+        return Screen(weights * (target - self._own) / dispersion**0.5, weights)
+
+    def _add_levels(self) -> bool:
+        """Try the categories of many levels whose levels differ in their residuals, the clearest first."""
+        screen, stock = self._screen(), self.stock
+        gains = {axis: screen.levels(self._at((axis,))) for axis in stock.axes if not stock.is_plain(axis)}
+        found = [axis for axis in gains if gains[axis].evidence > LEVELS_EVIDENCE or stock.is_kept(axis)]
+        found.sort(key=lambda axis: -gains[axis].evidence)
+        # A column that adds far less than the best is not worth the one place in which width is free.
+        strong = [axis for axis in found if gains[axis].evidence >= gains[found[0]].evidence / 4]
+        widest, room = max(strong, key=lambda axis: axis.size, default=None), _LEVEL_CELLS
+        for axis in found:
+            if axis is widest and axis.size > _LONE_CELLS:
+                self.lone, self.sizes[axis,] = (axis,), gains[axis].size
+            elif room > 0 or stock.is_kept(axis):
+                part = (stock.coarse(axis, 300),)
+                self.sizes[part], room = gains[axis].size, room - cells_in(part)
+        self._levelled = found
+        return bool(found)
+
+    def _follow_unevenness(self) -> None:
+        if self.weighing.dispersion or self.weighing.family.target.classes:
+            return
+        (weights, target), before = self._working(), self.weighing
+        scale = Scale.of(self.eta, (target - self._own) * np.sqrt(weights))
+        if len(self.eta) >= 300 and scale.sizes.max() > UNEVEN * scale.sizes.min():
+            scale = Scale(scale.at, scale.sizes * np.mean(1 / scale(self.eta)))
+            self.weighing = Weighing(before.family, before.unit, before.centre, scale)
+
+    def _add_pairs(self) -> bool:
+        """Try the pairs, among the axes that matter most, whose cells explain most of the residuals."""
+        spreads = self.pieces.each(self.fit.beta)[1:].std(axis=1)
+        weight = {(part[0].rule, part[0].view): spread for part, spread in zip(self._fitted, spreads)}
+        axes = [axis for axis in self.stock.axes if self.stock.is_plain(axis) or axis in self._levelled]
+        axes = sorted(axes, key=lambda axis: -weight.get((axis.rule, axis.view), 0.0))[:PAIRED_AXES]
+        if len(axes) < 2:
+            return False
+        evidence, sizes = self._screen().pairs([self.stock.sketch(axis).take(self.seen.at) for axis in axes])
+        found = sorted(np.argwhere(np.triu(evidence > PAIR_EVIDENCE, 1)).tolist(), key=lambda at: -evidence[*at])
+        added, room = 0, PAIR_CELLS
+        for one, other in found:
+            if axes[one].rule == axes[other].rule or added == MOST_PAIRS:
+                continue
+            pair = self.stock.pair(axes[one], axes[other])
+            if cells_in(pair) <= room and not self._is_nested(pair):
+                self.sizes[pair], added, room = sizes[one, other] / 2, added + 1, room - cells_in(pair)
+        return bool(added)
+
+    def _is_nested(self, pair: Part) -> bool:
+        """Whether one axis all but settles the other, as a state does its region, so the pair has nothing to add."""
+        prior = self.stock.prior(pair)
+        left = prior.spectra @ (self.stock.placed(pair).sums(np.ones(len(self.stock.sample))) @ prior.basis**2)
+        return bool(left.max() < 0.02 * len(self.stock.sample))
+
+
+def choose(stock: Stock, families: Iterable[Family], seen: Observed) -> Trial:
+    """The model of each family, and of those the one that best predicts the rows that it leaves out."""
+    trials: Sequence[Trial] = [Trial(stock, family, seen).grow() for family in families]
+    return trials[0] if len(trials) == 1 else min(trials, key=lambda trial: trial.error)

@@ -1,0 +1,66 @@
+"""When a curved model is tried, and when it takes the straight one's place."""
+
+from leastwise import limits
+from leastwise.clean.recipe import CategoryRule
+from leastwise.errors import LeastwiseError
+from leastwise.estimate.curved import Curved
+from leastwise.estimate.leads import Found
+from leastwise.estimate.outcome import Outcome
+from leastwise.explain.suggestions import loss_name, saving
+from leastwise.prepare.prepared import Prepared
+from leastwise.prepare.request import Request
+
+_FEWEST_ROWS, _MOST_COLUMNS = 40, 200
+# A longer table is worth the wait only if its residuals promise something, or its levels are thin.
+_LONG, _THIN = 20_000, 0.04
+# The curves must save a third of what a change of terms must, and this much deviance, which chance seldom does.
+_PART_OF_GAIN, _LEAST_DEVIANCE = 1 / 3, 10.0
+
+
+def asks_for_lines(request: Request) -> bool:
+    """Whether the user named terms, or gave an option whose point is the straight model's coefficients."""
+    options = request.options
+    named = not request.automatic or bool(request.formula.written) or not request.formula.intercept
+    return named or options.family == "linear" or any((options.select, options.penalty, options.se, options.cluster))
+
+
+def wanted(prepared: Prepared, default: str) -> str:
+    """`straight`, `curved`, or `auto` for whichever is better. `default` is the command's."""
+    shape = prepared.request.options.shape or ("straight" if asks_for_lines(prepared.request) else default)
+    columns, formula = len(prepared.recipe.rules), prepared.request.formula
+    obstacles = {
+        f"The {prepared.family.name} family has no curved form.": not prepared.family.curved(prepared.lowest),
+        f"A curved model needs {_FEWEST_ROWS} training rows.": prepared.data.train < _FEWEST_ROWS,
+        f"A curved model takes at most {limits.CURVED_COLUMNS} columns.": columns > limits.CURVED_COLUMNS,
+        "A curved model needs a column, and an intercept.": not columns or not formula.intercept,
+        "A curved model cannot absorb effects.": bool(formula.absorbed),
+    }
+    obstacle = next((words for words, holds in obstacles.items() if holds), None)
+    if obstacle and shape == "curved":
+        raise LeastwiseError(obstacle, "Use --shape straight.")
+    return "straight" if obstacle or (shape == "auto" and columns > _MOST_COLUMNS) else shape
+
+
+def is_promising(outcome: Outcome, found: Found | None) -> bool:
+    """`found` is None where the straight model leaves no residuals to look at."""
+    prepared, full = outcome.prepared, outcome.full
+    if found is None or prepared.data.train < _LONG:
+        return full.variance > 0 or full.residual_df <= 0
+    pooled = any(isinstance(rule, CategoryRule) and rule.other for rule in full.encoder.recipe.rules.values())
+    if pooled or prepared.ledger.thin or full.encoder.width > _THIN * full.family.telling_rows(full.plain)[0]:
+        return True
+    return sum(found.parts.values()) + found.bent > full.family.least_gain * _PART_OF_GAIN / 3
+
+
+def is_clearly_better(curved: Curved, outcome: Outcome) -> bool:
+    """Than the full straight model, and than the simplified one, which needs no curves to shed useless columns."""
+    after, family = curved.scored("cv").scores(), outcome.prepared.family
+    for metrics in outcome.metrics:
+        before = metrics["cv"] or {}
+        name = loss_name(before)
+        deviance = before["rows"] * (2 * before[name] if name == "log_loss" and before[name] else 1.0)
+        if before[name] is not None and saving(before, after) < max(
+            family.least_gain * _PART_OF_GAIN, _LEAST_DEVIANCE / deviance
+        ):
+            return False
+    return True

@@ -1,0 +1,161 @@
+"""The account that users get of a curved model, and what `analyze` says of it."""
+
+import dataclasses
+import math
+
+import numpy as np
+from msgspec.structs import replace
+
+from leastwise.clean.recipe import CategoryRule
+from leastwise.core.scores import Calls, Scores
+from leastwise.design.terms import Term
+from leastwise.estimate.curved import Curved
+from leastwise.estimate.scoring import strict
+from leastwise.explain.averages import Averages, coefficients
+from leastwise.explain.overlap import Overlap
+from leastwise.explain.points import ranking
+from leastwise.explain.shape_words import sentences
+from leastwise.model.analysis import Analyzed, Points
+from leastwise.model.decisions import Decisions, required
+from leastwise.model.fitted import Fitted
+from leastwise.model.predict import Predictor
+from leastwise.model.results import ColumnAccount, Inference, Metrics, TermTest
+from leastwise.model.shapes import Shapes
+from leastwise.questions.folds import out_of_fold
+from leastwise.questions.residuals import misses
+from leastwise.wording import argument, counted, listed
+
+PLOTTED_ROWS = 2_000
+# These speak of the straight model's residuals or coefficients, and stay with it.
+_STRAIGHT_FINDINGS = {"collinearity", "few_rows", "fragile_score", "heteroskedasticity", "impossible_prediction"}
+_STRAIGHT_FINDINGS |= {"influential", "non_normal", "nonlinearity", "overfit", "separation"}
+_VIEWS = {"season": "its season", "weekday": "its weekday", "hour": "its hour", "code": "each value as a code"}
+_MEASURE = "each term's share of {}, by the variance of its contribution. Terms that overlap share that of their sum"
+_NOTE = (
+    "This model is curved (--shape straight for lines). A coefficient is an average slope or difference, shrunk "
+    "towards zero, and its error takes the shape as given. Only the straight model has term tests, VIFs and an AIC."
+)
+
+
+def describe_curved(averages: Averages, straight: Fitted) -> Fitted:
+    """The curved model, with the account of the `straight` one wherever that speaks of the table."""
+    curved, before = averages.curved, straight.account
+    design, (table, reported) = curved.encoder.design, coefficients(averages, straight)
+    inference = Inference(
+        "restricted likelihood", "classical", before.inference.level, None, None, False, "double", False
+    )
+    account = replace(
+        before,
+        shape="curved",
+        link=curved.family.link,
+        formula=design.formula,
+        columns=[_column(column, curved) for column in before.columns],
+        coefficients=table,
+        terms=[TermTest(t.name, math.ceil(df), None, None, None) for t, df in zip(design.terms, curved.freedom)],
+        metrics=_metrics(curved, before.metrics["train"] or {}),
+        findings=[finding for finding in before.findings if finding.code not in _STRAIGHT_FINDINGS],
+        inference=inference,
+        notes=[_NOTE],
+    )
+    estimates = dataclasses.replace(curved.estimates, reported=reported)
+    return Fitted(curved.family, curved.encoder.recipe, design, estimates, account)
+
+
+def _metrics(curved: Curved, straight: Scores) -> Metrics:
+    """The training scores have the straight model's keys, with None for those that only a straight model has."""
+    metrics: Metrics = {"train": None, "test": None}
+    metrics |= {part: curved.scored(part).scores() for part in ("train", "test", "cv") if (0, part) in curved.board}
+    train, freedom = metrics["train"] or {}, 1 + sum(curved.freedom)
+    more: Scores = {"effective_df": freedom, "scale": "target"}
+    if train.get("r2") is not None and train.get("mse") is not None:
+        inflation = train["rows"] / max(train["rows"] - freedom, 1)
+        adjusted = 1 - (1 - train["r2"]) * inflation * (1 - 1 / train["rows"])
+        more |= {"adj_r2": adjusted, "r2_target": train["r2"], "sigma": math.sqrt(train["mse"] * inflation)}
+    known = {name: value for name, value in more.items() if name in (*straight, "effective_df")}
+    metrics["train"] = dict.fromkeys(straight) | train | strict(known)
+    return metrics
+
+
+def _column(before: ColumnAccount, curved: Curved) -> ColumnAccount:
+    request, name = curved.prepared.request, before.column
+    terms = [term for term in curved.encoder.design.terms if name in term.columns]
+    if not terms:
+        if not before.used or name not in request.predictors:
+            return before
+        return replace(before, used=False, note=f"left out: its effect shrank to nothing (--keep {argument(name)})")
+    notes = [*curved.prepared.ledger.reading_notes(name), *_made_of(name, terms, curved)]
+    kind = before.kind if before.used else "category"
+    return ColumnAccount(name, kind, True, "; ".join(filter(None, notes)))
+
+
+def _made_of(name: str, terms: list[Term], curved: Curved) -> list[str]:
+    rule = curved.encoder.recipe.rules.get(name)
+    views = [axis.view for term in terms for part in term.parts for axis in part if axis.rule == name]
+    if isinstance(rule, CategoryRule):
+        made = [f"{counted(len(rule.levels), 'level')}, each shrunk by how few rows it has"]
+        made += ["the first words of its names too"] * bool(rule.stems)
+    else:
+        made = ["a curve"] * ("value" in views) + [words for view, words in _VIEWS.items() if view in views]
+        made += ["an effect for missing values"] * ("gap" in views)
+    partners = [other for term in terms for other in term.columns if other != name]
+    return [f"{listed(made)} (--shape straight)" if made else "", f"paired with {listed(partners)}" if partners else ""]
+
+
+def with_curves(straight: Analyzed, curved: Curved) -> Analyzed:
+    """The analysis of the curved model, which keeps the `straight` one's model, correlations and diagnostics."""
+    averages = Averages(curved)
+    fitted, overlap, explained = describe_curved(averages, straight.fitted), Overlap(averages), curved.family.explained
+    shares = overlap.importance((fitted.account.metrics["train"] or {}).get(explained[0]) or 0.0)
+    points = _points(curved, fitted, list(shares))
+    edges = np.linspace(-6, 6, 61) * (points.residual[~points.extreme].std() or 1.0)
+    residuals = _residuals(curved, curved.encoder.block(curved.sample).times(fitted.estimates.beta), slice(None))
+    counts = np.histogram(residuals.clip(edges[0], edges[-1]), edges, weights=curved.sample.counts)[0]
+    calls, costs = curved.scored("cv").sums, curved.prepared.request.options.costs
+    decisions = Decisions(fitted.family, calls) if isinstance(calls, Calls) else None
+    return dataclasses.replace(
+        straight,
+        fitted=fitted,
+        straight=straight.fitted,
+        importance=shares,
+        importance_measure=_MEASURE.format(explained[1]),
+        effects=sentences(averages, Shapes(fitted), overlap, list(shares)),
+        points=points,
+        histogram=(edges, counts * (curved.prepared.data.train / len(curved.sample))),
+        ranking=ranking(curved),
+        misses=misses(points),
+        out_of_fold=out_of_fold(curved),
+        decisions=decisions,
+        threshold=required(decisions).threshold(*costs) if costs else None,
+    )
+
+
+def _residuals(curved: Curved, eta: np.ndarray, at: np.ndarray | slice) -> np.ndarray:
+    """On the link's scale where the dispersion is free, and otherwise on the target's."""
+    response, family = curved.encoder.response(curved.sample)[at], curved.family
+    return family.working(eta, response)[1] - eta if family.free_scale else response - family.moments(eta)[0]
+
+
+def _points(curved: Curved, fitted: Fitted, terms: list[str]) -> Points:
+    sample, family = curved.sample, curved.family
+    eta = curved.encoder.block(sample).times(fitted.estimates.beta)
+    residuals, extreme = _residuals(curved, eta, slice(None)), np.ones(len(sample), bool)
+    mean, variance = family.moments(eta)
+    scaled = (curved.encoder.response(sample) - mean) / np.sqrt(np.maximum(variance, 1e-200))
+    scaled *= 1.0 if sample.precisions is None else np.sqrt(sample.precisions)
+    extreme[np.random.default_rng(curved.prepared.data.seed).permutation(len(sample))[:PLOTTED_ROWS]] = False
+    at = np.union1d(np.flatnonzero(~extreme), np.argsort(-np.abs(scaled), kind="stable")[:40])
+    rows = sample.take(at)
+    parts = dict(zip((term.name for term in fitted.design.terms), Predictor(fitted).contributions(rows).T))
+    return Points(
+        labels=[rows.place(row) for row in range(len(rows))],
+        extreme=extreme[at],
+        actual=np.array(rows.y),
+        predicted=family.outcome(eta[at], fitted.estimates.smearing),
+        fitted=eta[at],
+        residual=residuals[at],
+        standardized=scaled[at] / (scaled.std() or 1.0),
+        leverage=None,
+        cooks=None,
+        inputs={name: np.array(values) for name, values in rows.values.items()},
+        contributions={name: parts[name] for name in terms},
+    )

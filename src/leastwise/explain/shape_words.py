@@ -1,0 +1,269 @@
+"""One sentence for each term of a curved model."""
+
+import itertools
+import math
+
+import numpy as np
+from msgspec.structs import replace
+
+from leastwise.clean.recipe import NumberRule
+from leastwise.core.pieces import Placed
+from leastwise.design.axes import Axis, View
+from leastwise.design.terms import Term
+from leastwise.estimate.inference import finite_list
+from leastwise.explain.averages import Averages
+from leastwise.explain.overlap import Group, Overlap, profile
+from leastwise.explain.steps import Step, round_step
+from leastwise.formula.tree import Name
+from leastwise.model.analysis import Effect
+from leastwise.model.shapes import Shapes, spelt
+from leastwise.wording import listed, number
+
+# A sentence follows a curve over all but the outer rows, to within a part of its range, in three phases at most.
+_PLACES, _CLOSE, _FLAT = np.linspace(0.025, 0.975, 21), 0.05, 0.15
+# A level is named only if it has this share of the rows that an average one has.
+_FAIR_SHARE = 0.3
+_FIGURES = ("estimate", "ci_low", "ci_high", "odds_ratio", "odds_low", "odds_high")
+_SEASONS: dict[View, str] = {"season": "around", "weekday": "on", "hour": "around"}
+
+
+def sentences(averages: Averages, shapes: Shapes, overlap: Overlap, order: list[str]) -> list[Effect]:
+    """In the given order of terms."""
+    speaker = _Speaker(averages, shapes, overlap)
+    effects = {effect.term: effect for group in overlap.groups for effect in speaker.of(group)}
+    return [effects[name] for name in order]
+
+
+class _Speaker:
+    def __init__(self, averages: Averages, shapes: Shapes, overlap: Overlap) -> None:
+        self._averages, self._shapes, self._overlap = averages, shapes, overlap
+        self._family, self._rules = averages.curved.family, averages.curved.encoder.recipe.rules
+        self._outcome, self._measure = self._family.subject
+
+    def of(self, group: Group) -> list[Effect]:
+        first, *others = group.terms
+        if len(first.variables) > 1:
+            return [Effect(first.name, "interaction", self._pair(first), unit=self._family.unit)]
+        effect = self._column(first, group)
+        if not others:
+            return [effect]
+        names = listed((term.name for term in others), 3)
+        message = f"{effect.message.removesuffix('.')}. That counts {names}, which it overlaps too much to tell apart."
+        said = f"overlaps so much with {first.name} that its own curve means little: they count as one."
+        rest = [Effect(term.name, "curve", f"{term.name} {said}", unit=effect.unit) for term in others]
+        return [Effect(first.name, "curve", message, unit=effect.unit), *rest]
+
+    def _column(self, term: Term, group: Group) -> Effect:
+        averages, rule, unit = self._averages, self._rules[term.name], self._family.unit
+        axes = {part[0].view: part[0] for part in term.parts}
+        shape, rest = self._shapes.column(term), averages.eta - group.contribution
+        clauses, figured = [], None
+        if shape is not None:
+            values = averages.rows.values[term.name]
+            weights = averages.shares * ~averages.rows.gaps.get(term.name, np.False_)
+            is_curve = isinstance(rule, NumberRule) and "code" not in axes
+            cells = shape.values.searchsorted(values).clip(0, len(shape.values) - 1)
+            placed = Placed.between(shape.values, values) if is_curve else Placed.coded(len(shape.values), cells)
+            effects = shape.effects
+            if len(group.terms) > 1:
+                others = group.contribution - self._overlap.contributions[term]
+                effects = effects + profile(placed, weights if is_curve else averages.shares, others[None])[0]
+            if is_curve and isinstance(rule, NumberRule) and len(shape.values) > 2:
+                places = np.unique(np.quantile(values, _PLACES, weights=weights, method="inverted_cdf"))
+                places = places if len(places) > 1 else shape.values[[0, -1]]
+                at = places[corners(places, np.interp(places, shape.values, effects))]
+                clauses.append(self._curve(rule, values[weights > 0], at, np.interp(at, shape.values, effects), rest))
+                figured = self._slope(rule, values[weights > 0], at) if len(at) == 2 else None
+            elif len(shape.values) == 2:
+                if len(group.terms) == len(term.parts) == 1:
+                    return self._contrast(term, shape.labels, shape.values)
+                clauses.append(
+                    f"{self._by(effects, rest)} where {term.name} is {shape.labels[1]} than {shape.labels[0]}"
+                )
+            else:
+                clauses.append(self._levels(f"where {term.name} is", shape.labels, effects, shape.rows, rest))
+        largest = self._overlap.contributions[term].std()
+        for view, word in _SEASONS.items():
+            if (axis := axes.get(view)) and (
+                (cycle := self._shapes.cycle(axis)).effects.std() > largest / 4 or not clauses
+            ):
+                clauses.append(self._levels(word, cycle.labels, cycle.effects, cycle.rows, rest))
+        if (blank := self._shapes.blank(term)) and (not clauses or abs(blank.effects[0]) > largest):
+            clauses.append(f"{self._by(np.append(0.0, blank.effects), rest)} than average where {term.name} is missing")
+        message = (
+            f"{self._outcome[0].upper() + self._outcome[1:] if self._outcome.startswith('the ') else self._outcome} "
+        )
+        message += f"{'; it '.join(clauses)}, other columns equal."
+        if figured:
+            return replace(Effect(term.name, "slope", message, None, figured[0], unit), **figured[1])
+        return Effect(term.name, "curve", message, unit=unit)
+
+    def _curve(
+        self, rule: NumberRule, values: np.ndarray, at: np.ndarray, effects: np.ndarray, rest: np.ndarray
+    ) -> str:
+        places, whole = [_round(rule, value) for value in at], np.ptp(effects)
+        if not whole:
+            return f"hardly changes with {rule.name}"
+        flat = np.abs(np.diff(effects)) < _FLAT * whole
+        verbs = ["rises" if after > before else "falls" for before, after in itertools.pairwise(effects)]
+        step = _step(rule, values)
+        chances = [self._chance(effect, rest) for effect in effects] if self._family.averages_effects else []
+        phases = []
+        for index, verb in enumerate(verbs):
+            start, end, last = places[index], places[index + 1], index == len(verbs) - 1
+            if flat[index]:
+                phases.append("levels off" if last else f"is level {'' if index else f'for {rule.name} '}up to {end}")
+                continue
+            verb = "" if index and verb == verbs[index - 1] and not flat[index - 1] else f"{verb} "
+            if chances:
+                origin = "" if index else f"from {chances[0]} at {rule.name} {start} "
+                phases.append(f"{verb}{origin}to {chances[index + 1]} at {end}")
+                continue
+            rate = (effects[index + 1] - effects[index]) / (at[index + 1] - at[index]) * step.size
+            each = f" for each {step.words.removeprefix('One ')}" if flat[:index].all() else ""
+            reach = f" from {start} to {end}" if not index else f" up to {end}"
+            phases.append(f"{verb}about {self._amount(np.array([0.0, rate]), rest)}{each}{reach}")
+        return ", then ".join(phases)
+
+    def _levels(self, where: str, labels: list[str], effects: np.ndarray, rows: np.ndarray, rest: np.ndarray) -> str:
+        named = np.flatnonzero(rows >= min(_FAIR_SHARE * rows.mean(), np.sort(rows)[-2]))
+        low, high = named[effects[named].argmin()], named[effects[named].argmax()]
+        if self._family.averages_effects:
+            top, bottom = self._chance(effects[high], rest), self._chance(effects[low], rest)
+        else:
+            top, bottom = (self._signed(np.array([0.0, effects[at]]), rest) for at in (high, low))
+            top += " against the average"
+        again = where if " " not in where else "for"
+        return f"is highest {where} {labels[high]} ({top}) and lowest {again} {labels[low]} ({bottom})"
+
+    def _contrast(self, term: Term, labels: list[str], values: np.ndarray) -> Effect:
+        words = f"{term.name} being {labels[1]} rather than {labels[0]}"
+        figures = self._between(term.name, values, 1.0)
+        change = figures["estimate"] or 0.0
+        message = f"{words} goes with {self._spelt(change)} {'higher' if change > 0 else 'lower'} "
+        message += f"{self._measure}, other columns equal."
+        if isinstance(self._rules[term.name], NumberRule):
+            return replace(Effect(term.name, "slope", message, None, words, self._family.unit), **figures)
+        return replace(Effect(term.name, "level", message, labels[1], None, self._family.unit), **figures)
+
+    def _slope(self, rule: NumberRule, values: np.ndarray, ends: np.ndarray) -> tuple[str, dict[str, float | None]]:
+        step = _step(rule, values)
+        return step.words, self._between(rule.name, ends, step.size / np.ptp(ends))
+
+    def _between(self, name: str, values: np.ndarray, part: float) -> dict[str, float | None]:
+        """So large a `part` of the average change from one value to another, with its interval and any odds ratio."""
+
+        def place(axis: Axis) -> Placed | None:
+            return axis.at(values) if axis.view in ("value", "level") else None
+
+        def interval(*, linear: bool) -> np.ndarray:
+            scale = (lambda eta: (eta, np.ones_like(eta))) if linear else lambda eta: self._family.derivatives(eta)[:2]
+            change = part * np.diff(self._averages.set_to(name, place, 2, scale), axis=0)
+            return change[0, 0] + self._shapes.reach * self._averages.errors(change)[0] * np.array([0, -1, 1])
+
+        linear = interval(linear=True)
+        figures = 100 * interval(linear=False) if self._family.averages_effects else self._family.effect(linear)
+        return dict(zip(_FIGURES, finite_list(np.append(figures, self._family.ratio(linear)))))
+
+    def _pair(self, term: Term) -> str:
+        """The whole effect of one column, where the other makes it largest and least. Of two categories, one cell."""
+        averages, beta = self._averages, self._averages.curved.estimates.beta
+        cells = averages.curved.encoder.cells
+        part = max(term.parts, key=lambda part: averages.curved.estimates.means[cells[part]] @ beta[cells[part]] ** 2)
+        along, by = part
+        opening = f"How {along.rule} goes with {self._outcome} depends on {by.rule}"
+        table, labels = beta[cells[part]].reshape(along.size, by.size), self._cell_names(by)
+        placed, rest = by.place(averages.rows), averages.eta - self._overlap.contributions[term]
+        if along.view != "value":
+            cell = int(np.argmax(averages.curved.estimates.means[cells[part]] * table.ravel() ** 2))
+            first, second = divmod(cell, by.size)
+            here = (along.place(averages.rows) * placed).times(np.eye(1, table.size, cell)[0]) * averages.shares
+            change = self._by(np.array([0.0, table[first, second]]), rest, here)
+            where = f"{along.rule} is {self._cell_names(along)[first]} and {by.rule} is {labels[second]}"
+            return f"{opening}: where {where}, it {change} than the two say alone."
+        rule, values = self._rules[along.rule], averages.rows.values[along.rule]
+        assert isinstance(rule, NumberRule)
+        ends = np.quantile(values, [0.1, 0.9], method="inverted_cdf")
+        ends = ends if np.ptp(ends) else np.array(along.knots)[[0, -1]]
+        effects = along.at(ends).times(table.T)
+        own = next((each for each in self._overlap.contributions if each.name == along.rule), None)
+        if own and (shape := self._shapes.column(own)):
+            effects, rest = (
+                effects + np.interp(ends, shape.values, shape.effects),
+                rest - self._overlap.contributions[own],
+            )
+        shares = placed.sums(averages.shares)
+        named = np.flatnonzero(shares >= min(_FAIR_SHARE * shares.mean(), np.sort(shares)[-2]))
+        changes = np.diff(effects[named])[:, 0]
+        said = [
+            f"{self._signed(effects[cell], rest, placed.times(np.eye(1, by.size, cell)[0]) * averages.shares)} where "
+            f"{by.rule if not turn else 'it'} is {labels[cell]}"
+            for turn, cell in enumerate(
+                sorted(named[[changes.argmax(), changes.argmin()]], key=lambda c: -np.ptp(effects[c]))
+            )
+        ]
+        span = f"from {_round(rule, ends[0])} to {_round(rule, ends[1])}"
+        return f"{opening}: {along.rule} {span} goes with {said[0]}, and {said[1]}."
+
+    def _cell_names(self, axis: Axis) -> list[str]:
+        rule = self._rules[axis.rule]
+        if axis.view == "value" and isinstance(rule, NumberRule):
+            return [_round(rule, knot) for knot in axis.knots]
+        return self._shapes.labels(axis)
+
+    def _change(self, effects: np.ndarray, rest: np.ndarray, weights: np.ndarray | None = None) -> float:
+        """From the first effect to the second, in the family's unit, on rows whose eta is otherwise `rest`."""
+        if not self._family.averages_effects:
+            return float(self._family.effect(np.diff(effects))[0])
+        weights = weights if weights is not None and weights.any() else self._averages.shares
+        return float(100 * np.diff(weights @ self._family.outcome(rest[:, None] + effects))[0] / weights.sum())
+
+    def _chance(self, effect: float, rest: np.ndarray) -> str:
+        return f"{number(100 * self._averages.shares @ self._family.outcome(rest + effect), 2)}%"
+
+    def _spelt(self, change: float) -> str:
+        amount = number(_significant(abs(change), 2))
+        return {"target": amount, "percent": f"{amount}%", "points": f"{amount} percentage points"}[self._family.unit]
+
+    def _amount(self, effects: np.ndarray, rest: np.ndarray) -> str:
+        return self._spelt(self._change(effects, rest))
+
+    def _signed(self, effects: np.ndarray, rest: np.ndarray, weights: np.ndarray | None = None) -> str:
+        change = self._change(effects, rest, weights)
+        return f"{'+' if change >= 0 else '-'}{self._spelt(change)}"
+
+    def _by(self, effects: np.ndarray, rest: np.ndarray, weights: np.ndarray | None = None) -> str:
+        change = self._change(effects, rest, weights)
+        return f"is {self._spelt(change)} {'higher' if change >= 0 else 'lower'}"
+
+
+def corners(places: np.ndarray, effects: np.ndarray) -> list[int]:
+    """The ends, and the fewest places between them at which straight lines must turn to follow the effects."""
+
+    def miss(chosen: list[int]) -> float:
+        return float(np.sqrt(np.mean((np.interp(places, places[chosen], effects[chosen]) - effects) ** 2)))
+
+    for count in range(min(3, len(places) - 1)):
+        inner = itertools.combinations(range(1, len(places) - 1), count)
+        best = min(([0, *each, len(places) - 1] for each in inner), key=miss)
+        if miss(best) <= _CLOSE * np.ptp(effects):
+            break
+    return best
+
+
+def _step(rule: NumberRule, values: np.ndarray) -> Step:
+    return round_step(rule, values, float(values.std()), [Name(rule.name)])
+
+
+def _significant(value: float, digits: int) -> float:
+    return round(value, digits - 1 - math.floor(math.log10(abs(value)))) if value and math.isfinite(value) else value
+
+
+def _round(rule: NumberRule, value: float) -> str:
+    """A value with the digits that tell it from its column's others. A year is written as one."""
+    if rule.reading.kind == "date":
+        return spelt(rule, value)
+    if rule.low > 1_500 and rule.high < 2_200:
+        return f"{value:.0f}"
+    rounded = round(value, 2 - math.floor(math.log10(min(rule.high - rule.low, abs(value) or 1.0))))
+    return number(rounded, 12)

@@ -1,0 +1,65 @@
+"""Two ways for a curved model to give the mean of a number that is never negative."""
+
+import numpy as np
+
+from leastwise.families.family import Family, Scalars, Target
+
+_MOST_ETA = 300.0
+
+
+class NeverNegative(Family):
+    """The mean is eta, or 0 where that is negative."""
+
+    name = "linear"
+
+    @classmethod
+    def takes(cls, target: Target) -> bool:
+        return not target.classes
+
+    def outcome(self, eta: np.ndarray, smearing: Scalars = 1.0) -> np.ndarray:
+        return np.maximum(eta, 0.0)
+
+    def straightened(self, eta: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return self.outcome(eta), (eta > 0).astype(float)
+
+
+class LogLink(NeverNegative):
+    """log(mean) = eta, by quasi-likelihood with a variance that grows as mean^1.5, which lets the target be 0."""
+
+    fixed_weights = False
+    unit = "percent"
+    scale_words = " on the log scale"
+
+    @property
+    def link(self) -> str:
+        return "log"
+
+    def moments(self, eta: np.ndarray) -> tuple[np.ndarray, Scalars]:
+        mean = self.outcome(eta)
+        return mean, mean**1.5
+
+    def derivatives(self, eta: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        mean = self.outcome(eta)
+        return mean, mean, mean
+
+    def working(self, eta: np.ndarray, y: np.ndarray, hat: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
+        """By the observed curvature, under which no row asks for a step of over 2."""
+        mean = self.outcome(eta)
+        return (mean + y) / (2 * np.sqrt(mean)), eta + 2 * (y - mean) / (y + mean)
+
+    def losses(self, eta: np.ndarray, y: np.ndarray) -> np.ndarray:
+        root = np.sqrt(self.outcome(eta))
+        return 2 * np.square(np.sqrt(y) - root) / root
+
+    def linked(self, mean: float) -> float:
+        return float(np.log(mean))
+
+    def outcome(self, eta: np.ndarray, smearing: Scalars = 1.0) -> np.ndarray:
+        return np.exp(np.clip(eta, -_MOST_ETA, _MOST_ETA))
+
+    def straightened(self, eta: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        mean = self.outcome(eta)
+        return mean, mean
+
+    def effect(self, change: np.ndarray) -> np.ndarray:
+        return 100 * np.expm1(change)

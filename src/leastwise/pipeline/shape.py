@@ -1,0 +1,29 @@
+"""After the straight model: look at what it leaves, and try curves."""
+
+from leastwise.clean.recipe import Rows
+from leastwise.estimate.curved import Curved, fit_curved
+from leastwise.estimate.leads import Found, Leads
+from leastwise.estimate.outcome import Outcome
+from leastwise.explain import adoption
+
+SAMPLE_ROWS = 10_000
+_FEWEST_ROWS, _FEWEST_SPARE_ROWS = 20, 10
+Seen = tuple[Leads, Found]
+
+
+def look(outcome: Outcome, sample: Rows) -> Seen | None:
+    """The leads in the residuals, unless the model is penalized or has too few of them."""
+    full = outcome.full
+    few = full.residual_df < _FEWEST_SPARE_ROWS or len(sample) < _FEWEST_ROWS
+    if full.penalty or few or not full.variance > 0 or not full.family.curved(outcome.prepared.lowest):
+        return None
+    leads = Leads(full, sample)
+    return leads, leads.found(full.beta, slice(None))
+
+
+def curve(outcome: Outcome, shape: str, seen: Seen | None) -> Curved | None:
+    """The curved model, if it is asked for or is clearly better."""
+    if shape == "straight" or (shape == "auto" and not adoption.is_promising(outcome, seen and seen[1])):
+        return None
+    curved = fit_curved(outcome.prepared, outcome.full)
+    return curved if shape == "curved" or adoption.is_clearly_better(curved, outcome) else None
