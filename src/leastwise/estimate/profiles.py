@@ -22,7 +22,7 @@ from leastwise.passes.data import Data
 
 # Rows x columns² x coefficients profiled: up to the first, all are, and up to the second, the separated ones exactly.
 _ALL_WORK, _EXACT_WORK = 2e6, 3e8
-_EXACT_CELLS, _THINNED_ROWS = 2_000_000, 2_000
+_EXACT_CELLS, _THINNED_ROWS, _NARROW = 2_000_000, 2_000, 20
 
 
 def with_profiles(data: Data, estimate: Estimate, level: float) -> Estimate:
@@ -135,7 +135,8 @@ class _Surface:
 def _local_surfaces(data: Data, estimate: Estimate) -> Iterator[_Surface]:
     """For a large model, in which the other coefficients are so much surer that they can stay as they are.
 
-    A separated column that hardly overlaps others moves alone, and the rest move together with the intercept.
+    A separated column that hardly overlaps others moves alone, and the rest move together with the intercept, or
+    with all of a narrow model.
     """
     assert estimate.solution
     separated, sizes = np.sort(estimate.separated), np.diag(estimate.summary.gram)
@@ -153,7 +154,9 @@ def _local_surfaces(data: Data, estimate: Estimate) -> Iterator[_Surface]:
     for column in separated[alone]:
         yield _Surface.of(estimate, rows, np.array([column]), stands_for)
     if floor:
-        yield _Surface.of(estimate, rows, np.union1d(np.flatnonzero(estimate.live[:1]), separated[~alone]), stands_for)
+        live = np.flatnonzero(estimate.live)
+        others = np.setdiff1d(live if len(live) <= _NARROW else live[live == 0], separated)
+        yield _Surface.of(estimate, rows, np.union1d(others, separated[~alone]), stands_for)
 
 
 def _thinned(

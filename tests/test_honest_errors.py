@@ -1,0 +1,221 @@
+"""Errors, intervals, folds and selection where the usual shortcuts give a wrong number."""
+
+import numpy as np
+import plain
+import polars as pl
+import pytest
+from conftest import close, coefficients, findings, terms
+from scipy import optimize, stats
+from scipy.special import expit
+from sklearn.metrics import roc_auc_score
+
+import leastwise as lw
+from leastwise.estimate import profiles
+
+
+def voters(rows=300):
+    random = np.random.default_rng(0)
+    age, region = random.normal(50, 15, rows), random.choice(list("abc"), rows)
+    voted = (random.random(rows) < expit((age - 50) / 25)) * 1
+    return pl.DataFrame({"age": age, "region": region, "weight": random.uniform(0.2, 3, rows), "voted": voted})
+
+
+def test_logistic_weights_get_hc1():
+    table = voters()
+    x, y, w = plain.matrix(table["age"]), table["voted"].to_numpy(), table["weight"].to_numpy()
+    beta = optimize.root(lambda b: x.T @ (w * (y - expit(x @ b))), [0, 0], tol=1e-13).x
+    chance = expit(x @ beta)
+    scores = (x * (w * (y - chance))[:, None]) @ np.linalg.inv(x.T @ (x * (w * chance * (1 - chance))[:, None]))
+    model = lw.fit(table, formula="voted ~ age", weights="weight")
+    assert model.coefficients["std_error"].to_list() == close(list(np.sqrt(np.square(scores).sum(0) * 300 / 298)), 1e-7)
+
+
+@pytest.mark.parametrize("options", [{}, {"select": True, "criterion": "aic"}, {"se": "hc3"}])
+def test_the_scale_of_logistic_weights_changes_nothing(options):
+    small, large = (
+        lw.analyze(
+            voters().with_columns(pl.col("weight") * scale), target="voted", weights="weight", **options
+        ).to_dict()
+        for scale in (1, 4096)
+    )
+    for part in ("coefficients", "terms", "metrics", "selection", "findings"):
+        assert large[part] == close(small[part], 1e-9), part
+
+
+@pytest.mark.parametrize("precise", [True, False], ids=["precisions", "sampling weights"])
+def test_a_weighted_logged_target_predicts_each_rows_mean(precise):
+    random = np.random.default_rng(1)
+    x, w = random.normal(size=40_000), random.choice([1.0, 4.0, 25.0], 40_000)
+    table = pl.DataFrame({"x": x, "w": w, "y": np.exp(x + random.normal(size=len(x)) / (np.sqrt(w) if precise else 1))})
+    new = pl.DataFrame({"x": [0.0] * 3, "w": [1.0, 4.0, 25.0]})
+    predicted = lw.fit(table, formula="log(y) ~ x", weights="w").predict(new)["prediction"].to_list()
+    assert predicted == close(list(np.exp(0.5 / (new["w"].to_numpy() if precise else np.ones(3)))), 0.03)
+
+
+def test_the_mean_interval_of_a_logged_target_covers():
+    random, covered = np.random.default_rng(2), []
+    for _ in range(500):
+        x = random.normal(size=200)
+        model = lw.fit({"x": x, "y": np.exp(x + 1.3 * random.normal(size=200))}, formula="log(y) ~ x")
+        low, high = model.predict({"x": 0.0}).select("mean_lower", "mean_upper").row(0)
+        covered.append(low < np.exp(1.3**2 / 2) < high)
+    assert 0.93 <= np.mean(covered) <= 0.975
+
+
+@pytest.mark.parametrize("se", ["hc0", "hc1"])
+def test_a_level_of_one_row_has_the_models_variance(se):
+    random = np.random.default_rng(3)
+    table = pl.DataFrame({"g": ["a"] * 20 + ["b"] * 20 + ["c"], "y": random.normal(size=41)})
+    robust, classical = (lw.fit(table, formula="y ~ g", se=kind).predict({"g": "c"}) for kind in (se, "classical"))
+    assert robust["mean_upper"][0] == close(classical["mean_upper"][0], 1e-9)
+
+
+def penalized_deviance(x, y, beta):
+    chance = expit(x @ beta)
+    information = x.T @ (x * (chance * (1 - chance))[:, None])
+    return 2 * (np.logaddexp(0, x @ beta) - y * (x @ beta)).sum() - np.linalg.slogdet(information)[1]
+
+
+def firth(x, y, held=None):
+    """Firth's coefficients and penalized deviance, with some coefficients held at given values."""
+    free = [at for at in range(x.shape[1]) if at not in (held or {})]
+
+    def whole(values):
+        return np.array([(dict(zip(free, values)) | (held or {}))[at] for at in range(x.shape[1])])
+
+    found = optimize.minimize(
+        lambda v: penalized_deviance(x, y, whole(v)), np.zeros(len(free)), jac="3-point", tol=1e-8
+    )
+    return whole(found.x), found.fun
+
+
+def separated(rows=120, pure=14, seed=4):
+    random = np.random.default_rng(seed)
+    a, g = random.normal(size=rows) + 5, np.where(np.arange(rows) < pure, "c", random.choice(list("ab"), rows))
+    y = np.where(g == "c", 1, random.random(rows) < expit(a - 6)) * 1
+    return pl.DataFrame({"a": a, "g": g, "y": y}), plain.matrix(a, plain.dummies(g)), y
+
+
+def test_firths_tests_and_intervals_are_those_of_the_penalized_likelihood():
+    table, x, y = separated()
+    result, least = lw.fit(table, formula="y ~ a + g").to_dict(), firth(x, y)[1]
+    for at, row in enumerate(result["coefficients"]):
+        assert row["p_value"] == close(stats.chi2.sf(firth(x, y, {at: 0.0})[1] - least, 1), 1e-4)
+        for bound in (row["ci_low"], row["ci_high"]):
+            assert firth(x, y, {at: bound})[1] - least == close(stats.chi2.ppf(0.95, 1), 1e-4)
+    assert terms(result, "statistic")["g"] == close(firth(x, y, {2: 0.0, 3: 0.0})[1] - least, 1e-5)
+
+
+@pytest.mark.parametrize("reference", ["a", "c"])
+def test_profiles_of_a_long_table_are_close_to_exact_ones(monkeypatch, reference):
+    table = separated(30_000)[0]
+    exact = lw.fit(table, formula="y ~ a + g", reference={"g": reference}).to_dict()
+    monkeypatch.setattr(profiles, "_EXACT_WORK", 0)
+    local = lw.fit(table, formula="y ~ a + g", reference={"g": reference}, batch_rows=7_000).to_dict()
+    name = "g[c]" if reference == "a" else "g[b]"
+    for field in ("statistic", "ci_low", "ci_high"):
+        assert coefficients(local, field)[name] == close(coefficients(exact, field)[name], 0.02)
+
+
+def test_selection_keeps_a_term_that_separates():
+    x = np.arange(20.0)
+    assert lw.fit({"x": x, "y": (x > 9) * 1}, formula="y ~ x", select=True).terms["p_value"][0] < 1e-4
+
+
+def test_folds_near_separation_score_as_true_refits_do():
+    table, x, y = separated(90, 7, seed=6)
+    eta = np.empty(90)
+    for train, held in plain.splits(90):
+        eta[held] = x[held] @ firth(x[train], y[train])[0]
+    scores = lw.analyze(table, formula="y ~ a + g").model.metrics["cv"]
+    assert scores["auc"] == close(roc_auc_score(y, eta), 1e-3)
+    assert scores["log_loss"] == close(np.mean(np.logaddexp(0, eta) - y * eta), 1e-3)
+
+
+def states(seed=0, effect=1.0):
+    random = np.random.default_rng(seed)
+    state, year = np.repeat(np.arange(20), 15), np.tile(np.arange(15), 20)
+    policy, level = ((state % 2 == 0) & (year > 7)) * 1.0, 3 * random.normal(size=20)
+    y = effect * policy + level[state] + random.normal(size=300)
+    return pl.DataFrame({"policy": policy, "state": state, "y": y}), level
+
+
+def test_a_cluster_that_is_a_term_is_scored_on_new_rows_of_known_clusters():
+    table = states()[0]
+    x, y, predicted = plain.matrix(table["policy"], plain.dummies(table["state"])), table["y"].to_numpy(), np.empty(300)
+    for train, held in plain.splits(300):
+        predicted[held] = x[held] @ plain.least_squares(x[train], y[train])
+    for options in ({"formula": "y ~ policy + C(state)"}, {"target": "y"}):
+        result = lw.analyze(table, cluster="state", **options).to_dict()
+        assert result["metrics"]["cv"]["r2"] == close(plain.r2(y, predicted), 1e-9)
+        assert "policy" in result["selection"]["kept"] and not findings(result, "overfit")
+
+
+def test_a_clusters_own_level_has_no_clustered_error_and_an_honest_interval():
+    covered = []
+    for seed in range(40):
+        table, level = states(seed)
+        model = lw.fit(table, formula="y ~ policy + C(state)", cluster="state")
+        bounds = model.predict({"policy": np.zeros(20), "state": np.arange(20)})
+        covered += list((bounds["mean_lower"].to_numpy() < level) & (level < bounds["mean_upper"].to_numpy()))
+    assert model.coefficients.drop_nulls("std_error")["name"].to_list() == ["policy"]
+    assert 0.93 <= np.mean(covered) <= 0.98
+
+
+def test_automatic_choice_spares_clusters_that_would_hide_a_column_and_says_so():
+    table = states()[0].with_columns(policy=(pl.col("state") % 2).cast(float))
+    result = lw.fit(table, target="y", cluster="state").to_dict()
+    assert list(terms(result, "df")) == ["policy"]
+    assert "policy is the same within each cluster" in result["columns"][1]["note"]
+
+
+@pytest.mark.parametrize("options", [{"cluster": "site"}, {"se": "hc3"}])
+def test_selection_drops_what_its_own_table_calls_insignificant(options):
+    misled = 0
+    for seed in range(12):
+        random = np.random.default_rng(seed)
+        site = np.repeat(np.arange(15), 20)
+        columns = {name: random.standard_t(3, size=15)[site] + random.standard_t(3, 300) / 3 for name in "abcd"}
+        noise = random.normal(size=15)[site] + random.normal(size=300) * np.abs(columns["a"]) ** 1.5
+        table, kept = pl.DataFrame(columns | {"site": site, "y": columns["d"] + noise}), list("abcd")
+        while kept:
+            tests = lw.fit(table, target="y", features=kept, **options).terms.sort("p_value")
+            if tests["p_value"][-1] <= 0.05:
+                break
+            kept.remove(tests["term"][-1])
+        chosen = {"target": "y", "features": "a,b,c,d", "select": True}
+        assert lw.fit(table, **chosen, **options).terms["term"].to_list() == kept
+        misled += lw.fit(table, **chosen).terms["term"].to_list() != kept
+    assert misled >= 4
+
+
+@pytest.mark.parametrize("rows", [200, 1_500])
+@pytest.mark.parametrize("options", [{}, {"features": "a"}])
+def test_rows_with_distinct_ids_are_not_copies(rows, options):
+    random = np.random.default_rng(0)
+    half = pl.DataFrame({"a": random.normal(size=rows // 2), "y": random.normal(size=rows // 2)})
+    cases = pl.concat([half, half]).with_row_index("order_id", 1_000)
+    assert not findings(lw.analyze(cases, target="y", **options).to_dict(), "duplicates")
+    copies = pl.concat([half.with_row_index("order_id", 1_000)] * 2)
+    assert findings(lw.analyze(copies, target="y", **options).to_dict(), "duplicates")[0]["value"] == rows // 2
+
+
+def test_overfit_is_rare_on_short_sound_tables_and_high_on_crowded_ones():
+    def severities(columns):
+        for seed in range(30):
+            random = np.random.default_rng(seed)
+            x = random.normal(size=(30, columns))
+            result = lw.analyze(x, x[:, 0] + random.normal(size=30), shape="straight").to_dict()
+            yield from (finding["severity"] for finding in findings(result, "overfit"))
+
+    sound = list(severities(5))
+    assert "high" not in sound and len(sound) <= 6
+    assert list(severities(18)).count("high") >= 27
+
+
+def test_an_analysis_without_findings_says_what_was_checked():
+    random = np.random.default_rng(0)
+    x = random.normal(size=300)
+    analysis = lw.analyze({"x": x, "y": x + random.normal(size=300)}, target="y")
+    text = " ".join(analysis.summary().split())
+    assert not analysis.findings and "influential rows" in text and "uneven errors" in text
