@@ -146,9 +146,7 @@ def _local_surfaces(data: Data, estimate: Estimate) -> Iterator[_Surface]:
         _THINNED_ROWS * estimate.plain.weight / data.train / np.diag(estimate.plain.gram)[separated[alone]]
     )
     floor = 0.0 if alone.all() else 10 * _THINNED_ROWS / data.train
-    thinning = partial(
-        _thinned, Viewer(estimate.encoder, estimate.beta, estimate.family, None), shares, floor, estimate.summary.weight
-    )
+    thinning = partial(_thinned, Viewer.of(estimate), shares, floor)
     parts, chances = zip(*data.reduce("sampling", estimate.encoder, thinning))
     rows, stands_for = concatenate(list(parts)), 1 / np.concatenate(chances)
     for column in separated[alone]:
@@ -159,13 +157,11 @@ def _local_surfaces(data: Data, estimate: Estimate) -> Iterator[_Surface]:
         yield _Surface.of(estimate, rows, np.union1d(others, separated[~alone]), stands_for)
 
 
-def _thinned(
-    viewer: Viewer, shares: np.ndarray, floor: float, information: float, rows: Rows
-) -> list[tuple[Rows, np.ndarray]]:
-    """Rows, each with the chance that it had of being kept. That is high in a rare level, and near the boundary."""
+def _thinned(viewer: Viewer, shares: np.ndarray, floor: float, rows: Rows) -> list[tuple[Rows, np.ndarray]]:
+    """Rows, each with the chance that it had of being kept. That is high in a rare level, and at high leverage."""
     seen = viewer.view(rows)
-    chances = (
-        np.abs(seen.block.times(shares)) + floor + (10 * _THINNED_ROWS * seen.weights / information if floor else 0)
-    )
+    chances = np.abs(seen.block.times(shares))
+    if floor:
+        chances += floor + viewer.leverage(seen) * (50 * _THINNED_ROWS / viewer.encoder.width)
     kept = np.flatnonzero(scrambled(place_array(rows.positions).astype(np.uint64)) / 2.0**64 < chances)
     return [(rows.take(kept), np.minimum(chances[kept], 1.0))]
