@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Generic, TypeVar
+from typing import ClassVar, Generic, TypeVar
 
 import numpy as np
 
@@ -112,7 +112,9 @@ class Verdict(Additive):
 
 
 class Check(ABC, Generic[S]):
-    """It travels with the pass, so it holds nothing."""
+    """It travels with the pass, so it holds nothing. It `seeks` what follows "The checks looked for"."""
+
+    seeks: ClassVar[str] = ""
 
     @abstractmethod
     def sums(self, seen: Inspected) -> S | None:

@@ -1,9 +1,13 @@
 """Do whole rows occur more than once?"""
 
+from functools import partial
+
 import numpy as np
+import polars as pl
 
 from leastwise.checks.check import Case, Check, Inspected, Verdict
-from leastwise.clean.filter import scrambled
+from leastwise.clean.batch import Batch, Numbers, place_array
+from leastwise.clean.filter import RowPlan, scrambled
 from leastwise.clean.recipe import Rows
 from leastwise.model.results import Finding
 from leastwise.wording import counted, percent
@@ -13,18 +17,46 @@ Counted = list[tuple[np.ndarray, np.ndarray]]
 
 
 class Duplicates(Check[Counted]):
+    seeks = "repeated rows"
+
     def sums(self, seen: Inspected) -> Counted | None:
         """The rows' hashes and how often each occurs. A long table keeps the low ones only, with their repeats."""
         rows, total = seen.rows, seen.inspector.rows
         if rows.counts is not None:
             return None
-        hashes = _hashed([rows.y, *rows.values.values()])
-        if total > EXACT_ROWS:
-            hashes = hashes[hashes < np.uint64(2**64 * EXACT_ROWS // total)]
-        return [np.unique(hashes, return_counts=True)]
+        return _counted([rows.y, *rows.values.values()], total)
 
     def judge(self, case: Case, sums: Counted) -> Verdict:
-        return Verdict(_duplicates(sums, case.inspector.rows, case.sample, case.outcome.prepared.data.seed))
+        """Rows alike in the model's columns are no copies if another column, such as an id, tells them apart."""
+        prepared, total = case.outcome.prepared, case.inspector.rows
+        if not (repeats := _repeats(sums, total)) or repeats < 5 * _by_chance(case.sample, total, prepared.data.seed):
+            return Verdict()
+        survey, data = prepared.ledger.survey, prepared.data
+        unread = [cells for name, cells in survey.table.head.items() if name not in survey.readings]
+        if any(_tells_apart(cells, case.sample) for cells in unread):
+            return Verdict()
+        if prepared.ledger.left_out:
+            repeats = _repeats(data.runner.run("checking repeats", partial(_whole_rows, data.plan, total)), total)
+        return Verdict([_finding(repeats, total)] if repeats else [])
+
+
+def _counted(columns: list[np.ndarray], total: int) -> Counted:
+    hashes = _hashed(columns)
+    if total > EXACT_ROWS:
+        hashes = hashes[hashes < np.uint64(2**64 * EXACT_ROWS // total)]
+    return [np.unique(hashes, return_counts=True)]
+
+
+def _whole_rows(plan: RowPlan, total: int, batch: Batch) -> Counted:
+    columns = plan.select(batch)[0].columns.values()
+    return _counted([c.values if isinstance(c, Numbers) else c.keys.take(c.codes) for c in columns], total)
+
+
+def _tells_apart(cells: pl.Series, sample: Rows) -> bool:
+    """Whether the first cells of a column that was not read all differ, where some of those rows are alike."""
+    first = sample.take(np.flatnonzero(place_array(sample.positions) < len(cells)))
+    alike = len(np.unique(_hashed([first.y, *first.values.values()]))) < len(first)
+    return alike and not cells.dtype.is_object() and cells.n_unique() == len(cells)
 
 
 def _hashed(columns: list[np.ndarray]) -> np.ndarray:
@@ -36,22 +68,24 @@ def _hashed(columns: list[np.ndarray]) -> np.ndarray:
     return scrambled(hashes)
 
 
-def _duplicates(prints: Counted, total: int, sample: Rows, seed: int) -> list[Finding]:
+def _repeats(prints: Counted, total: int) -> float:
     hashes, counts = map(np.concatenate, zip(*prints))
-    repeats = min((counts.sum() - len(np.unique(hashes))) * max(total / EXACT_ROWS, 1), total - 1)
-    if not repeats:
-        return []
-    # Columns of few values repeat by chance. Shuffling each one by itself shows how often.
+    return min((counts.sum() - len(np.unique(hashes))) * max(total / EXACT_ROWS, 1), total - 1)
+
+
+def _by_chance(sample: Rows, total: int, seed: int) -> float:
+    """Columns of few values repeat by chance. Shuffling each one by itself shows how often."""
     generator = np.random.default_rng(seed)
     shuffled = _hashed([generator.permutation(values) for values in [sample.y, *sample.values.values()]])
-    by_chance = (len(sample) - len(np.unique(shuffled))) * (total / len(sample)) ** 2
-    if repeats < 5 * by_chance:
-        return []
+    return (len(sample) - len(np.unique(shuffled))) * (total / len(sample)) ** 2
+
+
+def _finding(repeats: float, total: int) -> Finding:
     matters = repeats / total >= 0.03
     harm = "Copies make the intervals too narrow and the scores too good." if matters else "So few do little harm."
     message = (
         f"The table has {'about ' if total > EXACT_ROWS else ''}{counted(repeats, 'repeated row')} "
-        f"({percent(repeats / total)}), alike in every column that the model uses. {harm}"
+        f"({percent(repeats / total)}), alike in every column that was read. {harm}"
     )
     remedy = "If they are copies and not separate cases, remove them from the file."
-    return [Finding("duplicates", "medium" if matters else "low", [], message, remedy, float(repeats))]
+    return Finding("duplicates", "medium" if matters else "low", [], message, remedy, float(repeats))

@@ -13,6 +13,8 @@ _COMFORTABLE = 10
 
 
 class FewRows(RowlessCheck):
+    seeks = "too few rows"
+
     def judge(self, case: Case, sums: tuple[()]) -> Verdict:
         estimate = case.outcome.estimate
         count, (rows, what, enough) = int(estimate.live[1:].sum()), estimate.family.telling_rows(estimate.plain)
@@ -25,19 +27,23 @@ class FewRows(RowlessCheck):
 
 
 class Overfit(RowlessCheck):
+    seeks = "overfitting"
+
     def judge(self, case: Case, sums: tuple[()]) -> Verdict:
         (key, name), train = case.outcome.prepared.family.explained, case.scores("train")
         seen, unseen = train.get("r2_target", train.get("r2_centred", train.get(key))), case.scores("cv").get(key)
         if seen is None or unseen is None:
             return Verdict()
-        gap = seen - unseen
-        # A modest gap that leaves the errors less than half as large again is the ordinary cost of fitting.
-        if gap < 0.05 or (gap <= 0.25 and 1 - unseen < 1.5 * (1 - seen)):
+        gap, growth = seen - unseen, (1 - unseen) / max(1 - seen, 1e-300)
+        # Errors half as large again are the ordinary cost of fitting, and in few rows luck adds to it.
+        ordinary = 1 + 5.5 / case.outcome.estimate.plain.rows**0.5
+        if gap < 0.05 or growth < max(ordinary, 1.5 if gap <= 0.25 else 0):
             return Verdict()
+        severity: Severity = "high" if gap > 0.25 and growth > ordinary**2 else "medium"
         after = f"{unseen:.2f}" if unseen > -10 else "far below zero"
         message = f"The model does worse on rows that it has not seen: {name} falls from {seen:.2f} to {after}."
         remedy = "Go by the cross-validated score. Fewer terms (--select) or a stronger --penalty narrow the gap."
-        return Verdict([Finding("overfit", "high" if gap > 0.25 else "medium", [], message, remedy, gap)])
+        return Verdict([Finding("overfit", severity, [], message, remedy, gap)])
 
 
 class FragileScore(RowlessCheck):

@@ -14,6 +14,8 @@ Outside = tuple[float, Largest]
 
 
 class Impossible(Check[Outside]):
+    seeks = "impossible predictions"
+
     def sums(self, seen: Inspected) -> Outside | None:
         if not (ends := seen.family.possible(seen.inspector.lowest)):
             return None

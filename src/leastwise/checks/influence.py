@@ -20,6 +20,8 @@ _UNUSUAL = 4.0
 
 
 class Influence(Check[tuple[Largest, Largest]]):
+    seeks = "influential rows"
+
     def sums(self, seen: Inspected) -> tuple[Largest, Largest] | None:
         if seen.leverage is None or seen.cooks is None:
             return None

@@ -32,6 +32,7 @@ class Inspection:
     plotted: Inspected
     extreme: np.ndarray
     histogram: tuple[np.ndarray, np.ndarray]
+    sought: list[str]
 
 
 def inspect(outcome: Outcome, sample: Rows, beside: Callable[[Rows], T]) -> tuple[Inspection, T]:
@@ -50,7 +51,8 @@ def inspect(outcome: Outcome, sample: Rows, beside: Callable[[Rows], T]) -> tupl
 
     case = Case(outcome, inspector, sample, plotted)
     verdict = sum((check.judge(case, own) for check, own in suited), Verdict())
-    return Inspection(verdict, Inspected(inspector, plotted), added, (edges, counts)), other
+    sought = [] if case.is_exact else [check.seeks for check, _ in suited if check.seeks]
+    return Inspection(verdict, Inspected(inspector, plotted), added, (edges, counts), sought), other
 
 
 def _sums(

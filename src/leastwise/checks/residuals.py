@@ -32,6 +32,8 @@ class Differences:
 
 
 class Normality(Check[np.ndarray]):
+    seeks = "skewed errors"
+
     def sums(self, seen: Inspected) -> np.ndarray | None:
         return seen.powers if seen.family.fixed_weights else None
 
@@ -47,6 +49,8 @@ class Normality(Check[np.ndarray]):
 
 
 class Autocorrelation(Check[tuple[np.ndarray, Differences]]):
+    seeks = "errors that run together"
+
     def sums(self, seen: Inspected) -> tuple[np.ndarray, Differences] | None:
         # Counted rows have no order.
         suits = seen.family.fixed_weights and seen.rows.counts is None

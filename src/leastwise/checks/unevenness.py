@@ -43,6 +43,8 @@ class Sizes(NamedTuple):
 
 
 class Unevenness(Check[Sizes]):
+    seeks = "uneven errors"
+
     def sums(self, seen: Inspected) -> Sizes | None:
         if not seen.family.fixed_weights or seen.leverage is None:
             return None

@@ -122,6 +122,7 @@ class Analyzed:
     ranking: Ranking | None
     command: str
     notes: list[str] = field(default_factory=list)
+    sought: list[str] = field(default_factory=list)
     misses: list[Miss] = field(default_factory=list)
     out_of_fold: pl.DataFrame | None = None
     decisions: Decisions | None = None

@@ -26,12 +26,16 @@ class RowCounts(Record, frozen=True):
 
 
 class ColumnAccount(Record, frozen=True):
-    """What became of one input column. The note names the option that undoes a decision."""
+    """What became of one input column. The note names the option that undoes a decision.
+
+    `reason` is why a column is not used.
+    """
 
     column: str
     kind: str
     used: bool
     note: str
+    reason: str = ""
 
 
 class Coefficient(Record, frozen=True):

@@ -67,6 +67,7 @@ def _analyzed(outcome: Outcome, shape: str, command: str) -> Analyzed:
         ranking=ranking(outcome),
         command=command,
         notes=notes,
+        sought=inspection.sought,
         misses=misses(plotted),
         out_of_fold=out_of_fold(outcome),
         decisions=decisions,

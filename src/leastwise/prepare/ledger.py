@@ -48,7 +48,7 @@ class Ledger:
         self._notes.setdefault(column, []).extend(notes)
 
     def leave_out(self, column: str, reason: str, undo: Undo | None = "--keep", kind: str | None = None) -> None:
-        self.left_out[column] = f"left out: {reason}{_SPELT[undo].format(argument(column))}"
+        self.left_out[column] = f"{reason}{_SPELT[undo].format(argument(column))}"
         self._kinds[column] = kind
 
     def leave_out_identifier(self, column: str) -> None:
@@ -85,7 +85,10 @@ class Ledger:
         """Why no column is left."""
         if not self.left_out:
             return "If the table has more columns than this, check --sep and --header-row."
-        return "; ".join(f"{quoted(column)} is {reason}" for column, reason in list(self.left_out.items())[:4]) + "."
+        return (
+            "; ".join(f"{quoted(column)} is left out: {reason}" for column, reason in list(self.left_out.items())[:4])
+            + "."
+        )
 
     def close(self, used: Collection[str]) -> tuple[list[ColumnAccount], list[Finding]]:
         """Every input column's account, and all findings, for a model that reads the `used` columns."""
@@ -95,16 +98,24 @@ class Ledger:
         roles |= {column: f"the {role}" for role, column in request.roles.items()}
         accounts, findings = [], list(self.findings)
         for name in request.names:
-            in_use = name in used or name in roles
+            in_use, spared, lead = name in used or name in roles, self.left_out.get(name), ""
             if in_use:
-                notes = [roles.get(name), self.left_out.get(name), self._spelling(name), *self._notes.get(name, ())]
+                notes = [
+                    roles.get(name),
+                    spared and f"left out of the terms: {spared}",
+                    self._spelling(name),
+                    *self._notes.get(name, ()),
+                ]
                 notes += [self._unread(name, findings), self._nearly_numbers(name, findings)]
                 findings += self._suspect_dates(name)
             elif name in self.left_out:
-                notes = [self.left_out[name], self._nearly_numbers(name, findings)]
+                lead, notes = "left out: ", [spared, self._nearly_numbers(name, findings)]
             else:
-                notes = ["left out by --drop" if name in request.options.drop else "not among the terms"]
-            accounts.append(ColumnAccount(name, self._kind(name), in_use, "; ".join(filter(None, notes))))
+                lead, notes = (
+                    ("left out ", ["by --drop"]) if name in request.options.drop else ("", ["not among the terms"])
+                )
+            text = "; ".join(filter(None, notes))
+            accounts.append(ColumnAccount(name, self._kind(name), in_use, lead + text, "" if in_use else text))
         return accounts, findings
 
     def reading_notes(self, name: str) -> list[str]:

@@ -8,7 +8,7 @@ from typing import TypeVar
 from leastwise import families
 from leastwise.core.scores import Scores
 from leastwise.model.analysis import Analyzed, Effect
-from leastwise.model.results import Account, Coefficient, ColumnAccount, Selection
+from leastwise.model.results import Account, Coefficient, Selection
 from leastwise.render import formats as show
 from leastwise.wording import listed
 
@@ -180,15 +180,10 @@ def terms(account: Account, importance: Mapping[str, float] | None = None) -> Ta
     return Table("Terms", head, rows).defined()
 
 
-def remark(column: ColumnAccount) -> str:
-    """A column's note, for a place that already says whether it was left out."""
-    return column.note.removeprefix("left out").lstrip(": ")
-
-
 def columns(account: Account) -> Table:
     """Columns that were left out come first, then those with a note."""
     ordered = sorted(account.columns, key=lambda column: (column.used, not column.note))
-    rows = [[c.column, c.kind, "used" if c.used else "left out", remark(c)] for c in ordered]
+    rows = [[c.column, c.kind, "used" if c.used else "left out", c.reason or c.note] for c in ordered]
     return Table("Columns", ["Column", "Read as", "Status", "Note"], rows, words=4)
 
 

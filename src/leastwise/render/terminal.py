@@ -85,6 +85,7 @@ def analysis_text(analyzed: Analyzed, verbose: bool = False, color: bool = False
     screen.say(*answers.decisions(analyzed))
     _drivers(screen, analyzed)
     _findings(screen, account.findings)
+    screen.say("" if account.findings else verdict.all_clear(analyzed))
     _suggestions(screen, analyzed)
     _data(screen, account)
     if verbose:
@@ -147,8 +148,6 @@ def _findings(screen: _Screen, findings: list[Finding]) -> None:
     if rest := [finding for finding in findings if finding not in shown]:
         codes = dict.fromkeys(finding.code.replace("_", " ") for finding in rest)
         screen.say(f"{len(rest):,} more with --verbose: {listed(codes)}.")
-    if not findings:
-        screen.say("The checks found nothing.")
 
 
 def _suggestions(screen: _Screen, analyzed: Analyzed) -> None:

@@ -6,7 +6,7 @@ from leastwise.core.scores import Scores
 from leastwise.model.analysis import Analyzed
 from leastwise.model.results import Account, Finding
 from leastwise.render import formats as show
-from leastwise.render.tables import PARTS, ranked_effects, remark
+from leastwise.render.tables import PARTS, ranked_effects
 from leastwise.wording import counted, listed
 
 CAUTION = "These are associations in this table, not causes."
@@ -106,6 +106,16 @@ def worries(findings: list[Finding], most: int) -> list[Finding]:
     return [findings[index] for index in order[:most]]
 
 
+def all_clear(analyzed: Analyzed) -> str:
+    """What to say where there are no findings."""
+    if not analyzed.sought:
+        return "The fit is exact, so there are no residuals to check."
+    return (
+        f"The checks looked for {listed(analyzed.sought, 20)}, and found none. "
+        "They cannot tell whether a column that matters is missing, or whether new rows will be like these."
+    )
+
+
 def simplification(account: Account) -> str:
     selection = account.selection
     if selection is None:
@@ -160,7 +170,7 @@ def _left_out(account: Account) -> dict[str, list[str]]:
     reasons: dict[str, list[str]] = {}
     for column in account.columns:
         if not column.used:
-            reasons.setdefault(remark(column), []).append(column.column)
+            reasons.setdefault(column.reason, []).append(column.column)
     return reasons
 
 

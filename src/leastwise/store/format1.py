@@ -17,6 +17,8 @@ def migrate(model: Stored) -> Stored:
             filled = np.tri(width, dtype=bool).T if key == "factor" else np.ones(width, bool)
             estimates[key] = np.zeros(filled.shape)
             estimates[key][filled] = doubles
+    for column in model["account"]["columns"]:
+        column["reason"] = "" if column["used"] else column["note"].removeprefix("left out").lstrip(": ")
     return model | {"family": _family(model, estimates.pop("threshold"))}
 
 

@@ -52,7 +52,7 @@ KEYS: dict[type, str] = {
     results.Account: "target family positive formula source rows columns coefficients terms metrics findings "
     "selection inference penalty notes shape link where",
     results.RowCounts: "read used train test dropped skipped",
-    results.ColumnAccount: "column kind used note",
+    results.ColumnAccount: "column kind used note reason",
     results.Coefficient: "name term estimate std_error statistic p_value ci_low ci_high standardized note",
     results.TermTest: "term df statistic p_value vif",
     results.Finding: "code severity columns message remedy value rows",
