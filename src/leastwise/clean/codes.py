@@ -4,19 +4,21 @@ import re
 
 import numpy as np
 
-_THINGS = "store|shop|branch|outlet|site|plant|region|district|county|dept|department|school|hospital|clinic|firm"
-_THINGS += "|company|brand|product|item|vendor|supplier|team|station|route|ward|state|country|city|zone|batch|lot"
-_CODE = re.compile(
-    rf"(?:{_THINGS})(?: ?(?:no|nr|nbr|num|number|id|code))?|(?:.* )?(?:id|code|sku|zip|zipcode|postcode|postalcode"
-    r"|pincode|fips|plz|naics|sic)"
-)
+from leastwise.clean.identifiers import words_of
+
+_THINGS = "store|shop|branch|outlet|site|plant|region|district|county|dept|department|hospital|clinic|firm"
+_THINGS += "|company|brand|vendor|supplier|team|station|route|ward|state|country|city|zone|batch"
+_NUMBERED = rf"(?:{_THINGS}|school|product|item|lot) ?(?:no|nr|nbr|num|number|id|code)"
+_CODE = re.compile(rf"{_THINGS}|{_NUMBERED}|(?:.* )?(?:id|code|sku|zip|zipcode|postcode|postalcode|pincode|fips|plz)")
 _ROWS_EACH = 3
 
 
-def is_code(name: str, values: np.ndarray, rows: float) -> bool:
-    """Whether a column is named as a code, and its first `values` are whole and would repeat among so many `rows`."""
-    words = re.sub(r"[\W_]+", " ", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name)).lower().strip()
+def is_named_as_code(name: str) -> bool:
+    return bool(_CODE.fullmatch(" ".join(words_of(name))))
+
+
+def repeat_as_codes(values: np.ndarray, rows: float) -> bool:
+    """Whether a column's first `values` are whole, and few enough to repeat among so many `rows`."""
     values = values[~np.isnan(values)]
-    if not _CODE.fullmatch(words) or (values % 1).any() or (values < 0).any():
-        return False
-    return len(np.unique(values)) <= min(rows / _ROWS_EACH, 0.8 * len(values))
+    whole = not ((values % 1).any() or (values < 0).any())
+    return whole and len(np.unique(values)) <= min(rows / _ROWS_EACH, 0.8 * len(values))

@@ -33,13 +33,13 @@ def is_stored_index(name: str) -> bool:
 
 
 def is_named_as_id(name: str) -> bool:
-    words = _words(name)
+    words = words_of(name)
     return words[-1] in _ID_ENDINGS or words[0] == "id" or bool(_JOINED_ID.search(name.lower()))
 
 
 def by_name(name: str, otherwise: Identifier) -> Identifier:
     """What the name says of a column of distinct whole numbers."""
-    *before, last = words = _words(name)
+    *before, last = words = words_of(name)
     if is_named_as_id(name) or name.lower().strip("_") in _ID_NAMES or _UNNAMED.fullmatch(name):
         return "yes"
     if last in _NUMBER_ENDINGS:
@@ -79,5 +79,5 @@ def numbers_sorted_rows(index: np.ndarray, y: np.ndarray, rows: int) -> bool:
     return not len(ragged) or np.median(sizes) == 0 or bool(ragged.mean() > 0.3)
 
 
-def _words(name: str) -> list[str]:
+def words_of(name: str) -> list[str]:
     return re.split(r"[\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower().strip(" ._()[]"))

@@ -19,7 +19,7 @@ from leastwise.model.analysis import Analyzed, Points
 from leastwise.model.decisions import Decisions, required
 from leastwise.model.fitted import Fitted
 from leastwise.model.predict import Predictor
-from leastwise.model.results import ColumnAccount, Inference, Metrics, TermTest
+from leastwise.model.results import ColumnAccount, Finding, Inference, Metrics, TermTest
 from leastwise.model.shapes import Shapes
 from leastwise.questions.folds import out_of_fold
 from leastwise.questions.residuals import misses
@@ -28,7 +28,7 @@ from leastwise.wording import argument, counted, listed
 PLOTTED_ROWS = 2_000
 # These speak of the straight model's residuals or coefficients, and stay with it.
 _STRAIGHT_FINDINGS = {"collinearity", "few_rows", "fragile_score", "heteroskedasticity", "impossible_prediction"}
-_STRAIGHT_FINDINGS |= {"influential", "non_normal", "nonlinearity", "overfit", "separation"}
+_STRAIGHT_FINDINGS |= {"non_normal", "nonlinearity", "overfit", "separation"}
 _VIEWS = {"season": "its season", "weekday": "its weekday", "hour": "its hour", "code": "each value as a code"}
 _MEASURE = "each term's share of {}, by the variance of its contribution. Terms that overlap share that of their sum"
 _NOTE = (
@@ -53,12 +53,18 @@ def describe_curved(averages: Averages, straight: Fitted) -> Fitted:
         coefficients=table,
         terms=[TermTest(t.name, math.ceil(df), None, None, None) for t, df in zip(design.terms, curved.freedom)],
         metrics=_metrics(curved, before.metrics["train"] or {}),
-        findings=[finding for finding in before.findings if finding.code not in _STRAIGHT_FINDINGS],
+        findings=[_carried(finding) for finding in before.findings if finding.code not in _STRAIGHT_FINDINGS],
         inference=inference,
         notes=[_NOTE],
     )
     estimates = dataclasses.replace(curved.estimates, reported=reported)
     return Fitted(curved.family, curved.encoder.recipe, design, estimates, account)
+
+
+def _carried(finding: Finding) -> Finding:
+    """Odd rows and repeated columns are worth knowing of, whichever model showed them."""
+    shown = finding.code in ("influential", "aliased", "autocorrelation")
+    return replace(finding, remedy=f"{finding.remedy} The straight model shows this.") if shown else finding
 
 
 def _metrics(curved: Curved, straight: Scores) -> Metrics:

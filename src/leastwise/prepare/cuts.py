@@ -5,7 +5,7 @@ import numpy as np
 from leastwise.clean.identifiers import numbers_sorted_rows
 from leastwise.clean.identities import LOOSEST_FIT
 from leastwise.clean.profile import LevelProfile
-from leastwise.clean.recipe import Rows
+from leastwise.clean.recipe import CategoryRule, Rows
 from leastwise.core.covariance import wald
 from leastwise.core.solve import solve
 from leastwise.design.folded import Folded
@@ -17,6 +17,7 @@ from leastwise.wording import argument, listed
 
 LAW_BELOW = 0.1
 MANY_LEVELS, LEAST_F = 50, 2.0
+_WIDE = 1_000
 # Chance gives this to about one identifier in 500.
 CLEAR_F = 10.0
 
@@ -24,6 +25,8 @@ CLEAR_F = 10.0
 def cut(prepared: Prepared, folded: Folded, sample: Rows) -> Folded:
     search = Search(prepared.data, folded.encoder, sample)
     folded = _without_leaks(prepared, folded, search.leaks())
+    if folded.encoder.width > _WIDE:
+        folded = _without_plain_noise(prepared, folded)
     folded = _without_counters(prepared, folded, sample)
     if prepared.request.automatic and folded.summary.rows > folded.encoder.width:
         folded = _without_sums(prepared, folded, search)
@@ -126,14 +129,42 @@ def _f_of(folded: Folded, span: np.ndarray) -> float:
 
 def _without_noise(prepared: Prepared, folded: Folded) -> Folded:
     """Leave out categories of many levels that explain about as much as random ones would."""
-    encoder, gone = folded.encoder, []
-    for term, span in zip(encoder.design.terms, encoder.spans):
-        seen = prepared.ledger.survey.profiles.get(term.name)
-        many = isinstance(seen, LevelProfile) and len(seen.tally.keys) > MANY_LEVELS
-        if not many or term.name not in prepared.request.chosen:
-            continue
-        if (f := _f_of(folded, span)) < LEAST_F:
-            gone.append(term.name)
-            prepared.ledger.thin.append(term.name)
-            prepared.ledger.leave_out(term.name, f"its many levels explain little more than chance would, F = {f:.2f}")
-    return folded.without(gone) if len(gone) < len(encoder.design.terms) else folded
+    spans = {term.name: span for term, span in zip(folded.encoder.design.terms, folded.encoder.spans)}
+    return _without_weak(prepared, folded, {name: _f_of(folded, spans[name]) for name in _many(prepared, folded)})
+
+
+def _without_plain_noise(prepared: Prepared, folded: Folded) -> Folded:
+    """The same for those that are noise even beside fewer rivals, which spares a very wide model its first solve."""
+    waiting, whole = _many(prepared, folded), Folded(folded.encoder, (folded.summary,))
+    weak: dict[str, float] = {}
+    while len(waiting) > 1 or weak:
+        for name in waiting:
+            beside = whole.without([other for other in waiting if other != name])
+            names = [term.name for term in beside.encoder.design.terms]
+            weak[name] = _f_of(beside, beside.encoder.spans[names.index(name)])
+        weak = {name: f for name, f in weak.items() if f < LEAST_F}
+        if len(weak) == len(waiting):
+            break
+        waiting = list(weak)
+    return _without_weak(prepared, folded, weak)
+
+
+def _many(prepared: Prepared, folded: Folded) -> list[str]:
+    """The categories of many levels that automatic choice may leave out."""
+    rules, profiles = folded.encoder.recipe.rules, prepared.ledger.survey.profiles
+    names = [term.name for term in folded.encoder.design.terms if term.name in prepared.request.chosen]
+    sizes = {name: len(rule.levels) for name in names if isinstance(rule := rules.get(name), CategoryRule)}
+    sizes |= {name: len(seen.tally.keys) for name in sizes if isinstance(seen := profiles[name], LevelProfile)}
+    return [name for name, size in sizes.items() if size > MANY_LEVELS]
+
+
+def _without_weak(prepared: Prepared, folded: Folded, ratios: dict[str, float]) -> Folded:
+    gone = [name for name, f in ratios.items() if f < LEAST_F]
+    if len(gone) == len(folded.encoder.design.terms):
+        return folded
+    for name in gone:
+        prepared.ledger.thin.append(name)
+        prepared.ledger.leave_out(
+            name, f"its many levels explain little more than chance would, F = {ratios[name]:.2f}"
+        )
+    return folded.without(gone)

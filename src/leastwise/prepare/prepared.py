@@ -82,7 +82,7 @@ def prepare(runner: Runner, survey: Survey, request: Request) -> Prepared:
     options, formula, ledger = request.options, request.formula, Ledger(survey, request)
     target = target_of(survey, request)
     products = worthwhile_terms(ledger)
-    sources = sources_of(products, survey)
+    sources = sources_of(products, ledger)
     data, counts = _split(runner, survey, request, target, sources)
     cluster = as_levels(survey.readings[options.cluster]) if options.cluster else None
     training = _surveyed(data, survey, request, sources) or runner.run(
@@ -155,7 +155,7 @@ def _count(rule: RowFilter, batch: Batch) -> tuple[dict[Key, int], dict[str, int
 
 def _surveyed(data: Data, survey: Survey, request: Request, sources: Sources) -> _Training | None:
     """The survey's profiles, if they serve: where every row trains, once, on its columns as they were read."""
-    derived = any(name != column for name, (column, _) in sources.items())
+    derived = any(name != column or reading != survey.readings[column] for name, (column, reading) in sources.items())
     if data.train < survey.seen.rows or derived or request.roles:
         return None
     target, whole = data.plan.filter.target, survey.profiles[request.target]

@@ -6,6 +6,7 @@ import polars as pl
 from msgspec.structs import replace
 
 from leastwise.clean import choice, identifiers
+from leastwise.clean.codes import is_named_as_code, repeat_as_codes
 from leastwise.clean.computing import declared_levels, require_quoted_dates, with_equal_bins
 from leastwise.clean.identifiers import is_named_as_id
 from leastwise.clean.levels import MISSING_WORDS
@@ -133,15 +134,32 @@ def as_levels(reading: Reading) -> Reading:
     return replace(reading, kind="category", marks=reading.marks + MISSING_WORDS)
 
 
-def sources_of(products: list[Product], survey: Survey) -> Sources:
-    sources = {}
+def sources_of(products: list[Product], ledger: Ledger) -> Sources:
+    sources, survey = {}, ledger.survey
     for variable in dict.fromkeys(variable for term in products for variable in term):
         if not isinstance(variable, Name):
             require_quoted_dates(variable, survey.readings)
         for leaf in leaves(variable):
             [column] = columns_of(leaf)
             sources[label(leaf)] = column, _reading_of(leaf, column, survey)
+    for column in [name for name in sources if name in ledger.request.chosen and _is_code(ledger, name)]:
+        sources[column] = column, as_levels(survey.readings[column])
+        ledger.note(column, "its numbers are taken for codes (--keep)")
     return sources
+
+
+def _is_code(ledger: Ledger, column: str) -> bool:
+    survey = ledger.survey
+    reading, seen = survey.readings[column], survey.profiles[column]
+    # Two values make the same model either way, and stay a number.
+    if (
+        reading.kind != "number"
+        or reading.style.unit
+        or not isinstance(seen, NumberProfile)
+        or seen.high - seen.low < 2
+    ):
+        return False
+    return is_named_as_code(column) and repeat_as_codes(values_of(survey.table.head[column], reading), seen.present)
 
 
 def _reading_of(leaf: Expression, column: str, survey: Survey) -> Reading:
