@@ -17,7 +17,7 @@ from test_sources_typed import values
 import leastwise as lw
 from leastwise.errors import LeastwiseError
 from leastwise.sources import write
-from leastwise.sources.guard import guarded, needs_nothing
+from leastwise.sources.text import TextPart
 from leastwise.sources.write import writing
 from leastwise.wording import argument
 
@@ -149,13 +149,19 @@ def test_a_closed_terminal_leaves_no_scratch_file(tmp_path, run_command, monkeyp
     assert (run.status, sorted(path.name for path in tmp_path.iterdir())) == (130, ["m.json", "t.csv"])
 
 
-def test_the_quick_check_never_passes_what_needs_quotes_or_a_guard():
-    chance, passed = random.Random(0), 0
-    pieces = ["-", "-", "1", "25", ".", "e", "e-", "a", " ", "'", ",", "\n", "+", "=", "9" * 70, "/"]
-    cells = ["".join(chance.choices(pieces, k=chance.randint(1, 4))) for _ in range(3_000)]
-    frame = pl.DataFrame({"a": cells})
-    for cell, safe in zip(cells, guarded(frame)["a"]):
-        if needs_nothing(f"{'x' * chance.randrange(64)},{cell},-1.5e-7\n".encode(), ",", 1, 3):
-            passed += 1
-            assert (safe, "," in cell, "\n" in cell) == (cell, False, False)
-    assert passed > 500
+@pytest.mark.parametrize("end", ["\n", "\r\n"])
+def test_lines_that_are_passed_on_equal_cells_that_are_written(tmp_path, monkeypatch, end):
+    chance = random.Random(0)
+    odd = ["", "-inf", "1e3", "+2", " 3", "007", "=A1", "'=x", "a;=b", "-3 kg", "é", "x^", "1,", "n/a"]
+    rows = [[at % 7, "abc"[at % 3], "u", ["no, never", 'a "yes"'][at % 5 < 2]] for at in range(40)]
+    model = lw.fit(pl.DataFrame(rows, ["x", "g", "other", "y"], orient="row"), formula="y ~ x + g")
+    lines = [[chance.choice(odd) if chance.random() < 0.2 else str(cell) for cell in row[:3]] for row in rows * 3]
+    text = end.join(["x,g,prediction", *(",".join(line).replace("1,,", "1,") for line in lines), "1,a,u"])
+    (tmp_path / "t.csv").write_bytes(text.encode())
+    passed_on, continued = [], write._continued
+    monkeypatch.setattr(write, "_continued", lambda *given: passed_on.append(given) or continued(*given))
+    model.predict_to(tmp_path / "t.csv", quick := io.BytesIO(), batch_rows=2)
+    monkeypatch.setattr(TextPart, "_as_written", lambda *_: None)
+    model.predict_to(tmp_path / "t.csv", plain := io.BytesIO(), batch_rows=2)
+    assert quick.getvalue() == plain.getvalue()
+    assert 10 < len(passed_on) < 60

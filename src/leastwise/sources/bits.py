@@ -1,9 +1,5 @@
 """Marks on the bytes of a text, 64 to a word, which make a scan of it several times cheaper than a parse."""
 
-import operator
-from collections.abc import Callable
-from functools import partial
-
 import numpy as np
 
 _STEP = 2**18
@@ -11,19 +7,11 @@ _STEP = 2**18
 
 def where_equal(codes: np.ndarray, *values: int) -> np.ndarray:
     """Mark the bytes that have one of `values`."""
-    return _where(codes, *(partial(operator.eq, value) for value in values))
-
-
-def where_digit(codes: np.ndarray) -> np.ndarray:
-    return _where(codes, lambda some: some - np.uint8(ord("0")) < 10)
-
-
-def _where(codes: np.ndarray, *tests: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
     marks = np.zeros(len(codes) // 64 + 1, "<u8")
     # Steps keep the comparison's result in the processor's cache.
     for start in range(0, len(codes), _STEP):
-        for test in tests:
-            found = np.packbits(test(codes[start : start + _STEP]), bitorder="little")
+        for value in values:
+            found = np.packbits(codes[start : start + _STEP] == value, bitorder="little")
             marks.view(np.uint8)[start // 8 : start // 8 + len(found)] |= found
     return marks
 
@@ -53,17 +41,6 @@ def following(marks: np.ndarray, *, first: bool = False) -> np.ndarray:
     moved[1:] |= marks[:-1] >> 63
     moved[0] |= int(first)
     return moved
-
-
-def past(starts: np.ndarray, runs: np.ndarray) -> np.ndarray:
-    """Mark the first byte, at or after each start, that is not in `runs`. No run may have two starts."""
-    # Adding a bit to a run of ones carries it to the end of the run.
-    total = runs + starts
-    carried = total < runs
-    while carried[:-1].any():
-        total[1:] += carried[:-1]
-        carried = np.append(False, carried[:-1] & (total[1:] == 0))
-    return total & ~runs
 
 
 def between(marks: np.ndarray) -> np.ndarray:

@@ -203,7 +203,9 @@ def _body(model: TextPart, file: File, header: bytes) -> bytes:
 def _own(wanted: Wanted, part: FilePart) -> Wanted:
     """What is wanted of the columns that a file holds itself."""
     own = set(part.names)
-    return replace(wanted, columns=tuple(name for name in wanted.columns if name in own))
+    # Lines as they are written lack what the folders say.
+    floats = frozenset() if wanted.rewritten else wanted.floats
+    return Wanted(tuple(name for name in wanted.columns if name in own), floats, wanted.decimal)
 
 
 def _with_keys(chunk: Chunk, names: Sequence[str], files: Sequence[File], which: np.ndarray) -> Chunk:

@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 
 HEAD_ROWS = 1_000
+LINE = "\0line"
 
 Passed = tuple[Literal["total", "other table"], str]
 
@@ -17,12 +18,14 @@ class Wanted:
     """The columns to read.
 
     A text source may hand back those in `floats` as Float64, parsed with the mark `decimal`, where every cell of the
-    chunk is such a number or blank. Otherwise its cells stay text.
+    chunk is such a number or blank. Otherwise its cells stay text. Rows that are to be written again with the separator
+    `rewritten` get floats only together with a last column LINE, which has each row just as it would be written.
     """
 
     columns: tuple[str, ...]
     floats: frozenset[str] = frozenset()
     decimal: str = "."
+    rewritten: str | None = None
 
 
 @dataclass

@@ -8,19 +8,20 @@ from functools import partial
 import numpy as np
 import polars as pl
 
+from leastwise import limits
 from leastwise.errors import LeastwiseError
 from leastwise.options import FileOptions
 from leastwise.sources.blocks import BLOCK_BYTES, NO_SEP, Stretch, read_blocks
 from leastwise.sources.columns import PARTITION_BYTES, Column, check_cells, key, spans
 from leastwise.sources.decoding import Decoder, Pieces
 from leastwise.sources.footer import TAIL_COLUMNS, TAIL_ROWS, count_footer
-from leastwise.sources.guard import unguarded
+from leastwise.sources.guard import risky_columns, unguarded
 from leastwise.sources.header import stripped
 from leastwise.sources.inputs import File
 from leastwise.sources.layout import Arrangement, find_layout
 from leastwise.sources.records import Records
 from leastwise.sources.sections import Breaks, find_breaks, passed_over
-from leastwise.sources.table import HEAD_ROWS, Chunk, Partition, Wanted
+from leastwise.sources.table import HEAD_ROWS, LINE, Chunk, Partition, Wanted
 from leastwise.sources.totals import find_totals, may_have_totals
 from leastwise.wording import counted
 
@@ -129,7 +130,10 @@ class TextPart:
         self._check_widths(records, start, stop)
         places = {name: at for at, name in enumerate(self.names)}
         positions = {name: places[name] for name in wanted.columns}
-        frame = self._parse(records, start, stop, positions, wanted) if positions else pl.DataFrame()
+        frame = self._as_written(records, rows, positions, wanted)
+        if frame is None:
+            wanted = replace(wanted, floats=frozenset()) if wanted.rewritten else wanted
+            frame = self._parse(records, start, stop, positions, wanted) if positions else pl.DataFrame()
         lines, short = records.lines[start:stop], records.fields[start:stop] < self.layout.needed
         # In a single column, a blank line is how a missing value is written.
         gaps = records.blank[start:stop] & (len(self.names) > 1)
@@ -138,9 +142,23 @@ class TextPart:
         if gaps.any():
             frame, lines, short = frame.filter(~gaps) if positions else frame, lines[~gaps], short[~gaps]
         columns: dict[str, Column] = {name: frame.get_column(key(at)) for name, at in positions.items()}
+        columns |= {LINE: frame[LINE]} if LINE in frame else {}
         return check_cells(
             replace(blank, columns=columns, places=lines, skipped=dict(skipped), padded=lines[short].tolist())
         )
+
+    def _as_written(self, records: Records, rows: range, positions: dict[str, int], wanted: Wanted) -> pl.DataFrame | None:
+        """The rows with their lines, if writing their cells again would give those very lines."""
+        if wanted.rewritten != records.sep or records.quoted or not rows or not 1 < len(positions) == len(self.names):
+            return None
+        lengths = np.diff(records.bounds[rows.start : rows.stop + 1])
+        if (records.fields[rows.start : rows.stop] != len(positions)).any() or lengths.max() > limits.CELL_CHARACTERS:
+            return None
+        frame = self._parse(records, rows.start, rows.stop, positions, wanted)
+        if risky_columns(frame) or not all(cells.is_finite().all() for cells in frame if cells.dtype.is_float()):
+            return None
+        text = records.data[records.bounds[rows.start] : records.bounds[rows.stop]]
+        return frame.with_columns(pl.scan_lines(b"\n" + text, name=LINE).collect().to_series()[1:])
 
     def _parse(
         self, records: Records, start: int, stop: int, positions: dict[str, int], wanted: Wanted

@@ -12,16 +12,16 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager, nullcontext
 from functools import partial
 from pathlib import Path
-from typing import IO, TYPE_CHECKING, Literal
+from typing import IO, TYPE_CHECKING
 
 import polars as pl
 
 from leastwise.errors import LeastwiseError
 from leastwise.files import replacing
 from leastwise.sources.columns import key
-from leastwise.sources.guard import guarded, needs_nothing
+from leastwise.sources.guard import guarded
 from leastwise.sources.inputs import COMPRESSIONS, named_format, packed, reason
-from leastwise.sources.table import Table, Wanted
+from leastwise.sources.table import LINE, Table, Wanted
 from leastwise.wording import quoted
 
 if TYPE_CHECKING:
@@ -45,7 +45,8 @@ def writing(
 ) -> Iterator[Write]:
     """Yield a function that takes successive frames of one schema. Without a path they go to `stream`, as CSV.
 
-    `numbers` are the text columns that a sheet gets as numbers, with their decimal marks.
+    `numbers` are the text columns that a sheet gets as numbers, with their decimal marks. In text, a column called
+    LINE is written in place of those before it.
     """
     if path is None:
         assert stream is not None
@@ -55,12 +56,17 @@ def writing(
         return
     format, compression = written_format(path)
     with replacing(path) as scratch:
-        if format in ("csv", "tsv"):
-            output = _text(scratch, "\t" if format == "tsv" else ",", compression)
+        if sep := separator_of(path):
+            output = _text(scratch, sep, compression)
         else:
             output = _parquet(scratch) if format == "parquet" else _excel(scratch, numbers or {})
         with output as write:
             yield write
+
+
+def separator_of(path: str | os.PathLike[str] | None) -> str | None:
+    """That of the text that `writing` would write, if it is text."""
+    return {"csv": ",", "tsv": "\t"}.get(written_format(path)[0] or "") if path else ","
 
 
 def written_format(path: str | os.PathLike[str]) -> tuple[str | None, str | None]:
@@ -105,25 +111,15 @@ class _Marked:
 def _text_writer(put: Callable[[bytes], object], sep: str) -> Iterator[Write]:
     """Frames become text on other threads, a few at a time, while the caller makes the next."""
     waiting: deque[Future[bytes]] = deque()
-    is_plain = True
-
-    def text_of(frame: pl.DataFrame, quoting: Literal["necessary", "never"] = "necessary") -> bytes:
-        # Through a buffer, since polars would bypass compression and turn a closed pipe into another error.
-        frame.write_csv(buffer := io.BytesIO(), include_header=False, separator=sep, quote_style=quoting)
-        return buffer.getvalue()
-
-    def encode(frame: pl.DataFrame) -> bytes:
-        nonlocal is_plain
-        # Most tables need no quotes or guards. One that has needed them is likely to again.
-        if is_plain and needs_nothing(text := text_of(frame, "never"), sep, *frame.shape):
-            return text
-        is_plain = False
-        return text_of(guarded(frame))
 
     def write(frame: pl.DataFrame) -> None:
+        names = frame.columns
         if not waiting:
-            put(text_of(guarded(pl.DataFrame({key(at): [name] for at, name in enumerate(frame.columns)}))))
-        waiting.append(pool.submit(encode, _flat(frame)))
+            put(_encoded(pl.DataFrame({key(at): [name] for at, name in enumerate(names) if name != LINE}), sep))
+        if LINE in names:
+            waiting.append(pool.submit(_continued, frame[LINE], _flat(frame[:, names.index(LINE) + 1 :]), sep))
+        else:
+            waiting.append(pool.submit(_encoded, _flat(frame), sep))
         if len(waiting) > _ENCODERS:
             put(waiting.popleft().result())
 
@@ -131,6 +127,21 @@ def _text_writer(put: Callable[[bytes], object], sep: str) -> Iterator[Write]:
         yield write
         for text in waiting:
             put(text.result())
+
+
+def _encoded(frame: pl.DataFrame, sep: str) -> bytes:
+    # Through a buffer, since polars would bypass compression and turn a closed pipe into another error.
+    guarded(frame).write_csv(buffer := io.BytesIO(), include_header=False, separator=sep)
+    return buffer.getvalue()
+
+
+def _continued(lines: pl.Series, frame: pl.DataFrame, sep: str) -> bytes:
+    """Lines that are already written, each with a row of the frame added."""
+    text = pl.col(pl.String)
+    cells = pl.when(text.str.contains(f'^$|["\r\n{sep}]')).then(('"' + text.str.replace_all('"', '""') + '"').name.keep())
+    whole = guarded(frame).with_columns(cells.otherwise(text)).insert_column(0, lines)
+    whole.write_csv(buffer := io.BytesIO(), include_header=False, separator=sep, quote_style="never")
+    return buffer.getvalue()
 
 
 def _flat(frame: pl.DataFrame) -> pl.DataFrame:
