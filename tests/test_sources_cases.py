@@ -31,10 +31,14 @@ def test_a_file_gives_its_answer_and_predicts_its_own_rows(name, batch_rows, doo
     assert (predicted.height, predicted["prediction"].count()) == (read, used)
 
 
-@pytest.mark.parametrize(("name", "encoding", "target"), [("korean.csv", "cp949", "가격"), ("russian.csv", "cp1251", "Цена")])
+@pytest.mark.parametrize(
+    ("name", "encoding", "target"), [("korean.csv", "cp949", "가격"), ("russian.csv", "cp1251", "Цена")]
+)
 def test_a_windows_code_page_gives_what_utf8_does(name, encoding, target, door, tmp_path):
     (tmp_path / name).write_text((CASES / name).read_text(encoding), "utf-8")
-    assert coefficients(door("fit", CASES / name, target=target)) == coefficients(door("fit", tmp_path / name, target=target))
+    assert coefficients(door("fit", CASES / name, target=target)) == coefficients(
+        door("fit", tmp_path / name, target=target)
+    )
 
 
 def test_what_is_left_out_is_said(door):

@@ -83,6 +83,9 @@ def plain(cell):
         (below(""), {"total": 2, "footer": 1}),
         (below("{} Average", lambda column: round(np.mean(column), 2)), {"total": 2, "footer": 1}),
         ([total("World", ROWS), *ROWS], {"total": 1}),
+        ([total("World", ROWS), *above("{}ern")], {"total": 4}),
+        ([*above("{}ern"), total("Grand Total", ROWS)], {"total": 3, "footer": 1}),
+        (below("{} total")[:-1], {"total": 2}),
     ],
 )
 def test_totals_are_passed_over(read, rows, skipped):
@@ -120,6 +123,7 @@ def test_subtotals_of_groups_longer_than_the_sample(tmp_path):
         ([["By year", None, None], NAMES, *OTHER], 20),
         ([[], [], ["site", "heads", "takings"], *OTHER], 22),
         ([[], ["Targets"], ["site", "a", "b", "c", "d", "e", "f"], *([*row, 1, 2, 3, 4] for row in OTHER * 20)], 21),
+        ([[], ["Plans"], ["region", 2030, 2040], *OTHER], 21),
         ([[], ["code", "value"], ["x", 1], ["y", 2]], 21),
         ([total("Total", ROWS), ["Source: us"], [], ["Table 2"], [], NAMES, *OTHER], 23),
     ],
@@ -147,6 +151,7 @@ def test_a_header_that_is_repeated_goes(read, between):
         [["Region", "Staff", "Sales"], ['{"ImportId":"QID1"}'] * 3],
         [[None, "Response", "Open-Ended Response"]],
         [["text", "int", "float"]],
+        [["---", "---", "---:"]],
     ],
 )
 def test_rows_that_describe_the_columns(read, extra):
@@ -220,6 +225,7 @@ def read_text(tmp_path):
 @pytest.mark.parametrize(
     ("content", "names", "last"),
     [
+        ("# run 7\n# x y\n1 2\n3 4\n", ["x", "y"], ("3", "4")),
         ("x y\n1 2\n3 4\n", ["x", "y"], ("3", "4")),
         ("   x    y\r\n 1.5   20\r\n13.5    4", ["x", "y"], ("13.5", "4")),
         ("Spring test\n  x     y\n---  ----\n1,5    20\n3,5     4\n", ["x", "y"], ("3,5", "4")),

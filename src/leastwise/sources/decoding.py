@@ -11,9 +11,9 @@ from leastwise.wording import quoted
 
 Pieces = Iterable[tuple[bytes, float]]
 
-# What Excel and Windows write, by language. Their rarer look-alikes would win as often as they do.
+# What people's systems write, by language. Their rarer look-alikes would win as often as they do.
 _ENCODINGS = [
-    *("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "gb18030", "big5hkscs"),
+    *("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "gb18030", "big5hkscs", "euc-jp", "koi8-r"),
     *(f"cp{page}" for page in (874, 932, 949, *range(1250, 1258))),
 ]
 # Signs such as € and ° belong to no language, and get a confidence below this.

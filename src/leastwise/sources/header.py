@@ -16,6 +16,9 @@ _VALUE = re.compile(r"[-+−(]?[$€£¥₹]?\s?[-−]?[.,]?\d")
 _FRACTION = re.compile(r"[-+]?\d*[.,]\d+([eE][-+]?\d+)?")
 _PLAIN_NUMBER = re.compile(r"[-+]?[\d.,]*\d")
 _UNIT = re.compile(r"[(\[]?(1/)?\D{1,12}[23]?[)\]]?")
+NO_ANSWER = re.compile(
+    r"\b(not|don't|no (answer|data|response)|refused|declined|unknown|missing|pending)\b", re.IGNORECASE
+)
 _PROMPT = re.compile(r"(open-ended )?response", re.IGNORECASE)
 _TYPE = re.compile(r"(u?int|float)\d*|integer|double|real|num(eric|ber)?|str(ing)?|text|<[a-z]+>", re.IGNORECASE)
 _MISSING = re.compile(r"na|n/a|nan|null|none|-+|\?|\.|#n/a|#div/0!|#value!|-?inf", re.IGNORECASE)
@@ -121,14 +124,18 @@ def count_subheadings(grid: list[list[str]]) -> int:
 
 
 def _are_descriptions(names: list[str], rows: list[list[str]]) -> bool:
-    """Whether the first row has words above the numbers that no respondent would give, as `refused` might be."""
+    """Whether the first row is a rule, or has words above the numbers that no respondent would give."""
     if len(rows) < 5 or any(map(_PLAIN_NUMBER.fullmatch, rows[0])) or not any(numeric := numeric_columns(rows[1:])):
         return False
     cells = [cell for cell in rows[0] if cell]
+    if cells and all(re.fullmatch(r":?[-=]{3}[-=+]*:?", cell) for cell in cells):
+        return True
     if cells and all(_PROMPT.fullmatch(cell) or _TYPE.fullmatch(cell) for cell in cells):
         return len(cells) > 1
     over = [(cell, name) for cell, name, kept in zip(rows[0], names, numeric) if kept]
     if not all(is_word(cell) or len(re.findall(r"[^\W\d]{2,}", cell)) > 2 for cell, _ in over):
+        return False
+    if any(NO_ANSWER.search(cell) and len(cell.split()) < 5 for cell, _ in over):
         return False
     recurs = any(cell in below for cell, *below in zip(*rows[:1], *rows[3:]) if cell)
     telling = any(cell.endswith(("?", "？")) or cell.casefold() == name.casefold() for cell, name in over)

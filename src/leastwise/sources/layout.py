@@ -27,7 +27,7 @@ from leastwise.sources.inputs import File, empty
 from leastwise.sources.records import QUOTE, Records
 from leastwise.sources.sections import Heading
 from leastwise.sources.spaced import Spacing, find_spacing
-from leastwise.sources.totals import may_have_totals, tops_the_rest
+from leastwise.sources.totals import starts_with_totals
 from leastwise.wording import quoted
 
 _SEPS = ",;\t|"
@@ -110,7 +110,7 @@ def _arranged(
     titles = frozenset("".join(row) for row in grid[:at])
     heading = Heading(tuple(records.row(at)) if header_row != 0 else (), numeric, titles)
     opening = records.data[records.bounds[at] : records.bounds[at + 1]].rstrip()[:12]
-    totals = may_have_totals(rows[:2], numeric) or tops_the_rest(rows, numeric)
+    totals = starts_with_totals(rows, numeric)
     places = (line * (header_row != 0), int(records.lines[first]))
     bare_na = _quotes_words(records, at)
     return Arrangement(records.sep, names, needed, *places, above, heading, opening, bare_na, totals, spacing)

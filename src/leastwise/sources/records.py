@@ -60,6 +60,15 @@ class Records:
         fields = next(csv.reader([text.replace("\r", "").replace("\n", " ")], delimiter=self.sep))
         return [field.strip() for field in fields]
 
+    @cached_property
+    def lone(self) -> np.ndarray:
+        """Which records seem to have nothing beyond their first field."""
+        ends = self.bounds[1:] - 1
+        ends -= self._codes[ends - 1] == RETURN
+        return (self._codes[ends - self.fields + 1] == ord(self.sep)) & (self._codes[ends - 1] == ord(self.sep)) | (
+            self.fields == 1
+        )
+
     def starting(self, text: bytes) -> np.ndarray:
         """The records that begin with `text`, or with the byte order mark of a file that was appended."""
         starts = self.bounds[:-1]

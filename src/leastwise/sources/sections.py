@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from leastwise.sources.header import is_word
+from leastwise.sources.header import NO_ANSWER, is_word
 from leastwise.sources.table import Passed
 
 _MOST_GAPS = 200
@@ -28,9 +28,11 @@ class Heading:
     def is_other(self, row: list[str], below: list[str], *, titled: bool) -> bool:
         """Whether a row after a gap names other columns. An honest row can have words in place of its numbers."""
         names = _names(row)
+        if self.cells and is_word(row[0]) and row[0] == self.cells[0]:
+            return not all(map(is_word, below))
         named = [bool(re.search(r"[^\W\d]", cell)) and is_word(cell) for cell in row]
         over = [word for word, cell in zip(named, below) if cell and not is_word(cell)]
-        if len(set(names)) < max(len(names), 2) or not over or not any(self.numeric):
+        if len(set(names)) < max(len(names), 2) or not over or not any(self.numeric) or any(map(NO_ANSWER.search, row)):
             return False
         if any(cell and not word for cell, word, kept in zip(row, named, self.numeric) if kept) or not all(over[1:]):
             return False
@@ -58,12 +60,11 @@ def _names(row: Iterable[str]) -> list[str]:
 def find_breaks(
     heading: Heading, row: Callable[[int], list[str]], blank: np.ndarray, lone: np.ndarray, alike: np.ndarray
 ) -> Breaks:
-    """Of the rows, `lone` are those known to have one cell, and `alike` lists those that begin as the header does."""
-    after = np.flatnonzero((blank | lone)[:-1] & ~(blank | lone)[1:]) + 1
+    """Of the rows, `lone` are those that seem to have one cell, and `alike` lists those that begin as the header does."""
+    gaps = blank | lone if lone.sum() <= _MOST_GAPS else blank
+    after = np.flatnonzero(gaps[:-1] & ~gaps[1:]) + 1
     # In double-spaced text a gap means nothing.
-    after = after[: _MOST_GAPS if len(after) <= _MOST_GAPS else 0]
-    # A title that is padded with separators is not known to be lone.
-    near = [at + step for at in after.tolist() for step in range(3) if at + step < len(blank)]
+    near = after.tolist() if len(after) <= _MOST_GAPS else []
     repeats: list[int] = []
     for at in sorted({*near, *alike.tolist()}):
         cells = row(at)
@@ -77,8 +78,12 @@ def find_breaks(
             if top == at or any(text in heading.titles or _NEXT_PAGE.search(text) for text in titles.values()):
                 repeats += [*titles, at]
                 continue
-        elif top == at or at + 1 == len(blank) or not heading.is_other(cells, row(at + 1), titled=bool(titles)):
-            continue
+        else:
+            # Among names, a lone word may as well be a row without its numbers.
+            titled = bool(titles) and (blank[top:at].any() or heading.numeric[:1] == (True,))
+            is_apart = titled or blank[top:at].any()
+            if not is_apart or at + 1 == len(blank) or not heading.is_other(cells, row(at + 1), titled=titled):
+                continue
         # Notes that stand close under the first table are its own.
         apart = [line for line in titles if blank[top:line].any()]
         return Breaks(repeats, min(apart or ([] if blank[top:at].any() else list(titles)), default=at))

@@ -23,7 +23,7 @@ from leastwise.sources.header import (
 )
 from leastwise.sources.inputs import File
 from leastwise.sources.sections import Breaks, Heading, find_breaks, passed_over
-from leastwise.sources.totals import find_totals, may_have_totals, tops_the_rest
+from leastwise.sources.totals import find_totals, may_have_totals, starts_with_totals
 from leastwise.sources.workbooks import read_sheet
 from leastwise.wording import quoted
 
@@ -46,8 +46,8 @@ def open_sheet(file: File, options: FileOptions, weight: float) -> HeldPart:
         breaks = find_breaks(heading, lambda at: _texts(rows[first + at]), below == 0, below == 1, alike)
         end = end if breaks.other is None else first + breaks.other
         kept = np.setdiff1d(kept[kept < end], first + np.array(breaks.repeats, int))
-        ends = [*sample[:2], *(_texts(rows[at]) for at in kept[-8:])]
-        if may_have_totals(ends, heading.numeric) or tops_the_rest(sample, heading.numeric):
+        ends = [_texts(rows[at]) for at in kept[-8:]]
+        if may_have_totals(ends, heading.numeric) or starts_with_totals(sample, heading.numeric):
             totals = find_totals([(_text_frame(rows, kept), kept)], heading.numeric).tolist()
         kept = np.setdiff1d(kept, totals).astype(int)
         kept = kept[: len(kept) - _count_footer(rows, kept, sizes == 0)]

@@ -40,6 +40,9 @@ class Spacing:
 
     def _delimited(self, text: bytes, name: str, first: int) -> bytes:
         line = pl.first().str.strip_chars_end().str.replace(_RULE, "")
+        below = pl.row_index().cast(pl.Int64) + first - self.header
+        # numpy writes its header as a comment.
+        line = pl.when(below == 0).then(line.str.replace("^#", " ")).otherwise(line)
         words = line.str.extract_all(_WORD)
         # What does not fit is a title or a note, and stays one field.
         alone = '"' + line.str.strip_chars().str.replace_all('"', '""') + '"'
@@ -53,7 +56,6 @@ class Spacing:
             fields = pl.when(fits).then(pl.concat_str(cells, separator="\t")).otherwise(fields)
         numbers = words.list.eval(pl.element().str.contains(r"^[-+.]*[0-9]")).list.sum()
         # R leaves the column of row names unnamed.
-        below = pl.row_index().cast(pl.Int64) + first - self.header
         header = pl.when((words.list.len() == self.width - 1) & (below == 0)).then("\t" + words.list.join("\t"))
         found = pl.DataFrame({"line": text.decode().split("\n")}).select(
             fields=pl.coalesce(pl.when(below >= 0).then(fields), header, alone),
@@ -71,15 +73,17 @@ def find_spacing(sample: bytes, line: int, *, given: bool = False) -> Spacing | 
     """How spaces part the columns of text that begins on `line`. Unless `given`, None if it is better read as one."""
     numbered = enumerate(sample.decode(errors="replace").split("\n"), line)
     places, lines = zip(*((at, text.rstrip()) for at, text in numbered if text.strip() and not re.match(_RULE, text)))
-    words = [re.findall(_WORD, text) for text in lines]
-    rows = [at for at, row in enumerate(words) if at and any(map(is_value, row))] or [*range(1, len(lines))]
+    words = [re.findall(_WORD, text.removeprefix("#")) for text in lines]
+    rows = [at for at, row in enumerate(words) if at and any(map(is_value, row)) and lines[at][0] != "#"] or [
+        *range(1, len(lines))
+    ]
     if not rows:
         return Spacing(len(words[0]), line) if given else None
     width = int(np.bincount([len(words[at]) for at in rows]).argmax())
-    rows = [at for at in rows if abs(len(words[at]) - width) <= 2 and not lines[at].startswith("#")] or rows
+    rows = [at for at in rows if abs(len(words[at]) - width) <= 2] or rows
     top = rows[0] - 1
     top -= top > 0 and all(word[0] in "([" for word in words[top])
-    cuts = _cuts([lines[top], *(lines[at] for at in rows[: max(len(rows) - 1, 3)])])
+    cuts = _cuts([re.sub("^#", " ", lines[top]), *(lines[at] for at in rows[: max(len(rows) - 1, 3)])])
     names, phrases = len(words[top]), len(re.split("  +", lines[top].strip()))
     if cuts and (len(cuts) + 1 >= min(names, width) or len(cuts) + 1 == phrases):
         return Spacing(len(cuts) + 1, places[top], cuts)

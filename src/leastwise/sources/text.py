@@ -104,7 +104,7 @@ class TextPart:
         if self.all_rows or len(self.names) == 1:
             return Breaks([])
         alike = records.starting(self.layout.opening)[:100_000] if self.layout.heading.cells else np.empty(0, int)
-        return find_breaks(self.layout.heading, records.row, records.blank, records.fields == 1, alike)
+        return find_breaks(self.layout.heading, records.row, records.blank, records.lone, alike)
 
     def _readers(self, wanted: Wanted, batch_rows: int | None, size: int) -> Iterator[Callable[[], Chunk]]:
         decoder, origin = Decoder(self.file.name, self.encoding), f"{self.file.name}, line"
@@ -147,7 +147,9 @@ class TextPart:
             replace(blank, columns=columns, places=lines, skipped=dict(skipped), padded=lines[short].tolist())
         )
 
-    def _as_written(self, records: Records, rows: range, positions: dict[str, int], wanted: Wanted) -> pl.DataFrame | None:
+    def _as_written(
+        self, records: Records, rows: range, positions: dict[str, int], wanted: Wanted
+    ) -> pl.DataFrame | None:
         """The rows with their lines, if writing their cells again would give those very lines."""
         if wanted.rewritten != records.sep or records.quoted or not rows or not 1 < len(positions) == len(self.names):
             return None

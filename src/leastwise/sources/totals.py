@@ -63,8 +63,11 @@ def _is_label(cell: str) -> bool:
     return any(re.search(label, cell) for label in _LABELS.values())
 
 
-def tops_the_rest(rows: Sequence[Sequence[str]], numeric: Sequence[bool]) -> bool:
-    """Whether the first row is far larger than the next few, as one for `World` would be."""
+def starts_with_totals(rows: Sequence[Sequence[str]], numeric: Sequence[bool]) -> bool:
+    """Whether a table's first rows have a suspect. One that is far larger than the next few is, as `World` would be."""
+    labels = "\n".join(cell for row in rows for cell in row[:_LABEL_COLUMNS])
+    if "total" in labels.lower() or may_have_totals(rows[:2], numeric):
+        return True
     sizes = [[len(re.sub(r"\D", "", cell)) for cell in column] for column in zip(*rows[:12])]
     longer = [first > sum(rest) / len(rest) + 0.3 for (first, *rest), kept in zip(sizes, numeric) if kept and rest]
     return sum(longer) >= max(2, len(longer) / 2)
@@ -80,6 +83,7 @@ class _Suspects:
     """For each suspect: its cells, their last printed digit, and running sums of the rows before it, less suspects.
 
     `before` has one more entry, for the end. Each holds the sum, squares, count and count other than 0 of every column.
+    `whole` is all the numbers and places of a table that came in one piece.
     """
 
     kinds: np.ndarray
@@ -87,6 +91,7 @@ class _Suspects:
     values: np.ndarray
     steps: np.ndarray
     before: np.ndarray
+    whole: tuple[np.ndarray, np.ndarray] | None
 
 
 def find_totals(rows: Rows, numeric: Sequence[bool]) -> np.ndarray:
@@ -105,7 +110,29 @@ def find_totals(rows: Rows, numeric: Sequence[bool]) -> np.ndarray:
         # Subtotals come as a set, and vouch for one another. A few matches among many suspects stand alone.
         together = matched.sum() > alike.sum() / 2 and digits[matched].sum() >= needed + np.log10(alike.sum())
         found |= matched & (together | (digits >= needed + 4 + np.log10(len(digits))))
-    return suspects.places[found]
+    return np.union1d(suspects.places[found], _group_rows(*suspects.whole) if suspects.whole else []).astype(int)
+
+
+def _group_rows(values: np.ndarray, places: np.ndarray) -> list[int]:
+    """A grand total and the rows of its groups, where these bear only their names, as in a pivot table.
+
+    Such a table adds up to three times its grand total, and every other row is a group's or belongs to one.
+    """
+    values = np.nan_to_num(values).reshape(len(places), -1)
+    for grand in (0, len(places) - 1):
+        added = (values[grand] > 0) & np.isclose(3 * values[grand], values.sum(axis=0), rtol=1e-9)
+        if np.log10(values[grand, added]).sum() < _DIGITS["first"]:
+            continue
+        for direction in (1, -1):
+            found: list[int] = []
+            run = np.empty(0)
+            for at in np.delete(np.arange(len(places)), grand)[::direction]:
+                is_group = len(run) and np.allclose(values[at, added], run, rtol=1e-9)
+                found += [at] * bool(is_group)
+                run = np.empty(0) if is_group else values[at, added] + (run if len(run) else 0)
+            if not len(run) and 1 < len(found) < len(places) / 2.5:
+                return places[[grand, *found]].tolist()
+    return []
 
 
 def _gather(rows: Rows, numeric: Sequence[bool]) -> _Suspects | None:
@@ -126,6 +153,7 @@ def _gather(rows: Rows, numeric: Sequence[bool]) -> _Suspects | None:
         own = np.where(texts.select(pl.all().str.contains(r"\p{L}{4}")).to_numpy()[:, None], np.nan, values[at])
         decimals = (texts.select(pl.all().str.extract(rf"\{mark}(\d+)\D*$").str.len_bytes()) for mark in ".,")
         steps = 0.1 ** np.stack([lengths.fill_null(0).to_numpy() for lengths in decimals], axis=1)
+        whole = None if parts else (values.copy(), places)
         values[at] = np.nan
         runs = [_moments(run).sum(axis=0) for run in np.split(values, at)]
         sums = running + np.cumsum(runs, axis=0)
@@ -134,7 +162,7 @@ def _gather(rows: Rows, numeric: Sequence[bool]) -> _Suspects | None:
     if not parts:
         return None
     kinds, places, values, steps, before = map(np.concatenate, zip(*parts))
-    return _Suspects(kinds, places, values, steps, np.concatenate([before, [running]]))
+    return _Suspects(kinds, places, values, steps, np.concatenate([before, [running]]), whole)
 
 
 def _kinds(frame: pl.DataFrame, numeric: Sequence[bool]) -> np.ndarray:

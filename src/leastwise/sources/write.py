@@ -138,7 +138,9 @@ def _encoded(frame: pl.DataFrame, sep: str) -> bytes:
 def _continued(lines: pl.Series, frame: pl.DataFrame, sep: str) -> bytes:
     """Lines that are already written, each with a row of the frame added."""
     text = pl.col(pl.String)
-    cells = pl.when(text.str.contains(f'^$|["\r\n{sep}]')).then(('"' + text.str.replace_all('"', '""') + '"').name.keep())
+    cells = pl.when(text.str.contains(f'^$|["\r\n{sep}]')).then(
+        ('"' + text.str.replace_all('"', '""') + '"').name.keep()
+    )
     whole = guarded(frame).with_columns(cells.otherwise(text)).insert_column(0, lines)
     whole.write_csv(buffer := io.BytesIO(), include_header=False, separator=sep, quote_style="never")
     return buffer.getvalue()
