@@ -165,3 +165,10 @@ def test_lines_that_are_passed_on_equal_cells_that_are_written(tmp_path, monkeyp
     model.predict_to(tmp_path / "t.csv", plain := io.BytesIO(), batch_rows=2)
     assert quick.getvalue() == plain.getvalue()
     assert 10 < len(passed_on) < 60
+
+
+def test_files_with_their_columns_in_another_order_are_written_in_one(tmp_path):
+    for name, text in (("a.csv", "x,k\n1.50,u\n"), ("b.csv", "k,x\nv,2.50\n")):
+        (tmp_path / name).write_text(text)
+    lw.fit({"x": [1, 2, 4], "y": [1, 3, 4]}, formula="y ~ x").predict_to(tmp_path, out := io.BytesIO())
+    assert [line[:6] for line in out.getvalue().split()[1:]] == [b"1.50,u", b"2.50,v"]

@@ -157,6 +157,8 @@ class Predictor:
         if spread := self.fitted.estimates.spread:
             stretch = np.sqrt(relative_variance(spread.weight, self._precisions(reads)))
             columns["lower"], columns["upper"] = spread.bounds(np.asarray(columns["prediction"]), level, stretch)
+        if other := dict(chunk.passed).get("other table"):
+            notes.append((np.arange(len(rows)) == len(rows) - 1, f"another table, from {other}, has no predictions"))
         columns["note"] = _joined(notes, len(rows))
         if explain:
             parts = np.concatenate([self.contributions(piece) for piece in pieces])

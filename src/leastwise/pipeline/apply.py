@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable
 from contextlib import closing
+from dataclasses import replace
 from functools import partial
 from typing import IO, TYPE_CHECKING, Any, cast
 
@@ -26,7 +27,7 @@ from leastwise.passes.threads import Threads
 from leastwise.prepare.replay import replayed
 from leastwise.prepare.scan import wanted_for
 from leastwise.sources.table import Chunk, Table, Wanted
-from leastwise.sources.write import plan_output, writing
+from leastwise.sources.write import plan_output, separator_of, writing
 from leastwise.wording import listed, quoted
 
 if TYPE_CHECKING:
@@ -61,6 +62,8 @@ def predict_to(predictor: Predictor, data: Any, out: Any, options: RunOptions, l
         rows = 0
         marks = {name: r.style.decimal if r.kind == "number" else None for name, r in matched.values()}
         numbers = {} if stream else plan_output(out, table, marks)
+        if sep := separator_of(None if stream else out):
+            wanted = replace(wanted_by(table, matched), columns=wanted.columns, rewritten=sep)
         frames = runner.stream("predicting", table, wanted, function)
         with writing(None if stream else out, stream, numbers) as write, closing(frames):
             for frame in frames:

@@ -1,6 +1,6 @@
 """The account of the data: what became of each column, and the findings met on the way to a fit."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from typing import Literal
 
 import numpy as np
@@ -39,10 +39,21 @@ class Ledger:
             self._note_doubtful_code(alike)
         for column in request.target_inputs:
             self.note_bounds(column)
+        self._note_passed(dict(reversed(survey.seen.passed)))
         if padded := survey.seen.padded:
             rows, first = counted(sum(count for count, _ in padded), "row"), padded[0][1]
             message = f"{rows} had too few fields, first {first}. Their last columns count as missing."
             self.find("short_rows", "medium", [], message, "Check that no field is lost from the middle of those rows.")
+
+    def _note_passed(self, first: Mapping[str, str]) -> None:
+        if "total" in first:
+            rows = counted(self.survey.seen.skipped["total"], "row")
+            message = f"Left out as totals of the rows around them: {rows}, first {first['total']}."
+            self.find("totals", "low", [], message, "If they are rows in their own right, give --all-rows.")
+        if "other table" in first:
+            message = f"Another table starts at {first['other table']}. It was left out, with all that follows."
+            remedy = "To read it instead, give its header's number as --header-row. To pool the two, give --all-rows."
+            self.find("other_table", "medium", [], message, remedy)
 
     def note(self, column: str, *notes: str) -> None:
         self._notes.setdefault(column, []).extend(notes)

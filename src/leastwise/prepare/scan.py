@@ -15,7 +15,7 @@ from leastwise.clean.reading import LEADING_ZERO, Derived, Read, Reading, is_tex
 from leastwise.core.merging import merge
 from leastwise.errors import LeastwiseError
 from leastwise.prepare.request import Request
-from leastwise.sources.table import Chunk, Wanted
+from leastwise.sources.table import Chunk, Passed, Wanted
 from leastwise.wording import argument, quoted
 
 # What to record of values that read without trouble: leading zeros, a spread of the dates, or all of them.
@@ -36,6 +36,7 @@ class Seen:
     skipped: dict[str, int]
     encodings: list[str]
     padded: list[tuple[int, str]]
+    passed: list[Passed]
     profiles: dict[str, Profile] = field(default_factory=dict)
     unread: dict[str, LevelProfile] = field(default_factory=dict)
     unusual: dict[str, LevelProfile] = field(default_factory=dict)
@@ -64,7 +65,9 @@ class Scan:
             chunk = rows_where(chunk, Derived.of(self.request.where, self.readings))
         batch = Batch({}, chunk.places, str(chunk.origin).rpartition(", ")[2] if self.one_file else chunk.origin, key)
         padded = [(len(chunk.padded), f"{chunk.origin} {chunk.padded[0]}")] if chunk.padded else []
-        seen = Seen({key: len(batch)}, dict(chunk.skipped), [chunk.encoding] if chunk.encoding else [], padded)
+        seen = Seen(
+            {key: len(batch)}, dict(chunk.skipped), [chunk.encoding] if chunk.encoding else [], padded, chunk.passed
+        )
         seen.outside = read - len(batch)
         for name, typed in read_all(chunk.columns, self.readings).items():
             cells, reading = chunk.columns[name], self.readings[name]

@@ -60,7 +60,7 @@ def _names(row: Iterable[str]) -> list[str]:
 def find_breaks(
     heading: Heading, row: Callable[[int], list[str]], blank: np.ndarray, lone: np.ndarray, alike: np.ndarray
 ) -> Breaks:
-    """Of the rows, `lone` are those that seem to have one cell, and `alike` lists those that begin as the header does."""
+    """`lone` marks the rows that seem to have one cell, and `alike` lists those that begin as the header does."""
     gaps = blank | lone if lone.sum() <= _MOST_GAPS else blank
     after = np.flatnonzero(gaps[:-1] & ~gaps[1:]) + 1
     # In double-spaced text a gap means nothing.
@@ -82,7 +82,7 @@ def find_breaks(
             # Among names, a lone word may as well be a row without its numbers.
             titled = bool(titles) and (blank[top:at].any() or heading.numeric[:1] == (True,))
             is_apart = titled or blank[top:at].any()
-            if not is_apart or at + 1 == len(blank) or not heading.is_other(cells, row(at + 1), titled=titled):
+            if not is_apart or at + 1 == len(blank) or not heading.is_other(cells, row(at + 1), titled=bool(titled)):
                 continue
         # Notes that stand close under the first table are its own.
         apart = [line for line in titles if blank[top:line].any()]

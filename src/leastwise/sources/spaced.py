@@ -83,7 +83,7 @@ def find_spacing(sample: bytes, line: int, *, given: bool = False) -> Spacing | 
     rows = [at for at in rows if abs(len(words[at]) - width) <= 2] or rows
     top = rows[0] - 1
     top -= top > 0 and all(word[0] in "([" for word in words[top])
-    cuts = _cuts([re.sub("^#", " ", lines[top]), *(lines[at] for at in rows[: max(len(rows) - 1, 3)])])
+    cuts = () if lines[top][0] == "#" else _cuts([lines[top], *(lines[at] for at in rows[: max(len(rows) - 1, 3)])])
     names, phrases = len(words[top]), len(re.split("  +", lines[top].strip()))
     if cuts and (len(cuts) + 1 >= min(names, width) or len(cuts) + 1 == phrases):
         return Spacing(len(cuts) + 1, places[top], cuts)

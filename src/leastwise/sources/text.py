@@ -151,7 +151,13 @@ class TextPart:
         self, records: Records, rows: range, positions: dict[str, int], wanted: Wanted
     ) -> pl.DataFrame | None:
         """The rows with their lines, if writing their cells again would give those very lines."""
-        if wanted.rewritten != records.sep or records.quoted or not rows or not 1 < len(positions) == len(self.names):
+        if (
+            wanted.rewritten != records.sep
+            or records.quoted
+            or not rows
+            or not len(positions) > 1
+            or [*positions] != self.names
+        ):
             return None
         lengths = np.diff(records.bounds[rows.start : rows.stop + 1])
         if (records.fields[rows.start : rows.stop] != len(positions)).any() or lengths.max() > limits.CELL_CHARACTERS:
