@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from functools import partial as use
 
 from benchmarks import contestants as c
+from benchmarks import questions as q
 from benchmarks.tables import Shape
 
 
@@ -153,6 +154,33 @@ def cases(fresh: int | None = None) -> list[Case]:
             "evaluate mixed",
             mixed,
             {ours: use(c.use, method="evaluate"), "scikit-learn": use(c.sklearn_pipeline, method="evaluate")},
+        ),
+        *(
+            Case(
+                f"slopes {kind}",
+                Shape(10**6, 4, (5,), kind == "logistic"),
+                {ours: q.slopes, "marginaleffects": q.marginaleffects},
+                20,
+                1e-3,
+            )
+            for kind in ("linear", "logistic")
+        ),
+        Case(
+            "groups linear",
+            Shape(10**6, 5, (1000,)),
+            {
+                ours: q.by_group,
+                "statsmodels loop": q.statsmodels_loop,
+                "the same on arrays": use(q.statsmodels_loop, arrays=True),
+                "ours with every Model made": use(q.by_group, every_model=True),
+            },
+            10,
+        ),
+        Case(
+            "groups logistic",
+            Shape(10**6, 5, (1000,), True),
+            {ours: q.by_group, "statsmodels loop": q.statsmodels_loop},
+            tolerance=1e-4,
         ),
         Case("load", small, {ours: use(c.use, method="load"), "pickle": use(c.sklearn_pipeline, method="load")}),
         Case("command fit mixed csv", mixed, {ours: script, "polars-ds": c.polars_ds_script}, 3),

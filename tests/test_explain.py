@@ -122,8 +122,8 @@ def test_a_column_in_a_curve_or_an_interaction_gets_its_average_effect_and_one_f
     assert len(thirds) == 3 and thirds == sorted(thirds)
     by_flag = analysis.model.slopes(bent, "km", by="flag")["estimate"] * steps["km"]
     assert [effects["km:flag", group].estimate for group in "01"] == pytest.approx(by_flag.to_list(), rel=1e-8)
-    assert [effect.group for effect in analysis.effects if effect.term == "km:g"] == [None]
-    assert "may depend on g" in effects["km:g", None].message
+    assert not any(effect.group for effect in analysis.effects if effect.term == "km:g")
+    assert "may depend on g" in next(effect.message for effect in analysis.effects if effect.term == "km:g")
 
 
 def test_a_level_that_carries_an_interacting_term_gets_no_figure(table):

@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 import pytest
 from conftest import close
+from scipy.special import stdtrit
 
 import leastwise as lw
 from leastwise import limits
@@ -147,6 +148,23 @@ def test_intervals_on_a_probability_stay_possible():
     means, [effect] = analysis.model.means(rows, "g"), analysis.effects
     assert (means["ci_low"].min(), means["ci_high"].max(), effect.ci_high) == (0, 1, 100)
     assert analysis.model.means(rows, "g", pairs=True)["ci_high"][0] == 1
+
+
+def test_a_separated_term_is_tested_by_its_profile():
+    rows = ROWS.with_columns(
+        yes=pl.when(c("firm") == "f01").then(1).otherwise("yes"), lucky=(c("firm") == "f01").cast(int)
+    )
+    analysis = lw.analyze("yes ~ x + lucky", rows)
+    row, effect = analysis.model.coefficients.row(2, named=True), next(e for e in analysis.effects if e.term == "lucky")
+    assert analysis.model.test("lucky = 0").p_value == row["p_value"]
+    assert [effect.odds_low, effect.odds_high] == close(np.exp([row["ci_low"], row["ci_high"]]).tolist(), 1e-9)
+
+
+def test_the_mean_of_a_logged_target_is_as_unsure_as_its_prediction():
+    model, row = lw.fit("log(sales) ~ x + g", ROWS), {"x": 3.0, "g": "b"}
+    predicted, (mean, error) = model.predict(row), model.means(row, "g").row(1)[1:3]
+    reach = np.log(predicted["mean_upper"][0] / predicted["prediction"][0]) / stdtrit(396, 0.975)
+    assert (mean, error / mean) == close((predicted["prediction"][0], reach), 1e-9)
 
 
 def test_what_the_rows_never_varied_apart_has_no_figure():

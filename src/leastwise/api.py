@@ -2,22 +2,25 @@
 
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cached_property, partial
-from typing import IO, TYPE_CHECKING, Any
+from typing import IO, TYPE_CHECKING, Any, NoReturn, overload
 
 import msgspec
 import numpy as np
 import polars as pl
 
 from leastwise import limits, store
+from leastwise.clean.recipe import Label
 from leastwise.core.scores import Scores
 from leastwise.errors import LeastwiseError
+from leastwise.explain.groups import Fits
 from leastwise.files import refuse_overwrite, replacing, require_page
 from leastwise.model.analysis import Analyzed, Correlation, Effect, Suggestion
-from leastwise.model.answers import Gain, Miss, Test, Threshold
+from leastwise.model.answers import Difference, Gain, Miss, Test, Threshold
 from leastwise.model.decisions import required
 from leastwise.model.fitted import Fitted
+from leastwise.model.groups import Grouped, GroupPredictor
 from leastwise.model.predict import Predictor
 from leastwise.model.results import Coefficient, Finding, Selection, TermTest
 from leastwise.model.shapes import Point, Shapes
@@ -25,6 +28,7 @@ from leastwise.options import AskOptions, Options, RunOptions, TableOptions, rea
 from leastwise.pipeline import apply
 from leastwise.pipeline import fit as fitting
 from leastwise.pipeline.ask import Posed, ask
+from leastwise.pipeline.groups import fit_groups
 from leastwise.questions import hypotheses
 from leastwise.questions.figures import Means, Scenario, Slopes
 from leastwise.questions.residuals import COLUMNS as DIAGNOSTICS
@@ -34,31 +38,41 @@ from leastwise.records import to_builtins
 if TYPE_CHECKING:
     from plotly.graph_objects import Figure
 
-if TYPE_CHECKING:
     from leastwise.render.paper.table import ModelTable
 
 Names = str | Sequence[str] | None
 Path = str | os.PathLike[str]
 
 
-def fit(data: Any, y: Any = None, **options: Any) -> "Model":
+@overload
+def fit(data: Any, y: Any = None, *, by: str, **options: Any) -> "Models": ...
+@overload
+def fit(data: Any, y: Any = None, **options: Any) -> "Model": ...
+def fit(data: Any, y: Any = None, **options: Any) -> "Model | Models":
     """Fit a model to a file, a glob, a frame, or arrays `X` and `y`.
 
     Name the column to explain with `target=`, or give `formula=`. The options are the command's, with `_` for `-`.
     """
-    return Model(*fitting.fit(*_arguments(data, y, options)))
+    source, checked = _arguments(data, y, options)
+    if checked.costs:
+        raise LeastwiseError("--costs needs out-of-fold predictions.", "Use analyze, which makes them.")
+    return Model(*fitting.fit(source, checked)) if checked.by is None else Models(*fit_groups(source, checked))
 
 
 def analyze(data: Any, y: Any = None, **options: Any) -> "Analysis":
     """As `fit`, and also cross-validate, simplify, check and explain the model."""
     from leastwise.pipeline import analyze as analyzing
 
+    if options.get("by") is not None:
+        hint = "Compare the groups with fit --by, analyze one with --where, or let terms interact with the group."
+        raise LeastwiseError("An analysis is of one model, so analyze takes no --by.", hint)
     return Analysis(*analyzing.analyze(*_arguments(data, y, options)))
 
 
-def load(path: Path) -> "Model":
-    """Open a model that `Model.save` or `--save` wrote."""
-    return Model(store.load(path))
+def load(path: Path) -> "Model | Models":
+    """Open what `save` or `--save` wrote."""
+    saved = store.load(path)
+    return Model(saved) if isinstance(saved, Fitted) else Models(Fits(saved.comparison, list(saved.models)))
 
 
 def table(models: Any, **options: Any) -> "ModelTable":
@@ -71,11 +85,17 @@ def table(models: Any, **options: Any) -> "ModelTable":
     models = [models] if isinstance(models, Model | Analysis | str | os.PathLike) else models
     given = list(models.values() if isinstance(models, Mapping) else models)
     opened = [load(m) if isinstance(m, str | os.PathLike) else m.model if isinstance(m, Analysis) else m for m in given]
+    if len(opened) == 1 and isinstance(opened[0], Models):
+        models, opened = opened[0], list(opened[0].values())
     if not opened or not all(isinstance(model, Model) for model in opened):
         raise LeastwiseError("A table needs models, or the files that they were saved in.", "Write lw.table([a, b]).")
-    named = {"names": list(map(str, models))} if isinstance(models, Mapping) else {}
+    headings = list(map(str, models)) if isinstance(models, Mapping) else []
     sources = [*(m for m in given if isinstance(m, str | os.PathLike)), *(s for m in opened for s in m._sources)]
-    return ModelTable([model.fitted.account for model in opened], read_options(named | options, TableOptions), sources)
+    return ModelTable(
+        [model.fitted.account for model in opened],
+        read_options(options | {"names": options.get("names") or headings}, TableOptions),
+        sources,
+    )
 
 
 def _running(options: Mapping[str, object]) -> RunOptions:
@@ -97,6 +117,7 @@ def _frame(records: Sequence[msgspec.Struct], kind: type[msgspec.Struct]) -> pl.
         str: pl.String,
         str | None: pl.String,
         int: pl.Int64,
+        int | None: pl.Int64,
         float: pl.Float64,
         float | None: pl.Float64,
     }
@@ -115,11 +136,52 @@ class _Immutable(ABC):
         return self.summary()
 
 
-class Model(_Immutable):
+class _Predicting(_Immutable):
+    """What one model and models by group can both do with rows."""
+
+    _sources: Sequence[str]
+
+    @abstractmethod
+    def _made(self, make: Callable[[Fitted], Predictor]) -> Predictor: ...
+
+    @cached_property
+    def _predictor(self) -> Predictor:
+        return self._made(Predictor)
+
+    def predict(self, rows: Any, level: float | None = None, **options: Any) -> pl.DataFrame:
+        """One row for each input row: `prediction`, its intervals at `level`, and a `note` where one is due."""
+        return apply.predict(self._calling(options), rows, _running(options), self._level(level), explain=False)
+
+    def explain(self, rows: Any, level: float | None = None, **options: Any) -> pl.DataFrame:
+        """As `predict`, with a `baseline` and a `contribution:TERM` that sum to the prediction on the model's scale."""
+        return apply.predict(self._calling(options), rows, _running(options), self._level(level), explain=True)
+
+    def predict_to(
+        self, rows: Any, out: Path | IO[bytes], explain: bool = False, level: float | None = None, **options: Any
+    ) -> int:
+        """Stream the input's columns and the predictions to a file, and return how many rows were written."""
+        predictor = self._calling(options)
+        return apply.predict_to(predictor, rows, out, _running(options), self._level(level), explain=explain)
+
+    def residuals(self, rows: Any, **options: Any) -> pl.DataFrame:
+        """For each row: `fitted`, `residual`, `standardized`, `leverage` and `cooks_distance`, on the model's scale."""
+        return self.predict(rows, residuals=True, **options).select(*DIAGNOSTICS, "note")
+
+    def _calling(self, options: dict[str, object]) -> Predictor:
+        """The predictor for the `threshold` and `residuals` among these options, which are taken out of them."""
+        threshold, kind = options.pop("threshold", None), Diagnosing if options.pop("residuals", None) else Predictor
+        if threshold is None:
+            return self._predictor if kind is Predictor else self._made(kind)
+        return self._made(lambda fitted: kind(fitted.at_threshold(read_options({"threshold": threshold}).threshold)))
+
+    def _level(self, level: float | None) -> float:
+        return self._predictor.fitted.account.inference.level if level is None else read_options({"level": level}).level
+
+
+class Model(_Predicting):
     """A fitted model. It holds no rows, and predicts from raw ones."""
 
     fitted: Fitted
-    _sources: Sequence[str]
 
     def __init__(self, fitted: Fitted, sources: Sequence[str] = ()) -> None:
         vars(self).update(fitted=fitted, _sources=sources)
@@ -127,9 +189,8 @@ class Model(_Immutable):
     def __reduce__(self) -> tuple[object, ...]:
         return Model, (self.fitted, self._sources)
 
-    @cached_property
-    def _predictor(self) -> Predictor:
-        return Predictor(self.fitted)
+    def _made(self, make: Callable[[Fitted], Predictor]) -> Predictor:
+        return make(self.fitted)
 
     @property
     def coefficients(self) -> pl.DataFrame:
@@ -173,30 +234,9 @@ class Model(_Immutable):
         lines = hypotheses.Coefficients.of(self.fitted).lines
         return lines @ lines.T
 
-    def predict(self, rows: Any, level: float | None = None, **options: Any) -> pl.DataFrame:
-        """One row for each input row: `prediction`, its intervals at `level`, and a `note` where one is due."""
-        return apply.predict(self._calling(options), rows, _running(options), self._level(level), explain=False)
-
-    def explain(self, rows: Any, level: float | None = None, **options: Any) -> pl.DataFrame:
-        """As `predict`, with a `baseline` and a `contribution:TERM` that sum to the prediction on the model's scale."""
-        return apply.predict(self._calling(options), rows, _running(options), self._level(level), explain=True)
-
-    def predict_to(
-        self, rows: Any, out: Path | IO[bytes], explain: bool = False, level: float | None = None, **options: Any
-    ) -> int:
-        """Stream the input's columns and the predictions to a file, and return how many rows were written."""
-        predictor = self._calling(options)
-        predictor = Diagnosing(predictor.fitted) if options.pop("residuals", False) else predictor
-        return apply.predict_to(predictor, rows, out, _running(options), self._level(level), explain=explain)
-
     def evaluate(self, rows: Any, **options: Any) -> Scores:
         """Scores on rows that have the target, shaped like `metrics["test"]`."""
         return apply.evaluate(self._calling(options), rows, _running(options))
-
-    def residuals(self, rows: Any, **options: Any) -> pl.DataFrame:
-        """For each row: `fitted`, `residual`, `standardized`, `leverage` and `cooks_distance`, on the model's scale."""
-        frame = apply.predict(Diagnosing(self.fitted), rows, _running(options), self._level(None), explain=False)
-        return frame.select(*DIAGNOSTICS, "note")
 
     def test(self, *hypothesis: str, level: float | None = None) -> Test:
         """Test `"a = b"`, in any arithmetic of the coefficients. Several hypotheses are tested jointly."""
@@ -227,12 +267,6 @@ class Model(_Immutable):
     def _ask(self, rows: object, pose: Posed, by: Names, options: Mapping[str, object]) -> pl.DataFrame:
         return ask(self._predictor, rows, pose, read_options({**options, "by": by}, AskOptions))
 
-    def _calling(self, options: dict[str, object]) -> Predictor:
-        """The predictor for the `threshold` among these options, which is taken out of them."""
-        if (threshold := options.pop("threshold", None)) is None:
-            return self._predictor
-        return Predictor(self.fitted.at_threshold(read_options({"threshold": threshold}).threshold))
-
     def save(self, path: Path) -> None:
         refuse_overwrite(path, self._sources)
         store.save(self.fitted, path)
@@ -259,13 +293,81 @@ class Model(_Immutable):
         """What `--json` prints."""
         return to_builtins(self.fitted.account)
 
-    def _level(self, level: float | None) -> float:
-        return self.fitted.account.inference.level if level is None else read_options({"level": level}).level
-
     def _repr_html_(self) -> str:
         from leastwise.render.notebook import model_html
 
         return model_html(self.fitted.account)
+
+
+class Models(_Predicting, Mapping[Label, Model]):
+    """A model for each group, by its level. It predicts each row by its own group's model."""
+
+    _fits: Fits
+
+    def __init__(self, fits: Fits, sources: Sequence[str] = ()) -> None:
+        vars(self).update(_fits=fits, _sources=sources)
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return Models, (Fits(self._fits.comparison, self._fits.all()), self._sources)
+
+    def __len__(self) -> int:
+        return len(self._fits.models)
+
+    def __iter__(self) -> Iterator[Label]:
+        return iter(self._fits.comparison.values)
+
+    def __getitem__(self, level: object) -> Model:
+        return Model(self._fits.model(self._fits.place(level)), self._sources)
+
+    def __getattr__(self, name: str) -> NoReturn:
+        if name.startswith("_") or name not in {*vars(Model), "fitted"}:
+            raise AttributeError(name)
+        problem = f"This holds a model for each group, and {name} needs one model."
+        raise _NeedsOne(problem, "Choose one, as in models[level], or fit that group alone with --where.")
+
+    def _made(self, make: Callable[[Fitted], Predictor]) -> Predictor:
+        comparison = self._fits.comparison
+        return GroupPredictor(comparison.division, make(comparison.pooled), list(map(make, self._fits.all())))
+
+    @property
+    def pooled(self) -> Model:
+        """One model of all groups' rows. The columns were chosen for it, and it has the findings about them."""
+        return Model(self._fits.comparison.pooled, self._sources)
+
+    @property
+    def coefficients(self) -> pl.DataFrame:
+        """All groups' coefficients, after a column of their levels."""
+        return self._fits.table(lambda fitted: _frame(fitted.account.coefficients, Coefficient))
+
+    @property
+    def differences(self) -> pl.DataFrame:
+        """The tests that the groups share all coefficients, and each term's."""
+        return _frame(self._fits.comparison.differences, Difference)
+
+    @property
+    def skipped(self) -> dict[str, str]:
+        """The groups that could not be fitted, with the reason."""
+        return dict(self._fits.comparison.skipped)
+
+    def save(self, path: Path) -> None:
+        refuse_overwrite(path, self._sources)
+        store.save(Grouped(self._fits.comparison, self._fits.all()), path)
+
+    def summary(self, verbose: bool = False, color: bool = False) -> str:
+        from leastwise.render.groups import groups_text
+
+        return groups_text(self._fits, lambda: self.coefficients, verbose=verbose)
+
+    def to_dict(self) -> dict[str, Any]:
+        """What `--json` prints."""
+        comparison = self._fits.comparison
+        groups = [{"level": level, **model.to_dict()} for level, model in self.items()]
+        rest = {"differences": to_builtins(comparison.differences), "skipped": self.skipped}
+        return {"by": comparison.division.column, "groups": groups, **rest, "pooled": self.pooled.to_dict()}
+
+
+class _NeedsOne(LeastwiseError, AttributeError):
+    """A message for the user, which `hasattr` can take too."""
 
 
 class Analysis(_Immutable):

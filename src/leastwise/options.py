@@ -57,7 +57,7 @@ class RunOptions(FileOptions, frozen=True):
 class AskOptions(RunOptions, frozen=True):
     """The options of a question about rows."""
 
-    by: tuple[str, ...] = ()
+    by: str | tuple[str, ...] = ()
     where: str | None = None
     level: Share | None = None
 
@@ -75,6 +75,7 @@ class Options(RunOptions, frozen=True):
     reference: dict[str, str] = msgspec.field(default_factory=dict)
     literal: bool = False
     where: str | None = None
+    by: str | None = None
     na: tuple[str, ...] = ()
     spellings: tuple[str, ...] = ()
     missing: Literal["auto", "drop", "impute", "error"] = "auto"
@@ -221,8 +222,9 @@ def _missing_marks(value: object) -> list[object]:
 
 # Lists keep their commas here: only the table can tell whether `a,b` is one column or two.
 _SPELLINGS: dict[str, Callable[[object], object]] = {
-    **dict.fromkeys(["features", "drop", "keep", "categorical", "by", "names", "omit"], _texts),
+    **dict.fromkeys(["features", "drop", "keep", "categorical", "names", "omit"], _texts),
     **dict.fromkeys(["target", "positive", "weights", "counts", "cluster"], _label),
+    "by": lambda value: names[0] if len(names := _texts(value)) == 1 else names,
     "costs": _costs,
     "labels": lambda value: _pairs(value, "--labels NAME=LABEL"),
     "map": _mappings,

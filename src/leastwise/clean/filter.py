@@ -26,7 +26,12 @@ class RowFilter:
     refuses: bool = False
 
     def usable(self, batch: Batch) -> tuple[np.ndarray, dict[str, int]]:
-        """The usable rows' indices, and the others counted under the first reason that applies."""
+        """The usable rows' indices, and the others counted by reason."""
+        kept, lost = self.sifted(batch)
+        return np.flatnonzero(kept), {reason: int(np.count_nonzero(marks)) for reason, marks in lost.items()}
+
+    def sifted(self, batch: Batch) -> tuple[np.ndarray, dict[str, np.ndarray]]:
+        """The usable rows marked, and the others marked under the first reason that applies."""
         absent = {self.target.column: np.isnan(self.target.values(batch.columns[self.target.column]))}
         for name, reading in self.required.items():
             column = reading.derived.column(batch.columns) if reading.derived else settle(batch.columns[name], reading)
@@ -39,10 +44,10 @@ class RowFilter:
         reasons |= {f"zero {name}": numbers(batch, name) == 0 for name in self.weighing}
         kept, dropped = np.ones(len(batch), bool), {}
         for reason, lost in reasons.items():
-            if count := int(np.count_nonzero(lost & kept)):
-                dropped[reason] = count
+            if (lost := lost & kept).any():
+                dropped[reason] = lost
                 kept &= ~lost
-        return np.flatnonzero(kept), dropped
+        return kept, dropped
 
 
 @dataclass(frozen=True)

@@ -39,7 +39,8 @@ OPTIONS: dict[str, dict[str, tuple[type, str, str]]] = {
         "date_format": (str, "FORMAT", "Such as %d/%m/%Y."),
     },
     "Rows": {
-        "where": (str, "TEST", "Use only the rows that pass, such as 'year >= 2020 & region == \"West\"'."),
+        "where": (str, "TEST", "Use only the rows that pass, such as \"year >= 2020 & region == 'West'\"."),
+        "by": (list, "COL", "Give a model (with fit), or an answer, for each group of rows."),
         "train_rows": (int, "N", "Train on the first N usable rows and test on the rest."),
         "test_size": (float, "SHARE", "Hold out this share of the rows, drawn at random."),
         "seed": (int, "N", "For the held-out rows, folds and samples (default 0)."),
@@ -85,7 +86,6 @@ _OUTPUT: dict[str, tuple[type, str, str]] = {
 }
 _ASKING: dict[str, tuple[type, str, str]] = {
     "set": (list, "COL=VALUE", 'A constant, a level or an expression: "price=price * 1.05". Repeats.'),
-    "by": (list, "COLS", "Answer for each group of rows."),
     "elasticity": (bool, "", "Give the percentage change for 1% more."),
     "pairs": (bool, "", "Give the differences between levels."),
     "at": (list, "VALUES", "Try these values or levels."),

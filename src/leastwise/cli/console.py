@@ -19,7 +19,9 @@ if TYPE_CHECKING:
 QUIET_SECONDS = 1.0
 
 
-def show(result: "lw.Model | lw.Analysis", as_json: bool, verbose: bool, written: dict[str, str | None]) -> None:
+def show(
+    result: "lw.Model | lw.Models | lw.Analysis", as_json: bool, verbose: bool, written: dict[str, str | None]
+) -> None:
     if as_json:
         return say(json_text(result.to_dict()))
     color = sys.stdout.isatty() and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"

@@ -6,9 +6,10 @@ import numpy as np
 from scipy import special
 
 Values = TypeVar("Values", float, np.ndarray)
+Freedom = float | np.ndarray | None
 
 
-def two_sided(statistic: Values, df: float | None) -> Values:
+def two_sided(statistic: Values, df: Freedom) -> Values:
     """The p-value of a t or z statistic."""
     tail = -np.abs(statistic)
     return 2 * (special.ndtr(tail) if df is None else special.stdtr(df, tail))
@@ -21,5 +22,10 @@ def joint(wald: Values, df: Values | int, residual_df: float | None) -> Values:
 
 def critical(level: float, df: float | None) -> float:
     """How many standard errors a two-sided interval reaches."""
+    return float(reaches(level, df))
+
+
+def reaches(level: float, df: Freedom) -> np.ndarray:
+    """As `critical`, for each of many degrees of freedom."""
     tail = (1 - level) / 2
-    return -float(special.ndtri(tail) if df is None else special.stdtrit(df, tail))
+    return -(special.ndtri(tail) if df is None else special.stdtrit(df, tail))

@@ -131,28 +131,24 @@ def finite_list(values: np.ndarray) -> list[float | None]:
     return out.tolist()
 
 
+def wald_figures(theta: np.ndarray, errors: np.ndarray, df: distributions.Freedom, level: float) -> list[np.ndarray]:
+    """The statistics, and the ends of their intervals."""
+    statistic, reach = theta / np.where(errors > 0, errors, np.nan), errors * distributions.reaches(level, df)
+    return [statistic, theta - reach, theta + reach]
+
+
 def coefficients(estimate: Estimate, level: float, errors: Covariance | None = None) -> list[Coefficient]:
     encoder, errors = estimate.encoder, errors or estimate.errors
     theta = np.where(estimate.live, estimate.theta, np.nan)
     std = errors.std_errors if errors else np.full(len(theta), np.nan)
     df = errors.df if errors else None
-    statistic = theta / np.where(std > 0, std, np.nan)
-    reach = std * (distributions.critical(level, df) if df != 0 else np.nan)
-    low, high = theta - reach, theta + reach
-    for at, profile in estimate.profiles.items() if errors else ():
-        statistic[at], low[at], high[at] = _surer(estimate, profile, Profile(statistic[at], low[at], high[at]))
     spreads = np.sqrt(estimate.plain.squares / estimate.plain.weight)
     standardized = theta * spreads[:-1] / ((spreads[-1] or np.nan) if estimate.family.fixed_weights else 1.0)
     standardized[0] = np.nan
-    figures = [
-        theta,
-        std,
-        statistic,
-        distributions.two_sided(statistic, df),
-        low,
-        high,
-        standardized,
-    ]
+    statistic, low, high = wald_figures(theta, std, df, level)
+    for at, profile in estimate.profiles.items() if errors else ():
+        statistic[at], low[at], high[at] = _surer(estimate, profile, Profile(statistic[at], low[at], high[at]))
+    figures = [theta, std, statistic, distributions.two_sided(statistic, df), low, high, standardized]
     terms = [INTERCEPT, *(term.name for term in encoder.design.terms for _ in term.names)]
     values, std_errors, statistics, *rest = map(finite_list, figures)
     within = {term.name: term.within for term in encoder.design.terms}

@@ -60,7 +60,8 @@ class _Speaker:
         aliased = (term for term in self.terms.values() if term.name not in self._estimated)
         # Where an aliased term also interacts, whatever carries its effect has only a part of it.
         self._entangled = any(len(_inputs(term)) == 1 and _inputs(term)[0] in self._readers for term in aliased)
-        self._dead = {each.name for each in fitted.account.coefficients if each.estimate is None}
+        self._table = {each.name: each for each in fitted.account.coefficients}
+        self._dead = {name for name, each in self._table.items() if each.estimate is None}
         self._all = Groups.single(len(sample))
 
     @cached_property
@@ -216,7 +217,14 @@ class _Speaker:
         """By line of the move and by group. What does not vary between rows on the link's scale needs only one."""
         family = self._family
         some = (groups, self._averager) if varies else (Groups.single(1), self._one_row)
-        linear = self._bounded(self._figures(move, on_link_scale, *some), move)
+        linear = self._bounded(on_link := self._figures(move, on_link_scale, *some), move)
+        for line, gradient in enumerate(
+            on_link.gradients[:, 0] if self._inference.method == "firth" and not varies else ()
+        ):
+            # An effect that is one coefficient has that coefficient's profile interval.
+            if len(used := np.flatnonzero(gradient)) == 1:
+                row = self._table[self._predictor.encoder.names[used[0]]]
+                linear[1:, line, 0] = np.sort(gradient[used[0]] * np.array([row.ci_low, row.ci_high], float))
         with np.errstate(over="ignore"):
             figures, ratios = family.effect(linear), family.ratio(linear.ravel()).reshape(linear.shape)
         if family.averages_effects:

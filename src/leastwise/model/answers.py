@@ -62,3 +62,14 @@ class Miss(Record, frozen=True):
     actual: float | None
     predicted: float | None
     standardized: float | None
+
+
+class Difference(Record, frozen=True):
+    """The test that the groups share a term's coefficients: F where there is a `residual_df`, and else chi-square."""
+
+    term: str
+    statistic: float | None
+    df: int | None
+    residual_df: float | None
+    p_value: float | None
+    note: str | None

@@ -27,7 +27,7 @@ def ask(predictor: Predictor, data: object, pose: Posed, options: AskOptions) ->
         matched = predictor.match(table, options, weighing)
         question = pose({column: table.head[name] for column, (name, _) in matched.items()})
         known, by, where = dict(matched.values()), {}, None
-        for name in find_columns(options.by, table.head):
+        for name in find_columns([options.by] if isinstance(options.by, str) else options.by, table.head):
             reading = known[name] if name in known and known[name].kind == "category" else as_labels(table, name)
             by[name] = By(reading, None if "sep" in table.details else table.head[name].dtype)
         if options.where is not None:

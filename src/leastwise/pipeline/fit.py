@@ -7,7 +7,6 @@ from typing import Any
 import msgspec
 
 from leastwise.core.blas import blas_for
-from leastwise.errors import LeastwiseError
 from leastwise.estimate.choice import estimator_for
 from leastwise.estimate.estimator import Trained
 from leastwise.estimate.gaps import with_fills
@@ -29,18 +28,18 @@ from leastwise.sources.frames import is_pair
 
 def fit(data: Any, options: Options) -> tuple[Fitted, list[str]]:
     """The model, and the files that it was read from."""
-    if options.costs:
-        raise LeastwiseError("--costs needs out-of-fold predictions.", "Use analyze, which makes them.")
     with preparing(data, options) as prepared:
-        shape = wanted(prepared, "straight")
-        compares = shape == "auto"
-        models = train(prepared, folds=options.folds * compares, selects=options.select or compares)
-        outcome = Outcome.of(prepared, models)
-        fitted = describe(outcome)
-        seen = look(outcome, prepared.data.sample(outcome.full.encoder.recipe.saved, SAMPLE_ROWS)) if compares else None
-        if curved := curve(outcome, shape, seen):
-            fitted = describe_curved(Averages(curved), fitted)
-        return fitted, prepared.ledger.survey.table.paths
+        return fitted_on(prepared), prepared.ledger.survey.table.paths
+
+
+def fitted_on(prepared: Prepared) -> Fitted:
+    options, shape = prepared.request.options, wanted(prepared, "straight")
+    compares = shape == "auto"
+    outcome = Outcome.of(prepared, train(prepared, folds=options.folds * compares, selects=options.select or compares))
+    fitted = describe(outcome)
+    seen = look(outcome, prepared.data.sample(outcome.full.encoder.recipe.saved, SAMPLE_ROWS)) if compares else None
+    curved = curve(outcome, shape, seen)
+    return describe_curved(Averages(curved), fitted) if curved else fitted
 
 
 @contextmanager

@@ -106,7 +106,7 @@ class Ledger:
         request = self.request
         roles = dict.fromkeys(request.where_inputs, "tested by --where")
         roles |= dict.fromkeys(request.target_inputs, "in the target" if request.definition else "the target")
-        roles |= {column: f"the {role}" for role, column in request.roles.items()}
+        roles |= {column: "the groups" if role == "by" else f"the {role}" for role, column in request.roles.items()}
         accounts, findings = [], list(self.findings)
         for name in request.names:
             in_use, spared, lead = name in used or name in roles, self.left_out.get(name), ""

@@ -82,7 +82,9 @@ def prepare(runner: Runner, survey: Survey, request: Request) -> Prepared:
     options, formula, ledger = request.options, request.formula, Ledger(survey, request)
     target = target_of(survey, request)
     products = worthwhile_terms(ledger)
-    sources = sources_of(products, ledger)
+    sources, learned = sources_of(products, ledger), request.like.design.learned if request.like else {}
+    if request.like:
+        sources |= {n: (r.column, r.reading) for n, r in request.like.recipe.rules.items() if n in sources}
     data, counts = _split(runner, survey, request, target, sources)
     cluster = as_levels(survey.readings[options.cluster]) if options.cluster else None
     training = _surveyed(data, survey, request, sources) or runner.run(
@@ -100,7 +102,7 @@ def prepare(runner: Runner, survey: Survey, request: Request) -> Prepared:
     if not products and (request.automatic or not formula.intercept):
         raise LeastwiseError(f"No column is left to explain {quoted(request.target)}.", ledger.reasons())
     recipe = Recipe(target, rules, weights, repeats)
-    design = Design(formula.target, build_terms(products, formula.intercept, rules), formula.intercept, {})
+    design = Design(formula.target, build_terms(products, formula.intercept, rules), formula.intercept, learned)
 
     clusters = None
     if options.cluster and cluster:

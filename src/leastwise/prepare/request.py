@@ -8,6 +8,7 @@ from functools import cached_property
 from msgspec.structs import replace
 
 from leastwise.clean.levels import Matching, keys_of
+from leastwise.design.encoder import Encoder
 from leastwise.design.values import learners
 from leastwise.errors import LeastwiseError
 from leastwise.formula.parser import parse_formula
@@ -18,7 +19,7 @@ from leastwise.names import find_column, find_columns
 from leastwise.options import Options, flag
 from leastwise.wording import argument, quoted
 
-ROLES = ("weights", "counts", "cluster")
+ROLES = ("weights", "counts", "cluster", "by")
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,7 @@ class Request:
     """Every name in `options` is spelt as the table spells it.
 
     `marks` are each column's `--na` texts, and `matchings` what the options say of the spellings of its levels.
+    One group's fit is `like` that of all rows in what its terms learn, so that its coefficients mean the same.
     """
 
     options: Options
@@ -34,6 +36,7 @@ class Request:
     marks: dict[str, tuple[str, ...]]
     matchings: dict[str, Matching]
     where: Expression | None = None
+    like: Encoder | None = None
 
     @property
     def automatic(self) -> bool:
@@ -79,7 +82,7 @@ class Request:
         cluster = (
             {self.options.cluster} - {*self.formula.written, *self.options.features} if self.options.cluster else set()
         )
-        return frozenset({*self.options.categorical, *cluster})
+        return frozenset({*self.options.categorical, *cluster, *filter(None, [self.options.by])})
 
     @cached_property
     def coded(self) -> frozenset[str]:
@@ -92,7 +95,7 @@ class Request:
     @property
     def available(self) -> list[str]:
         """The columns that `.` stands for."""
-        taken = {*self.target_inputs, *self.options.drop, self.options.weights, self.options.counts}
+        taken = {*self.target_inputs, *self.options.drop, self.options.weights, self.options.counts, self.options.by}
         return [name for name in self.names if name not in taken]
 
     @cached_property
@@ -153,6 +156,9 @@ def _require_agreement(request: Request) -> None:
     for role in ("drop", *ROLES):
         if target in (options.drop if role == "drop" else [request.roles.get(role)]):
             raise LeastwiseError(f"{quoted(target)} is the target, and is also given to {flag(role)}.", "Choose one.")
+    if options.by in request.predictors:
+        problem = f"{quoted(options.by)} is given to --by, so it is constant in each model and cannot be a term."
+        raise LeastwiseError(problem, "Take it out of the terms.")
     for column in options.drop:
         if column in request.predictors or column in options.keep:
             raise LeastwiseError(f"{quoted(column)} is both asked for and given to --drop.", "Choose one.")
@@ -209,7 +215,7 @@ def _flags(name: str, value: object) -> list[str]:
 
 
 def _formula(options: Options, names: Sequence[str]) -> Formula:
-    unavailable = {*options.drop, *filter(None, (options.weights, options.counts))}
+    unavailable = {*options.drop, *filter(None, (options.weights, options.counts, options.by))}
     if options.formula is not None:
         formula = parse_formula(options.formula, names, unavailable)
         if options.target not in (None, *columns_of(formula.target)):

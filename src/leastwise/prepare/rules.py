@@ -9,10 +9,10 @@ from leastwise.clean import choice, identifiers
 from leastwise.clean.codes import is_named_as_code, repeat_as_codes
 from leastwise.clean.computing import declared_levels, require_quoted_dates, with_equal_bins
 from leastwise.clean.identifiers import is_named_as_id
-from leastwise.clean.levels import MISSING_WORDS
+from leastwise.clean.levels import MISSING_WORDS, level_index
 from leastwise.clean.profile import LevelProfile, NumberProfile, Profile
 from leastwise.clean.reading import Derived, Reading, values_of
-from leastwise.clean.recipe import CategoryRule, Rule, TargetRule
+from leastwise.clean.recipe import CategoryRule, NumberRule, Rule, TargetRule
 from leastwise.errors import LeastwiseError
 from leastwise.formula.spelling import columns_of, label
 from leastwise.formula.tree import Call, Constant, Expression, Name, Operation, Product, Text, is_category, leaves
@@ -208,11 +208,19 @@ def _rule(name: str, column: str, reading: Reading, seen: Profile, ledger: Ledge
     declared = tuple(dtype.categories) if isinstance(dtype, pl.Enum) else ()
     declared = declared_levels(reading.derived.expression) if reading.derived else declared
     reference = dict(request.formula.references).get(name, request.options.reference.get(column))
+    like = request.like.recipe.rules.get(name) if request.like else None
+    if isinstance(like, CategoryRule) and isinstance(seen, LevelProfile):
+        reference = (
+            like.levels[0]
+            if (level_index(like.levels[:1], reading.matching).find(seen.tally.keys) == 0).any()
+            else None
+        )
     policy = choice.Policy(pools, request.fills, reference, declared)
     rule: Rule
     if isinstance(seen, NumberProfile):
         rule, notes = choice.number_rule(name, reading, seen, policy)
         rule = replace(rule, column=column)
+        rule = _from_origin(rule, like.origin) if isinstance(like, NumberRule) else rule
     else:
         rule, notes = choice.category_rule(name, column, reading, seen, policy)
         if len(rule.levels) < 2 or (rule.other == 0 and chosen):
@@ -220,6 +228,12 @@ def _rule(name: str, column: str, reading: Reading, seen: Profile, ledger: Ledge
             return None
     ledger.note(column, *notes)
     return rule
+
+
+def _from_origin(rule: NumberRule, origin: float) -> NumberRule:
+    move = rule.origin - origin
+    fill = None if rule.fill is None else rule.fill + move
+    return replace(rule, origin=origin, low=rule.low + move, high=rule.high + move, fill=fill)
 
 
 def _leave_out_category(column: str, seen: LevelProfile, ledger: Ledger) -> None:

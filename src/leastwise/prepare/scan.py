@@ -1,13 +1,13 @@
 """Typing one chunk of a table, and recording what the survey needs to know of it."""
 
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import dataclass, field, fields
 from typing import Literal
 
 import numpy as np
 import polars as pl
 
 from leastwise import limits
-from leastwise.clean.batch import Batch, Numbers, take_places
+from leastwise.clean.batch import Batch, Numbers
 from leastwise.clean.kinds import Evidence
 from leastwise.clean.levels import encode
 from leastwise.clean.profile import LevelProfile, Profile, level_profile, profile
@@ -90,10 +90,7 @@ class Scan:
 def rows_where(chunk: Chunk, condition: Derived) -> Chunk:
     """The chunk's rows for which the condition holds."""
     typed = read_all(chunk.columns, condition.readings)
-    rows = np.flatnonzero(condition.holds({name: read.column for name, read in typed.items()}))
-    columns = {name: cells[rows] for name, cells in chunk.columns.items()}
-    origin = chunk.origin if isinstance(chunk.origin, str) else chunk.origin[rows]
-    return replace(chunk, columns=columns, origin=origin, places=take_places(chunk.places, rows))
+    return chunk.take(np.flatnonzero(condition.holds({name: read.column for name, read in typed.items()})))
 
 
 def wanted_for(readings: dict[str, Reading], head: dict[str, Evidence], as_text: set[str]) -> Wanted:

@@ -17,6 +17,7 @@ from leastwise.core.scores import Additive
 from leastwise.errors import LeastwiseError
 from leastwise.formula.spelling import label
 from leastwise.formula.tree import CONDITIONS, Call, Expression, Name, Operation, is_leaf
+from leastwise.model.fitted import relative_variance
 from leastwise.model.predict import Predictor
 from leastwise.questions.hypotheses import NO_ERRORS, RESTS_ON_UNTESTED
 from leastwise.wording import listed
@@ -91,8 +92,9 @@ class Groups:
 
 
 def in_target_units(averager: "Averager") -> Scale:
-    fitted = averager.predictor.fitted
-    return lambda eta: fitted.family.expected(eta, fitted.estimates.smearing)
+    family, estimates = averager.predictor.fitted.family, averager.predictor.fitted.estimates
+    smearing = estimates.smearing ** relative_variance(estimates.smearing_weight, averager.rows.precisions)
+    return lambda eta: family.expected(eta, smearing)
 
 
 def in_proportion(scale: Scale) -> Scale:
@@ -247,6 +249,8 @@ def judged(predictor: Predictor, figures: Figures, changed: Collection[str], *, 
     else:
         untested = own[predictor.untested[own]]
         errors = np.linalg.norm(figures.gradients @ estimates.factor, axis=-1)
+        # The smearing factor moves every prediction as the intercept does.
+        errors = np.hypot(errors, figures.gradients[..., 0] * estimates.smearing_error)
         rests = (np.abs(figures.gradients[..., untested]) > 1e-9 * figures.sizes[..., None]).any(axis=-1)
         errors[rests], notes[rests] = np.nan, RESTS_ON_UNTESTED
     if alone:

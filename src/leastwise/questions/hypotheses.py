@@ -13,7 +13,7 @@ from leastwise.errors import LeastwiseError
 from leastwise.estimate.inference import finite
 from leastwise.formula.spelling import columns_of, label
 from leastwise.formula.statements import parse_hypothesis
-from leastwise.formula.tree import Expression, Name
+from leastwise.formula.tree import Constant, Expression, Name, Operation
 from leastwise.model.answers import Test
 from leastwise.model.fitted import Fitted
 from leastwise.wording import quoted
@@ -61,6 +61,12 @@ def test(fitted: Fitted, texts: Sequence[str], level: float) -> Test:
     statistic, reach = values[0] / (error or np.nan), error * distributions.critical(level, df)
     value, std, low, high, ratio = map(finite, (values[0], error, values[0] - reach, values[0] + reach, statistic))
     p_value = finite(distributions.two_sided(statistic, df))
+    match zeros[0]:
+        case Name(name) | Operation("-", [Name(name), Constant(0.0)]) if (
+            inference.method == "firth" and level == inference.level
+        ):
+            row = fitted.account.coefficients[coefficients.names.index(name)]
+            low, high, ratio, p_value, note = row.ci_low, row.ci_high, row.statistic, row.p_value, row.note
     return Test(list(texts), value, std, low, high, ratio, df, p_value, "z" if df is None else "t", df, note)
 
 

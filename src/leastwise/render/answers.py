@@ -41,18 +41,19 @@ def figures_text(title: str, answers: pl.DataFrame, level: float) -> str:
     figures, coverage = [name for name in _FIGURES if name in answers], show.coverage(level)
     names = answers.columns[: answers.columns.index(figures[0])]
     headings = {"std_error": "Std error", "ci_low": f"{coverage} low", "ci_high": f"{coverage} high"}
-    head = [*names, *(headings.get(name, name.capitalize()) for name in figures), "p", "Rows"]
+    head = [*names, *(headings.get(name, name.capitalize()) for name in figures), "p"]
     rows = [
         [
             *("(missing)" if row[name] is None else str(row[name]) for name in names),
             *(show.figure(row[name]) for name in figures),
             show.p_value(row["p_value"]),
-            show.count(row["rows"]),
         ]
         for row in answers.iter_rows(named=True)
     ]
     notes = [f"{show.UNDEFINED}: {note}." for note in answers["note"].drop_nulls().unique(maintain_order=True)]
     notes += ["Intervals and p-values are adjusted for the number of pairs (Bonferroni)."] * ("versus" in names)
+    fewest, most = (show.count(float(count)) for count in answers["rows"].sort()[[0, -1]])
+    notes += [f"Each line averages over {fewest if fewest == most else f'{fewest} to {most}'} rows."]
     notes += ["These are associations, not causes."]
     lines = grid([["", *row] if not names else row for row in (head, *rows)], max(len(names), 1))
     return "\n".join([*wrap(title), *lines, *(line for note in notes for line in wrap(note, 2))])

@@ -1,7 +1,7 @@
 """What every source becomes: a table of partitions that are read a chunk at a time."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal, Protocol
 
 import numpy as np
@@ -46,6 +46,14 @@ class Chunk:
     padded: list[int] = field(default_factory=list)
     share: float | None = None
     encoding: str | None = None
+
+    def take(self, rows: np.ndarray) -> "Chunk":
+        """The rows at these indices."""
+        places = rows + self.places.start if isinstance(self.places, range) else self.places[rows]
+        origin = self.origin if isinstance(self.origin, str) else self.origin[rows]
+        columns = {name: cells[rows] for name, cells in self.columns.items()}
+        return replace(self, columns=columns, places=places, origin=origin)
+
     passed: list[Passed] = field(default_factory=list)
 
 

@@ -11,6 +11,7 @@ from leastwise import __version__, limits
 from leastwise.errors import LeastwiseError
 from leastwise.files import replacing
 from leastwise.model.fitted import Fitted
+from leastwise.model.groups import Grouped
 from leastwise.records import builtin
 from leastwise.sources.inputs import zstd
 from leastwise.store import coding, format1
@@ -28,7 +29,7 @@ class _File(msgspec.Struct):
     model: msgspec.Raw = msgspec.Raw(b"null")
 
 
-def save(fitted: Fitted, path: str | os.PathLike[str]) -> None:
+def save(fitted: Fitted | Grouped, path: str | os.PathLike[str]) -> None:
     model = msgspec.json.encode(coding.written(fitted), enc_hook=builtin)
     text = msgspec.json.encode(_File("leastwise model", VERSION, __version__, _checksum(model), msgspec.Raw(model)))
     _require_size(len(text), path)
@@ -36,7 +37,7 @@ def save(fitted: Fitted, path: str | os.PathLike[str]) -> None:
         scratch.write_bytes(text + b"\n")
 
 
-def load(path: str | os.PathLike[str]) -> Fitted:
+def load(path: str | os.PathLike[str]) -> Fitted | Grouped:
     try:
         with open(os.path.expanduser(path), "rb") as stream:
             _require_size(os.fstat(stream.fileno()).st_size, path)
@@ -53,7 +54,8 @@ def load(path: str | os.PathLike[str]) -> Fitted:
         if file.version < 1 or _checksum(file.model) != file.checksum:
             raise ValueError("its content does not match its checksum")
         model = msgspec.json.decode(file.model, type=coding.Stored)
-        return coding.read(format1.migrate(model) if file.version == 1 else model, Fitted)
+        model = format1.migrate(model) if file.version == 1 else model
+        return coding.read(model, Grouped if "comparison" in model else Fitted)
     except LeastwiseError:
         raise
     except (ValueError, TypeError, LookupError, RecursionError, msgspec.MsgspecError, zstd().ZstdError) as error:

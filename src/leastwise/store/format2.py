@@ -14,11 +14,16 @@ from leastwise.design.axes import Axis
 from leastwise.design.terms import Design, Term
 from leastwise.families.means import LogLink, NeverNegative
 from leastwise.formula import tree
-from leastwise.model import results
+from leastwise.model import groups, results
+from leastwise.model.answers import Difference
 from leastwise.model.fitted import Estimates, Fitted
 
 KEYS: dict[type, str] = {
     Fitted: "family recipe design estimates account",
+    groups.Grouped: "comparison models",
+    groups.Comparison: "division values pooled differences skipped",
+    groups.Division: "column reading levels",
+    Difference: "term statistic df residual_df p_value note",
     families.Target: "column function classes threshold",
     families.Linear: "type:linear target",
     NeverNegative: "type:never-negative target",

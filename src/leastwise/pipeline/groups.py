@@ -1,0 +1,54 @@
+"""`fit --by`, step by step: one model of all rows, which settles the columns, and then one for each group."""
+
+from functools import partial
+
+import numpy as np
+from msgspec.structs import replace
+
+from leastwise.errors import LeastwiseError
+from leastwise.estimate import groupwise
+from leastwise.estimate.least_squares import LeastSquares
+from leastwise.estimate.outcome import Outcome
+from leastwise.explain.account import describe
+from leastwise.explain.groups import Fits, gathered
+from leastwise.model.fitted import Fitted
+from leastwise.options import Options
+from leastwise.passes.lockstep import in_lockstep
+from leastwise.passes.runner import Runner
+from leastwise.pipeline.fit import fitted_on, preparing, train
+from leastwise.prepare.groups import division_of, group_request, prepare_group
+from leastwise.prepare.request import Request
+from leastwise.prepare.survey import Survey
+
+# The groups that wait for the same pass each hold a thread and a few square matrices.
+_AT_ONCE, _CELLS = 1_000, 2**24
+
+
+def fit_groups(data: object, options: Options) -> tuple[Fits, list[str]]:
+    """The models, and the files that they were read from."""
+    with preparing(data, replace(options, select=False)) as prepared:
+        survey, runner = prepared.ledger.survey, prepared.data.runner
+        division = division_of(survey, prepared.request)
+        pooled = Outcome.of(prepared, train(prepared, folds=0, selects=False))
+        stack = groupwise.Stack(pooled, division) if groupwise.suits(options, pooled, len(division.levels)) else None
+        rest = np.setdiff1d(np.arange(len(division.levels)), stack.groups if stack else []).tolist()
+        job = partial(_fitted, survey, group_request(prepared, pooled.full.encoder, select=options.select))
+        own: dict[int, Fitted | str] = {}
+        step = min(_CELLS // pooled.full.encoder.width**2 + 1, _AT_ONCE)
+        for first in range(0, len(rest), step):
+            own |= in_lockstep(runner, division.split, dict.fromkeys(rest[first : first + step], job))
+        return gathered(pooled, division, own, stack, partial(_from_stack, stack)), survey.table.paths
+
+
+def _fitted(survey: Survey, request: Request, runner: Runner) -> Fitted | str:
+    """A group's model, or the reason why it has none."""
+    try:
+        return fitted_on(prepare_group(runner, survey, request))
+    except LeastwiseError as error:
+        return error.problem
+
+
+def _from_stack(stack: groupwise.Stack | None, group: int) -> Fitted:
+    assert stack
+    prepared, folded = stack.own(group)
+    return describe(Outcome.of(prepared, [LeastSquares(prepared, 0).train(folded)]))

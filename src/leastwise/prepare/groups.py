@@ -1,0 +1,58 @@
+"""The groups of `--by`: which there are, and what each one's own fit starts from."""
+
+import dataclasses
+from collections.abc import Collection
+from functools import partial
+
+from msgspec.structs import replace
+
+from leastwise import limits
+from leastwise.clean.batch import Batch, Numbers
+from leastwise.clean.filter import Key
+from leastwise.clean.profile import LevelProfile, Profile, profile
+from leastwise.clean.reading import Reading, settle
+from leastwise.design.encoder import Encoder
+from leastwise.design.terms import inputs_of
+from leastwise.errors import LeastwiseError
+from leastwise.formula.spelling import columns_of
+from leastwise.model.groups import Division
+from leastwise.passes.runner import Runner
+from leastwise.prepare.prepared import Prepared, prepare
+from leastwise.prepare.request import Request
+from leastwise.prepare.survey import Survey
+from leastwise.wording import quoted
+
+
+def division_of(survey: Survey, request: Request) -> Division:
+    name = request.roles["by"]
+    seen = survey.profiles[name]
+    assert isinstance(seen, LevelProfile)
+    if not seen.complete or len(seen.tally.keys) > limits.GROUPS:
+        problem = f"{quoted(name)} has more than {limits.GROUPS:,} groups, which is the limit."
+        raise LeastwiseError(problem, "Give --by a coarser column, or absorb this one.")
+    return Division(name, survey.readings[name], tuple(seen.tally.labels))
+
+
+def group_request(pooled: Prepared, encoder: Encoder, *, select: bool) -> Request:
+    """The same request, with the columns that were chosen on all rows and what their terms learned there."""
+    request, kept = pooled.request, set(inputs_of(encoder.design.terms))
+    terms = [term for term in request.formula.terms if all(kept.issuperset(columns_of(part)) for part in term)]
+    formula = replace(request.formula, terms=tuple(terms), written=tuple(kept))
+    options = replace(request.options, by=None, select=select, family=pooled.family.name)
+    return dataclasses.replace(request, options=options, formula=formula, like=encoder)
+
+
+def prepare_group(runner: Runner, whole: Survey, request: Request) -> Prepared:
+    """From a runner that sees one group's rows alone."""
+    names = dict.fromkeys([*request.columns, request.target])
+    sizes, profiles = runner.run("surveying groups", partial(_surveyed, whole.readings, names, request.target))
+    seen = dataclasses.replace(whole.seen, sizes=sizes, profiles=profiles, outside=0)
+    return prepare(runner, dataclasses.replace(whole, seen=seen), request)
+
+
+def _surveyed(
+    readings: dict[str, Reading], names: Collection[str], target: str, batch: Batch
+) -> tuple[dict[Key, int], dict[str, Profile]]:
+    columns = {name: settle(batch.columns[name], readings[name]) for name in names}
+    fresh = {name: Numbers.of(each.values) if isinstance(each, Numbers) else each for name, each in columns.items()}
+    return {batch.key: len(batch)}, {name: profile(each, target=name == target) for name, each in fresh.items()}
