@@ -1,0 +1,55 @@
+"""log(mean) = eta, for positive amounts whose spread is in proportion to their mean."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import gammaln
+
+from leastwise.core.scores import Deviances, Errors, weighted_sum
+from leastwise.families.family import Scalars, Seen
+from leastwise.families.multiplied import Multiplied, mean_at
+
+
+@dataclass(frozen=True)
+class _AmountDeviances(Deviances):
+    """`sums` are of log(y), of y / exposure and of its log."""
+
+    def totals(self) -> tuple[float, float]:
+        """The likelihood takes the mean deviance for the dispersion, as R does."""
+        weight, (logs, rates, log_rates) = self.target.weight, self.sums
+        shape = weight / self.deviance if self.deviance > 0 else np.nan
+        likelihood = weight * (shape * np.log(shape) - shape - gammaln(shape) - 0.5) - logs
+        return 2 * float(weight * np.log(abs(rates) / weight) - log_rates), float(likelihood)
+
+
+class Gamma(Multiplied):
+    name = "gamma"
+    canonical = False
+    other_parameters = 1
+    ratio_name = "Ratio"
+    needs = "a target above 0, though --family poisson takes amounts with zeros"
+
+    def impossible(self, y: np.ndarray) -> np.ndarray:
+        return y <= 0
+
+    def pull(self, eta: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return y / mean_at(eta) - 1, np.ones(len(y))
+
+    def curvature(self, eta: np.ndarray, y: np.ndarray) -> np.ndarray:
+        return np.maximum(y / mean_at(eta), 1e-12)
+
+    def losses(self, eta: np.ndarray, y: np.ndarray) -> np.ndarray:
+        miss = np.log(y) - eta
+        return np.expm1(np.minimum(miss, 300.0)) - miss
+
+    def guess(self, y: np.ndarray, usual: np.ndarray) -> np.ndarray:
+        return np.log(y)
+
+    def variance(self, mean: np.ndarray, dispersion: Scalars) -> np.ndarray:
+        return dispersion * mean * mean
+
+    def deviances(self, seen: Seen, errors: Errors) -> Deviances:
+        logs, weights = np.log(seen.y), seen.weights
+        sums = [weighted_sum(each, weights) for each in (logs, seen.y / np.exp(seen.offset), logs - seen.offset)]
+        deviance = 2 * weighted_sum(self.losses(seen.eta, seen.y), weights)
+        return _AmountDeviances(**vars(errors), deviance=deviance, sums=np.array(sums))

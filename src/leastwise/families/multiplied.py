@@ -1,0 +1,89 @@
+"""What the families with a log link share: log(mean) = eta, so that terms multiply the mean."""
+
+from abc import abstractmethod
+
+import numpy as np
+
+from leastwise.core.counts import amount_quantile, count_quantile
+from leastwise.core.scores import Deviances, Errors
+from leastwise.core.solve import Solution
+from leastwise.core.summary import Summary
+from leastwise.families.family import Columns, Family, Forecast, Scalars, Seen, Target
+
+# Beyond this a mean's square would overflow.
+_FARTHEST = 300.0
+
+
+def mean_at(eta: np.ndarray) -> np.ndarray:
+    return np.exp(np.clip(eta, -_FARTHEST, _FARTHEST))
+
+
+class Multiplied(Family):
+    fixed_weights = bell_shaped = False
+    least_gain, notable_bend = 0.02, 0.02
+    explained = "deviance_r2", "deviance R²"
+    coefficient_unit, scale_words, unit = "log scale", " on the log scale", "percent"
+
+    @classmethod
+    def takes(cls, target: Target) -> bool:
+        return not target.classes and not target.function
+
+    @property
+    def link(self) -> str:
+        return "log"
+
+    @abstractmethod
+    def variance(self, mean: np.ndarray, dispersion: Scalars) -> np.ndarray:
+        """Of a new row about its mean."""
+
+    @abstractmethod
+    def deviances(self, seen: Seen, errors: Errors) -> Deviances: ...
+
+    def derivatives(self, eta: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        return (mean_at(eta),) * 3
+
+    def null_eta(self, plain: Summary) -> float:
+        return float(np.log(max(plain.means[-1], 1e-100))) - self.target.offset
+
+    def start(self, plain: Summary, linear: Solution) -> None:
+        return None
+
+    def outcome(self, eta: np.ndarray, smearing: Scalars = 1.0) -> np.ndarray:
+        with np.errstate(over="ignore"):
+            return np.exp(eta)
+
+    def possible(self, lowest: float) -> None:
+        return None
+
+    def predictions(self, forecast: Forecast) -> Columns:
+        """A new row's interval is from the family's distribution, widened by what is not known of the mean."""
+        mean, reach, tail = mean_at(forecast.eta), forecast.reach * forecast.error, (1 - forecast.level) / 2
+        doubt = np.expm1(np.minimum(forecast.error, 3.0) ** 2)
+        variance = self.variance(mean, forecast.variance) * (1 + doubt) + mean * mean * doubt
+        quantile = count_quantile if self.counts else amount_quantile
+        with np.errstate(all="ignore"):
+            lower, upper = quantile(mean, variance, tail), quantile(mean, variance, 1 - tail)
+        prediction, mean_lower, mean_upper = (self.outcome(forecast.eta + move) for move in (0.0, -reach, reach))
+        return dict(prediction=prediction, lower=lower, upper=upper, mean_lower=mean_lower, mean_upper=mean_upper)
+
+    def tally(self, seen: Seen) -> Deviances:
+        # New rows may hold what the family cannot, and then have no deviance.
+        with np.errstate(invalid="ignore", divide="ignore"):
+            return self.deviances(seen, Errors.of(seen.y, mean_at(seen.eta), seen.weights, seen.counts))
+
+    def effect(self, change: np.ndarray) -> np.ndarray:
+        return 100 * np.expm1(change)
+
+    @property
+    def counts(self) -> bool:
+        """Whether the target is counted, and not measured."""
+        return False
+
+    @property
+    def directions(self) -> tuple[str, str]:
+        return ("more", "fewer") if self.counts else super().directions
+
+    @property
+    def subject(self) -> tuple[str, str]:
+        column, exposure = self.target.column, self.target.exposure
+        return (f"{column} per unit of {exposure}" if exposure else column,) * 2

@@ -1,0 +1,84 @@
+"""log(mean) = eta, with a variance in proportion to the mean. The estimates hold for any target that is not negative."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import gammaln, xlogy
+
+from leastwise.core.scores import Deviances, Errors, weighted_sum
+from leastwise.core.summary import Summary
+from leastwise.families.family import Scalars, Seen
+from leastwise.families.multiplied import Multiplied, mean_at
+from leastwise.wording import counted
+
+# Counts whose dispersion is below this get the intervals of a Poisson distribution.
+_POISSON_ENOUGH = 1.1
+
+
+def _losses(eta: np.ndarray, y: np.ndarray) -> np.ndarray:
+    return xlogy(y, y) - y - y * eta + mean_at(eta)
+
+
+@dataclass(frozen=True)
+class _CountDeviances(Deviances):
+    """`sums` are of y log(y / exposure), of the exposure, and of the log likelihoods."""
+
+    def totals(self) -> tuple[float, float]:
+        events = self.target.mean * self.target.weight
+        return 2 * float(self.sums[0] - xlogy(events, events / self.sums[1])), float(self.sums[2])
+
+
+class Poisson(Multiplied):
+    name = "poisson"
+    free_scale = False
+    # Real counts mostly vary more than Poisson's, and classical errors would then make false significance.
+    default_errors = "hc1"
+    ratio_name = "Rate ratio"
+    needs = "a target that is not negative"
+
+    def impossible(self, y: np.ndarray) -> np.ndarray:
+        return y < 0
+
+    def pull(self, eta: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        mean = mean_at(eta)
+        return y - mean, mean
+
+    def tilt(self, eta: np.ndarray) -> Scalars:
+        return 0.5
+
+    def losses(self, eta: np.ndarray, y: np.ndarray) -> np.ndarray:
+        return _losses(eta, y)
+
+    def log_likelihoods(self, eta: np.ndarray, y: np.ndarray) -> np.ndarray:
+        return y * eta - mean_at(eta) - gammaln(y + 1)
+
+    def guess(self, y: np.ndarray, usual: np.ndarray) -> np.ndarray:
+        return np.log((y + mean_at(usual)) / 2)
+
+    def gains(self, move: np.ndarray, y: np.ndarray) -> np.ndarray:
+        return np.where(y > 0, -np.abs(move), -move)
+
+    def separating(self, plain: Summary, columns: np.ndarray) -> np.ndarray:
+        """Those whose rows are all 0."""
+        rows, events = (plain.gram[at, columns] + plain.shift[columns] * plain.gram[at, 0] for at in (0, -1))
+        return (rows > 1e-12 * plain.weight) & (events <= 1e-15 * plain.gram[0, -1])
+
+    def telling_rows(self, plain: Summary) -> tuple[float, str, float]:
+        events = plain.rows * plain.means[-1]
+        if self.counts and events < plain.rows:
+            return events, counted(round(events), "event"), 3.0
+        return super().telling_rows(plain)
+
+    def variance(self, mean: np.ndarray, dispersion: Scalars) -> np.ndarray:
+        return mean * (np.where(dispersion < _POISSON_ENOUGH, 1.0, dispersion) if self.counts else dispersion)
+
+    def deviances(self, seen: Seen, errors: Errors) -> Deviances:
+        y, eta, weights = seen.y, seen.eta, seen.weights
+        exposure = np.broadcast_to(np.exp(seen.offset), len(y))
+        likelihood = weighted_sum(self.log_likelihoods(eta, y), weights) if self.counts else np.nan
+        sums = np.array([weighted_sum(xlogy(y, y / exposure), weights), weighted_sum(exposure, weights), likelihood])
+        return _CountDeviances(**vars(errors), deviance=2 * weighted_sum(_losses(eta, y), weights), sums=sums)
+
+    @property
+    def counts(self) -> bool:
+        return self.target.whole
