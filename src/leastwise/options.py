@@ -83,7 +83,8 @@ class Options(RunOptions, frozen=True):
     test_size: Share | None = None
     seed: Annotated[int, Meta(ge=0, lt=2**32)] = 0
     folds: Annotated[int, Meta(ge=2, le=limits.FOLDS)] = 5
-    family: Literal["auto", "linear", "logistic"] = "auto"
+    family: str = "auto"
+    exposure: str | None = None
     shape: Literal["auto", "straight", "curved"] | None = None
     positive: str | None = None
     threshold: Annotated[float, Meta(ge=0, le=1)] = 0.5
@@ -223,7 +224,7 @@ def _missing_marks(value: object) -> list[object]:
 # Lists keep their commas here: only the table can tell whether `a,b` is one column or two.
 _SPELLINGS: dict[str, Callable[[object], object]] = {
     **dict.fromkeys(["features", "drop", "keep", "categorical", "names", "omit"], _texts),
-    **dict.fromkeys(["target", "positive", "weights", "counts", "cluster"], _label),
+    **dict.fromkeys(["target", "positive", "exposure", "weights", "counts", "cluster"], _label),
     "by": lambda value: names[0] if len(names := _texts(value)) == 1 else names,
     "costs": _costs,
     "labels": lambda value: _pairs(value, "--labels NAME=LABEL"),

@@ -67,11 +67,11 @@ def _change_without(estimate: Estimate, rows: Rows, matrix: np.ndarray) -> np.nd
     This is Woodbury's identity: exact for least squares, and one Newton step for any other fit.
     """
     assert estimate.solution
-    factor, eta = estimate.solution.factor, matrix @ estimate.beta
-    mean, variance = estimate.family.moments(eta)
+    factor, eta = estimate.solution.factor, matrix @ estimate.beta + estimate.encoder.offset(rows)
+    scores, variance = estimate.family.pull(eta, estimate.encoder.response(rows))
     variance = np.maximum(variance, np.full(len(rows), 1e-200))
     root = np.sqrt(variance if rows.weights is None else variance * rows.weights)
-    residuals = (estimate.encoder.response(rows) - mean) / variance * root
+    residuals = scores / variance * root
     white = matrix @ factor * root[:, None]
     rooms, directions = np.linalg.eigh(np.eye(len(rows)) - white @ white.T)
     pulls, shared = factor @ white.T @ directions, rooms > ALONE

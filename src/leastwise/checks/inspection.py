@@ -38,7 +38,7 @@ class Inspection:
 def inspect(outcome: Outcome, sample: Rows, beside: Callable[[Rows], T]) -> tuple[Inspection, T]:
     """Check the adopted model. `beside` is other work for the same pass, whose result is returned too."""
     data, inspector = outcome.prepared.data, Inspector.of(outcome)
-    edges = np.linspace(-6, 6, 61) * (inspector.sigma if outcome.prepared.family.free_scale else 1 / 6)
+    edges = np.linspace(-6, 6, 61) * _residual_unit(outcome, inspector)
     sums, counts, misses, other = data.reduce(
         "checking", outcome.full.encoder, partial(_sums, inspector, edges, beside)
     )
@@ -53,6 +53,12 @@ def inspect(outcome: Outcome, sample: Rows, beside: Callable[[Rows], T]) -> tupl
     verdict = sum((check.judge(case, own) for check, own in suited), Verdict())
     sought = [] if case.is_exact else [check.seeks for check, _ in suited if check.seeks]
     return Inspection(verdict, Inspected(inspector, plotted), added, (edges, counts), sought), other
+
+
+def _residual_unit(outcome: Outcome, inspector: Inspector) -> float:
+    if outcome.prepared.family.fixed_weights:
+        return inspector.sigma
+    return (outcome.metrics[outcome.adopted]["train"] or {}).get("rmse") or 1 / 6
 
 
 def _sums(

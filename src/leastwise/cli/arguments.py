@@ -47,7 +47,8 @@ OPTIONS: dict[str, dict[str, tuple[type, str, str]]] = {
         "folds": (int, "N", "Folds of cross-validation (default 5)."),
     },
     "Model": {
-        "family": (str, "NAME", "auto (default), linear or logistic."),
+        "family": (str, "NAME", "auto (default), linear, logistic, poisson, negative-binomial or gamma."),
+        "exposure": (str, "COL", "What counts are in proportion to, such as years at risk. Implies poisson."),
         "shape": (str, "SHAPE", "straight, curved, or auto for curves if they are clearly better (analyze's default)."),
         "positive": (str, "LEVEL", "The class to model, against all the others."),
         "threshold": (float, "P", "The probability at which that class is predicted (default 0.5)."),

@@ -84,13 +84,14 @@ class Layout:
 class Block:
     """`values` has a line for each dense column and a last line for the target; `codes` has one for each pack.
 
-    `low` holds the low halves of `values` in extended precision.
+    `low` holds the low halves of `values` in extended precision. `offset` adds to the linear predictor as it is.
     """
 
     layout: Layout
     values: np.ndarray
     codes: list[np.ndarray]
     low: np.ndarray | None = None
+    offset: np.ndarray | float = 0.0
 
     def __len__(self) -> int:
         return self.values.shape[1]
@@ -100,7 +101,13 @@ class Block:
             return matrix[:, rows] if isinstance(rows, slice) else matrix.take(rows, axis=1)
 
         low = None if self.low is None else lines(self.low)
-        return Block(self.layout, lines(self.values), [code[rows] for code in self.codes], low)
+        offset = self.offset[rows] if isinstance(self.offset, np.ndarray) else self.offset
+        return Block(self.layout, lines(self.values), [code[rows] for code in self.codes], low, offset)
+
+    def eta(self, beta: np.ndarray) -> np.ndarray:
+        """The linear predictor: `times` with the offset."""
+        out = self.times(beta)
+        return (out.T + self.offset).T if isinstance(self.offset, np.ndarray) else out
 
     def times(self, beta: np.ndarray) -> np.ndarray:
         """X @ beta, for a vector or for a matrix with a column for each model."""

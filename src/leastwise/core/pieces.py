@@ -99,6 +99,9 @@ class Pieces:
     def take(self, rows: np.ndarray | slice) -> "Pieces":
         return Pieces([part.take(rows) for part in self.placed], self.lone)
 
+    def eta(self, beta: np.ndarray) -> np.ndarray:
+        return self.times(beta)
+
     def each(self, beta: np.ndarray) -> np.ndarray:
         """X @ beta, with a line for each part."""
         return np.array([part.times(beta[at : at + part.size]) for part, at in zip(self.placed, self.starts)])

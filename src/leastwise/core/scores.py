@@ -1,5 +1,6 @@
 """Sums that score predictions. They merge by addition, like the summary."""
 
+from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -90,6 +91,24 @@ class Errors(Additive):
             "mape_left_out": round(self.zero_rows),
             "scale": "target",
         }
+
+
+@dataclass(frozen=True)
+class Deviances(Errors, ABC):
+    """The errors of a model fitted by its likelihood, with the `sums` from which its family gets the `totals`."""
+
+    deviance: float
+    sums: np.ndarray
+
+    @abstractmethod
+    def totals(self) -> tuple[float, float]:
+        """The deviance of the best model without terms, and the log likelihood."""
+
+    def scores(self) -> Scores:
+        null, likelihood = self.totals()
+        explained = 1 - self.deviance / null if null > 1e-12 * self.deviance else None
+        mean = self.deviance / self.target.weight
+        return super().scores() | {"deviance_r2": explained, "mean_deviance": mean, "log_likelihood": likelihood}
 
 
 @dataclass(frozen=True)

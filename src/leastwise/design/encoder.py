@@ -106,6 +106,7 @@ class Encoder:
         recipe = recipe or self.recipe
         needed = {name for term in terms for variable in term.variables for name in rule_names(variable)}
         needed.update(recipe.fills.names if recipe.fills else ())
+        needed.update(name for offset in self.design.offsets for name in rule_names(offset))
         recipe = replace(recipe, rules={name: rule for name, rule in recipe.rules.items() if name in needed})
         return Encoder(replace(self.design, terms=tuple(terms)), recipe, self.shift[[*columns, -1]]), columns
 
@@ -141,12 +142,13 @@ class Encoder:
                 for line, raw in enumerate(self._lines(term, rows, wide=wide, strict=strict), first):
                     _store(raw, shifts[line], values, low, line)
         codes = [] if expand else [self._joint_code(term, rows) for term in self._coded]
-        return Block(layout, values, [pack.code(codes) for pack in layout.packs], low)
+        return Block(layout, values, [pack.code(codes) for pack in layout.packs], low, self.offset(rows, strict=strict))
 
     def with_target(self, rows: Rows, *, wide: bool = False) -> Block:
         """The block with the target, on the model's scale, in its last line."""
         block = self.block(rows, wide=wide)
-        _store(self.response(rows), self.shift[-1], block.values, block.low, -1)
+        target = self.response(rows) - block.offset if self.design.less_offsets else self.response(rows)
+        _store(target, self.shift[-1], block.values, block.low, -1)
         return block
 
     def response(self, rows: Rows, *, strict: bool = True) -> np.ndarray:
@@ -156,6 +158,12 @@ class Encoder:
         if strict:
             _require_finite(self.design.target, values, rows, lambda _: rows.y)
         return values
+
+    def offset(self, rows: Rows, *, strict: bool = True) -> np.ndarray | float:
+        """What adds to the linear predictor with no coefficient."""
+        with np.errstate(all="ignore"):
+            lines = [narrow(self._variable(offset, rows, strict=strict)[0]) for offset in self.design.offsets]
+            return sum(lines, np.zeros(len(rows))) if lines else 0.0
 
     def numbers(self, expression: Expression, rows: Rows) -> np.ndarray:
         """The values of an expression over number columns."""

@@ -50,12 +50,17 @@ class Term(Record, frozen=True):
 
 
 class Design(Record, frozen=True):
-    """`learned` holds, by label, the mean and deviation of each `scale` and the knots of each `ns`."""
+    """`learned` holds, by label, the mean and deviation of each `scale` and the knots of each `ns`.
+
+    `offsets` add to the linear predictor with no coefficient. Least squares fits the target `less_offsets`.
+    """
 
     target: Expression
     terms: tuple[Term, ...]
     intercept: bool
     learned: dict[str, tuple[float, ...]]
+    offsets: tuple[Expression, ...] = ()
+    less_offsets: bool = False
     shape: Literal["straight", "curved"] = "straight"
 
     @property
@@ -66,6 +71,7 @@ class Design(Record, frozen=True):
     @property
     def formula(self) -> str:
         terms = [":".join(map(source, term.variables)) for term in self.terms]
+        terms += [f"offset({source(offset)})" for offset in self.offsets]
         return f"{source(self.target)} ~ {' + '.join(['0'] * (not self.intercept) + terms) or '1'}"
 
 

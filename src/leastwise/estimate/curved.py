@@ -23,6 +23,7 @@ from leastwise.estimate.scoring import HeldOut, Scoreboard, Scored, Scorer, scor
 from leastwise.estimate.stock import Stock
 from leastwise.estimate.structure import Trial, Weighing, choose, observed
 from leastwise.families import Family
+from leastwise.families.family import Seen
 from leastwise.formula.tree import Name
 from leastwise.model.fitted import Estimates, relative_variance
 from leastwise.passes.threads import in_order
@@ -99,7 +100,9 @@ def fit_curved(prepared: Prepared, straight: Estimate) -> Curved:
             at = np.flatnonzero(fold == each)
             held_out[at] = other.weighing.family.straightened(other.predict(at, np.zeros(len(at))))[0]
         held = [HeldOut(rows.places, rows.origins, fold.astype(np.int8), rows.y, held_out, factor)]
-        board[0, "cv"] = Scored(straight.family.tally(rows.y, held_out, rows.weights, rows.counts, factor), None, held)
+        board[0, "cv"] = Scored(
+            straight.family.tally(Seen(rows.y, held_out, rows.weights, rows.counts, smearing=factor)), None, held
+        )
     else:
         held_out = family.straightened(encoder.block(rows).times(betas)[np.arange(len(rows)), fold + 1])[0]
         held = [each._replace(eta=family.straightened(each.eta)[0]) for each in board[0, "cv"].held_out or ()]

@@ -32,7 +32,7 @@ def with_fill_errors(prepared: Prepared, estimate: Estimate, errors: Covariance)
         return errors
     rows, (at, variances, groups, kept) = recipe.blurred(gap_sample(prepared, encoder))
     block, counts = encoder.block(rows), np.ones(len(rows)) if rows.counts is None else rows.counts
-    weights = working(estimate.family, block.times(estimate.beta), encoder.response(rows), rows)[0] * rows.weights
+    weights = working(estimate.family, block.eta(estimate.beta), encoder.response(rows), rows)[0] * rows.weights
     times, whole = estimate.plain.rows / rows.total, cross(block, counts)[:-1, :-1]
     # An indicator has no part in a fill.
     used = np.array([not name.endswith(f"[{MISSING}]") for name in encoder.names])

@@ -51,7 +51,7 @@ class Firth(Descent):
         encoder, mild = self.base.encoder, self._seen.deviance > 0.3 * self.base.plain.weight
         message = (
             f"{listed(encoder.names[column] for column in self._separated)}: some rows are predicted perfectly, so "
-            "ordinary logistic coefficients would be infinite. This is Firth's fit, which keeps them finite."
+            "ordinary coefficients would be infinite. This is Firth's fit, which keeps them finite."
         )
         remedy = "Check that these columns are known before the outcome. Pool rare levels, or use --penalty ridge."
         return Finding(

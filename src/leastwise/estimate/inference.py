@@ -87,14 +87,17 @@ class Estimate:
     @property
     def variance(self) -> float:
         """The residual variance, NaN where no degree of freedom is left for it."""
-        if not self.family.free_scale:
-            return 1.0
+        return self.dispersion if self.family.free_scale else 1.0
+
+    @property
+    def dispersion(self) -> float:
+        """Pearson's chi-square for each residual degree of freedom."""
         return self.solution.rss / self.residual_df if self.solution and self.residual_df > 0 else math.nan
 
     @property
     def total(self) -> float:
         """What a model without terms leaves: its deviance, or its residual sum of squares."""
-        return self.family.null_deviance(self.plain, intercept=self.encoder.design.intercept)
+        return self.family.null_deviance(self.plain, self.summary, intercept=self.encoder.design.intercept)
 
     def explained(self, rss: float) -> float:
         """`total` less `rss`. Where that would cancel and the summary is extended, it is beta @ X'y instead."""
@@ -228,12 +231,15 @@ def centred_solution(estimate: Estimate, among: list[int]) -> Solution:
     return estimate.solution if (allowed == estimate.live).all() else solve(estimate.summary, allowed)
 
 
-def fit_scores(estimate: Estimate, log_weights: float) -> Scores:
-    """The training figures that need no rows, on the model's scale and by R's conventions."""
+def fit_scores(estimate: Estimate, log_weights: float, seen: Scores) -> Scores:
+    """The training figures that the rows' own, `seen`, lack, on the model's scale and by R's conventions."""
     plain, rank, rows = estimate.plain, int(estimate.live.sum()), estimate.plain.rows
     scores: Scores = {"rows": round(rows)}
     if estimate.deviance is not None:
-        scores |= {"deviance": estimate.deviance, "log_likelihood": -estimate.deviance / 2}
+        likelihood = seen.get("log_likelihood", -estimate.deviance / 2)
+        scores |= {"deviance": estimate.deviance, "log_likelihood": math.nan if likelihood is None else likelihood}
+        scores |= estimate.family.learned | ({"dispersion": estimate.dispersion} if "mean_deviance" in seen else {})
+        rank += estimate.family.other_parameters
     else:
         intercept = estimate.encoder.design.intercept
         solved = estimate.solution if estimate.summary is plain else None

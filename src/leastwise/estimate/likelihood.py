@@ -1,20 +1,24 @@
 """Maximum likelihood by Newton's method, or Firth's fit where no maximum exists."""
 
 from dataclasses import replace
+from functools import partial
 from typing import ClassVar
 
 import numpy as np
 
+from leastwise.clean.recipe import Rows
 from leastwise.core.covariance import Whitener
 from leastwise.core.solve import solve
-from leastwise.core.summary import Summary, total
+from leastwise.core.summary import Summary, summarize, total
+from leastwise.design.encoder import Encoder
 from leastwise.design.folded import Folded
 from leastwise.errors import LeastwiseError
 from leastwise.estimate.firth import Firth
 from leastwise.estimate.inference import Estimate
 from leastwise.estimate.least_squares import FOLD_DIGITS, LeastSquares
-from leastwise.estimate.newton import SETTLED, Descent, Reweighting
-from leastwise.passes.data import reduce_rows
+from leastwise.estimate.newton import SETTLED, Descent, Reweighting, tuned
+from leastwise.families import Family
+from leastwise.passes.data import Data, reduce_rows
 
 # A fold is fitted again if one Newton step from the whole fit moves the linear predictor further than this.
 _FAR = 0.25
@@ -30,18 +34,24 @@ class Likelihood(LeastSquares):
         return 1
 
     def estimate(self, folded: Folded, start: np.ndarray | None = None) -> Estimate:
-        data, linear = self.prepared.data, super().estimate(folded)
-        assert linear.solution
-        first, newton = linear.family.start(linear.plain, linear.solution), _Newton(data, linear, self.settled)
-        coded = linear.encoder.layout.coded
+        linear = super().estimate(folded)
+        found = self._maximum(linear, start)
+        return tuned(
+            self.prepared.data, found, lambda near: self._maximum(replace(linear, family=near.family), near.beta)
+        )
+
+    def _maximum(self, linear: Estimate, start: np.ndarray | None) -> Estimate:
+        data, coded = self.prepared.data, linear.encoder.layout.coded
+        newton, start = (
+            _Newton(data, linear, self.settled),
+            None if start is None else np.where(linear.live, start, 0.0),
+        )
         try:
             if len(pure := coded[linear.family.separating(linear.plain, coded) & linear.live[coded]]):
                 raise _Separated(pure)
-            return newton.run(np.where(linear.live, newton.from_sample(first) if start is None else start, 0.0))
+            return newton.run(np.where(linear.live, newton.from_sample(), 0.0) if start is None else start)
         except _Separated as separated:
-            return Firth(data, linear, separated.columns, self.settled).run(
-                first if start is None else np.where(linear.live, start, 0.0)
-            )
+            return Firth(data, linear, separated.columns, self.settled).run(newton.first() if start is None else start)
 
     def trainings(self, folded: Folded, estimate: Estimate) -> list[Summary]:
         """Summaries at the converged fit, which solve to one Newton step from it.
@@ -59,12 +69,12 @@ class Likelihood(LeastSquares):
     def _refitted(self, estimate: Estimate, fold: int) -> Summary | None:
         """None where the other folds have no fit, as when they hold one class."""
         data = self.prepared.data.without_fold(fold, self.folds)
-        others = _Rough(replace(self.prepared, data=data), 0)
+        others = _Rough(replace(self.prepared, data=data, family=estimate.family), 0)
         folded = data.summaries(estimate.encoder, 1, wide=estimate.plain.low is not None)
         try:
             return (
                 others._reweighted(others.estimate(folded, estimate.beta), 1)[0]
-                if folded.summary.squares[-1] > 1e-9
+                if folded.summary.squares[-1] > 1e-12 * folded.summary.gram[-1, -1]
                 else None
             )
         except LeastwiseError:
@@ -83,6 +93,16 @@ class _Rough(Likelihood):
 
     settled = 0.1
 
+    def estimate(self, folded: Folded, start: np.ndarray | None = None) -> Estimate:
+        return self._maximum(LeastSquares.estimate(self, folded), start)
+
+
+def _guessed(family: Family, encoder: Encoder, null: float, rows: Rows) -> Summary:
+    block = encoder.block(rows)
+    weights, target = family.working(family.guess(rows.y, np.full(len(rows), null) + block.offset), rows.y)
+    block.values[-1] = target - block.offset
+    return summarize(block, weights if rows.weights is None else weights * rows.weights, encoder.shift, rows.total)
+
 
 class _Separated(Exception):
     """Some rows can be fitted ever better along `columns`, with no row fitted worse."""
@@ -92,36 +112,54 @@ class _Separated(Exception):
 
 
 class _Newton(Descent):
-    _passes = 0
+    def __init__(self, data: Data, base: Estimate, settled: float = SETTLED) -> None:
+        super().__init__(data, base, settled)
+        self._passes, self.observed = 0, not base.family.canonical
 
     def measure(self, beta: np.ndarray, stride: np.ndarray | None) -> tuple[float, float]:
         self._passes += 1
         drifts = self._passes > 4 and stride is not None and self.reach(stride).max() > 1e-3
         self._seen, self._fit = self.solved(beta, direction=stride if drifts else None)
-        return self._seen.deviance, 1e-9 * self._seen.deviance
+        return self._seen.deviance, 1e-9 * self._seen.deviance + 1e-12 * self._seen.summaries[0].weight
 
     def advance(self, beta: np.ndarray, stride: np.ndarray | None) -> np.ndarray | Estimate:
         (summary,), deviance, moves = self._seen
         fit, plain = self._fit, self.base.plain
         separates = bool(moves) and min(low for low, _ in moves) >= -1e-7 * max(high for _, high in moves)
-        perfect = deviance < 1e-9 * plain.weight / plain.rows
+        perfect = self.base.family.target.classes and deviance < 1e-9 * plain.weight / plain.rows
         if stride is not None and (separates or perfect or (fit.live != self.base.live).any()):
             reach = self.reach(stride)
             raise _Separated(np.flatnonzero(reach[1:] >= 0.05 * reach[1:].max()) + 1)
+        # Steps square their error, so the next point is the answer, and lacks only its expected information.
+        if self.observed and self.has_settled((fit.beta - beta) * self.settled**0.4, summary):
+            self.observed = False
+            return self.answer(*self.solved(fit.beta))
         return self.answer(self._seen, fit) if self.has_settled(fit.beta - beta, summary) else fit.beta
 
-    def from_sample(self, first: np.ndarray) -> np.ndarray:
+    def first(self, sample: Rows | None = None) -> np.ndarray:
+        """The family's start, or else a step from its guess at each row."""
+        family, encoder, plain, linear = self.base.family, self.base.encoder, self.base.plain, self.base.solution
+        assert linear
+        if not family.guesses:
+            return family.start(plain, linear)
+        step = partial(_guessed, family, encoder, family.null_eta(plain))
+        summary = reduce_rows(sample, encoder, step) if sample else self.data.reduce("fitting", encoder, step)
+        return solve(summary, linear.live, 0).beta
+
+    def from_sample(self) -> np.ndarray:
         """A start that saves passes over a long table: the fit of a sample, if it is large enough to have one."""
         family, encoder, plain, live = self.base.family, self.base.encoder, self.base.plain, self.base.live
         telling = family.telling_rows(plain)[0] / plain.rows
         if self.data.train < 4 * _SAMPLE_ROWS or telling * _SAMPLE_ROWS < 20 * live.sum():
-            return first
-        sample, beta = self.data.sample(encoder.recipe, _SAMPLE_ROWS), first
+            return self.first()
+        sample = self.data.sample(encoder.recipe, _SAMPLE_ROWS)
+        beta = self.first(sample)
         for _ in range(5):
-            fit = solve(reduce_rows(sample, encoder, Reweighting(family, encoder, beta)).summaries[0], live, 0)
+            step = Reweighting(family, encoder, beta, observed=self.observed)
+            fit = solve(reduce_rows(sample, encoder, step).summaries[0], live, 0)
             if (fit.live != live).any():
                 break
             moved, beta = self.reach(fit.beta - beta).max(), fit.beta
             if moved < 0.3:
                 return beta
-        return first
+        return self.first()

@@ -1,7 +1,9 @@
 """The one damped Newton loop. Each step is a pass that gives a weighted summary."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -14,7 +16,7 @@ from leastwise.core.summary import Summary
 from leastwise.design.encoder import Encoder
 from leastwise.errors import LeastwiseError
 from leastwise.estimate.inference import Estimate
-from leastwise.families import Family
+from leastwise.families.family import Family, Seen
 from leastwise.passes.data import Data, fold_summaries
 
 # An iteration ends once no coefficient's step moves the linear predictor this far.
@@ -44,7 +46,10 @@ class Reweighted(NamedTuple):
 
 @dataclass(frozen=True)
 class Reweighting:
-    """One pass at `beta`. With a `whitener` it is Firth's. A `direction` is tested for whether it separates."""
+    """One pass at `beta`. With a `whitener` it is Firth's. A `direction` is tested for whether it separates.
+
+    The weights are the loss's expected curvature, which errors are made from, or the quicker `observed` one.
+    """
 
     family: Family
     encoder: Encoder
@@ -54,16 +59,21 @@ class Reweighting:
     direction: np.ndarray | None = None
     folds: int = 1
     seed: int = 0
+    observed: bool = False
 
     def __call__(self, rows: Rows) -> Reweighted:
         block, prior = self.encoder.block(rows, wide=self.wide), rows.weights
-        eta, hat = block.times(self.beta), None
+        eta, hat = block.eta(self.beta), None
         if self.whitener:
             # The leverage of one unit of prior weight, since that weight multiplies the adjustment below.
             hat = working(self.family, eta, rows.y, rows)[0] * self.whitener.squares(self.whitener.whiten(block))
-        weights, block.values[-1] = working(self.family, eta, rows.y, rows, hat)
+        weights, target = working(self.family, eta, rows.y, rows, hat)
+        if self.observed:
+            bend = self.family.curvature(damped(eta, rows), rows.y) * (1.0 if rows.damping is None else rows.damping**2)
+            weights, target = bend, eta + (target - eta) * weights / bend
+        np.subtract(target, block.offset, out=block.values[-1])
         weights = weights if prior is None else weights * prior
-        moves = [] if self.direction is None else [block.times(self.direction) * (2 * rows.y - 1)]
+        moves = [] if self.direction is None else [self.family.gains(block.times(self.direction), rows.y)]
         summaries = fold_summaries(block, rows, weights, self.encoder.shift, self.folds, self.seed)
         deviance = 2 * weighted_sum(self.family.losses(damped(eta, rows), rows.y), prior)
         return Reweighted(summaries, deviance, [(move.min(), move.max()) for move in moves])
@@ -72,7 +82,7 @@ class Reweighting:
 class Descent(ABC):
     """A way to lower an objective. `base` is the estimate to improve on, which says which columns are live."""
 
-    most_steps = 100
+    most_steps, observed = 100, False
 
     def __init__(self, data: Data, base: Estimate, settled: float = SETTLED) -> None:
         self.data, self.base, self.settled, self.wide = data, base, settled, False
@@ -104,7 +114,9 @@ class Descent(ABC):
         self, beta: np.ndarray, whitener: Whitener | None = None, direction: np.ndarray | None = None
     ) -> tuple[Reweighted, Solution]:
         """Take the pass and solve it, in extended precision from the moment that doubles fall short."""
-        step = Reweighting(self.base.family, self.base.encoder, beta, self.wide, whitener, direction)
+        step = Reweighting(
+            self.base.family, self.base.encoder, beta, self.wide, whitener, direction, observed=self.observed
+        )
         seen = self.data.reduce("fitting", step.encoder, step)
         fit = solve(seen.summaries[0], self.base.live, _DIGITS)
         if not self.wide and fit.digits < _DIGITS and (fit.rss > 0 or fit.relations):
@@ -127,6 +139,25 @@ class Descent(ABC):
     def answer(self, seen: Reweighted, fit: Solution) -> Estimate:
         fitted = replace(self.base, summary=seen.summaries[0], deviance=seen.deviance, method="maximum likelihood")
         return replace(fitted, beta=fit.beta, theta=fit.theta, solution=fit)
+
+
+def tuned(data: Data, estimate: Estimate, refit: Callable[[Estimate], Estimate]) -> Estimate:
+    """Fit the family's own parameters and then the coefficients, in turn, until the family has settled."""
+    for _ in range(100):
+        family = estimate.family.tuned(partial(visit, data, estimate.encoder, estimate.beta))
+        if family is estimate.family:
+            return estimate
+        estimate = refit(replace(estimate, family=family))
+    raise unconverged()
+
+
+def visit(data: Data, encoder: Encoder, beta: np.ndarray, function: Callable[[Seen], np.ndarray]) -> np.ndarray:
+    return data.reduce("fitting the distribution", encoder, partial(_seen, encoder, beta, function))
+
+
+def _seen(encoder: Encoder, beta: np.ndarray, function: Callable[[Seen], np.ndarray], rows: Rows) -> np.ndarray:
+    block = encoder.block(rows)
+    return function(Seen(rows.y, block.eta(beta), rows.weights, rows.counts, block.offset))
 
 
 def unconverged() -> LeastwiseError:

@@ -29,13 +29,15 @@ class Outcome:
         """Score the models."""
         kept = int(prepared.request.options.select) if prepared.data.train <= limits.OUT_OF_FOLD_ROWS else None
         betas = np.stack([model.betas for model in models], axis=1)
-        scorer = Scorer(prepared.family, models[0].estimate.encoder.saved, betas, prepared.data.seed, kept=kept)
+        scorer = Scorer(
+            models[0].estimate.family, models[0].estimate.encoder.saved, betas, prepared.data.seed, kept=kept
+        )
         typical_weight = float(np.exp(prepared.log_weights / models[0].estimate.plain.rows))
         smearing, board = score(prepared.data, scorer, typical_weight)
         simple = models[-1].estimate
         if models[-1].steps and scorer.encoder.recipe.fills:
             # The simplified model fills its gaps from fewer columns, so only its folds can use the full model's fills.
-            alone = Scorer(prepared.family, simple.encoder.saved, simple.beta[:, None, None])
+            alone = Scorer(models[0].estimate.family, simple.encoder.saved, simple.beta[:, None, None])
             smeared, own = score(prepared.data, alone, typical_weight)
             board = {key: sums for key, sums in board.items() if key != (1, "train")}
             board |= {(1, part): sums for (_, part), sums in own.items()}
@@ -70,5 +72,5 @@ class Outcome:
         }
         seen = metrics["train"] or {}
         extra = {"r2_target": seen["r2"]} if estimate.family.smears else {}
-        metrics["train"] = seen | strict(fit_scores(estimate, self.prepared.log_weights)) | extra
+        metrics["train"] = seen | strict(fit_scores(estimate, self.prepared.log_weights, seen)) | extra
         return metrics

@@ -15,7 +15,7 @@ from leastwise.design.folded import Folded
 from leastwise.errors import LeastwiseError
 from leastwise.estimate.estimator import Estimator, Trained
 from leastwise.estimate.inference import Estimate, residual_squares
-from leastwise.estimate.newton import Descent, Reweighting, unconverged
+from leastwise.estimate.newton import Descent, Reweighting, tuned, unconverged
 from leastwise.families import Family
 from leastwise.model.results import Penalty
 from leastwise.passes.data import Data
@@ -64,7 +64,9 @@ class Penalized(Estimator):
                 raise unconverged()
             estimate = _at(estimate, path[:, 0])
         else:
-            estimate = _Proximal(self.prepared.data, estimate, problem, strength).run(null)
+            data = self.prepared.data
+            estimate = _Proximal(data, estimate, problem, strength).run(null)
+            estimate = tuned(data, estimate, lambda near: _Proximal(data, near, problem, strength).run(near.beta))
         return Trained(estimate, np.column_stack([estimate.beta, *in_folds]))
 
     def _cross_validate(self, folded: Folded, problem: Problem, strengths: np.ndarray) -> tuple[float, np.ndarray]:
@@ -168,7 +170,8 @@ def _working(
     for held, beta in anchors.items():
         members = np.flatnonzero(~np.isin(fold, held))
         block = whole.take(members)
-        weights, block.values[-1] = family.working(block.times(beta), rows.y[members])
+        weights, target = family.working(block.eta(beta), rows.y[members])
+        block.values[-1] = target - block.offset
         weights = weights if rows.weights is None else weights * rows.weights[members]
         summaries[held] = summarize(block, weights, encoder.shift, len(members))
     return summaries
@@ -183,5 +186,5 @@ def _held_losses(family: Family, encoder: Encoder, paths: Paths, split: tuple[in
         block, y = whole.take(members), rows.y[members, None]
         for held, path in paths.items():
             if index in held:
-                lost[held, index] = weights[members] @ family.losses(block.times(path), y)
+                lost[held, index] = weights[members] @ family.losses(block.eta(path), y)
     return lost

@@ -41,13 +41,16 @@ class Viewer:
 
     def view(self, rows: Rows) -> Residuals:
         block = self.encoder.block(rows)
-        eta, precisions = block.times(self.beta), 1.0 if rows.precisions is None else rows.precisions
-        mean, variance = self.family.moments(damped(eta, rows))
+        eta, precisions = block.eta(self.beta), 1.0 if rows.precisions is None else rows.precisions
+        y = self.encoder.response(rows)
+        residuals, (scores, weights) = (
+            y - self.family.derivatives(damped(eta, rows))[0],
+            self.family.pull(damped(eta, rows), y),
+        )
         if rows.damping is not None:
-            precisions, variance = precisions * rows.damping, variance * rows.damping
-        residuals = self.encoder.response(rows) - mean
+            precisions, weights = precisions * rows.damping, weights * rows.damping
         white = self.whitener.whiten(block) if self.whitener else block
-        return Residuals(block, white, eta, residuals, residuals * precisions, variance * precisions)
+        return Residuals(block, white, eta, residuals, scores * precisions, weights * precisions)
 
     def leverage(self, seen: Residuals) -> np.ndarray:
         assert self.whitener

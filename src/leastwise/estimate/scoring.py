@@ -13,7 +13,7 @@ from leastwise.core.scores import Calls, Errors, Scores
 from leastwise.design.encoder import Encoder
 from leastwise.estimate.inference import finite
 from leastwise.estimate.smearing import Smearing, smearing_sums
-from leastwise.families.family import Family, Scalars
+from leastwise.families.family import Family, Scalars, Seen
 from leastwise.model.fitted import relative_variance
 from leastwise.passes.data import Data, Part
 
@@ -64,18 +64,19 @@ class Scorer:
     def __call__(self, rows: Rows, part: Part = "train") -> Scoreboard:
         folds = self.betas.shape[2] - 1 if part == "train" else 0
         etas = self._etas(rows, folds + 1)
+        seen = Seen(rows.y, etas, rows.weights, rows.counts, self.encoder.offset(rows))
         board: Scoreboard = {}
         fit = folds_of(rows, folds, self.seed).astype(np.intp) + 1 if folds else None
         for model in range(etas.shape[1]):
             eta = np.ascontiguousarray(etas[:, model, 0])
             board[model, part] = Scored(
-                self.family.tally(rows.y, eta, rows.weights, rows.counts, self._factor(rows, model, 0))
+                self.family.tally(seen._replace(eta=eta, smearing=self._factor(rows, model, 0)))
             )
             if fit is not None:
                 eta = np.take_along_axis(etas[:, model], fit[:, None], axis=1)[:, 0]
                 factors = self._factor(rows, model, fit)
                 held = HeldOut(rows.places, rows.origins, (fit - 1).astype(np.int8), np.array(rows.y), eta, factors)
-                scored = self._held_out(rows, eta, factors)
+                scored = self._held_out(rows, seen._replace(eta=eta, smearing=factors))
                 board[model, "cv"] = scored._replace(held_out=[held]) if model == self.kept else scored
         return board
 
@@ -97,13 +98,13 @@ class Scorer:
 
     def _etas(self, rows: Rows, fits: int) -> np.ndarray:
         betas = self.betas[:, :, :fits].reshape(len(self.betas), -1)
-        return self.encoder.apply(rows, lambda block: block.times(betas)).reshape(len(rows), -1, fits)
+        return self.encoder.apply(rows, lambda block: block.eta(betas)).reshape(len(rows), -1, fits)
 
-    def _held_out(self, rows: Rows, eta: np.ndarray, smearing: Scalars) -> Scored:
-        sums = self.family.tally(rows.y, eta, rows.weights, rows.counts, smearing)
+    def _held_out(self, rows: Rows, seen: Seen) -> Scored:
+        sums = self.family.tally(seen)
         if not isinstance(sums, Errors):
             return Scored(sums)
-        squares = np.square(rows.y - np.minimum(self.family.outcome(eta, smearing), 1e140))
+        squares = np.square(rows.y - np.minimum(self.family.outcome(seen.eta, seen.smearing), 1e140))
         return Scored(
             sums, Largest.of(squares if rows.weights is None else squares * rows.weights, rows.positions, WORST_ROWS)
         )

@@ -152,7 +152,7 @@ class _Selector:
     def _total(self) -> float:
         full = self._full
         if full.family.fixed_weights:
-            return full.family.null_deviance(self._summary, intercept=self._encoder.design.intercept)
+            return full.family.null_deviance(self._summary, self._summary, intercept=self._encoder.design.intercept)
         return full.total * self._summary.rows / full.plain.rows
 
     def _droppable(self) -> np.ndarray:

@@ -130,10 +130,10 @@ def run_trial(family: Family, encoder: Encoder, plain: Summary, recipe: Training
     filled = recipe.fills.filled if recipe.fills else ()
     changes = np.vstack([np.empty((0, encoder.width)), *(_changes(encoder, rows, column) for column in filled)])
     scale, freedom = 0.0, sample.total / max(sample.total - linear.rank, 1.0)
-    unit = np.broadcast_to(family.working(block.times(beta), y)[0], len(y))
+    unit = np.broadcast_to(family.working(block.eta(beta), y)[0], len(y))
     kept = np.ones(len(y))
     for round_ in range(_MOST_ROUNDS):
-        eta, last = block.times(beta), scale
+        eta, last = block.eta(beta), scale
         if family.free_scale:
             unit, target = family.working(eta, y)
             squares = unit * (target - eta) ** 2 * (1.0 if sample.weights is None else sample.weights)

@@ -86,7 +86,9 @@ def _note_fills(prepared: Prepared, recipe: Recipe) -> None:
 
 def _estimates(outcome: Outcome) -> Estimates:
     estimate, smearing, at = outcome.estimate, outcome.smearing, (outcome.adopted, 0)
-    sigma = finite(estimate.variance**0.5) if estimate.family.free_scale else None
+    sigma = (
+        None if estimate.family.target.classes and not estimate.family.free_scale else finite(estimate.dispersion**0.5)
+    )
     factor = estimate.errors.factor if estimate.errors and estimate.residual_df > 0 else None
     wire = tripwire(estimate.encoder, estimate.plain, estimate.linear) if estimate.linear else None
     means, unknown = estimate.plain.means[:-1], spreads(estimate.encoder, estimate.plain, estimate.beta)
@@ -105,9 +107,9 @@ def _estimates(outcome: Outcome) -> Estimates:
 
 def _notes(estimate: Estimate, inference: Inference, smearing: float) -> list[str]:
     design, target, penalty = estimate.encoder.design, estimate.encoder.recipe.target, estimate.penalty
-    notes = []
+    notes = list(estimate.family.notes)
     if inference.method == "firth":
-        notes.append("This is Firth's fit, since ordinary logistic coefficients would be infinite.")
+        notes.append("This is Firth's fit, since ordinary coefficients would be infinite.")
     if inference.exact_fit:
         notes.append("The fit is exact: what remains is within the rounding of the data, so there are no tests.")
     if inference.after_selection:

@@ -138,15 +138,15 @@ def with_curves(straight: Analyzed, curved: Curved) -> Analyzed:
 def _residuals(curved: Curved, eta: np.ndarray, at: np.ndarray | slice) -> np.ndarray:
     """On the link's scale where the dispersion is free, and otherwise on the target's."""
     response, family = curved.encoder.response(curved.sample)[at], curved.family
-    return family.working(eta, response)[1] - eta if family.free_scale else response - family.moments(eta)[0]
+    return family.working(eta, response)[1] - eta if family.free_scale else response - family.derivatives(eta)[0]
 
 
 def _points(curved: Curved, fitted: Fitted, terms: list[str]) -> Points:
     sample, family = curved.sample, curved.family
     eta = curved.encoder.block(sample).times(fitted.estimates.beta)
     residuals, extreme = _residuals(curved, eta, slice(None)), np.ones(len(sample), bool)
-    mean, variance = family.moments(eta)
-    scaled = (curved.encoder.response(sample) - mean) / np.sqrt(np.maximum(variance, 1e-200))
+    scores, variance = family.pull(eta, curved.encoder.response(sample))
+    scaled = scores / np.sqrt(np.maximum(variance, 1e-200))
     scaled *= 1.0 if sample.precisions is None else np.sqrt(sample.precisions)
     extreme[np.random.default_rng(curved.prepared.data.seed).permutation(len(sample))[:PLOTTED_ROWS]] = False
     at = np.union1d(np.flatnonzero(~extreme), np.argsort(-np.abs(scaled), kind="stable")[:40])

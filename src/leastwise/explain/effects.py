@@ -266,10 +266,10 @@ class _Speaker:
 
     def _amount(self, value: float) -> str:
         suffix = {"target": "", "percent": "%", "points": " percentage points"}[self._family.unit]
-        return f"{number(abs(value))}{suffix} {'higher' if value >= 0 else 'lower'}"
+        return f"{number(abs(value))}{suffix} {self._family.directions[bool(value < 0)]}"
 
     def _sentence(self, words: str, where: str, value: float, low: float, high: float) -> str:
-        outcome, measure = self._family.subject
+        (outcome, measure), (higher, lower) = self._family.subject, self._family.directions
         if not math.isfinite(value):
             return f"{words} goes with a change in {outcome} that is too large to state."
         sentence = (
@@ -281,7 +281,9 @@ class _Speaker:
         suffix, interval = "%" if self._family.unit == "percent" else "", f"{100 * self._inference.level:g}% interval"
         down, up = (number(abs(bound)) + suffix for bound in (low, high))
         if low <= 0 <= high:
-            return f"{sentence} ({interval} {down} lower to {up} higher{', so there may be no link' * (not where)})."
+            return (
+                f"{sentence} ({interval} {down} {lower} to {up} {higher}{', so there may be no link' * (not where)})."
+            )
         return f"{sentence} ({interval} {down} to {up})." if low > 0 else f"{sentence} ({interval} {up} to {down})."
 
 

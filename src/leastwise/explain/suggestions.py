@@ -15,7 +15,12 @@ from leastwise.formula.tree import Call, Expression, Formula, Name, Product
 from leastwise.model.results import Finding, Severity
 from leastwise.wording import listed, percent
 
-_LOSSES = {"log_loss": "log loss", "brier": "Brier score", "mse": "mean squared error"}
+_LOSSES = {
+    "log_loss": "log loss",
+    "brier": "Brier score",
+    "mean_deviance": "mean deviance",
+    "mse": "mean squared error",
+}
 _MOST_CHANGES, _MOST_PAIR_COLUMNS, _SPLINE_DF = 3, 12, 3
 _ACTIONS = {
     "log": "taking the log of {}",

@@ -15,7 +15,7 @@ from leastwise.clean.dates import day
 from leastwise.clean.recipe import CategoryRule, NumberRule, Rows, Rule, input_of
 from leastwise.core.blas import one_blas_thread
 from leastwise.core.distributions import critical
-from leastwise.design.terms import Term, category_of, rule_name
+from leastwise.design.terms import Term, category_of, rule_name, rule_names
 from leastwise.model.analysis import Analyzed
 from leastwise.model.predict import Predictor
 from leastwise.wording import number
@@ -80,6 +80,8 @@ class WhatIf:
     def rows(self, inputs: Sequence[Input], held: Mapping[str, Input]) -> Rows:
         """Every combination of the stops of `inputs`, the last changing fastest, with `held` at their start."""
         count = math.prod(len(column.values) for column in inputs)
+        offsets = (column for offset in self.fitted.design.offsets for column in rule_names(offset))
+        held = {column: self.typical[column] for column in offsets} | dict(held)
         values = {n: np.full(count, v[column.start]) for column in held.values() for n, v in column.cleaned.items()}
         for column, stops in zip(inputs, np.indices([len(column.values) for column in inputs])):
             values |= {name: cleaned[stops.ravel()] for name, cleaned in column.cleaned.items()}

@@ -4,7 +4,7 @@ import numpy as np
 import polars as pl
 
 from leastwise.core.scores import Calls
-from leastwise.families.family import Columns, Family, Forecast, Scalars, Target
+from leastwise.families.family import Columns, Family, Forecast, Seen, Target
 
 
 class TwoClasses(Family):
@@ -34,9 +34,11 @@ class TwoClasses(Family):
             "probability": chance,
         }
 
-    def tally(
-        self, y: np.ndarray, eta: np.ndarray, weights: np.ndarray | None, counts: np.ndarray | None, smearing: Scalars
-    ) -> Calls:
+    def gains(self, move: np.ndarray, y: np.ndarray) -> np.ndarray:
+        return move * (2 * y - 1)
+
+    def tally(self, seen: Seen) -> Calls:
+        y, eta, weights, counts = seen[:4]
         # Least squares has no likelihood to give a log loss.
         losses = None if self.fixed_weights else self.losses(eta, y)
         return Calls.of(y, self.outcome(eta), self.ranks(eta), losses, weights, counts, self.target.threshold)

@@ -1,31 +1,54 @@
 """What a family decides: how the linear predictor eta gives the target, and how a fit is scored and worded."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import ClassVar, Literal
+from typing import ClassVar, Literal, NamedTuple, Self
 
 import numpy as np
 import polars as pl
 
-from leastwise.core.scores import Calls, Errors
+from leastwise.core.scores import Calls, Errors, Scores
 from leastwise.core.solve import Solution
 from leastwise.core.summary import Summary
 from leastwise.wording import counted
 
 Label = bool | int | float | str
 Unit = Literal["target", "percent", "points"]
+DefaultErrors = Literal["classical", "hc1", "hc3"]
 Columns = dict[str, np.ndarray | pl.Series]
 Scalars = np.ndarray | float
 
 
 @dataclass(frozen=True)
 class Target:
-    """`function` is what the formula applies to the column. Of two `classes`, the second is called at `threshold`."""
+    """`function` is what the formula applies to the column. Of two `classes`, the second is called at `threshold`.
+
+    `offset` is the training rows' average offset, and `whole` says that their targets are known to be whole numbers.
+    """
 
     column: str
     function: str = ""
     classes: tuple[Label, ...] = ()
     threshold: float = 0.5
+    exposure: str = ""
+    offset: float = 0.0
+    whole: bool = False
+
+
+class Seen(NamedTuple):
+    """Rows with their linear predictor, which includes their `offset`."""
+
+    y: np.ndarray
+    eta: np.ndarray
+    weights: np.ndarray | None = None
+    counts: np.ndarray | None = None
+    offset: Scalars = 0.0
+    smearing: Scalars = 1.0
+
+
+# A pass that adds up what a function gives for the rows.
+Visit = Callable[[Callable[[Seen], np.ndarray]], np.ndarray]
 
 
 @dataclass(frozen=True)
@@ -34,6 +57,7 @@ class Forecast:
 
     eta: np.ndarray
     error: np.ndarray
+    level: float
     reach: float
     variance: Scalars
     smearing: Scalars
@@ -50,6 +74,14 @@ class Family(ABC):
     name: ClassVar[str]
     # Weights that do not follow the fit need no iteration: one summary is the whole fit.
     fixed_weights: ClassVar[bool] = True
+    # The `curvature` of the loss is the weight that `pull` gives, whatever the target.
+    canonical: ClassVar[bool] = True
+    # A step from `guess` is a safer beginning than `start`.
+    guesses: ClassVar[bool] = False
+    # What AIC counts besides the coefficients.
+    other_parameters: ClassVar[int] = 0
+    # The targets that are not `impossible`, in words.
+    needs: ClassVar[str] = ""
     # The variance is estimated from the residuals, so tests are t and F, and not z and chi-square.
     free_scale: ClassVar[bool] = True
     # The errors can be alike and normal, so it is worth checking that they are.
@@ -58,7 +90,7 @@ class Family(ABC):
     scored_by_summary: ClassVar[bool] = False
     # `outcome` needs Duan's factor to give a mean.
     smears: ClassVar[bool] = False
-    default_errors: ClassVar[Literal["classical", "hc1", "hc3"]] = "classical"
+    default_errors: ClassVar[DefaultErrors] = "classical"
     # Where eta is uncertain by a variance v, the mean is that of eta / sqrt(1 + damping x v).
     damping: ClassVar[float] = 0.0
     # The least share of the loss that a change of terms must save, and of the residuals that a curve must explain.
@@ -73,6 +105,8 @@ class Family(ABC):
     # The unit of coefficients where it is not the target's, and of effects.
     coefficient_unit: ClassVar[str] = ""
     unit: ClassVar[Unit] = "target"
+    # What the exponential of a coefficient is called, where it means something.
+    ratio_name: ClassVar[str] = ""
     # How contributions relate to the prediction, to end the sentence "They add up to the prediction".
     scale_words: ClassVar[str] = ""
     # An effect differs between rows in `unit`, so it is averaged over them.
@@ -104,9 +138,20 @@ class Family(ABC):
         """The eta at which the response has this mean."""
         return mean
 
-    def moments(self, eta: np.ndarray) -> tuple[np.ndarray, Scalars]:
-        """The mean of the response, and its variance in units of the scale."""
-        return eta, 1.0
+    def impossible(self, y: np.ndarray) -> np.ndarray:
+        return np.zeros(len(y), bool)
+
+    def pull(self, eta: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, Scalars]:
+        """Each row's score, which is how steeply its loss falls with eta, and the loss's expected curvature."""
+        return y - eta, 1.0
+
+    def curvature(self, eta: np.ndarray, y: np.ndarray) -> np.ndarray:
+        """The loss's second derivative in eta."""
+        return np.broadcast_to(self.pull(eta, y)[1], len(y))
+
+    def tilt(self, eta: np.ndarray) -> Scalars:
+        """Half the derivative of the log of `pull`'s weight: what Firth adds to a score for each unit of leverage."""
+        return 0.0
 
     def derivatives(self, eta: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The mean, and its first two derivatives in eta."""
@@ -114,23 +159,57 @@ class Family(ABC):
 
     def working(self, eta: np.ndarray, y: np.ndarray, hat: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
         """The weights and the target whose least squares fit is a Newton step. With leverages, Firth's step."""
-        return np.ones(len(y)), y
+        scores, weights = self.pull(eta, y)
+        weights = np.broadcast_to(weights, len(y))
+        if hat is not None:
+            scores, weights = scores + hat * self.tilt(eta), weights * (1 + hat)
+        return weights, eta + scores / weights
 
     def losses(self, eta: np.ndarray, y: np.ndarray) -> np.ndarray:
         """Half of each row's deviance."""
         return np.square(y - eta) / 2
 
-    def null_deviance(self, plain: Summary, *, intercept: bool) -> float:
-        """What a model without terms leaves."""
-        return float(plain.squares[-1] if intercept else plain.gram[-1, -1])
+    def null_deviance(self, plain: Summary, working: Summary, *, intercept: bool) -> float:
+        """What a model without terms leaves, by the last weighted step if there is no closed form."""
+        return float(working.squares[-1] if intercept else working.gram[-1, -1])
 
     def null_eta(self, plain: Summary) -> float:
         """The intercept of a model without terms."""
-        return float(plain.means[-1] + plain.shift[-1])
+        return self.linked(float(plain.means[-1] + plain.shift[-1])) - self.target.offset * (not self.fixed_weights)
 
     def start(self, plain: Summary, linear: Solution) -> np.ndarray:
-        """Coefficients to iterate from, given the least squares fit."""
-        return linear.beta
+        """Coefficients to iterate from: the least squares fit, rescaled as by a first Newton step, and damped."""
+        if self.fixed_weights:
+            return linear.beta
+        slope = float(self.derivatives(np.array([self.linked(plain.means[-1])]))[1][0])
+        if not linear.live[0]:
+            return np.zeros(plain.width)
+        beta = linear.beta / slope
+        beta[0] = 0.0
+        beta /= max(1.0, np.sqrt(max(plain.squares[-1] - linear.rss, 0.0) / plain.weight) / slope / 1.5)
+        beta[0] = self.null_eta(plain) - plain.means[:-1] @ beta
+        return beta
+
+    def guess(self, y: np.ndarray, usual: np.ndarray) -> np.ndarray:
+        """An eta for each row to take a first step from. `usual` is what a model without terms gives it."""
+        return usual
+
+    def tuned(self, visit: Visit) -> Self:
+        """The family with its own parameters fitted to rows at their eta. It is this one if they have settled."""
+        return self
+
+    @property
+    def learned(self) -> Scores:
+        """Those parameters, for the training scores."""
+        return {}
+
+    @property
+    def notes(self) -> list[str]:
+        return []
+
+    def gains(self, move: np.ndarray, y: np.ndarray) -> np.ndarray:
+        """A move of each row's eta, as positive only if the row is fitted ever better however far it goes."""
+        return -np.abs(move)
 
     def separating(self, plain: Summary, columns: np.ndarray) -> np.ndarray:
         """Whether each of these 0/1 columns would get an infinite coefficient."""
@@ -169,11 +248,9 @@ class Family(ABC):
             "mean_upper": self.outcome(eta + mean, smearing),
         }
 
-    def tally(
-        self, y: np.ndarray, eta: np.ndarray, weights: np.ndarray | None, counts: np.ndarray | None, smearing: Scalars
-    ) -> Errors | Calls:
+    def tally(self, seen: Seen) -> Errors | Calls:
         """The sums that score these rows."""
-        return Errors.of(y, np.minimum(self.outcome(eta, smearing), 1e140), weights, counts)
+        return Errors.of(seen.y, np.minimum(self.outcome(seen.eta, seen.smearing), 1e140), seen.weights, seen.counts)
 
     def effect(self, change: np.ndarray) -> np.ndarray:
         """A change in eta, in `unit`."""
@@ -182,6 +259,10 @@ class Family(ABC):
     def ratio(self, change: np.ndarray) -> np.ndarray:
         """A change in eta as the ratio that readers of this family expect, or NaN."""
         return np.full(len(change), np.nan)
+
+    @property
+    def directions(self) -> tuple[str, str]:
+        return "higher", "lower"
 
     @property
     def subject(self) -> tuple[str, str]:

@@ -4,7 +4,6 @@ import numpy as np
 from scipy.special import expit
 
 from leastwise.core.scores import guessing_deviance
-from leastwise.core.solve import Solution
 from leastwise.core.summary import Summary
 from leastwise.families.classes import TwoClasses
 from leastwise.families.family import Scalars
@@ -24,55 +23,39 @@ class Logistic(TwoClasses):
     explained = "mcfadden_r2", "McFadden's R²"
     coefficient_unit, scale_words = "log odds", " in log odds"
     averages_effects = True
+    ratio_name = "Odds ratio"
 
     @property
     def link(self) -> str:
         return "logit"
 
-    def moments(self, eta: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def _moments(self, eta: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Accurate in both tails."""
         odds = np.exp(-np.abs(eta))
         likelier = 1 / (1 + odds)
         odds *= likelier
         return np.where(eta > 0, likelier, odds), odds * likelier
 
-    def derivatives(self, eta: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        chance, slope = self.moments(eta)
-        return chance, slope, slope * (1 - 2 * chance)
+    def pull(self, eta: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        chance, weights = self._moments(eta)
+        return y - chance, np.maximum(weights, _LEAST_WEIGHT, out=weights)
 
-    def working(self, eta: np.ndarray, y: np.ndarray, hat: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
-        chance, weights = self.moments(eta)
-        np.maximum(weights, _LEAST_WEIGHT, out=weights)
-        residuals = y - chance
-        if hat is not None:
-            residuals += hat * (0.5 - chance)
-            weights *= 1 + hat
-        return weights, eta + residuals / weights
+    def tilt(self, eta: np.ndarray) -> Scalars:
+        return 0.5 - expit(eta)
+
+    def derivatives(self, eta: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        chance, slope = self._moments(eta)
+        return chance, slope, slope * (1 - 2 * chance)
 
     def losses(self, eta: np.ndarray, y: np.ndarray) -> np.ndarray:
         return np.log1p(np.exp(-np.abs(eta))) + np.maximum(eta, 0.0) - y * eta
 
-    def null_deviance(self, plain: Summary, *, intercept: bool) -> float:
+    def null_deviance(self, plain: Summary, working: Summary, *, intercept: bool) -> float:
         return guessing_deviance(plain.weight, plain.means[-1])
-
-    def null_eta(self, plain: Summary) -> float:
-        return self.linked(plain.means[-1])
 
     def linked(self, mean: float) -> float:
         share = np.clip(mean, 1e-6, 1 - 1e-6)
         return float(np.log(share / (1 - share)))
-
-    def start(self, plain: Summary, linear: Solution) -> np.ndarray:
-        """Newton's first step from equal chances is a rescaled linear fit. Undamped, rare classes make it overshoot."""
-        share = plain.means[-1]
-        if not linear.live[0]:
-            return np.zeros(plain.width)
-        variance = share * (1 - share)
-        beta = linear.beta / variance
-        beta[0] = 0.0
-        beta /= max(1.0, np.sqrt(max(plain.squares[-1] - linear.rss, 0.0) / plain.weight) / variance / 1.5)
-        beta[0] = np.log(share / (1 - share)) - plain.means[:-1] @ beta
-        return beta
 
     def separating(self, plain: Summary, columns: np.ndarray) -> np.ndarray:
         """Those whose rows are all in one class."""

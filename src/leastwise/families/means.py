@@ -34,9 +34,9 @@ class LogLink(NeverNegative):
     def link(self) -> str:
         return "log"
 
-    def moments(self, eta: np.ndarray) -> tuple[np.ndarray, Scalars]:
-        mean = self.outcome(eta)
-        return mean, mean**1.5
+    def pull(self, eta: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, Scalars]:
+        root = np.sqrt(self.outcome(eta))
+        return y / root - root, root
 
     def derivatives(self, eta: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         mean = self.outcome(eta)

@@ -6,8 +6,6 @@ import numpy as np
 
 from leastwise.core.counts import amount_quantile, count_quantile
 from leastwise.core.scores import Deviances, Errors
-from leastwise.core.solve import Solution
-from leastwise.core.summary import Summary
 from leastwise.families.family import Columns, Family, Forecast, Scalars, Seen, Target
 
 # Beyond this a mean's square would overflow.
@@ -20,6 +18,8 @@ def mean_at(eta: np.ndarray) -> np.ndarray:
 
 class Multiplied(Family):
     fixed_weights = bell_shaped = False
+    guesses = True
+    mean_range = 0.0, np.inf
     least_gain, notable_bend = 0.02, 0.02
     explained = "deviance_r2", "deviance R²"
     coefficient_unit, scale_words, unit = "log scale", " on the log scale", "percent"
@@ -42,11 +42,8 @@ class Multiplied(Family):
     def derivatives(self, eta: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         return (mean_at(eta),) * 3
 
-    def null_eta(self, plain: Summary) -> float:
-        return float(np.log(max(plain.means[-1], 1e-100))) - self.target.offset
-
-    def start(self, plain: Summary, linear: Solution) -> None:
-        return None
+    def linked(self, mean: float) -> float:
+        return float(np.log(max(mean, 1e-100)))
 
     def outcome(self, eta: np.ndarray, smearing: Scalars = 1.0) -> np.ndarray:
         with np.errstate(over="ignore"):

@@ -1,13 +1,14 @@
-"""log(mean) = eta, with a variance in proportion to the mean. The estimates hold for any target that is not negative."""
+"""log(mean) = eta, with a variance in proportion to the mean. It suits any target that is not negative."""
 
 from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 from scipy.special import gammaln, xlogy
 
 from leastwise.core.scores import Deviances, Errors, weighted_sum
 from leastwise.core.summary import Summary
-from leastwise.families.family import Scalars, Seen
+from leastwise.families.family import DefaultErrors, Scalars, Seen
 from leastwise.families.multiplied import Multiplied, mean_at
 from leastwise.wording import counted
 
@@ -32,7 +33,7 @@ class Poisson(Multiplied):
     name = "poisson"
     free_scale = False
     # Real counts mostly vary more than Poisson's, and classical errors would then make false significance.
-    default_errors = "hc1"
+    default_errors: ClassVar[DefaultErrors] = "hc1"
     ratio_name = "Rate ratio"
     needs = "a target that is not negative"
 

@@ -19,6 +19,7 @@ from leastwise.core.pieces import Pieces
 from leastwise.design.cells import encoder_for
 from leastwise.design.terms import Term, rule_names
 from leastwise.families.family import Forecast
+from leastwise.formula.spelling import label
 from leastwise.model.fitted import Fitted, relative_variance
 from leastwise.names import find_column
 from leastwise.options import FileOptions
@@ -82,7 +83,7 @@ class Predictor:
 
         def figures(block: Block | Pieces) -> np.ndarray:
             out = np.full((3, len(block)), np.nan)
-            out[0] = block.times(estimates.beta)
+            out[0] = block.eta(estimates.beta)
             if isinstance(block, Pieces):
                 out[1] = np.sqrt(block.variances(estimates.factor, estimates.alone))
             elif estimates.factor is not None:
@@ -111,7 +112,7 @@ class Predictor:
         return variances
 
     def eta(self, rows: Rows) -> np.ndarray:
-        return self.encoder.apply(rows, lambda block: block.times(self.fitted.estimates.beta), strict=False)
+        return self.encoder.apply(rows, lambda block: block.eta(self.fitted.estimates.beta), strict=False)
 
     def lacking(self, rows: Rows) -> np.ndarray:
         """The rows that miss a value for which the model has no fill."""
@@ -122,7 +123,7 @@ class Predictor:
     @property
     def baseline(self) -> float:
         """The average prediction for the training rows, on the model's scale."""
-        return float(self.fitted.estimates.means @ self.fitted.estimates.beta)
+        return float(self.fitted.estimates.means @ self.fitted.estimates.beta) + self.fitted.family.target.offset
 
     def contributions(self, rows: Rows) -> np.ndarray:
         """Rows by terms: how far each term moves the prediction from the baseline."""
@@ -165,6 +166,9 @@ class Predictor:
             parts[lost] = np.nan
             columns["baseline"] = np.full(len(rows), self.baseline)
             columns |= {f"contribution:{term.name}": part for term, part in zip(self.fitted.design.terms, parts.T)}
+            if offsets := self.fitted.design.offsets:
+                own = self.encoder.offset(rows, strict=False) - self.fitted.family.target.offset
+                columns[f"contribution:offset({' + '.join(map(label, offsets))})"] = np.where(lost, np.nan, own)
         series = [v if isinstance(v, pl.Series) else pl.Series(n, v, nan_to_null=True) for n, v in columns.items()]
         return pl.DataFrame(series)
 
@@ -176,7 +180,7 @@ class Predictor:
             smearing = estimates.smearing**power
         own = variance if precisions is None else variance / np.where(precisions > 0, precisions, np.nan)
         reach = critical(level, self.fitted.account.inference.df)
-        return Forecast(eta, error, reach, own, smearing, estimates.smearing_error * power)
+        return Forecast(eta, error, level, reach, own, smearing, estimates.smearing_error * power)
 
     def _precisions(self, reads: Mapping[str, Read]) -> np.ndarray | None:
         weights = self.fitted.recipe.weights

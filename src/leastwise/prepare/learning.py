@@ -20,7 +20,8 @@ KNOT_ROWS = 100_000
 
 def learn_terms(data: Data, design: Design, recipe: Recipe) -> Design:
     """The design with what its terms have learned. A nested one waits for a later pass."""
-    calls = {label(c): c for term in design.terms for variable in term.variables for c in learners(variable)}
+    variables = [*design.offsets, *(variable for term in design.terms for variable in term.variables)]
+    calls = {label(call): call for variable in variables for call in learners(variable)}
     while ready := [c for key, c in calls.items() if key not in design.learned and _is_ready(c, design)]:
         encoder, learned = Encoder(design, recipe), dict(design.learned)
         spreads = data.reduce("learning terms", encoder, partial(_spreads, encoder, [call.argument for call in ready]))

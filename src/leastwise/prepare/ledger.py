@@ -107,6 +107,7 @@ class Ledger:
         roles = dict.fromkeys(request.where_inputs, "tested by --where")
         roles |= dict.fromkeys(request.target_inputs, "in the target" if request.definition else "the target")
         roles |= {column: "the groups" if role == "by" else f"the {role}" for role, column in request.roles.items()}
+        roles |= {c: "the exposure" if c == request.options.exposure else "the offset" for c in request.offset_inputs}
         accounts, findings = [], list(self.findings)
         for name in request.names:
             in_use, spared, lead = name in used or name in roles, self.left_out.get(name), ""

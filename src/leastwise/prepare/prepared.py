@@ -16,14 +16,15 @@ from leastwise.clean.reading import Reading, settle
 from leastwise.clean.recipe import CategoryRule, Recipe, TargetRule
 from leastwise.core.merging import merge
 from leastwise.core.scores import weighted_sum
-from leastwise.design.terms import Design, build_terms, describe_target, rule_names
+from leastwise.design.terms import Design, build_terms, rule_names
 from leastwise.errors import LeastwiseError
-from leastwise.families import Family, family_for
+from leastwise.families import Family
 from leastwise.model.results import RowCounts
 from leastwise.options import Options
 from leastwise.passes.data import Data
 from leastwise.passes.runner import Runner
 from leastwise.prepare.clusters import reason_to_spare
+from leastwise.prepare.family import choose_family
 from leastwise.prepare.learning import learn_terms
 from leastwise.prepare.ledger import Ledger
 from leastwise.prepare.request import Request
@@ -82,7 +83,10 @@ def prepare(runner: Runner, survey: Survey, request: Request) -> Prepared:
     options, formula, ledger = request.options, request.formula, Ledger(survey, request)
     target = target_of(survey, request)
     products = worthwhile_terms(ledger)
-    sources, learned = sources_of(products, ledger), request.like.design.learned if request.like else {}
+    sources, learned = (
+        sources_of([*products, formula.offsets], ledger),
+        request.like.design.learned if request.like else {},
+    )
     if request.like:
         sources |= {n: (r.column, r.reading) for n, r in request.like.recipe.rules.items() if n in sources}
     data, counts = _split(runner, survey, request, target, sources)
@@ -94,7 +98,7 @@ def prepare(runner: Runner, survey: Survey, request: Request) -> Prepared:
 
     rules = learn_rules(sources, training.rules, ledger)
     weights, repeats = ((name, survey.readings[name]) if name else None for name in (options.weights, options.counts))
-    family = family_for(options.family, describe_target(formula.target, target, options.threshold))
+    family = choose_family(request, data, Recipe(target, rules, weights, repeats))
     free = options.cluster if options.cluster in request.chosen & rules.keys() else None
     if free and (reason := reason_to_spare(free, data, Recipe(target, rules, weights, repeats), family)):
         ledger.leave_out(rules.pop(free).column, reason)
@@ -102,7 +106,8 @@ def prepare(runner: Runner, survey: Survey, request: Request) -> Prepared:
     if not products and (request.automatic or not formula.intercept):
         raise LeastwiseError(f"No column is left to explain {quoted(request.target)}.", ledger.reasons())
     recipe = Recipe(target, rules, weights, repeats)
-    design = Design(formula.target, build_terms(products, formula.intercept, rules), formula.intercept, learned)
+    terms, less = build_terms(products, formula.intercept, rules), family.fixed_weights and bool(formula.offsets)
+    design = Design(formula.target, terms, formula.intercept, learned, offsets=formula.offsets, less_offsets=less)
 
     clusters = None
     if options.cluster and cluster:
@@ -129,6 +134,7 @@ def _split(
     options, seen = request.options, survey.seen
     used = {} if request.fills else sources
     needed = [*(column for column, reading in used.values() if not reading.derived), *request.roles.values()]
+    needed += request.offset_inputs
     required = {name: survey.readings[name] for name in needed if survey.profiles[name].missing}
     required |= {name: reading for name, (_, reading) in used.items() if reading.derived}
     weighing = tuple(filter(None, (options.weights, options.counts)))

@@ -11,6 +11,7 @@ from leastwise.clean.levels import Matching, keys_of
 from leastwise.design.encoder import Encoder
 from leastwise.design.values import learners
 from leastwise.errors import LeastwiseError
+from leastwise.families import family_name
 from leastwise.formula.parser import parse_formula
 from leastwise.formula.spelling import columns_of, label, source
 from leastwise.formula.statements import parse_condition
@@ -68,13 +69,21 @@ class Request:
         return tuple(dict.fromkeys(c for term in self.formula.terms for v in term for c in columns_of(v)))
 
     @cached_property
+    def offset_inputs(self) -> tuple[str, ...]:
+        return tuple(column for offset in self.formula.offsets for column in columns_of(offset))
+
+    @cached_property
     def roles(self) -> dict[str, str]:
         return {role: column for role in ROLES if (column := getattr(self.options, role))}
 
     @cached_property
     def columns(self) -> tuple[str, ...]:
         """All that must be read."""
-        return tuple(dict.fromkeys([*self.target_inputs, *self.predictors, *self.roles.values(), *self.where_inputs]))
+        return tuple(
+            dict.fromkeys(
+                [*self.target_inputs, *self.predictors, *self.offset_inputs, *self.roles.values(), *self.where_inputs]
+            )
+        )
 
     @cached_property
     def as_levels(self) -> frozenset[str]:
@@ -96,7 +105,7 @@ class Request:
     def available(self) -> list[str]:
         """The columns that `.` stands for."""
         taken = {*self.target_inputs, *self.options.drop, self.options.weights, self.options.counts, self.options.by}
-        return [name for name in self.names if name not in taken]
+        return [name for name in self.names if name not in taken and name not in self.offset_inputs]
 
     @cached_property
     def chosen(self) -> frozenset[str]:
@@ -110,11 +119,19 @@ def resolve(options: Options, names: Sequence[str]) -> Request:
     known = dict.fromkeys(names)
     options = replace(
         options,
-        **{key: find_column(name, known) for key in ("target", *ROLES) if (name := getattr(options, key)) is not None},
+        **{
+            key: find_column(name, known)
+            for key in ("target", "exposure", *ROLES)
+            if (name := getattr(options, key)) is not None
+        },
         **{key: find_columns(getattr(options, key), known) for key in ("features", "drop", "categorical")},
         **{key: {find_column(c, known): v for c, v in getattr(options, key).items()} for key in ("map", "reference")},
     )
-    formula = _formula(options, names)
+    options, formula = replace(options, family=family_name(options.family, options.exposure)), _formula(options, names)
+    if options.exposure is not None:
+        formula = replace(
+            formula, offsets=tuple(dict.fromkeys([*formula.offsets, Call("log", Name(options.exposure))]))
+        )
     formula = replace(formula, dotted=formula.dotted and not options.literal)
     if isinstance(formula.target, Call) and formula.target.function == "C":
         options = replace(options, categorical=(*options.categorical, *columns_of(formula.target)))
@@ -156,6 +173,8 @@ def _require_agreement(request: Request) -> None:
     for role in ("drop", *ROLES):
         if target in (options.drop if role == "drop" else [request.roles.get(role)]):
             raise LeastwiseError(f"{quoted(target)} is the target, and is also given to {flag(role)}.", "Choose one.")
+    if target in request.offset_inputs:
+        raise LeastwiseError(f"{quoted(target)} is the target, and is also in the offset.", "Choose one.")
     if options.by in request.predictors:
         problem = f"{quoted(options.by)} is given to --by, so it is constant in each model and cannot be a term."
         raise LeastwiseError(problem, "Take it out of the terms.")
@@ -215,7 +234,7 @@ def _flags(name: str, value: object) -> list[str]:
 
 
 def _formula(options: Options, names: Sequence[str]) -> Formula:
-    unavailable = {*options.drop, *filter(None, (options.weights, options.counts, options.by))}
+    unavailable = {*options.drop, *filter(None, (options.weights, options.counts, options.by, options.exposure))}
     if options.formula is not None:
         formula = parse_formula(options.formula, names, unavailable)
         if options.target not in (None, *columns_of(formula.target)):

@@ -215,7 +215,7 @@ def _rule(name: str, column: str, reading: Reading, seen: Profile, ledger: Ledge
             if (level_index(like.levels[:1], reading.matching).find(seen.tally.keys) == 0).any()
             else None
         )
-    policy = choice.Policy(pools, request.fills, reference, declared)
+    policy = choice.Policy(pools, request.fills and column not in request.offset_inputs, reference, declared)
     rule: Rule
     if isinstance(seen, NumberProfile):
         rule, notes = choice.number_rule(name, reading, seen, policy)

@@ -119,7 +119,7 @@ class Averager:
         self.weights = np.ones(len(rows)) if rows.weights is None else rows.weights
         self.block = predictor.encoder.averaged(rows)
         with np.errstate(all="ignore"):
-            self.eta = self.block.times(self.beta)
+            self.eta = self.block.eta(self.beta)
 
     def weight(self, groups: Groups) -> np.ndarray:
         return groups.totals(self.weights[None])[0]

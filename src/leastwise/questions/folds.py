@@ -19,7 +19,7 @@ def out_of_fold(outcome: Outcome | Curved) -> pl.DataFrame | None:
     frames = []
     for part in parts:
         nothing, classes = np.full(len(part.y), np.nan), family.target.classes
-        columns = family.predictions(Forecast(part.eta, nothing, np.nan, np.nan, part.smearing))
+        columns = family.predictions(Forecast(part.eta, nothing, np.nan, np.nan, np.nan, part.smearing))
         figures = [pl.Series(name, values) for name, values in columns.items() if name not in _INTERVALS]
         labels = [*map(str, classes)] if classes and isinstance(classes[0], str) else classes
         actual = pl.Series(labels, strict=False).gather(part.y.astype(np.intp)) if classes else pl.Series(part.y)

@@ -64,7 +64,7 @@ class Diagnosing(Predictor):
         rows = observed(batch, self.fitted.recipe)
         for index, piece in pieces(self, rows):
             eta = self.eta(piece)
-            fitted = np.where(self.lacking(piece), np.nan, self.fitted.family.moments(eta)[0])
+            fitted = np.where(self.lacking(piece), np.nan, self.fitted.family.derivatives(eta)[0])
             residual = self.encoder.response(piece, strict=False) - fitted
             out[:2, index] = fitted, residual
             if not piece.unknown and len(known := np.flatnonzero(np.isfinite(residual))):

@@ -1,5 +1,6 @@
 """Results as tables of text, which the terminal, the report and notebooks each lay out in their own way."""
 
+import math
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -27,6 +28,7 @@ SCORES: dict[str, tuple[str, show.Format]] = {
     "log_loss": ("Log loss", show.figure),
     "mcfadden_r2": ("McFadden R²", show.score),
     "r2": ("R²", show.score),
+    "deviance_r2": ("Deviance R²", show.score),
     "r2_centred": ("R², centred", show.score),
     "r2_target": ("R², own units", show.score),
     "adj_r2": ("Adjusted R²", show.score),
@@ -39,6 +41,9 @@ SCORES: dict[str, tuple[str, show.Format]] = {
     "f_statistic": ("F", show.statistic),
     "f_p_value": ("p of F", show.p_value),
     "deviance": ("Deviance", show.statistic),
+    "mean_deviance": ("Mean deviance", show.figure),
+    "dispersion": ("Dispersion", show.figure),
+    "theta": ("Theta", show.figure),
     "log_likelihood": ("Log-likelihood", show.statistic),
     "aic": ("AIC", show.statistic),
     "bic": ("BIC", show.statistic),
@@ -109,7 +114,9 @@ def main_scores(account: Account) -> Table:
         parts |= {f"{name}, {part.lower()}": scores for part, scores in list(scored(other.metrics).items())[:1]}
     two_valued = any("auc" in scores for scores in parts.values())
     keys = (
-        ["auc", "accuracy", "baseline_accuracy", "precision", "recall"] if two_valued else ["r2", "rmse", "mae", "mape"]
+        ["auc", "accuracy", "baseline_accuracy", "precision", "recall"]
+        if two_valued
+        else ["deviance_r2", "r2", "rmse", "mae", "mape"]
     )
     rows = [[name, *(_score(scores, key) for key in keys)] for name, scores in parts.items()]
     return Table("Scores", ["", *(SCORES[key][0] for key in keys)], rows, notes=_scales(parts)).defined()
@@ -141,10 +148,20 @@ def _reasons(coefficients: Sequence[Coefficient], most: int = 10) -> list[str]:
 
 
 def coefficients(account: Account, most: int) -> Table:
-    shown = fair_share(account.coefficients, most)
+    shown, family = fair_share(account.coefficients, most), families.named(account.family)
     level = show.coverage(account.inference.level)
     test = "z" if account.inference.df is None else "t"
-    head = ["Name", "Estimate", "Std error", test, "p", f"{level} low", f"{level} high", "Standardized"]
+    head = [
+        "Name",
+        "Estimate",
+        "Std error",
+        test,
+        "p",
+        f"{level} low",
+        f"{level} high",
+        family.ratio_name,
+        "Standardized",
+    ]
     rows = [
         [
             c.name,
@@ -154,12 +171,12 @@ def coefficients(account: Account, most: int) -> Table:
             show.p_value(c.p_value),
             show.figure(c.ci_low),
             show.figure(c.ci_high),
+            show.figure(math.exp(min(c.estimate, 700))) if family.ratio_name and c.estimate is not None else "",
             show.score(c.standardized),
         ]
         for c in shown
     ]
-    unit = families.named(account.family).coefficient_unit
-    title = f"Coefficients ({unit})" if unit else "Coefficients"
+    title = f"Coefficients ({family.coefficient_unit})" if family.coefficient_unit else "Coefficients"
     return Table(title, head, rows, notes=_reasons(shown), omitted=len(account.coefficients) - len(shown)).defined()
 
 
@@ -214,7 +231,7 @@ def compared_scores(selection: Selection) -> Table:
     models = {"Full": scored(selection.full.metrics), "Simplified": scored(selection.simplified.metrics)}
     rows = [(f"{name}, {part.lower()}", scores) for name, parts in models.items() for part, scores in parts.items()]
     two_valued = any("auc" in scores for _, scores in rows)
-    keys = ["auc", "accuracy", "log_loss", "aic"] if two_valued else ["r2", "adj_r2", "rmse", "aic"]
+    keys = ["auc", "accuracy", "log_loss", "aic"] if two_valued else ["deviance_r2", "r2", "adj_r2", "rmse", "aic"]
     cells = [[name, *(_score(scores, key) for key in keys)] for name, scores in rows]
     return Table("Full and simplified scores", ["Model", *(SCORES[key][0] for key in keys)], cells).defined()
 
