@@ -63,11 +63,12 @@ class Records:
     @cached_property
     def lone(self) -> np.ndarray:
         """Which records seem to have nothing beyond their first field."""
-        ends = self.bounds[1:] - 1
-        ends -= self._codes[ends - 1] == RETURN
-        return (self._codes[ends - self.fields + 1] == ord(self.sep)) & (self._codes[ends - 1] == ord(self.sep)) | (
-            self.fields == 1
-        )
+        lone, ends = self.fields == 1, self.bounds[1:] - 1
+        if RETURN in self.data[: self.bounds[min(len(self), 1)]]:
+            ends -= self._codes[ends - 1] == RETURN
+        padded = np.flatnonzero(self._codes[ends - 1] == ord(self.sep))
+        lone[padded] = self._codes[ends[padded] - self.fields[padded] + 1] == ord(self.sep)
+        return lone
 
     def starting(self, text: bytes) -> np.ndarray:
         """The records that begin with `text`, or with the byte order mark of a file that was appended."""
