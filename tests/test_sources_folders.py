@@ -9,7 +9,7 @@ import pytest
 from test_sources_text import gather
 
 import leastwise as lw
-from leastwise.options import FileOptions
+from leastwise.options import RunOptions
 from leastwise.sources import opening
 from leastwise.sources.bundles import Bundle
 from leastwise.sources.opening import open_table
@@ -20,7 +20,7 @@ FRAME["shop"] = [f"s/{at // 5}" for at in range(60)]
 
 
 def read(data, **options):
-    table = open_table(data, FileOptions(**options))
+    table = open_table(data, RunOptions(progress=lambda _: None, **options))
     found = gather(table, [part for whole in table.partitions for part in pickle.loads(pickle.dumps(whole.split()))])
     found.places = [name_place(c.origin, c.places, row) for c in found.chunks for row in range(len(c.places))]
     return found

@@ -81,6 +81,8 @@ def _open_files(files: list[File], options: FileOptions) -> Table:
     share = 1 / sum(file.size for file in files)
     model = _open_file(files[0], options, share)
     first = _keyed(model, files[0])
+    # Bundles travel to workers, and a client or a callback among the options could not.
+    options = FileOptions(**{name: getattr(options, name) for name in FileOptions.__struct_fields__})
     open_alone = partial(_open_like, files[0].name, first.names, options, share)
     parts = [first]
     if len(files) > _MANY_FILES and _are_alike(files) and can_bundle(model):
