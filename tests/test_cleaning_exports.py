@@ -67,6 +67,7 @@ DURATIONS = {
     "python": lambda s: str(timedelta(seconds=s)),
     "pandas": lambda s: f"{s // 86_400} days {s // 3600 % 24:02}:{s // 60 % 60:02}:{s % 60:02}.000000",
     "minutes": lambda s: f"{s // 60}:{s % 60:02}",
+    "four fields": lambda s: f"{s // 86_400}:{s // 3600 % 24:02}:{s // 60 % 60:02}:{s % 60:02}",
     "letters": lambda s: f"{s // 3600}h {s // 60 % 60}m {s % 60}s",
     "words": lambda s: f"{s // 3600} hours, {s // 60 % 60} min and {s % 60} seconds",
     "iso": lambda s: f"P{s // 86_400}DT{s // 3600 % 24}H{s // 60 % 60}M{s % 60}S",
@@ -120,6 +121,8 @@ def test_typed_and_written_durations_predict_each_other():
         ["0", "1", "2", "3+"],
         ["1,2", "1,3", "2,3", "2", "3"],
         ["1", "2", "1,2,4", "3,4"],
+        ["0,1", "0,2", "1,2", "0", "2"],
+        ["1,4", "2,7", "4", "7"],
         ["1;2", "3", "2;3", "1"],
         ["3,1", "2,1", "1,3", "2,3", "2"],
     ],
@@ -159,11 +162,29 @@ def test_points_that_may_group_thousands_need_the_option():
     )
 
 
+def test_round_amounts_that_all_have_a_point_need_the_option_between_tabs(tmp_path):
+    table = pl.DataFrame({"v": ["1.050", "1.200", "1.480", "1.650", "2.300"], "y": [3, 4, 6, 8, 9]})
+    with pytest.raises(lw.LeastwiseError, match="--decimal"):
+        fitted(written(table, tmp_path, "\t"))
+
+
 VALUES = RANDOM.uniform(1, 90, 40).round(1).tolist()
 
 
 @pytest.mark.parametrize(
-    "flags", [[" p"], ["p", "e"], [" bep", " u"], ["*", "**"], [" †"], ["[1]", " [a]"], [" (e)"], ["ᵃ", "¹"], ["E"]]
+    "flags",
+    [
+        [" p"],
+        ["p", "e"],
+        [" bep", " u"],
+        ["*", "**"],
+        [" †"],
+        ["[1]", " [a]"],
+        [" (e)", " (bp)"],
+        [" (1)"],
+        ["ᵃ", "¹"],
+        ["E"],
+    ],
 )
 def test_footnote_flags_are_set_aside(flags, tmp_path):
     ends = [*flags, "", ""] * 20
@@ -183,6 +204,7 @@ def test_pence_among_pounds_are_no_flags():
         ("<1", "{}", "10+"),
         ("< 1 year", "{} years", "10+ years"),
         ("Less than 1", "{}", "10 or more"),
+        ("Less than 1 year", "{}", "More than 9 years"),
         ("≤0", "{}", ">9"),
         ("under $1k", "${}k", "$10k+"),
     ],
@@ -284,6 +306,7 @@ def levels_of(cells, formula="y ~ v", **options):
         (["A/A", "A/a", "a/a"], 3),
         (["AaBb", "AABb", "aabb"], 3),
         (["RR", "rr"], 2),
+        (["A", "a"], 2),
         (["mW", "MW", "kW"], 3),
         (["aB3x", "Ab3X", "k9Qz", "Zr2m", "p0Lq"], 5),
         (["Male", "male", "MALE", "Female"], 2),

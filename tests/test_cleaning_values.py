@@ -120,6 +120,7 @@ DATES = ["%Y-%m-%d", "%Y/%m/%d", "%d/%m/%Y", "%m/%d/%Y", "%d.%m.%y", "%m-%d-%y",
 DATES += ["%B %d, %Y", "%b. %dth, %Y", "%A, %d %B %Y", "%d%b%Y", "%Y-%b-%d", "%Y年%m月%d日"]
 TIMES = ["%Y-%m-%dT%H:%M:%SZ", "%Y-%m-%d %H:%M:%S.000 UTC", "%d/%m/%Y %H:%M", "%m/%d/%y %I:%M %p", "%d/%m/%Y %H.%M.%S"]
 TIMES += ["%m/%d/%Y, %I:%M:%S %p", "%a, %d %b %Y %H:%M:%S GMT", "%Y%m%dT%H%M%S", "%Y%m%dT%H%M%SZ", "%Y%m%dT%H%M"]
+TIMES += ["%Y-%m-%dT%H%M%S", "%Y:%m:%d %H:%M:%S", "%d/%b/%Y:%H:%M:%S +0000", "%d%b%Y:%H:%M:%S"]
 TIMES += ["%Y%m%d %H%M%S", "%Y%m%d_%H%M%S", "%Y%m%dT%H:%M:%S", "%Y%m%dT%H%M%S.000+0000", "%Y%m%d%H%M%S", "%Y%m%d%H%M"]
 
 

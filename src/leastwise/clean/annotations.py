@@ -11,8 +11,8 @@ BOUND = f"(?:{_BEFORE}.*[0-9])|(?:{_AFTER})"
 
 # Statistical offices write several flags in alphabetical order. Capitals are more often units or compass points.
 _LETTERS = "a?b?c?d?e?f?i?n?p?r?s?u?v?z?|[EPR]"
-_SIGNS = r"[*†‡§#]+|[\p{Lm}ª¹²³⁴-⁹⁽⁾]+|\[\w{1,3}\]|\[note \w+\]|\((?:\p{L}|est\.?|prov\.?)\)"
-_FLAGGED = rf"^(.*[0-9]%?)(?:\s*(?:{_SIGNS}))*\s*(?:{_LETTERS})\s*$"
+_SIGNS = r"[*†‡§#]+|[\p{Lm}ª¹²³⁴-⁹⁽⁾]+|\[\w{1,3}\]|\[note \w+\]|\((?:\w|[bdeupr]{2,3}|est\.?|prov\.?)\)"
+_FLAGGED = rf"^(?:\s*(?:[~≈*]|ca?\.|approx\.?)\s*)?(.*?[0-9]%?)(?:\s*(?:{_SIGNS}))*\s*(?:{_LETTERS})\s*$"
 _UNITS = r"[0-9]\s*(?:bn|cr|in|ns|rs|ac|[a-z]{4,})\s*$"
 
 
@@ -37,9 +37,12 @@ def are_flags(parts: pl.DataFrame) -> bool:
     """
     parts = parts.drop_nulls("value")
     flagged, bare = parts.filter("ended"), parts.filter(ended=False)
-    if not len(flagged) or not len(bare) or parts["value"].n_unique() < 8:
+    if not len(flagged) or parts["value"].n_unique() < 8:
         return False
-    apart = flagged["written"].str.contains(r"[0-9][.,][0-9]|[0-9][ *†(\[]").all()
+    if not len(bare):
+        letters = flagged["written"].str.extract(r"[0-9] ([bdeupr]{1,3})\s*$")
+        return not letters.has_nulls() and letters.n_unique() > 1
+    apart = flagged["written"].str.contains(r"[0-9][.,][0-9]|[0-9][ *†(\[]|^[^0-9]").all()
     values, middle = bare["value"].to_numpy(), np.median(flagged["value"].to_numpy())
     low, high, span = values.min(), values.max(), np.ptp(values)
     in_scale = max(low - 2 * span, low / 10 if low > 0 else -np.inf) <= middle <= high + 2 * span

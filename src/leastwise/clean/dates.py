@@ -22,8 +22,19 @@ _PARTS = (
     rf"(?<first>{_FIELD})(?<gap>[-/. 年]+|, +)(?<second>{_FIELD})(?:{_GAP}(?<third>[0-9]{{1,4}}))?[月日.]?"
     rf"(?:(?:t|,? +(?:at )?){_CLOCK})?$"
 )
-# A dash and four digits after a date are as often an order's number as a time.
-_COMPACT = r"^([12][0-9]{3})([01][0-9])([0-3][0-9])(?:[t ](\d\d):?(\d\d):?(\d\d)?|[-_](\d\d)(\d\d)(\d\d))"
+# Rewritten in this order, other spellings become those of `_PARTS`.
+_REWRITES = {
+    r"([0-9])(?:st|nd|rd|th)\b(?: of)?": "${1}",
+    r"^([0-9]{1,2})([a-z]{3})([0-9])": "${1} ${2} ${3}",
+    # A dash and four digits after a date are as often an order's number as a time.
+    r"^([0-9]{8})[-_]([0-9]{6})": "${1}t${2}",
+    r"^([12][0-9]{3}):?([01][0-9]):?([0-3][0-9])([t ][0-9])": "${1}-${2}-${3}${4}",
+    r"^([0-9-]{10}[t ])([0-9]{2})([0-9]{2})([0-9]{2})": "${1}${2}:${3}:${4}",
+    r"^([0-9-]{10}[t ])([0-9]{2})([0-9]{2})": "${1}${2}:${3}",
+    r"^([0-9-]{10}t[0-9]{2})(z?)$": "${1}:00${2}",
+    # Web servers and SAS put a colon before the time.
+    r"([a-z]{3}[ /][0-9]{2,4}):([0-9]{2}:[0-9]{2}:)": "${1} ${2}",
+}
 _ALL_DIGITS = {8: "%Y%m%d", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S"}
 _COMMON = re.compile(
     r"(?P<first>\d{4}|\d\d?)(?P<gap>[-/.])\d\d?(?P=gap)(?P<third>\d{4}|\d\d?)"
@@ -128,12 +139,11 @@ def _in_any_spelling(text: pl.Series, day_first: bool | None) -> pl.Series:
 
 
 def _tidied(text: pl.Expr) -> pl.Expr:
-    """In lower case, with `5th of` as `5`, `20240105T1200` as `2024-01-05 12:00` and `05jan2024` as `05 jan 2024`."""
+    """In lower case, with `5th of` as `5`, `05jan2024` as `05 jan 2024` and `20240105T1200` as `2024-01-05t12:00`."""
     text = text.str.normalize("NFKC").str.strip_chars().str.to_lowercase()
-    text = text.str.replace(_COMPACT, "${1}-${2}-${3} ${4}${7}:${5}${8}:${6}${9}")
-    text = text.str.replace(r"( ..:..):([^0-9]|$)", "${1}${2}")
-    text = text.str.replace(r"([0-9])(?:st|nd|rd|th)\b(?: of)?", "${1}")
-    return text.str.replace(r"^([0-9]{1,2})([a-z]{3})([0-9])", "${1} ${2} ${3}")
+    for pattern, plain in _REWRITES.items():
+        text = text.str.replace(pattern, plain)
+    return text
 
 
 def _date(day_first: bool | None) -> pl.Expr:

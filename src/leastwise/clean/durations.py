@@ -30,6 +30,7 @@ def seconds_of(text: pl.Series, clock: Clock) -> pl.Series:
 
 def _tidied(text: pl.Expr) -> pl.Expr:
     text = text.str.strip_chars().str.to_lowercase().str.replace("−", "-", literal=True)
+    text = text.str.replace(r"^([0-9]+):([0-9]+:[0-9]+:)", "${1}d ${2}")
     return text.str.replace(r"([0-9]),([0-9])", "${1}.${2}").str.replace(r"^([0-9]+) ?h ?([0-5][0-9])$", "${1}h${2}m")
 
 

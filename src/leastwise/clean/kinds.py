@@ -122,14 +122,14 @@ def _decide(name: str, seen: Evidence, setting: Setting, others: Mark | None) ->
     if plain and decimal != "," and not _are_codes(seen):
         # Three decimals could be a group of thousands, so only other values show that a point is a point.
         shown = seen.counts @ seen.values.str.contains(r"\.(?:[0-9]{0,2}|[0-9]{4,})$|^-?(?:0?|[0-9]{4,})\.").to_numpy()
-        if shown or (setting.sep != ";" and seen.values.str.contains(".", literal=True).n_unique() == 1):
+        if shown or (setting.sep != ";" and not separators.may_group(seen.values, setting.sep)):
             return Verdict(Reading("number", marks), votes=(float(shown), 0.0))
     if not seen.values.str.contains(r"\d").any():
         return Verdict(Reading("category", marks))
     dated = not plain and seen.share(seen.values.str.contains(f"{_STARTS_AS_NUMBER}|{dates.STARTS_WITH_NAME}")) >= 0.5
     if verdict := (_as_date(name, seen, marks) if dated else None) or _as_duration(name, seen, setting):
         return verdict
-    if seen.share(seen.values.str.contains(_STARTS_AS_NUMBER)) >= 0.5:
+    if seen.share(seen.values.str.contains(f"{_STARTS_AS_NUMBER}|{annotations.BOUND}")) >= 0.5:
         return _as_number(name, seen, setting, others)
     return Verdict(Reading("category", marks))
 
@@ -157,7 +157,7 @@ def _as_number(name: str, seen: Evidence, setting: Setting, others: Mark | None)
     share, parts = seen.share(readable), parts.filter(readable)
     votes, unclear = numbers.decimal_votes(parts), parts.filter(pl.col(".") != pl.col(","))["text"]
     mark = "comma" if len(unclear) and "," in unclear[0] else "point"
-    grouped = separators.groups_thousands(parts) if len(unclear) and not any(votes) else "no"
+    grouped = separators.groups_thousands(parts, setting.sep) if len(unclear) and not any(votes) else "no"
     if grouped == "yes":
         votes = (len(unclear), 0.0) if mark == "comma" else (0.0, len(unclear))
     decimal = given or majority(votes) or others

@@ -19,6 +19,8 @@ def case_matters(spellings: Sequence[str]) -> bool:
         return False
     if all(map(_GENOTYPE.fullmatch, twins)):
         return any(label not in (label.lower(), label.upper()) for label in twins) or len(twins) == len(labels)
+    if len(groups) == 1 and len(twins[0]) == 1:
+        return True
     if any(_MILLI.fullmatch(label) and "M" + label[1:] in labels for label in twins):
         return True
     odd = [label for label in labels if label not in (label.lower(), label.upper(), label.title(), label.capitalize())]

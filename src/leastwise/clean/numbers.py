@@ -180,9 +180,12 @@ def choose_style(parts: pl.DataFrame, decimal: Mark, column: str) -> Style | Non
         kinds[_measure(unit)[0]] += count
     kind, count = kinds.most_common(1)[0]
     share = count / kinds.total()
+    named = [other for other in kinds if other]
+    # Beside bare numbers, `More than 50 years` names their unit.
+    if len(named) == 1 and parts.filter(pl.col("unit") != "")["bounded"].all():
+        kind, share = named[0], 1.0
     if share < NUMBER_SHARE and (share < 0.5 or len(parts) < 3 * len(kinds)):
         return None
-    named = [other for other in kinds if other]
     if named == ["%"] and _are_fractions(parts, decimal):
         style = Style(decimal, percent=0.01)
     else:

@@ -14,8 +14,9 @@ from leastwise.clean.reading import Reading, stored_forms
 
 _CODE = re.compile(r"-?(?:(\d)\1*|9+\.9+|9+[78]|\d00+)|-999\.25|-32768|32767|65535|2147483647|-2147483648")
 # Surveys use several at once, for "refused", "does not know" and "not asked".
-_SURVEY = {10**digits - less for digits in range(2, 7) for less in (1, 2, 3, 4)}
+_SURVEY: set[float] = {10**digits - less for digits in range(2, 7) for less in (1, 2, 3, 4)}
 _SURVEY |= {int(digit * digits) for digit in "5678" for digits in range(2, 7)}
+_SURVEY |= {float(f"{digit * digits}.{digit}") for digit in "789" for digits in (2, 3, 4)}
 _SURVEY |= {-code for code in (1, 7, 8, 9, *_SURVEY)}
 _ANSWERS = (7.0, 8.0, 9.0)
 _NO_DATES = [(1, 1, 1), (1753, 1, 1), (1899, 12, 30), (1899, 12, 31), (1900, 1, 1), (2999, 12, 31), (9999, 12, 31)]
@@ -69,13 +70,16 @@ class Rest:
 
 @dataclass(frozen=True)
 class Suspect:
-    """`rest` includes the suspects that lie close to the other values. `opposed` says that no value has its sign."""
+    """`rest` includes the suspects that lie close to the other values.
+
+    `opposed` is how far it lies from the values if none of them has its sign, and otherwise 0.
+    """
 
     column: str
     code: float
     repeats: int
     rest: Rest
-    opposed: bool
+    opposed: float
 
     @property
     def gap(self) -> float:
@@ -83,7 +87,7 @@ class Suspect:
 
     @property
     def has_wrong_sign(self) -> bool:
-        return self.opposed and self.gap > 1
+        return self.opposed > 1
 
     @property
     def is_far(self) -> bool:
@@ -99,10 +103,14 @@ class Suspect:
 
     @property
     def is_unmistakable(self) -> bool:
-        """999 among ages. Where it is most of the column it marks a group."""
+        """999 or -1 among adults' ages. Where it is most of the column it marks a group."""
         rest = self.rest
-        remote = self.gap > 8 * (rest.high - rest.low)
-        return self.code in _SURVEY and abs(self.code) > 9 and remote and 1 < self.repeats < rest.rows
+        stranded = self.opposed > max(rest.deviation, 4) and self.repeats >= 5
+        return self.code in _SURVEY and (self.is_remote or stranded) and 1 < self.repeats < rest.rows
+
+    @property
+    def is_remote(self) -> bool:
+        return abs(self.code) > 9 and self.gap > 8 * (self.rest.high - self.rest.low)
 
     @property
     def is_answer(self) -> bool:
@@ -127,11 +135,11 @@ def suspect_codes(profile: NumberProfile, reading: Reading, head: Callable[[], n
     ends = [
         _as_written(end) for end, out in ((profile.low, profile.low <= -1), (profile.high, profile.high >= 97)) if out
     ]
-    codes = [end for end in ends if _CODE.fullmatch(f"{end:.15g}")]
+    codes = [end for end in ends if end in _SURVEY or _CODE.fullmatch(f"{end:.15g}")]
     if codes and profile.low > 0 and _are_prices(head()):
         return []
     if _SURVEY.intersection(codes):
-        codes += [float(code) for code in sorted(_SURVEY) if profile.low < code < profile.high]
+        codes += [float(code) for code in sorted(_SURVEY - {*codes}) if profile.low < code < profile.high]
     return [code for code in codes if not _is_round(code)] or codes
 
 
@@ -168,7 +176,7 @@ def judge(
         others = [other for other in outside if other is not suspect]
         elsewhere = [other for other in others if other.code == suspect.code]
         recurs = any(other.is_glaring or (suspect.is_glaring and other.is_far) for other in elsewhere)
-        paired = suspect.is_far and any(other.is_far and _are_fellows(suspect, other) for other in others)
+        paired = any(_are_fellows(suspect, other) for other in others)
         sure = recurs or paired or suspect.is_unmistakable or (suspect.is_glaring and suspect.has_wrong_sign)
         if sure and suspect.code not in _ANSWERS:
             certain.append(suspect)
@@ -184,14 +192,19 @@ def _suspects(column: str, codes: list[float], rest: Rest) -> Iterator[Suspect]:
         return
     for code, repeats in sorted(zip(codes, rest.repeats.tolist()), key=lambda pair: max(low - pair[0], pair[0] - high)):
         if repeats:
-            suspect = Suspect(column, code, repeats, rest, code < 0 <= low or high <= 0 < code)
+            suspect = Suspect(
+                column, code, repeats, rest, low - code if code < 0 <= low else code - high if high <= 0 < code else 0
+            )
             yield suspect
+            low = code if 0 < low - code <= 1 else low
             rest = rest if suspect.is_far or suspect.is_answer else rest.including(code, repeats)
 
 
 def _are_fellows(one: Suspect, other: Suspect) -> bool:
     alike = one.column == other.column and len(f"{one.code:g}") == len(f"{other.code:g}")
-    return alike and {one.code, other.code} <= _SURVEY and one.repeats + other.repeats > 2
+    apart = all(suspect.is_far or suspect.opposed > 4 for suspect in (one, other))
+    telling = one.repeats + other.repeats > 2 or (one.is_remote and other.is_remote)
+    return alike and apart and telling and {one.code, other.code} <= _SURVEY
 
 
 def _breaks_pair(suspect: Suspect) -> bool:
