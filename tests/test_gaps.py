@@ -84,6 +84,17 @@ def test_a_long_table_shows_no_bias(make, options):
         assert abs(coefficients(result)[name] - truth) < 3 * coefficients(result, "std_error")[name] < 0.1
 
 
+@pytest.mark.parametrize("family", ["logged", "logistic"])
+def test_predictions_are_right_on_average_with_and_without_a_gap(family):
+    x, e, chance = np.random.default_rng(0).normal(size=(3, 100_000))
+    z, blank = 0.7 * x + 0.714 * e, chance > 0.5
+    y, means = intervals.outcome(np.random.default_rng(1), (z - 2) * (1 + (family == "logistic")), family, 0.3)
+    table = pl.DataFrame({"x": x, "z": intervals.blanked(z, blank), "y": y})
+    predicted = lw.fit(table, **intervals.asked(family) or {"target": "y"}).predict(table)
+    ours = predicted["probability" if family == "logistic" else "prediction"].to_numpy()
+    assert [ours[blank].mean(), ours[~blank].mean()] == close([means[blank].mean(), means[~blank].mean()], 0.04)
+
+
 def test_the_filled_rows_narrow_the_errors():
     table = table_of(intervals.gaps, share=0.5, slope=0.5)
     kept, dropped = (coefficients(fitted(table, missing=mode), "std_error")["w"] for mode in ("impute", "drop"))

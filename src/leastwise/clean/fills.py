@@ -51,7 +51,8 @@ class Fills(Record, frozen=True, eq=False):
     """Each matrix has a column for each filled line. `guess` has a row for the ones and for each given line.
 
     A fill is times its `stretch`, which is 1 unless the training rows belied it, and then less its `centre`, by which
-    a category's shares average 0 over the rows of its level for blanks.
+    a category's shares average 0 over the rows of its level for blanks. Where the mean is a curve in the linear
+    predictor, the mean at the average value is not the average mean, and the `lift` makes up for that.
     `covariance` is that of the lines about their guesses, and `slopes` are what they do to the linear predictor.
     """
 
@@ -61,6 +62,7 @@ class Fills(Record, frozen=True, eq=False):
     borrow: np.ndarray
     stretch: np.ndarray
     centre: np.ndarray
+    lift: np.ndarray
     covariance: np.ndarray
     slopes: np.ndarray
 
@@ -93,17 +95,19 @@ class Fills(Record, frozen=True, eq=False):
         """Put the fills in the rows' gaps."""
         if len(at := self.gappy(rows)):
             guesses, (lines, patterns) = self.guesses(rows, at), lines_of(self.filled, rows, at)
-            self.write(rows, at, guesses + self.borrow.T @ np.where(patterns.lines, 0.0, lines - guesses))
+            fills = guesses + self.borrow.T @ np.where(patterns.lines, 0.0, lines - guesses)
+            self.write(rows, at, self.placed(fills) + self.lift[:, None])
 
     def variances(self, rows: Cleaned) -> np.ndarray:
-        """The variance that each row's linear predictor has from its fills not being the true values."""
+        """The mean square error that each row's linear predictor has from its fills not being the true values."""
         out = np.zeros(len(rows))
         if len(at := self.gappy(rows)):
             blank = patterns_of(self.filled, rows, at).lines
             filled = np.array([_gaps(rows, column.name)[at] for column in self.filled for _ in range(column.size)])
             errors = filled * self.slopes[:, None]
+            lifts = self.lift @ errors
             errors -= ~blank * (self.borrow @ errors)
-            out[at] = np.maximum(np.einsum("ij,ij->j", errors, self.covariance @ errors), 0.0)
+            out[at] = np.maximum(np.einsum("ij,ij->j", errors, self.covariance @ errors), 0.0) + lifts**2
         return out
 
     def guesses(self, rows: Cleaned, at: np.ndarray) -> np.ndarray:
@@ -115,9 +119,12 @@ class Fills(Record, frozen=True, eq=False):
             start = end
         return guesses.T
 
+    def placed(self, lines: np.ndarray) -> np.ndarray:
+        return lines * self.stretch[:, None] - self.centre[:, None]
+
     def write(self, rows: Cleaned, at: np.ndarray, lines: np.ndarray, unbounded: Sequence[str] = ()) -> None:
         """Put `lines`, which has a column for each row `at`, in the gaps. No array of the rows is changed in place."""
-        remaining = iter(lines * self.stretch[:, None] - self.centre[:, None])
+        remaining = iter(lines)
         for column in self.filled:
             own = [next(remaining) for _ in range(column.size)]
             if column.name not in rows.gaps:

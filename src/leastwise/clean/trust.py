@@ -72,7 +72,7 @@ class Training(Recipe, frozen=True):
         if (fills := self.fills) and len(at):
             guesses, (lines, patterns) = fills.guesses(rows, at), lines_of(fills.filled, rows, at)
             completed = patterns.complete(lines - guesses, fills.covariance, fills.slopes)
-            fills.write(rows, at, guesses + completed.lines, self.trust.unbounded)
+            fills.write(rows, at, fills.placed(guesses + completed.lines), self.trust.unbounded)
             variances += completed.variances
         inflations = np.array([doubt.inflation for doubt in doubts])[groups]
         return rows, Blur(at, variances, groups, self._weigh(rows, at, variances, inflations))

@@ -12,7 +12,9 @@ from leastwise.core.summary import Summary
 from leastwise.design.encoder import Encoder
 from leastwise.design.folded import Folded
 from leastwise.design.terms import rule_name, rule_names
+from leastwise.estimate.newton import damped
 from leastwise.estimate.trial import Company, Evidence, Trial, run_trial
+from leastwise.families import Family
 from leastwise.passes.data import fold_summaries
 from leastwise.prepare.fills import gap_counts, learn_fills
 from leastwise.prepare.prepared import Prepared
@@ -103,7 +105,9 @@ def _recipe(prepared: Prepared, folded: Folded, lacking: dict[str, float]) -> Re
         else:
             break
         tried = trial()
-    return _widened(tried, {name: lacking[name] / present[name] for name in tried.recipe.formulas})
+    return _lifted(
+        _widened(tried, {name: lacking[name] / present[name] for name in tried.recipe.formulas}), tried, family
+    )
 
 
 def _level_names(recipe: Recipe, name: str) -> list[str]:
@@ -153,3 +157,24 @@ def _widened(tried: Trial, inflations: dict[str, float]) -> Training:
             slopes[np.r_[*(fills.spans[name] for name in names)]] *= min(max(each.excess, 1e-4), _MOST_STRETCH) ** 0.5
     doubts = [replace(each, inflation=inflations.get(each.name, each.inflation)) for each in recipe.trust.doubts]
     return replace(recipe, fills=replace(fills, slopes=slopes), trust=replace(recipe.trust, doubts=tuple(doubts)))
+
+
+def _lifted(recipe: Training, tried: Trial, family: Family) -> Training:
+    """The recipe whose saved fills predict the right mean, over the rows that lack each column.
+
+    A log link needs no lift, since there an indicator's coefficient takes it up.
+    """
+    fills = recipe.fills
+    if not fills or not (family.smears or family.damping):
+        return recipe
+    rows, (at, variances, *_) = recipe.blurred(tried.rows)
+    wanted = variances / 2 if family.smears else damped(tried.eta, rows)[at] - tried.eta[at]
+    weights = (
+        np.broadcast_to(1.0 if rows.counts is None else rows.counts, len(rows)) if family.smears else tried.weights
+    )
+    # A row's lift is shared among its gaps by how much each leaves unknown.
+    moves = {name: fills.covariance[span, span] @ fills.slopes[span] for name, span in fills.spans.items()}
+    unknown = sum(rows.gaps[name][at] * (moves[name] @ fills.slopes[span]) for name, span in fills.spans.items())
+    shares = wanted / np.where(unknown > 0, unknown, np.inf)
+    lift = [move * np.average(shares, weights=weights[at] * rows.gaps[name][at]) for name, move in moves.items()]
+    return replace(recipe, fills=replace(fills, lift=np.concatenate(lift)))

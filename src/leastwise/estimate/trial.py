@@ -74,6 +74,7 @@ class Trial:
     block: Block
     blur: Blur
     changes: np.ndarray
+    eta: np.ndarray
     weights: np.ndarray
     residuals: np.ndarray
     solution: Solution
@@ -155,7 +156,7 @@ def run_trial(family: Family, encoder: Encoder, plain: Summary, recipe: Training
         beta = beta + step.beta / (1.0 if family.fixed_weights else max(1.0, float(np.sqrt(np.mean(moved**2)))))
         if round_ and weights @ moved**2 < (scale or 1.0) and abs(scale - last) <= 0.03 * scale:
             break
-    return Trial(recipe, rows, block, blur, changes, weights, target - eta - moved, step)
+    return Trial(recipe, rows, block, blur, changes, eta + moved, weights, target - eta - moved, step)
 
 
 def _reweighed(recipe: Training, wholes: dict[str, float], slopes: np.ndarray) -> Training:

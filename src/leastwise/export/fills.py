@@ -47,7 +47,10 @@ class FilledColumns(Columns):
         fills = self._fills
         borrowed = (op("*", float(slope), each) for slope, each in zip(fills.borrow[:, at], self._surprises) if slope)
         return total(
-            [product([float(fills.stretch[at]), total([self._guesses[at], *borrowed])]), -float(fills.centre[at])]
+            [
+                product([float(fills.stretch[at]), total([self._guesses[at], *borrowed])]),
+                float(fills.lift[at] - fills.centre[at]),
+            ]
         )
 
     def _guess(self, at: int) -> Iterator[Value]:

@@ -40,7 +40,8 @@ def learn_fills(recipe: Recipe, rows: Rows, names: Collection[str]) -> Fills | N
     fills, blank = guesses + borrow.T @ np.where(patterns.lines, 0.0, lines - guesses), patterns.lines * weights
     levelled = [bool(each.codes and recipe.rules[each.name].marks_gaps) for each in filled]
     centre = np.einsum("ij,ij->i", fills, blank) / blank.sum(axis=1) * np.repeat(levelled, patterns.sizes)
-    return Fills(given, tuple(filled), guess, borrow, np.ones(len(lines)), centre, covariance, np.zeros(len(lines)))
+    zeros = np.zeros(len(lines))
+    return Fills(given, tuple(filled), guess, borrow, zeros + 1, centre, zeros, covariance, zeros)
 
 
 def _given(rule: Rule) -> Given:

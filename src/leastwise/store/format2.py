@@ -35,7 +35,7 @@ KEYS: dict[type, str] = {
     families.NegativeBinomial: "type:negative-binomial target theta",
     families.Gamma: "type:gamma target",
     Recipe: "target rules weights counts fills groups",
-    Fills: "given filled guess borrow stretch centre covariance slopes",
+    Fills: "given filled guess borrow stretch centre lift covariance slopes",
     Given: "name mean shares",
     Filled: "name low high codes",
     TargetRule: "column reading classes rest computed",
