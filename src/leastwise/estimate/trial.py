@@ -130,6 +130,9 @@ def run_trial(family: Family, encoder: Encoder, plain: Summary, recipe: Training
     block, y = encoder.block(rows), encoder.response(rows)
     filled = recipe.fills.filled if recipe.fills else ()
     changes = np.vstack([np.empty((0, encoder.width)), *(_changes(encoder, rows, column) for column in filled)])
+    if not family.free_scale:
+        # One more row for each coefficient, at the target's mean, keeps the fit finite where the classes separate.
+        y = y + (np.average(y, weights=sample.counts) - y) * linear.rank / (sample.total + linear.rank)
     scale, freedom = 0.0, sample.total / max(sample.total - linear.rank, 1.0)
     unit = np.broadcast_to(family.working(block.eta(beta), y)[0], len(y))
     kept = np.ones(len(y))
@@ -139,7 +142,7 @@ def run_trial(family: Family, encoder: Encoder, plain: Summary, recipe: Training
             unit, target = family.working(eta, y)
             squares = unit * (target - eta) ** 2 * (1.0 if sample.weights is None else sample.weights)
             scale = float(kept**2 @ squares / (kept.sum() if sample.counts is None else kept @ sample.counts)) * freedom
-            scale = max(scale, 1e-24 * float(plain.squares[-1]) / plain.rows)
+            scale = max(scale, 1e-18 * float(plain.squares[-1]) / plain.rows)
         recipe = _reweighed(recipe, spreads(encoder, plain, beta), changes @ beta)
         noise = (scale or 1.0) / float(np.average(unit, weights=sample.counts))
         recipe = replace(recipe, trust=replace(recipe.trust, noise=noise, scale=scale, damping=family.damping))
