@@ -14,7 +14,7 @@ from leastwise.clean.fills import gappy, lines_of
 from leastwise.clean.recipe import Recipe, Rows
 from leastwise.records import Record
 
-_LEAST_WEIGHT = 1e-8
+_LEAST_WEIGHT, _LEAST_DAMPING = 1e-8, 0.3
 
 
 class Doubt(Record, frozen=True):
@@ -84,7 +84,7 @@ class Training(Recipe, frozen=True):
         if trust.damping:
             # A class is no noisier for a gap. Its chance is nearer one half, which the damping says.
             rows.damping = np.ones(len(rows))
-            rows.damping[at] = (1 + trust.damping * variances) ** -0.5
+            rows.damping[at] = np.maximum((1 + trust.damping * variances) ** -0.5, _LEAST_DAMPING)
             due, kept = 1.0, 1 / (1 + ratios * rows.damping[at] ** 2 * inflations)
         else:
             due, kept = np.maximum(1 / (1 + ratios), _LEAST_WEIGHT), 1 / (1 + ratios / (1 + ratios) * inflations)

@@ -33,7 +33,10 @@ def cut(prepared: Prepared, folded: Folded, sample: Rows) -> Folded:
         folded = _without_noise(prepared, folded)
     name_telling_blanks(prepared, folded, sample)
     if prepared.request.automatic and not prepared.family.fixed_weights:
-        folded = without_chance_groups(prepared, folded, sample)
+        merged = without_chance_groups(prepared, folded, sample)
+        # Levels are numbered anew.
+        sample = sample if merged is folded else prepared.data.pick(merged.encoder.recipe, np.asarray(sample.positions))
+        folded = merged
     # A penalty shares an effect among the columns that could carry it.
     return folded if prepared.request.options.penalty else with_traits_barred(prepared, folded, sample)
 
