@@ -21,6 +21,7 @@ import xlsxwriter
 from odf.opendocument import OpenDocumentSpreadsheet
 from pyarrow import feather
 
+import leastwise as lw
 from leastwise import limits
 from leastwise.errors import LeastwiseError
 from leastwise.options import FileOptions
@@ -369,3 +370,9 @@ def test_stray_cells_in_an_open_document(tmp_path):
     book.save(tmp_path / "t.ods")
     with pytest.raises(LeastwiseError, match="row 1,000,002 and column CC"):
         values(tmp_path / "t.ods")
+
+
+def test_a_model_that_read_times_as_dates_of_day_zero_still_does():
+    moments = [datetime.datetime(1899, 12, 31, hour) for hour in (1, 5, 6, 12)]
+    model = lw.fit({"at": moments, "y": [1, 5, 6, 12]}, formula="y ~ at")
+    assert model.predict({"at": [datetime.time(9, 30)]})["prediction"][0] == pytest.approx(9.5)

@@ -98,10 +98,11 @@ def test_a_csv_beyond_ascii_is_marked_for_excel(tmp_path, monkeypatch):
     assert (tmp_path / "o.csv").read_bytes() == "city\nAmsterdam\nZürich\nKraków\n".encode("utf-8-sig")
 
 
-def test_a_sheet_keeps_long_identifiers(tmp_path):
-    frame = pl.DataFrame({"id": [2**53 + 1, 7]})
+def test_a_sheet_keeps_every_digit(tmp_path):
+    frame = pl.DataFrame({"id": [2**53 + 1, 7], "x": [0.1 + 0.2, 1e-30]})
     sheet = openpyxl.load_workbook(write_twice(tmp_path / "o.xlsx", frame=frame)).active
     assert [cell.value for cell in sheet["A"][1:3]] == [str(2**53 + 1), 7]
+    assert [cell.value for cell in sheet["B"][1:3]] == [0.1 + 0.2, 1e-30]
 
 
 @pytest.mark.parametrize(("sep", "mark"), [(",", "."), (";", ",")])

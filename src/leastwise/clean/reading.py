@@ -106,7 +106,10 @@ def read(cells: pl.Series | np.ndarray, reading: Reading) -> Read:
         codes = encode(cells.fill_nan(None) if dtype.is_float() else _flat(cells), reading.marks, reading.matching)
         return Read(codes) if reading.kind == "category" else _mapped(codes, reading)
     if reading.kind == "date":
-        if dtype in (pl.Date, pl.Datetime):
+        if dtype == pl.Time:
+            # A workbook keeps a time of day as a moment of its day zero, and a saved model may have read it so.
+            cells = pl.select(pl.date(1899, 12, 31).dt.combine(pl.lit(cells))).to_series()
+        if cells.dtype in (pl.Date, pl.Datetime):
             return Read(Numbers.of(dates.days_of(cells).to_numpy()))
     elif dtype == pl.Float64:
         return Read(Numbers.of(cells.to_numpy()))

@@ -204,6 +204,13 @@ def _excel(path: Path, numbers: Mapping[str, str]) -> Iterator[Write]:
             sheet.sheet.fh.close()
 
 
+class _Unrounded(float):
+    """The library formats a number with 16 digits, and a double can need 17."""
+
+    def __format__(self, _: str) -> str:
+        return repr(self).removesuffix(".0").upper()
+
+
 class _Sheet:
     def __init__(self, book: "xlsxwriter.Workbook", numbers: Mapping[str, str]) -> None:
         self.sheet, self.numbers = book.add_worksheet(), numbers
@@ -230,7 +237,7 @@ class _Sheet:
         if dtype.is_temporal():
             return self.sheet.write_datetime, self.formats[dtype.base_type()]
         if dtype.is_float():
-            return self.sheet.write_number, None
+            return lambda row, column, cell, _: self.sheet.write_number(row, column, _Unrounded(cell)), None
         if dtype.is_numeric() or (dtype == pl.String and name in self.numbers):
             return partial(self._write_exact, self.numbers.get(name, ".") if dtype == pl.String else "."), None
         return self.sheet.write_boolean if dtype == pl.Boolean else self.sheet.write_string, None
@@ -242,7 +249,7 @@ class _Sheet:
             digits = text.replace(mark, ".")
             whole = digits.lstrip("+-").isdigit()
             if len(digits.lstrip("+-")) <= _EXCEL_DIGITS if whole else math.isfinite(float(digits)):
-                return self.sheet.write_number(row, column, float(digits))
+                return self.sheet.write_number(row, column, _Unrounded(digits))
         return self.sheet.write_string(row, column, str(cell))
 
     def _check(self, names: list[str], frame: pl.DataFrame) -> None:
