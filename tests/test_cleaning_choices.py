@@ -103,6 +103,27 @@ def test_a_column_left_out_costs_no_rows(cells):
     assert (left_out(result), result["rows"]["used"]) == ({"v"}, 200)
 
 
+LATER = {
+    "a leak": lambda t: {"a": t["y"] - t["x"].sin(), "b": t["x"].sin()},
+    "an exact sum": lambda t: {"a": t["x"] - t["w"]},
+    "many idle levels": lambda t: {"a": pl.Series([f"level {at % 61}" for at in range(len(t))])},
+    "an identifier": lambda t: {"a_number": pl.Series(np.random.default_rng(1).permutation(10**6)[: len(t)])},
+}
+
+
+@pytest.mark.parametrize("make", LATER.values(), ids=LATER)
+def test_a_column_left_out_after_a_look_at_the_target_costs_no_rows(make):
+    table = beside_noise(np.cos(np.arange(1200) ** 2)).rename({"v": "w"}).with_columns(y=pl.col("y") + pl.col("w"))
+    table = table.with_columns(w=pl.when(pl.int_range(1200) >= 7).then("w"))
+    more = make(table.fill_null(0.0))
+    gappy = next(iter(more))
+    spoilt = table.with_columns(**more).with_columns(pl.when(pl.int_range(1200) % 4 > 0).then(gappy))
+    result = fitted(spoilt, missing="drop")
+    assert (left_out(result), result["rows"]["dropped"]) == (set(more), {"missing w": 7})
+    assert estimates(result) == close(estimates(fitted(table, missing="drop")), 1e-9)
+    assert len(result["findings"]) == len(fitted(table.with_columns(**more).drop_nulls())["findings"])
+
+
 @pytest.mark.parametrize(
     ("cells", "mark"),
     [

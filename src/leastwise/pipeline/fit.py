@@ -19,7 +19,8 @@ from leastwise.model.fitted import Fitted
 from leastwise.options import Options
 from leastwise.passes.start import running
 from leastwise.pipeline.shape import SAMPLE_ROWS, curve, look
-from leastwise.prepare.prepared import Prepared, prepare
+from leastwise.prepare.prepared import Prepared
+from leastwise.prepare.regaining import prepare_most_rows
 from leastwise.prepare.request import resolve
 from leastwise.prepare.summing import sum_rows
 from leastwise.prepare.survey import survey
@@ -51,7 +52,7 @@ def preparing(data: Any, options: Options) -> Iterator[Prepared]:
         if is_pair(data) and options.target is None and options.formula is None:
             options = msgspec.structs.replace(options, target=list(table.head)[-1])
         request = resolve(options, list(table.head))
-        prepared = prepare(runner, survey(runner, table, request), request)
+        prepared = prepare_most_rows(runner, survey(runner, table, request), request)
         with blas_for(prepared.data.train, prepared.design.width):
             yield prepared
 

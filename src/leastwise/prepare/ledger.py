@@ -25,13 +25,13 @@ _SPELT: dict[Undo | None, str] = {"--keep": " (--keep {})", "--date-format": " (
 class Ledger:
     def __init__(self, survey: Survey, request: Request) -> None:
         self.survey, self.request = survey, request
-        self.left_out: dict[str, str] = {}
+        self.left_out = dict(request.earlier.reasons)
         # Categories left out only because their levels have too few rows for coefficients that are not shrunk.
         self.thin: list[str] = []
         self._kinds: dict[str, str | None] = {}
         # Columns that look like identifiers, and stay only if they turn out to explain the target.
         self.counters: list[str] = []
-        self.findings: list[Finding] = []
+        self.findings = list(request.earlier.findings)
         self._notes: dict[str, list[str]] = {}
         for alike in _by_code(survey.codes):
             self._note_code(alike)

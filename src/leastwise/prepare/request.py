@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 from msgspec.structs import replace
@@ -16,11 +16,20 @@ from leastwise.formula.parser import parse_formula
 from leastwise.formula.spelling import columns_of, label, source
 from leastwise.formula.statements import parse_condition
 from leastwise.formula.tree import Call, Expression, Formula, Name, Product, leaves, walk
+from leastwise.model.results import Finding
 from leastwise.names import find_column, find_columns
 from leastwise.options import Options, flag
 from leastwise.wording import argument, quoted
 
 ROLES = ("weights", "counts", "cluster", "by")
+
+
+@dataclass(frozen=True)
+class Earlier:
+    """What a trial left out, with the reason for each column, and the findings that go with that."""
+
+    reasons: dict[str, str] = field(default_factory=dict)
+    findings: tuple[Finding, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -38,6 +47,7 @@ class Request:
     matchings: dict[str, Matching]
     where: Expression | None = None
     like: Encoder | None = None
+    earlier: Earlier = field(default_factory=Earlier)
 
     @property
     def automatic(self) -> bool:
