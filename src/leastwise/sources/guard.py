@@ -24,10 +24,16 @@ def guarded(frame: pl.DataFrame) -> pl.DataFrame:
 
 
 def risky_columns(frame: pl.DataFrame) -> list[str]:
-    text = pl.col(pl.String)
-    # Parsing is the quickest way to clear the numbers.
-    words = text.filter(~text.cast(pl.Float64, strict=False).is_finite().fill_null(False))
-    return [found.name for found in frame.select(_is_risky(words).any()) if found.item()]
+    texts = (column for column in frame.get_columns() if column.dtype == pl.String)
+    return [found.name for found in frame.select(_is_risky(_suspects(text)).any() for text in texts) if found.item()]
+
+
+def _suspects(column: pl.Series) -> pl.Expr:
+    """Fewer cells to match: each level once, or those of a column of numbers that are none."""
+    text = pl.col(column.name)
+    if column.head(20).cast(pl.Float64, strict=False).count():
+        return text.filter(~text.cast(pl.Float64, strict=False).is_finite().fill_null(False))
+    return text.unique()
 
 
 def _is_risky(text: pl.Expr) -> pl.Expr:
