@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING, Any
 from leastwise.errors import LeastwiseError
 
 if TYPE_CHECKING:
-    from leastwise.api import Analysis, Model, Models, analyze, fit, load, table
+    from leastwise.api import Analysis, Model, Models, Monitoring, analyze, fit, load, table
 
 __version__ = "0.1.0"
-__all__ = ["Analysis", "LeastwiseError", "Model", "Models", "analyze", "fit", "load", "table"]
+__all__ = ["Analysis", "LeastwiseError", "Model", "Models", "Monitoring", "analyze", "fit", "load", "table"]
 
 
 def __getattr__(name: str) -> Any:

@@ -21,6 +21,7 @@ from leastwise.model.answers import Difference, Gain, Miss, Test, Threshold
 from leastwise.model.decisions import required
 from leastwise.model.fitted import Fitted
 from leastwise.model.groups import Grouped, GroupPredictor
+from leastwise.model.monitoring import Drift, Monitored
 from leastwise.model.predict import Predictor
 from leastwise.model.results import Coefficient, Finding, Selection, TermTest
 from leastwise.model.shapes import Point, Shapes
@@ -267,6 +268,12 @@ class Model(_Predicting):
     def _ask(self, rows: object, pose: Posed, by: Names, options: Mapping[str, object]) -> pl.DataFrame:
         return ask(self._predictor, rows, pose, read_options({**options, "by": by}, AskOptions))
 
+    def monitor(self, rows: Any, **options: Any) -> "Monitoring":
+        """How new rows, with or without the target, differ from the training rows, and what that does."""
+        from leastwise.pipeline.monitor import monitor
+
+        return Monitoring(self.fitted, *monitor(self._predictor, rows, read_options(options, RunOptions)))
+
     def save(self, path: Path) -> None:
         refuse_overwrite(path, self._sources)
         store.save(self.fitted, path)
@@ -349,6 +356,12 @@ class Models(_Predicting, Mapping[Label, Model]):
         """The groups that could not be fitted, with the reason."""
         return dict(self._fits.comparison.skipped)
 
+    def monitor(self, rows: Any, **options: Any) -> "Monitoring":
+        """How new rows, with or without the target, differ from the training rows, and what that does."""
+        from leastwise.pipeline.monitor import monitor
+
+        return Monitoring(self.fitted, *monitor(self._predictor, rows, read_options(options, RunOptions)))
+
     def save(self, path: Path) -> None:
         refuse_overwrite(path, self._sources)
         store.save(Grouped(self._fits.comparison, self._fits.all()), path)
@@ -368,6 +381,48 @@ class Models(_Predicting, Mapping[Label, Model]):
 
 class _NeedsOne(LeastwiseError, AttributeError):
     """A message for the user, which `hasattr` can take too."""
+
+
+class Monitoring(_Immutable):
+    """New rows set against a model's training rows."""
+
+    fitted: Fitted
+    monitored: Monitored
+    _sources: Sequence[str]
+
+    def __init__(self, fitted: Fitted, monitored: Monitored, sources: Sequence[str] = ()) -> None:
+        vars(self).update(fitted=fitted, monitored=monitored, _sources=sources)
+
+    @property
+    def findings(self) -> list[Finding]:
+        return list(self.monitored.findings)
+
+    @property
+    def columns(self) -> pl.DataFrame:
+        return _frame(self.monitored.columns, Drift).cast({"missing": pl.Float64})
+
+    @property
+    def metrics(self) -> dict[str, Scores | None]:
+        return to_builtins(self.monitored.metrics)
+
+    def report(self, path: Path) -> None:
+        """Write one short HTML file that works offline."""
+        from leastwise.render.monitoring import monitored_html
+
+        require_page(path)
+        refuse_overwrite(path, self._sources)
+        with replacing(path) as scratch:
+            scratch.write_text(monitored_html(self.monitored, self.fitted.account), "utf-8")
+
+    def summary(self, verbose: bool = False, color: bool = False) -> str:
+        from leastwise.render.monitoring import monitored_text
+
+        return monitored_text(self.monitored, self.fitted.account, verbose=verbose, color=color)
+
+    def to_dict(self) -> Scores:
+        """What `--json` prints."""
+        parts = ("rows", "moved_prediction", "findings", "columns", "metrics", "notes")
+        return {part: to_builtins(getattr(self.monitored, part)) for part in parts}
 
 
 class Analysis(_Immutable):

@@ -10,7 +10,7 @@ import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
-from leastwise.cli import commands, questions
+from leastwise.cli import commands, handover, questions
 from leastwise.cli.arguments import parse
 from leastwise.cli.console import respell, warn
 from leastwise.errors import LeastwiseError, without_passwords
@@ -45,7 +45,7 @@ def run() -> None:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    """Run the command and return its exit status: 2 for bad input, 130 if interrupted, 1 for any other failure."""
+    """Run the command and return its exit status: 2 for bad input, 3 by --fail-on, 130 if interrupted, else 1."""
     codecs.register_error("leastwise", respell)
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
@@ -53,7 +53,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         with _terminable():
             command, keywords = parse(sys.argv[1:] if argv is None else argv)
-            (getattr(commands, command, None) or getattr(questions, command))(**keywords)
+            (vars(commands) | vars(questions) | vars(handover))[command](**keywords)
     except SystemExit as stop:
         return int(stop.code or 0)
     except KeyboardInterrupt:

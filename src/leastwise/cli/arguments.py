@@ -82,6 +82,8 @@ _OUTPUT: dict[str, tuple[type, str, str]] = {
     "explain": (bool, "", "Add a baseline and each term's contribution."),
     "residuals": (bool, "", "Add each row's residual, leverage and Cook's distance."),
     "out_of_fold": (str, "FILE", "Write each training row's prediction by the folds that lacked it."),
+    "dialect": (str, "NAME", "duckdb (default), sqlite, postgres, mysql, bigquery, snowflake or spark."),
+    "fail_on": (str, "LEVEL", "Exit with status 3 on a finding that is high, or at least medium or low."),
     "json": (bool, "", "Print every figure as JSON, and nothing else."),
     "verbose": (bool, "", "Print the long tables too."),
 }
@@ -130,6 +132,14 @@ COMMANDS = {
     "table": (
         "Set saved models side by side, as text or as a .md, .html, .tex, .docx or .xlsx file.",
         ["models", "out", "json", "title", "names", "labels", "omit", "digits", "no_stars"],
+    ),
+    "export": (
+        "Write a saved model as SQL, which reads --table (default: data), or as a workbook that calculates (.xlsx).",
+        ["model", "out", "table", "dialect", "explain"],
+    ),
+    "monitor": (
+        "Say how new rows differ from a saved model's training rows, and whether it still holds.",
+        ["model", "data", "report", "fail_on", "json", "verbose", *_READING],
     ),
     "demo": ("Analyze a synthetic table of used cars, and write it and its report here.", []),
 }

@@ -17,7 +17,7 @@ DEMO_TABLE, DEMO_REPORT = Path("leastwise-demo.csv"), Path("leastwise-demo.html"
 
 def analyze(data: list[str], report: str | None, save: str | None, json: bool, verbose: bool, **options: Any) -> None:
     out_of_fold = options.pop("out_of_fold")
-    _check_outputs([report, save, out_of_fold], data)
+    check_outputs([report, save, out_of_fold], data)
     require_page(report or "")
     with working() as progress:
         analysis = lw.analyze(data, progress=progress, **options)
@@ -34,7 +34,7 @@ def analyze(data: list[str], report: str | None, save: str | None, json: bool, v
 
 
 def fit(data: list[str], save: str | None, json: bool, verbose: bool, **options: Any) -> None:
-    _check_outputs([save], data)
+    check_outputs([save], data)
     with working() as progress:
         model = lw.fit(data, progress=progress, **options)
     if save:
@@ -43,7 +43,7 @@ def fit(data: list[str], save: str | None, json: bool, verbose: bool, **options:
 
 
 def predict(model: str, data: list[str], out: str | None, explain: bool, **options: Any) -> None:
-    _check_outputs([out], [model, *data], parts=bool(options["scheduler"]))
+    check_outputs([out], [model, *data], parts=bool(options["scheduler"]))
     # A progress line would be mixed into rows that go to the same terminal.
     with working(shown=bool(out) or not sys.stdout.isatty()) as progress:
         rows = lw.load(model).predict_to(data, out or sys.stdout.buffer, explain=explain, progress=progress, **options)
@@ -82,7 +82,7 @@ def _refuse_other_file(path: Path, ours: Callable[[Path], bool]) -> None:
         raise LeastwiseError(f"The demo would replace {path}, a different file.", "Move it, or use another folder.")
 
 
-def _check_outputs(outputs: Sequence[str | None], inputs: Sequence[str], parts: bool = False) -> None:
+def check_outputs(outputs: Sequence[str | None], inputs: Sequence[str], parts: bool = False) -> None:
     """Refuse, before the work, a path that would lose a file or cannot be written. `parts` allows a folder."""
     taken = [path for name in inputs for path in _files(name)] if any(outputs) else []
     for output in outputs:

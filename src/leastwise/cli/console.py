@@ -20,7 +20,10 @@ QUIET_SECONDS = 1.0
 
 
 def show(
-    result: "lw.Model | lw.Models | lw.Analysis", as_json: bool, verbose: bool, written: dict[str, str | None]
+    result: "lw.Model | lw.Models | lw.Analysis | lw.Monitoring",
+    as_json: bool,
+    verbose: bool,
+    written: dict[str, str | None],
 ) -> None:
     if as_json:
         return say(json_text(result.to_dict()))

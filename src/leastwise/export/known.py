@@ -16,7 +16,7 @@ from leastwise.model.fitted import Estimates, Fitted
 
 # Each record's fields that are exported or that bear on no prediction. With `!`, what one holds is not looked at.
 _FIELDS: dict[type, str] = {
-    Fitted: "!family recipe design estimates !account",
+    Fitted: "!family recipe design estimates !account !reference",
     Recipe: "!target !rules !weights !counts !fills groups",
     NumberRule: "name column reading low high fill indicator origin",
     CategoryRule: "name column reading levels shares other missing merged keeps_missing",

@@ -9,6 +9,7 @@ from leastwise.core.spread import Spread
 from leastwise.design.terms import Design
 from leastwise.errors import LeastwiseError
 from leastwise.families import Family
+from leastwise.model.monitoring import Reference
 from leastwise.model.results import Account
 
 
@@ -52,13 +53,14 @@ def relative_variance(weight: float | None, precisions: np.ndarray | None) -> np
 
 @dataclass(frozen=True)
 class Fitted:
-    """A whole model, without rows."""
+    """A whole model, without rows. A model of format 1 has no `reference`."""
 
     family: Family
     recipe: Recipe
     design: Design
     estimates: Estimates
     account: Account
+    reference: Reference | None = None
 
     def at_threshold(self, threshold: float) -> "Fitted":
         """The model that calls its class at another probability."""

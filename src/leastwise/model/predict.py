@@ -18,7 +18,7 @@ from leastwise.core.distributions import critical
 from leastwise.core.pieces import Pieces
 from leastwise.design.cells import encoder_for
 from leastwise.design.terms import Term, rule_names
-from leastwise.families.family import Forecast
+from leastwise.families.family import Columns, Forecast
 from leastwise.formula.spelling import label
 from leastwise.model.fitted import Fitted, relative_variance
 from leastwise.names import find_column
@@ -154,10 +154,7 @@ class Predictor:
         if (unseen := unseen & ~lost).any():
             notes.append((unseen, "these values never occur together in the training data: the prediction is a guess"))
 
-        columns = self.fitted.family.predictions(self.forecast(eta, error, level, self._precisions(reads)))
-        if spread := self.fitted.estimates.spread:
-            stretch = np.sqrt(relative_variance(spread.weight, self._precisions(reads)))
-            columns["lower"], columns["upper"] = spread.bounds(np.asarray(columns["prediction"]), level, stretch)
+        columns = self.outcomes(eta, error, level, self._precisions(reads))
         if other := dict(chunk.passed).get("other table"):
             notes.append((np.arange(len(rows)) == len(rows) - 1, f"another table, from {other}, has no predictions"))
         columns["note"] = _joined(notes, len(rows))
@@ -171,6 +168,14 @@ class Predictor:
                 columns[f"contribution:offset({' + '.join(map(label, offsets))})"] = np.where(lost, np.nan, own)
         series = [v if isinstance(v, pl.Series) else pl.Series(n, v, nan_to_null=True) for n, v in columns.items()]
         return pl.DataFrame(series)
+
+    def outcomes(self, eta: np.ndarray, error: np.ndarray, level: float, precisions: np.ndarray | None) -> Columns:
+        """The prediction, with its intervals or probabilities."""
+        columns = self.fitted.family.predictions(self.forecast(eta, error, level, precisions))
+        if spread := self.fitted.estimates.spread:
+            stretch = np.sqrt(relative_variance(spread.weight, precisions))
+            columns["lower"], columns["upper"] = spread.bounds(np.asarray(columns["prediction"]), level, stretch)
+        return columns
 
     def forecast(self, eta: np.ndarray, error: np.ndarray, level: float, precisions: np.ndarray | None) -> Forecast:
         estimates = self.fitted.estimates

@@ -18,6 +18,7 @@ from leastwise.explain.points import points, ranking
 from leastwise.model.analysis import Analyzed
 from leastwise.model.decisions import Decisions, required
 from leastwise.model.results import by_severity
+from leastwise.monitor.reference import with_reference
 from leastwise.options import Options
 from leastwise.pipeline.fit import preparing, train
 from leastwise.pipeline.shape import SAMPLE_ROWS, curve, look
@@ -33,7 +34,10 @@ def analyze(data: Any, options: Options) -> tuple[Analyzed, list[str]]:
         shape = wanted(prepared, "auto")
         models = train(prepared, folds=options.folds, selects=True)
         outcome = Outcome.of(prepared, models)
-        return _analyzed(outcome, shape, command_line(prepared.request, data)), prepared.ledger.survey.table.paths
+        analyzed = _analyzed(outcome, shape, command_line(prepared.request, data))
+        straight = analyzed.straight and with_reference(analyzed.straight, prepared)
+        analyzed = dataclasses.replace(analyzed, fitted=with_reference(analyzed.fitted, prepared), straight=straight)
+        return analyzed, prepared.ledger.survey.table.paths
 
 
 def _analyzed(outcome: Outcome, shape: str, command: str) -> Analyzed:

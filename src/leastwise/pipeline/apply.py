@@ -10,10 +10,11 @@ from typing import IO, TYPE_CHECKING, Any, cast
 import numpy as np
 import polars as pl
 
+from leastwise.clean.batch import Batch
 from leastwise.clean.filter import Key, RowFilter, observed
 from leastwise.clean.kinds import Evidence
 from leastwise.clean.reading import Reading, is_text
-from leastwise.clean.recipe import input_of
+from leastwise.clean.recipe import Recipe, input_of
 from leastwise.core.merging import merge
 from leastwise.core.scores import Scores
 from leastwise.errors import LeastwiseError
@@ -32,6 +33,9 @@ from leastwise.wording import listed, quoted
 
 if TYPE_CHECKING:
     from leastwise.passes.cluster import Cluster
+
+# The sums that score some rows, and how many were dropped for each reason.
+Tallied = tuple[Scoreboard | None, dict[str, int]]
 
 
 def predict(predictor: Predictor, data: Any, options: RunOptions, level: float, *, explain: bool) -> pl.DataFrame:
@@ -73,6 +77,23 @@ def predict_to(predictor: Predictor, data: Any, out: Any, options: RunOptions, l
 
 
 def evaluate(predictor: Predictor, data: Any, options: RunOptions) -> Scores:
+    recipe = predictor.fitted.recipe
+    with running(options) as runner:
+        table = runner.open(data)
+        weighing = weighing_in(predictor, table, ("weights", "counts"))
+        matched = predictor.match(table, options, recipe.target.inputs | weighing)
+        function = partial(_replaying, scoring(predictor, weighing), matched, recipe)
+        sums, dropped = runner.load("scoring", table, wanted_by(table, matched, set(weighing)), function)
+    if not sums:
+        reasons = listed(f"{count:,} for {reason}" for reason, count in dropped.items())
+        raise LeastwiseError(
+            f"No row can be scored{f': dropped are {reasons}' if dropped else ''}.",
+            f"Rows need a value of {quoted(recipe.target.column)} like those that the model was fitted on.",
+        )
+    return sums[0, "test"].scores() | ({"dropped": dropped} if dropped else {})
+
+
+def scoring(predictor: Predictor, weighing: dict[str, Reading]) -> Callable[[Batch], Tallied]:
     fitted = predictor.fitted
     recipe, estimates = fitted.recipe, fitted.estimates
     scorer = Scorer(
@@ -83,26 +104,13 @@ def evaluate(predictor: Predictor, data: Any, options: RunOptions) -> Scores:
         np.full((1, 1), estimates.smearing),
         smearing_weight=estimates.smearing_weight,
     )
-    with running(options) as runner:
-        table = runner.open(data)
-        weighing = weighing_in(predictor, table, ("weights", "counts"))
-        matched = predictor.match(table, options, recipe.target.inputs | weighing)
-        strict = [rule for rule in recipe.rules.values() if not rule.keeps_missing]
-        rule = RowFilter(
-            recipe.target,
-            {input_of(r): r.reading for r in strict} | weighing,
-            tuple(weighing),
-        )
-        sums, dropped = runner.load(
-            "scoring", table, wanted_by(table, matched, set(weighing)), partial(_scored, scorer, rule, matched)
-        )
-    if not sums:
-        reasons = listed(f"{count:,} for {reason}" for reason, count in dropped.items())
-        raise LeastwiseError(
-            f"No row can be scored{f': dropped are {reasons}' if dropped else ''}.",
-            f"Rows need a value of {quoted(recipe.target.column)} like those that the model was fitted on.",
-        )
-    return sums[0, "test"].scores() | ({"dropped": dropped} if dropped else {})
+    strict = [rule for rule in recipe.rules.values() if not rule.keeps_missing]
+    rule = RowFilter(
+        recipe.target,
+        {input_of(r): r.reading for r in strict} | weighing,
+        tuple(weighing),
+    )
+    return partial(_scored, scorer, rule)
 
 
 def weighing_in(predictor: Predictor, table: Table, roles: tuple[str, ...]) -> dict[str, Reading]:
@@ -138,15 +146,18 @@ def _beside(predicted: Callable[[Chunk, Key], pl.DataFrame], chunk: Chunk, key: 
     return pl.DataFrame([*inputs, *frame.get_columns()])
 
 
-def _scored(
-    scorer: Scorer, rule: RowFilter, matched: Matched, chunk: Chunk, key: Key
-) -> tuple[None, tuple[Scoreboard | None, dict[str, int]]]:
+def _replaying(
+    score: Callable[[Batch], Tallied], matched: Matched, recipe: Recipe, chunk: Chunk, key: Key
+) -> tuple[None, Tallied]:
+    return None, score(replayed(chunk, matched, recipe))
+
+
+def _scored(scorer: Scorer, rule: RowFilter, batch: Batch) -> Tallied:
     recipe = scorer.encoder.recipe
-    batch = replayed(chunk, matched, recipe)
     usable, dropped = rule.usable(batch)
     sums = None
     for rows in observed(batch if not dropped else batch.take(usable), recipe).pieces(scorer.encoder.block_rows):
         # A score too large to hold is null.
         with np.errstate(over="ignore", invalid="ignore"):
             sums = merge(sums, scorer(rows, "test") if len(rows) else None)
-    return None, (sums, dropped)
+    return sums, dropped

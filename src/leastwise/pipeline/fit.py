@@ -16,6 +16,7 @@ from leastwise.explain.adoption import wanted
 from leastwise.explain.averages import Averages
 from leastwise.explain.curved import describe_curved
 from leastwise.model.fitted import Fitted
+from leastwise.monitor.reference import with_reference
 from leastwise.options import Options
 from leastwise.passes.start import running
 from leastwise.pipeline.shape import SAMPLE_ROWS, curve, look
@@ -30,7 +31,7 @@ from leastwise.sources.frames import is_pair
 def fit(data: Any, options: Options) -> tuple[Fitted, list[str]]:
     """The model, and the files that it was read from."""
     with preparing(data, options) as prepared:
-        return fitted_on(prepared), prepared.ledger.survey.table.paths
+        return with_reference(fitted_on(prepared), prepared), prepared.ledger.survey.table.paths
 
 
 def fitted_on(prepared: Prepared) -> Fitted:

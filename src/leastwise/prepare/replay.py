@@ -1,6 +1,6 @@
 """Reading new rows for a model: as a batch with any target and weights, and the columns that it does not know."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 
 import numpy as np
 import polars as pl
@@ -8,7 +8,7 @@ import polars as pl
 from leastwise.clean.batch import Batch, Numbers
 from leastwise.clean.kinds import Evidence, Setting, decide_all, typed_verdict
 from leastwise.clean.letter_case import case_matters
-from leastwise.clean.reading import Reading
+from leastwise.clean.reading import Read, Reading
 from leastwise.clean.recipe import Recipe
 from leastwise.model.predict import Matched, read_matched
 from leastwise.options import FileOptions
@@ -16,8 +16,9 @@ from leastwise.prepare.scan import check_weights
 from leastwise.sources.table import Chunk, Table
 
 
-def replayed(chunk: Chunk, matched: Matched, recipe: Recipe) -> Batch:
-    columns = {column: typed.column for column, typed in read_matched(chunk, matched).items()}
+def replayed(chunk: Chunk, matched: Matched, recipe: Recipe, reads: Mapping[str, Read] | None = None) -> Batch:
+    """`reads` are the chunk's columns, where they have been typed already."""
+    columns = {column: typed.column for column, typed in (reads or read_matched(chunk, matched)).items()}
     batch, target = Batch(columns, chunk.places, chunk.origin), recipe.target
     if target.computed and target.inputs.keys() <= columns.keys():
         columns[target.column] = target.computed.column(columns)

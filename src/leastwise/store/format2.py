@@ -17,9 +17,11 @@ from leastwise.formula import tree
 from leastwise.model import groups, results
 from leastwise.model.answers import Difference
 from leastwise.model.fitted import Estimates, Fitted
+from leastwise.model.monitoring import Reference
 
 KEYS: dict[type, str] = {
-    Fitted: "family recipe design estimates account",
+    Fitted: "family recipe design estimates account reference",
+    Reference: "rows numbers quantiles shares gaps centres sizes spread bias squared coverage",
     groups.Grouped: "comparison models",
     groups.Comparison: "division values pooled differences skipped",
     groups.Division: "column reading levels",

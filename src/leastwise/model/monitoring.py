@@ -1,0 +1,69 @@
+"""What a model remembers of its training rows, and how new rows compare with that."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from leastwise.core.scores import Scores
+from leastwise.model.results import Finding
+from leastwise.records import Record
+
+
+@dataclass(frozen=True)
+class Reference:
+    """Figures of a sample of the training rows, which is worth `rows` independent ones.
+
+    Each rule in `numbers` has a line of `quantiles`, and a line of the `shares` of its values at or below them. `gaps`
+    is the share of each input column that was missing, in all rows read. Each term's contribution has its mean in
+    `centres` and its spread in `sizes`, and `spread` is that of the linear predictor. `bias` is the mean residual,
+    `squared` its mean square, and `coverage` the share of the targets that their intervals held.
+    """
+
+    rows: float
+    numbers: tuple[str, ...]
+    quantiles: np.ndarray
+    shares: np.ndarray
+    gaps: dict[str, float]
+    centres: np.ndarray
+    sizes: np.ndarray
+    spread: float
+    bias: float
+    squared: float
+    coverage: float | None
+
+
+class Drift(Record, frozen=True):
+    """One input column in new rows.
+
+    `shift` runs from 0 to 1: the share of the rows that would have to change for the column to look as in training.
+    `moved_prediction` is what that did to the average prediction, in the target's units or as a probability.
+    `missing` and `new_levels` are shares of the new rows.
+    """
+
+    column: str
+    shift: float | None
+    moved_prediction: float | None
+    missing: float
+    new_levels: float | None
+
+
+@dataclass(frozen=True)
+class Bars:
+    """The share of the rows in each band or level of a column, in training and now."""
+
+    labels: list[str]
+    training: np.ndarray
+    now: np.ndarray
+
+
+@dataclass(frozen=True)
+class Monitored:
+    """`metrics` are the model's, with those of the `new` rows. `bars` are of the columns that findings name."""
+
+    rows: int
+    moved_prediction: float | None
+    findings: list[Finding]
+    columns: list[Drift]
+    metrics: dict[str, Scores | None]
+    notes: list[str]
+    bars: dict[str, Bars]
