@@ -24,7 +24,7 @@ try:
         validate_data,
     )
 except ImportError as error:
-    raise ImportError("leastwise.sklearn needs scikit-learn. Run: pip install 'leastwise[sklearn]'") from error
+    raise ImportError('leastwise.sklearn needs scikit-learn. Run: pip install "leastwise[sklearn]"') from error
 
 # Whatever scikit-learn or leastwise takes as X.
 Features = Any

@@ -40,7 +40,7 @@ def connected(options: RunOptions) -> Iterator[Client]:
         from distributed import Client
     except ImportError:
         raise LeastwiseError(
-            "A cluster needs Dask, which is not installed.", "Run: pip install 'leastwise[dask]'"
+            "A cluster needs Dask, which is not installed.", 'Run: pip install "leastwise[dask]"'
         ) from None
     if options.client is None:
         with _local() if options.scheduler == "local" else _remote(str(options.scheduler)) as client:
