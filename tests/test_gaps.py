@@ -159,6 +159,22 @@ def test_a_column_that_selection_drops_is_not_needed_to_fill_another():
     assert model.predict(table.drop("x"))["prediction"].null_count() == 0
 
 
+@pytest.mark.parametrize("make", [intervals.gaps, intervals.category])
+def test_a_curved_model_invents_no_effect_either(make, tmp_path):
+    estimates, covered = [], []
+    for seed in range(6):
+        table = table_of(make, seed)
+        bend = np.random.default_rng(seed + 100).normal(size=len(table))
+        table = table.with_columns(bend=bend, y=pl.col("y") + bend**2)
+        lw.fit(table[:700], target="y", shape="curved").save(tmp_path / "model.json")
+        model, blank = lw.load(tmp_path / "model.json"), table[700:].filter(pl.any_horizontal(pl.all().is_null()))
+        estimates.append(coefficients(model.to_dict()).get("x") or 0.0)
+        predicted = model.predict(blank)
+        covered += blank["y"].is_between(predicted["lower"], predicted["upper"]).to_list()
+    assert abs(np.mean(estimates)) < 0.03
+    assert np.mean(covered) > 0.91
+
+
 def test_a_leak_that_is_left_out_fills_nothing():
     table = table_of(intervals.gaps)
     assert estimates(fitted(table.with_columns(copy=2 * pl.col("y")))) == close(estimates(fitted(table)), 1e-9)

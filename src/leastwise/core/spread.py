@@ -1,6 +1,7 @@
 """How the size of the errors follows the prediction."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -35,7 +36,8 @@ class Spread:
     """Out-of-fold errors in units of their `scale`, as evenly spaced `quantiles` from the least to the greatest.
 
     The new row's own error is one more among those of so many `rows`. No interval goes below `lowest`. Where rows
-    have precisions, the errors are those of a row of this `weight`.
+    have precisions, the errors are those of a row of this `weight`. They are those of a complete row too, and `gaps`
+    has the multiple of its variance that each rule adds where it is not known.
     """
 
     scale: Scale
@@ -43,6 +45,7 @@ class Spread:
     rows: int
     lowest: float | None
     weight: float
+    gaps: dict[str, float] = field(default_factory=dict)
 
     @classmethod
     def of(cls, predictions: np.ndarray, errors: np.ndarray, lowest: float | None, weight: float) -> "Spread":
@@ -58,3 +61,8 @@ class Spread:
         size = self.scale(predictions) * stretch
         ends = [predictions + min(low, 0.0) * size, predictions + max(high, 0.0) * size]
         return ends if self.lowest is None else [np.maximum(end, self.lowest) for end in ends]
+
+
+def widening(gaps: Mapping[str, float], lacking: Mapping[str, np.ndarray]) -> np.ndarray:
+    """How many times the usual each row's error is, for the values that it is `lacking`."""
+    return np.sqrt(1 + sum(gaps.get(name, 0.0) * rows for name, rows in lacking.items()))

@@ -14,10 +14,11 @@ from leastwise.clean.recipe import Recipe, Rows
 from leastwise.core.pieces import Cross, Pieces
 from leastwise.core.shortening import shortened
 from leastwise.core.smoothing import Smoothed, smooth
-from leastwise.core.spread import Spread
+from leastwise.core.spread import Scale, Spread, widening
 from leastwise.design.axes import Part, cells_in, rules_of
 from leastwise.design.cells import CellEncoder, placed
 from leastwise.design.terms import Design, Term
+from leastwise.estimate.curved_gaps import reading_only, unknowns, widenings, with_curved_fills
 from leastwise.estimate.inference import Estimate
 from leastwise.estimate.scoring import HeldOut, Scoreboard, Scored, Scorer, score
 from leastwise.estimate.stock import Stock
@@ -57,7 +58,7 @@ class Curved:
 
 def stock_of(prepared: Prepared, straight: Estimate, size: int) -> tuple[Stock, Recipe]:
     """All that a curved model may be made of, on a sample of at most this size."""
-    recipe = widened(prepared, straight.encoder)
+    recipe = with_curved_fills(prepared, straight.encoder.recipe, widened(prepared, straight.encoder), size)
     sample = prepared.data.sample(recipe, size)
     kept = [name for name, rule in recipe.rules.items() if rule.column not in prepared.request.chosen]
     return Stock(
@@ -91,7 +92,7 @@ def fit_curved(prepared: Prepared, straight: Estimate) -> Curved:
     if smearing:
         estimates = replace(estimates, smearing=float(smearing.factors[0, 0]), smearing_weight=smearing.weight)
     # The trimmed recipe numbers levels anew.
-    same = all(rule is recipe.rules[name] for name, rule in encoder.recipe.rules.items())
+    same = all(rule is recipe.rules[name] for name, rule in encoder.recipe.rules.items()) and recipe is recipe.saved
     rows = sample if same else data.pick(encoder.recipe, np.asarray(sample.positions))
     factor = estimates.smearing ** relative_variance(estimates.smearing_weight, rows.precisions)
     if repeats:
@@ -107,12 +108,19 @@ def fit_curved(prepared: Prepared, straight: Estimate) -> Curved:
         held_out = family.straightened(encoder.block(rows).times(betas)[np.arange(len(rows)), fold + 1])[0]
         held = [each._replace(eta=family.straightened(each.eta)[0]) for each in board[0, "cv"].held_out or ()]
         board[0, "cv"] = board[0, "cv"]._replace(held_out=held)
+    spreads, fills = unknowns(encoder, estimates.beta, rows)
+    encoder = CellEncoder(encoder.design, msgspec.structs.replace(encoder.recipe, fills=fills))
+    estimates = replace(estimates, spreads=spreads)
     if not family.target.classes:
         predictions = straight.family.outcome(held_out, factor)
         errors = (rows.y - predictions) / np.sqrt(relative_variance(typical, rows.precisions))
-        estimates = replace(
-            estimates, spread=Spread.of(predictions, errors, 0.0 if prepared.lowest >= 0 else None, typical)
-        )
+        eta = encoder.block(rows).times(estimates.beta)
+        noise = float(np.mean(np.square(family.working(eta, encoder.response(rows))[1] - eta))) or np.inf
+        expected = {name: spread / noise for name, spread in spreads.items()}
+        gaps = widenings(encoder.recipe, rows, errors / Scale.of(predictions, errors, top=0.2)(predictions), expected)
+        errors /= widening(gaps, rows.gaps)
+        spread = Spread.of(predictions, errors, 0.0 if prepared.lowest >= 0 else None, typical)
+        estimates = replace(estimates, spread=replace(spread, gaps=gaps))
     return Curved(prepared, family, encoder, estimates, freedom, board, rows)
 
 
@@ -181,7 +189,8 @@ def _assembled(
     fit, ends = found.fits[0], np.cumsum([1, *map(cells_in, found.parts)])
     spans = [*fit.priors.components[1:], slice(-1, None)]
     live = [at for at, span in zip(range(len(found.parts)), spans) if fit.sizes[span].any()]
-    recipe, parts = trimmed(recipe, [found.parts[at] for at in live], trial.stock.kept)
+    read, parts = trimmed(recipe, [found.parts[at] for at in live], trial.stock.kept)
+    recipe = reading_only(msgspec.structs.replace(recipe, rules=recipe.rules | read.rules), set(read.rules))
     encoder, places = _encoder(prepared.design, recipe, parts), dict(zip(parts, live))
     cells = np.hstack([0, *(np.arange(ends[places[part]], ends[places[part] + 1]) for part in encoder.parts)])
     freedom = [sum(float(fit.freedom[spans[places[part]]].sum()) for part in t.parts) for t in encoder.design.terms]
@@ -207,6 +216,7 @@ def _encoder(design: Design, recipe: Recipe, parts: Sequence[Part]) -> CellEncod
         Term(":".join(names), tuple(map(Name, names)), (False,) * len(names), (), (), parts=tuple(grouped[names]))
         for names in sorted(grouped, key=lambda names: (len(names), [order[name] for name in names]))
     )
-    rules = {name: rule for name, rule in recipe.rules.items() if any(name in names for names in grouped)}
+    needed = set(recipe.fills.names if recipe.fills else ()).union(*grouped)
+    rules = {name: rule for name, rule in recipe.rules.items() if name in needed}
     design = msgspec.structs.replace(design, terms=terms, intercept=True, learned={}, shape="curved")
     return CellEncoder(design, msgspec.structs.replace(recipe, rules=rules))

@@ -57,6 +57,11 @@ def _refill(
     return tuple(sums)
 
 
+def unfilled_inflation(prepared: Prepared, name: str) -> float:
+    """Where a column's gaps take no formula, their rows give way to the others, unless they are too many to spare."""
+    return _UNFILLED if prepared.gaps[name] <= prepared.data.train / 3 else 0.0
+
+
 def gap_sample(prepared: Prepared, encoder: Encoder) -> Rows:
     """The rows that fills are learned from, with the mean in their gaps. They are all the rows of most tables."""
     size = min(max(prepared.data.train // 50, _FEWEST_SAMPLED), _MOST_SAMPLED, _MOST_CELLS // encoder.width)
@@ -79,7 +84,7 @@ def _recipe(prepared: Prepared, folded: Folded, lacking: dict[str, float]) -> Re
     seen = gap_counts(recipe, sample)
     present = {name: max(sample.total - seen.get(name, 0.0), 1.0) for name in lacking}
     unfilled = wanted - {column.name for column in (fills.filled if fills else ())}
-    own = {name for name in unfilled if name in hidden or lacking[name] > plain.rows / 3}
+    own = {name for name in unfilled if name in hidden or not unfilled_inflation(prepared, name)}
 
     def trial() -> Trial:
         inflations = {name: seen.get(name, 0.0) / present[name] for name in lacking} | dict.fromkeys(

@@ -88,6 +88,8 @@ def _column(before: ColumnAccount, curved: Curved) -> ColumnAccount:
     if not terms:
         if not before.used or name not in request.predictors:
             return before
+        if any(rule.column == name for rule in curved.encoder.recipe.rules.values()):
+            return replace(before, note="its effect shrank to nothing, so it only helps to fill gaps")
         return replace(before, used=False, note=f"left out: its effect shrank to nothing (--keep {argument(name)})")
     notes = [*curved.prepared.ledger.reading_notes(name), *_made_of(name, terms, curved)]
     kind = before.kind if before.used else "category"
@@ -103,6 +105,7 @@ def _made_of(name: str, terms: list[Term], curved: Curved) -> list[str]:
     else:
         made = ["a curve"] * ("value" in views) + [words for view, words in _VIEWS.items() if view in views]
         made += ["an effect for missing values"] * ("gap" in views)
+        made += ["gaps estimated from the other columns"] * (name in curved.encoder.recipe.formulas)
     partners = [other for term in terms for other in term.columns if other != name]
     return [f"{listed(made)} (--shape straight)" if made else "", f"paired with {listed(partners)}" if partners else ""]
 

@@ -16,6 +16,7 @@ from leastwise.core.block import Block, Layout
 from leastwise.core.covariance import Whitener
 from leastwise.core.distributions import critical
 from leastwise.core.pieces import Pieces
+from leastwise.core.spread import widening
 from leastwise.design.cells import encoder_for
 from leastwise.design.terms import Term, rule_names
 from leastwise.families.family import Columns, Forecast
@@ -154,7 +155,7 @@ class Predictor:
         if (unseen := unseen & ~lost).any():
             notes.append((unseen, "these values never occur together in the training data: the prediction is a guess"))
 
-        columns = self.outcomes(eta, error, level, self._precisions(reads))
+        columns = self.outcomes(rows, eta, error, level, self._precisions(reads))
         if other := dict(chunk.passed).get("other table"):
             notes.append((np.arange(len(rows)) == len(rows) - 1, f"another table, from {other}, has no predictions"))
         columns["note"] = _joined(notes, len(rows))
@@ -169,11 +170,15 @@ class Predictor:
         series = [v if isinstance(v, pl.Series) else pl.Series(n, v, nan_to_null=True) for n, v in columns.items()]
         return pl.DataFrame(series)
 
-    def outcomes(self, eta: np.ndarray, error: np.ndarray, level: float, precisions: np.ndarray | None) -> Columns:
+    def outcomes(
+        self, rows: Rows, eta: np.ndarray, error: np.ndarray, level: float, precisions: np.ndarray | None
+    ) -> Columns:
         """The prediction, with its intervals or probabilities."""
         columns = self.fitted.family.predictions(self.forecast(eta, error, level, precisions))
         if spread := self.fitted.estimates.spread:
-            stretch = np.sqrt(relative_variance(spread.weight, precisions))
+            stretch = np.sqrt(relative_variance(spread.weight, precisions)) * widening(
+                spread.gaps, rows.gaps | rows.unknown
+            )
             columns["lower"], columns["upper"] = spread.bounds(np.asarray(columns["prediction"]), level, stretch)
         return columns
 

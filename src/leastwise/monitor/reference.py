@@ -38,7 +38,7 @@ class Predicted:
         if not len(rows.y):
             return cls(rows, worth, parts, rows.y, rows.y)
         eta, error, _ = map(np.concatenate, zip(*map(predictor.linear, pieces)))
-        columns = predictor.outcomes(eta, error, predictor.fitted.account.inference.level, rows.precisions)
+        columns = predictor.outcomes(rows, eta, error, predictor.fitted.account.inference.level, rows.precisions)
         residuals = rows.y - np.asarray(columns.get("probability", columns["prediction"]))
         lower, upper = np.asarray(columns["lower"]), np.asarray(columns["upper"])
         covered = ((lower <= rows.y) & (rows.y <= upper))[~np.isnan(rows.y + lower)]

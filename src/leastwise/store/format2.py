@@ -49,7 +49,7 @@ KEYS: dict[type, str] = {
     Design: "target terms intercept learned offsets less_offsets shape",
     Term: "name variables full indicators names within parts",
     Axis: "rule view knots groups origin",
-    Spread: "scale quantiles rows lowest weight",
+    Spread: "scale quantiles rows lowest weight gaps",
     Scale: "at sizes",
     tree.Name: "type:name column definition",
     tree.Text: "type:text value",
