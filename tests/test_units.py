@@ -71,6 +71,24 @@ def test_a_computed_category_carries_its_traits():
     assert coefficients(lw.fit(table, formula="y ~ trait + C(number + 1)").to_dict())["trait"] is None
 
 
+@pytest.mark.parametrize("shape", ["straight", "curved"])
+def test_the_score_on_new_units_is_what_new_units_get(shape):
+    scores = []
+    for seed in range(8):
+        table = patients((10,) * 230, seed)
+        analysis = lw.analyze(table[:300], target="y", shape=shape)
+        metrics = analysis.to_dict()["metrics"]
+        assert metrics["new_units"]["unit"] == "patient"
+        scores.append([metrics["cv"]["mse"], metrics["new_units"]["mse"], analysis.model.evaluate(table[300:])["mse"]])
+    known, promised, got = np.mean(scores, axis=0)
+    assert known < 0.65 * got
+    assert promised == close(got, 0.1)
+
+
+def test_a_few_levels_are_no_units():
+    assert "new_units" not in lw.analyze(patients().drop("patient"), target="y").to_dict()["metrics"]
+
+
 def test_the_remedy_estimates_a_trait_between_units():
     result = fitted(patients(), drop="patient", cluster="patient")
     naive = fitted(patients(), drop="patient")

@@ -10,7 +10,7 @@ import numpy as np
 
 from leastwise import limits
 from leastwise.clean.filter import folds_of
-from leastwise.clean.recipe import Recipe, Rows
+from leastwise.clean.recipe import CategoryRule, Recipe, Rows
 from leastwise.core.pieces import Cross, Pieces
 from leastwise.core.shortening import shortened
 from leastwise.core.smoothing import Smoothed, smooth
@@ -20,6 +20,7 @@ from leastwise.design.cells import CellEncoder, placed
 from leastwise.design.terms import Design, Term
 from leastwise.estimate.curved_gaps import reading_only, unknowns, widenings, with_curved_fills
 from leastwise.estimate.inference import Estimate
+from leastwise.estimate.new_units import unit_of
 from leastwise.estimate.scoring import HeldOut, Scoreboard, Scored, Scorer, score
 from leastwise.estimate.stock import Stock
 from leastwise.estimate.structure import Trial, Weighing, choose, observed
@@ -27,6 +28,7 @@ from leastwise.families import Family
 from leastwise.families.family import Seen
 from leastwise.formula.tree import Name
 from leastwise.model.fitted import Estimates, relative_variance
+from leastwise.passes.data import reduce_rows
 from leastwise.passes.threads import in_order
 from leastwise.prepare.offers import axes_of, trimmed, widened
 from leastwise.prepare.prepared import Prepared
@@ -108,6 +110,11 @@ def fit_curved(prepared: Prepared, straight: Estimate) -> Curved:
         held_out = family.straightened(encoder.block(rows).times(betas)[np.arange(len(rows)), fold + 1])[0]
         held = [each._replace(eta=family.straightened(each.eta)[0]) for each in board[0, "cv"].held_out or ()]
         board[0, "cv"] = board[0, "cv"]._replace(held_out=held)
+    if (unit := unit_of(prepared, straight.encoder)) and unit in recipe.rules:
+        eta = family.straightened(_without_units(prepared, recipe, trial, fits, unit))[0]
+        board[0, "new_units"] = Scored(
+            straight.family.tally(Seen(rows.y, eta, rows.weights, rows.counts, smearing=factor))
+        )
     spreads, fills = unknowns(encoder, estimates.beta, rows)
     encoder = CellEncoder(encoder.design, msgspec.structs.replace(encoder.recipe, fills=fills))
     estimates = replace(estimates, spreads=spreads)
@@ -180,6 +187,21 @@ def _on_all_rows(prepared: Prepared, recipe: Recipe, trial: Trial, folds: int) -
     rotated = [priors.rotated(cross) for cross in crosses] if folds > 1 else []
     others = (reduce(add, rotated[:each] + rotated[each + 1 :]) for each in range(len(rotated)))
     return _Fits(parts, [fit, *(Smoothed(priors, each, rows, sizes) for each in others)], shares / shares[0])
+
+
+def _without_units(prepared: Prepared, recipe: Recipe, trial: Trial, found: _Fits, unit: str) -> np.ndarray:
+    """Each sampled row's eta, by the same parts fitted to the folds that lack its unit."""
+    fit, sample, rule = found.fits[0], trial.stock.sample, recipe.rules[unit]
+    codes, folds, seed = sample.values[unit].astype(np.intp), prepared.request.options.folds, prepared.data.seed
+    pooled = codes == (rule.other if isinstance(rule, CategoryRule) else -1)
+    sample = replace(sample, units=np.where(pooled, np.arange(len(sample)), codes))
+    encoder, lone = _encoder(prepared.design, recipe, found.parts), cells_in(trial.lone) if trial.lone else 0
+    summing = _Summing(encoder, found.parts, lone, trial.weighing, fit.beta, folds, seed)
+    rotated = [fit.priors.rotated(cross) for cross in reduce_rows(sample, encoder, summing)[0]]
+    others = (reduce(add, rotated[:each] + rotated[each + 1 :]) for each in range(folds))
+    betas = np.column_stack([Smoothed(fit.priors, each, trial.seen.rows, fit.sizes).beta for each in others])
+    etas = Pieces(placed(found.parts, sample)).times(betas) + trial.weighing.centre
+    return etas[np.arange(len(sample)), folds_of(sample, folds, seed)]
 
 
 def _assembled(

@@ -8,6 +8,7 @@ import numpy as np
 from leastwise import limits
 from leastwise.estimate.estimator import Trained
 from leastwise.estimate.inference import Estimate, fit_scores
+from leastwise.estimate.new_units import on_new_units, unit_of
 from leastwise.estimate.scoring import Scoreboard, Scored, Scorer, score, strict
 from leastwise.estimate.smearing import Smearing
 from leastwise.model.results import Metrics
@@ -63,7 +64,11 @@ class Outcome:
 
     @cached_property
     def metrics(self) -> list[Metrics]:
-        return [self._metrics(index, model.estimate) for index, model in enumerate(self.models)]
+        metrics = [self._metrics(index, model.estimate) for index, model in enumerate(self.models)]
+        if (0, "cv") in self.board and (unit := unit_of(self.prepared, self.full.encoder)):
+            for each, scores in zip(metrics, on_new_units(self.prepared, self.scorer, self.smearing, unit)):
+                each["new_units"] = scores
+        return metrics
 
     def _metrics(self, model: int, estimate: Estimate) -> Metrics:
         metrics: Metrics = {"train": None, "test": None}

@@ -52,7 +52,7 @@ def describe_curved(averages: Averages, straight: Fitted) -> Fitted:
         columns=[_column(column, curved) for column in before.columns],
         coefficients=table,
         terms=[TermTest(t.name, math.ceil(df), None, None, None) for t, df in zip(design.terms, curved.freedom)],
-        metrics=_metrics(curved, before.metrics["train"] or {}),
+        metrics=_metrics(curved, before.metrics["train"] or {}) | _new_units(curved, before.metrics),
         findings=[_carried(finding) for finding in before.findings if finding.code not in _STRAIGHT_FINDINGS],
         inference=inference,
         notes=[_NOTE],
@@ -80,6 +80,12 @@ def _metrics(curved: Curved, straight: Scores) -> Metrics:
     known = {name: value for name, value in more.items() if name in (*straight, "effective_df")}
     metrics["train"] = dict.fromkeys(straight) | train | strict(known)
     return metrics
+
+
+def _new_units(curved: Curved, straight: Metrics) -> Metrics:
+    before = straight.get("new_units")
+    found = before and curved.board.get((0, "new_units"))
+    return {"new_units": found.scores() | {"unit": before["unit"]}} if before and found else {}
 
 
 def _column(before: ColumnAccount, curved: Curved) -> ColumnAccount:

@@ -1,0 +1,66 @@
+"""The score on new units, where rows repeat within patients, stores or the like.
+
+Cross-validation deals rows, so it scores a unit's rows by what the same unit's other rows told.
+"""
+
+from dataclasses import dataclass, fields, replace
+
+import numpy as np
+
+from leastwise.clean.recipe import CategoryRule, Rows
+from leastwise.core.scores import Scores
+from leastwise.design.encoder import Encoder
+from leastwise.estimate.scoring import Scorer
+from leastwise.estimate.smearing import Smearing
+from leastwise.passes.data import reduce_rows
+from leastwise.prepare.prepared import Prepared
+
+_SAMPLE_ROWS = 10_000
+# A category is one of units from this many levels, or from the first number if it has traits.
+_FEWEST_WITH_TRAITS, _FEWEST_UNITS = 8, 20
+_MOST_ROWS_EACH = 1_000
+
+
+def unit_of(prepared: Prepared, encoder: Encoder) -> str | None:
+    """The category of a straight model whose levels are most like units, unless folds keep units whole already."""
+    if prepared.clusters and prepared.data.plan.whole_clusters:
+        return None
+    terms, found = encoder.design.terms, []
+    for term in terms:
+        if isinstance(rule := encoder.recipe.rules.get(term.name), CategoryRule) and not term.within:
+            size, has_traits = len(rule.levels), any(other.within == term.name for other in terms)
+            many = size >= _FEWEST_UNITS and prepared.data.train <= _MOST_ROWS_EACH * size
+            if many or (has_traits and size >= _FEWEST_WITH_TRAITS):
+                found.append((has_traits, size, term.name))
+    return max(found)[2] if found else None
+
+
+@dataclass(frozen=True)
+class _Stranger(Scorer):
+    """Scores each row with the average effect of the other levels of the `unit` in place of its own."""
+
+    unit: str = ""
+
+    def _etas(self, rows: Rows, fits: int) -> np.ndarray:
+        rule, strangers = self.encoder.recipe.rules[self.unit], rows.copy()
+        assert isinstance(rule, CategoryRule)
+        codes = rows.values[self.unit]
+        # A new level would count as a pooled one does, and a blank stays a blank.
+        own = ~np.isin(codes, [code for code in (rule.other, rule.missing) if code])
+        if rule.other:
+            strangers.values[self.unit] = np.where(own, rule.other, codes)
+            return super()._etas(strangers, fits)
+        strangers.unknown = rows.unknown | {self.unit: own}
+        known, average = super()._etas(rows, fits), super()._etas(strangers, fits)
+        shares = np.array(rule.shares)[codes, None, None]
+        return average + (average - known) * shares / (1 - shares)
+
+
+def on_new_units(prepared: Prepared, scorer: Scorer, smearing: Smearing | None, unit: str) -> list[Scores]:
+    """Each model's out-of-fold scores, on a sample, had it never seen the row's unit."""
+    stranger = _Stranger(**{field.name: getattr(scorer, field.name) for field in fields(scorer)}, unit=unit)
+    if smearing:
+        stranger = replace(stranger, smearing=smearing.factors, smearing_weight=smearing.weight)
+    board = reduce_rows(prepared.data.sample(scorer.encoder.recipe, _SAMPLE_ROWS), scorer.encoder, stranger)
+    column = scorer.encoder.recipe.rules[unit].column
+    return [board[model, "cv"].scores() | {"unit": column} for model in range(scorer.betas.shape[1])]
