@@ -3,6 +3,7 @@
 from datetime import datetime
 from functools import cache, partial
 from pathlib import Path
+from typing import get_args
 
 import engines
 import numpy as np
@@ -12,7 +13,12 @@ import sqlglot
 from models import make
 
 import leastwise as lw
+from leastwise.clean.reading import values_of
+from leastwise.design.axes import View
 from leastwise.export.dialects import DIALECTS
+from leastwise.model.predict import Predictor
+from leastwise.options import RunOptions
+from leastwise.passes.threads import Threads
 
 FORMULAS = {
     "functions": "log1p(price) ~ log(area) + sqrt(age - 3) + log1p(age/1e9) + I(area^-0.5) + exp(age/50)"
@@ -122,6 +128,82 @@ def test_the_query_gives_the_tables_columns_and_what_predict_gives(kind, engine)
     assert expected["prediction"].null_count() < 50
 
 
+@cache
+def shops():
+    """A curved model with codes, first words, a date's cycles, a telling gap and pairs, and rows to try it on."""
+    rng, size = np.random.default_rng(2), 6_000
+    maker, line, store = rng.integers(8, size=size), rng.integers(4, size=size), rng.integers(1, 30, size)
+    x, z, days = rng.uniform(0, 10, size), rng.uniform(0, 1, size), rng.uniform(0, 1_400, size)
+    gap = rng.random(size) < 0.1
+    y = np.sin(x) + x * z + np.sin(days / 58.13) + np.sin(days * 2 * np.pi) + (days // 1 % 7 > 4) + 3 * gap + 12
+    y += (
+        rng.normal(size=30)[store]
+        + rng.normal(size=(8, 4))[maker, line]
+        + (maker > 3) * x / 2
+        + rng.normal(0, 0.3, size)
+    )
+    names = [f"Maker{a} Line{b} v{c}" for a, b, c in zip(maker, line, rng.zipf(1.3, size))]
+    when = pl.Series(days * 86_400, dtype=pl.Int64, strict=False).cast(pl.Int64) * 1_000_000
+    frame = pl.DataFrame({"name": names, "ring": store, "x": x, "z": z, "when": when.cast(pl.Datetime), "y": y})
+    frame = frame.with_columns(pl.Series("w", np.where(gap, np.nan, x**2 + rng.normal(size=size)), nan_to_null=True))
+    model = lw.fit(frame, target="y", shape="curved")
+    views = {axis.view for term in model.fitted.design.terms for part in term.parts for axis in part}
+    assert views == set(get_args(View)) and model.fitted.recipe.rules["name"].stems
+    names = [
+        " maker1\xa0 LINE2 new",
+        "Maker2 Line9 v1",
+        "Maker3",
+        "Other Line1",
+        None,
+        "Maker1 Line1 …",
+        "maker1line1v1",
+    ]
+    rows = frame.head(50).with_columns(frame["name"].head(50).clone().scatter(range(len(names)), names))
+    odd = {
+        "ring": [None, 99],
+        "x": [None, -5.0, 50.0],
+        "when": [None, datetime(1969, 12, 30, 5), datetime(2040, 2, 29)],
+    }
+    for start, (name, values) in enumerate(odd.items(), 2):
+        rows = rows.with_columns(rows[name].clone().scatter(np.arange(len(values)) + 5 * start, values))
+    return model, rows.with_columns(id=pl.int_range(50))
+
+
+def test_every_part_of_a_curved_model(engine):
+    model, frame = shops()
+    expected = model.explain(frame)
+    agree(engine(model, frame, explain=True), expected, exported(expected))
+
+
+def typed_like(model, path, count=300):
+    """Rows of a file as a database would type them, with gaps and new levels put in."""
+    head, rng = Threads(RunOptions()).open(path).head, np.random.default_rng(0)
+    columns = {"id": pl.int_range(min(count, *map(len, head.values())), eager=True)}
+    for name, reading in Predictor(model.fitted).readings.items():
+        cells = head[name].head(count)
+        if reading.kind in ("number", "date"):
+            cells = pl.Series(values_of(cells, reading), nan_to_null=True)
+            cells = (cells * 864e8).round().cast(pl.Int64).cast(pl.Datetime) if reading.kind == "date" else cells
+        else:
+            cells = cells.cast(pl.String).clone().scatter(rng.choice(len(cells), 6), 'it\'s "new"')
+        columns[name] = cells.clone().scatter(rng.choice(len(cells), 6), None)
+    return pl.DataFrame(columns)
+
+
+@cache
+def of_shared(path, target, shape):
+    model = lw.fit(path, target=target, shape=shape)
+    return model, typed_like(model, path)
+
+
+@pytest.mark.parametrize("shape", ["straight", "curved"])
+@pytest.mark.parametrize(("name", "target"), [("titanic.csv", "Survived"), ("day.csv", "cnt")])
+def test_public_tables(name, target, shape, engine, shared):
+    model, frame = of_shared(shared / "tables" / name, target, shape)
+    expected = model.predict(frame)
+    agree(engine(model, frame), expected, exported(expected))
+
+
 @pytest.mark.parametrize("dialect", DIALECTS)
 def test_every_dialect_is_one_select_that_parses(dialect):
     for kind in ("automatic", "logistic", "functions"):
@@ -188,7 +270,7 @@ def test_a_column_that_the_table_lacks_is_an_error(engine):
 @pytest.mark.filterwarnings("ignore:.*extension is not supported")
 def test_workbooks_calculate_what_predict_gives(tmp_path, monkeypatch):
     monkeypatch.setattr("leastwise.export.workbook._READY_ROWS", (61, 61))
-    cases = [(fitted(kind), typed_houses()) for kind in KINDS if kind != "constant"] + [hostile()]
+    cases = [(fitted(kind), typed_houses()) for kind in KINDS if kind != "constant"] + [hostile(), shops()]
     paths = [tmp_path / f"{index}.xlsx" for index in range(len(cases))]
     for path, (model, frame) in zip(paths, cases):
         model.export(path)

@@ -37,7 +37,7 @@ def test_every_kind_of_model_is_quiet_on_its_own_rows_and_sees_a_new_unit(kind, 
     make.fitted(kind, table).save(tmp_path / "model.json")
     model = lw.load(tmp_path / "model.json")
     assert not model.monitor(table).findings
-    name = "area" if any(c["column"] == "area" and c["used"] for c in model.to_dict()["columns"]) else "age"
+    name = "area" if "area" in model.monitor(table).columns["column"] else "age"
     result = model.monitor(table.with_columns(pl.col(name).cast(pl.String).str.replace(r"^(\d+)", "${1}00")))
     assert ("changed_unit", name) in found(result)
     assert name in result.summary()

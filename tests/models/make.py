@@ -31,6 +31,9 @@ MODELS = {
     "linear_classifier": {"formula": "sold ~ area + garden", "family": "linear", "map": "garden=yes:1,no:0"},
     "curved": {"target": "price", "drop": "sold,rare_win,weight", "shape": "curved"},
     "curved_logistic": {"target": "sold", "drop": "price,rare_win,weight", "shape": "curved"},
+    "poisson": {"formula": "rooms ~ age + garden + offset(area / 400)", "exposure": "weight"},
+    "negative_binomial": {"formula": "area ~ age + town", "family": "negative-binomial"},
+    "gamma": {"formula": "price ~ log(area) + garden", "family": "gamma"},
     "lasso": {"formula": "price ~ area + age + town", "penalty": "lasso"},
     "logistic_ridge": {"formula": "sold ~ area + age + town", "penalty": "ridge", "strength": 0.05},
 }

@@ -14,7 +14,7 @@ from leastwise.clean.levels import Matching
 Operator = Literal[
     "+", "-", "*", "/", "^", "whole power", "ln", "exp", "sqrt", "abs", "floor", "least", "greatest",
     "logistic", "normal", "<", "<=", ">", ">=", "=", "<>", "if", "or else", "is missing", "unless",
-    "year", "month",
+    "year", "month", "spaced", "first word", "later words", "join",
 ]  # fmt: skip
 
 
@@ -87,10 +87,14 @@ class Bands:
 
 @dataclass(frozen=True, eq=False)
 class Cell:
-    """A column of the table that it stands in: a number for each combination of rows, NaN where there is none."""
+    """A column of the table that it stands in: a number for each combination of rows, NaN where there is none.
+
+    What it multiplies may be `spare`, and left out where it is 0: if that is missing, something else in the table is.
+    """
 
     heading: str
     values: np.ndarray
+    spare: bool = False
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,7 +1,7 @@
 """A table's typed columns as the numbers and levels that rules begin with, be they a column's own or derived."""
 
 from collections.abc import Callable, Mapping, Sequence
-from functools import cache
+from functools import cache, reduce
 
 import numpy as np
 import polars as pl
@@ -12,6 +12,7 @@ from leastwise.clean.dates import day
 from leastwise.clean.levels import TRUTHS, encode_numbers, level_index
 from leastwise.clean.reading import Derived, Reading
 from leastwise.clean.recipe import CategoryRule, NumberRule, Rule
+from leastwise.clean.stems import MORE
 from leastwise.export.arithmetic import Cell, Input, Levels, Step, Table, Value, flag, modulo, op, total
 from leastwise.export.axes import Find, bands_axis, number_axis, text_axis
 from leastwise.export.expressions import Expressions, operation
@@ -49,6 +50,9 @@ class Cells:
 
     def axis(self, rule: CategoryRule, name: str, labels: Sequence[str], find: Find, default: int) -> Levels:
         levels, derived = rule.levels + rule.merged, rule.reading.derived
+        if rule.stems:
+            texts = {float(at): level for at, level in enumerate([*levels, ""], 1)}
+            return number_axis(name, labels, self._stemmed(rule), texts, find, default)
         if not derived and self._readings[rule.column].kind == "category":
             return text_axis(name, labels, self.inputs[rule.column], levels, rule.reading, find, default)
         call = derived.expression if derived else Call("C", Name(rule.column))
@@ -57,6 +61,23 @@ class Cells:
         value = _interval(label(call), value, call.bins) if call.bins else value
         numbers = {float(at): level for at, level in enumerate(declared_levels(call), 1)} or _numbered(levels)
         return number_axis(name, labels, value, numbers, find, default)
+
+    def _stemmed(self, rule: CategoryRule) -> Value:
+        """The number of a name's level from 1, or else of the level for its first words. A blank's is the last."""
+        levels, given = rule.levels + rule.merged, self.inputs[rule.column]
+        rest, words = Step(f"{rule.name} words", op("spaced", given)), []
+        for _ in range(rule.stems):
+            words.append(op("first word", rest))
+            rest = Step(f"{rule.name} later words", op("later words", rest))
+        stems = {level: at for at, level in enumerate(levels, 1) if level.endswith(MORE)}
+        found: Value = 0.0
+        for count in range(1, rule.stems + 1):
+            stem = op("join", reduce(lambda a, b: op("join", op("join", a, " "), b), words[:count]), MORE)
+            numbers = [*stems.values(), np.nan, np.nan]
+            found = op("or else", self._by_level(rule.column, tuple(stems), numbers, stem), found)
+        return op(
+            "or else", self._by_level(rule.column, levels, [*range(1, len(levels) + 1), np.nan, len(levels) + 1]), found
+        )
 
     def _read(self, column: str) -> Value:
         reading = self._readings[column]
@@ -70,7 +91,7 @@ class Cells:
             value = op("unless", value, code)
         return value
 
-    def _by_level(self, column: str, levels: tuple[str, ...], numbers: Sequence[float]) -> Step:
+    def _by_level(self, column: str, levels: tuple[str, ...], numbers: Sequence[float], text: Value = None) -> Step:
         """The number for each of these levels, then for any other, and then for a blank."""
         reading, size = self._readings[column], len(levels)
 
@@ -79,8 +100,12 @@ class Cells:
                 keys == MISSING_KEY, size + 1, level_index(levels, reading.matching).find(keys) % (size + 1)
             )
 
-        axis = text_axis(column, [*levels, "(any other)", "(blank)"], self.inputs[column], levels, reading, find, size)
-        return Step(f"{column} number", Table(f"{column} as a number", (axis,), Cell("number", np.array(numbers))))
+        axis = text_axis(
+            column, [*levels, "(any other)", "(blank)"], text or self.inputs[column], levels, reading, find, size
+        )
+        return Step(
+            f"{column} number", Table(f"{column} as a number", (axis,), Cell("number", np.array(numbers, float)))
+        )
 
     def _leaf(self, leaf: Expression) -> Value:
         [column] = columns_of(leaf)

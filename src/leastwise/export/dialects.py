@@ -28,6 +28,10 @@ PATTERNS = {
     "year": "EXTRACT(YEAR FROM CAST('1970-01-01' AS DATE) + CAST(FLOOR(a) AS INT))",
     "month": "EXTRACT(MONTH FROM CAST('1970-01-01' AS DATE) + CAST(FLOOR(a) AS INT))",
     "trim": "TRIM(a, b)",
+    "spaced": "TRIM(a)",
+    "first word": "SUBSTRING(a, 1, STR_POSITION(a || ' ', ' ') - 1)",
+    "later words": "LTRIM(SUBSTRING(a, STR_POSITION(a || ' ', ' ')))",
+    "join": "a || b",
     "or else": "COALESCE(a, b)",
     "unless": "NULLIF(a, b)",
 }
@@ -41,7 +45,7 @@ class Dialect:
     swap with their replacements. Where text would be taken for a number or a date, `bad number` and `bad date` tell.
     """
 
-    shape: Literal["exclude", "lateral", "json"]
+    shape: Literal["exclude", "lateral", "nested", "json"]
     point: str
     patterns: dict[str, str] = field(default_factory=dict)
 
@@ -57,7 +61,7 @@ DIALECTS = {
         },
     ),
     "postgres": Dialect(
-        "lateral",
+        "nested",
         "",
         {
             "date": "CASE WHEN ISFINITE(a) THEN CAST(EXTRACT(EPOCH FROM a) AS DOUBLE PRECISION) / 86400 END",

@@ -34,6 +34,9 @@ _PATTERNS = {
     "abs": "ABS({0})",
     "year": "YEAR({0}+DATE(1970,1,1))",
     "month": "MONTH({0}+DATE(1970,1,1))",
+    "first word": 'LEFT({0},FIND(" ",{0}&" ")-1)',
+    "later words": 'MID({0},FIND(" ",{0}&" ")+1,9999)',
+    "join": "({0}&{1})",
     "floor": "INT({0})",
     "least": "MIN({0},{1})",
     "greatest": "MAX({0},{1})",
@@ -97,11 +100,11 @@ class Formulas:
                     value, code = value.operands
                     codes.append(self.of(code))
                 return "IF(OR({0}={{{1}}}),NA(),{0})".format(self.of(value), ",".join(codes))
+            case Op("spaced", [text]) | Folded(text, "exact"):
+                return f"TRIM({_swapped(self.of(text), dict.fromkeys(SPACES, ' '))})"
             case Op(operator, operands):
                 parts = [self.of(operand, cells) for operand in operands]
                 return _PATTERNS[operator].format(*parts) if operator in _PATTERNS else f"({operator.join(parts)})"
-            case Folded(text, "exact"):
-                return f"TRIM({_swapped(self.of(text), dict.fromkeys(SPACES, ' '))})"
             case Folded(text, _, swaps):
                 return _folded(self.of(text), swaps)
             case Table():

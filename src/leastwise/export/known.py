@@ -9,6 +9,7 @@ import msgspec
 from leastwise.clean.numbers import Style
 from leastwise.clean.reading import Derived, Reading
 from leastwise.clean.recipe import CategoryRule, NumberRule, Recipe
+from leastwise.design.axes import Axis
 from leastwise.design.terms import Design, Term
 from leastwise.errors import LeastwiseError
 from leastwise.formula import tree
@@ -19,19 +20,21 @@ _FIELDS: dict[type, str] = {
     Fitted: "!family recipe design estimates !account !reference",
     Recipe: "!target !rules !weights !counts !fills groups",
     NumberRule: "name column reading low high fill indicator origin",
-    CategoryRule: "name column reading levels shares other missing merged keeps_missing",
+    CategoryRule: "name column reading levels shares other missing merged keeps_missing stems",
     Reading: "kind marks codes style day_first date_format mapping matching derived",
     Derived: "expression readings",
     Style: "decimal unit affixes percent scale others clock flagged bounded",
-    Design: "!target !terms intercept learned",
-    Term: "name variables full indicators names within",
+    Design: "!target !terms intercept learned offsets less_offsets shape",
+    Term: "name variables full indicators names within parts",
+    Axis: "rule view knots groups origin",
     tree.Name: "column",
     tree.Constant: "value",
     tree.Operation: "operator operands",
     tree.Text: "value",
     tree.Bins: "breaks right include_lowest labels",
     tree.Call: "function argument size bins",
-    Estimates: "shift beta means factor sigma smearing tripwire !spreads smearing_error smearing_weight !bread",
+    Estimates: "shift beta means factor sigma smearing tripwire !spreads smearing_error smearing_weight !bread "
+    "!alone !reported !spread",
 }
 
 

@@ -3,6 +3,7 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import cache, reduce
 
 import numpy as np
@@ -11,7 +12,20 @@ from sqlglot import exp
 
 from leastwise import __version__, limits
 from leastwise.errors import LeastwiseError
-from leastwise.export.arithmetic import Arithmetic, Bands, Cell, Folded, Input, Op, Step, Table, Value, cells_of, op
+from leastwise.export.arithmetic import (
+    Arithmetic,
+    Bands,
+    Cell,
+    Folded,
+    Input,
+    Levels,
+    Op,
+    Step,
+    Table,
+    Value,
+    cells_of,
+    op,
+)
 from leastwise.export.axes import BLANKS, SPACES
 from leastwise.export.dialects import DIALECTS, PATTERNS
 from leastwise.export.statement import DATA, GROUP, Named, Statement
@@ -25,6 +39,7 @@ _INFIX = {
     **{"<": exp.LT, "<=": exp.LTE, ">": exp.GT, ">=": exp.GTE, "=": exp.EQ, "<>": exp.NEQ},
 }
 _OPPOSITES = {"<": exp.GTE, "<=": exp.GT, ">": exp.LTE, ">=": exp.LT, "=": exp.NEQ, "<>": exp.EQ}
+_FEW_KEYS = 12
 _ZERO = exp.convert(0)
 _WIDE = {chr(code + 0xFEE0): chr(code) for code in range(0x21, 0x7F)}
 
@@ -83,6 +98,7 @@ class _Writer:
         self.name, self.dialect = dialect, DIALECTS[dialect]
         self.steps: dict[str, Sql] = {}
         self._names: dict[Step, str] = {}
+        self._numbered: dict[Levels, Levels] = {}
         self._taken: set[str] = set()
         self._within = "result"
         self._letters = dict(_WIDE)
@@ -205,9 +221,12 @@ class _Writer:
         parts = [self.sql(operand, place) for operand in operands]
         if operator in ("+", "-", "*") and exp.null() in parts:
             return exp.null()
+        if operator == "spaced":
+            spaces = (self._filled("character", exp.convert(ord(space))) for space in SPACES)
+            parts = [reduce(lambda text, old: exp.func("REPLACE", text, old, exp.convert(" ")), spaces, parts[0])]
         if operator in ("+", "-"):
             return _sum(parts if operator == "+" else [parts[0], _negated(parts[1])])
-        if operator == "*" and parts[0] == _ZERO and parts[1].find(exp.Pow):
+        if operator == "*" and parts[0] == _ZERO and isinstance(operands[0], Cell) and operands[0].spare:
             return parts[0]
         if operator == "*":
             return reduce(lambda a, b: exp.Mul(this=a, expression=b), map(_grouped, parts))
@@ -253,6 +272,8 @@ class _Writer:
             return exp.null()
         if isinstance(axis, Bands):
             return self._banded(axis, [self._lookup(table, (*rows, row)) for row in range(len(axis.labels))])
+        if rows and len(axis.rows) > _FEW_KEYS:
+            axis = self._numbered.setdefault(axis, _by_row(axis))
         keys = defaultdict(list)
         for key, row in axis.rows.items():
             keys[row].append(self.sql(key))
@@ -264,6 +285,13 @@ class _Writer:
         tests = [_INFIX[sign](this=x.copy(), expression=self.sql(edge)) for edge in axis.edges]
         tests.append(_OPPOSITES[sign](this=x.copy(), expression=self.sql(axis.edges[-1])))
         return exp.Case(ifs=[exp.If(this=test, true=result) for test, result in zip(tests, results)])
+
+
+def _by_row(axis: Levels) -> Levels:
+    """The axis with its row found beforehand, so that a table within a table need not list every key again."""
+    numbers = np.arange(len(axis.labels), dtype=float)
+    row = Step(f"{axis.name} row", Table(axis.name, (axis,), Cell("row", numbers)))
+    return replace(axis, key=row, rows={float(at): at for at in sorted(set(axis.rows.values()))})
 
 
 def _normal(z: Value) -> Value:

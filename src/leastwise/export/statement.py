@@ -23,7 +23,12 @@ class Statement:
     columns: Named
 
     def text(self) -> str:
-        shapes = {"exclude": self._excluding, "lateral": self._lateral, "json": self._through_json}
+        shapes = {
+            "exclude": self._excluding,
+            "lateral": self._lateral,
+            "nested": self._nested,
+            "json": self._through_json,
+        }
         return shapes[DIALECTS[self.dialect].shape]() + "\n"
 
     def _excluding(self) -> str:
@@ -33,13 +38,19 @@ class Statement:
         return f"{chain}SELECT\n  {star},\n{self._results(self.columns)}\nFROM {last}"
 
     def _lateral(self) -> str:
-        # OFFSET stops PostgreSQL from working a step out again wherever it is used.
-        fence = "\n  OFFSET 0" * (self.dialect == "postgres")
         joins = (
-            f"\nCROSS JOIN LATERAL (\n  SELECT\n{self._steps(layer)}{fence}\n) AS _step_{index}"
+            f"\nCROSS JOIN LATERAL (\n  SELECT\n{self._steps(layer)}\n) AS _step_{index}"
             for index, layer in enumerate(self.layers, 1)
         )
         return self._beside(self.columns) + "".join(joins)
+
+    def _nested(self) -> str:
+        """PostgreSQL limits how often a lateral query names what is outside it, so there is one, with all the steps."""
+        # OFFSET stops it from working a step out again wherever it is used.
+        chain, last = self._chain("", "\n  OFFSET 0")
+        inner = f"{chain}SELECT\n{self._results(self.columns)}\nFROM {last}"
+        source = f"{self._line(self.table)} AS {DATA}"
+        return f"SELECT {DATA}.*, scored.*\nFROM {source}\nCROSS JOIN LATERAL (\n{inner}\n) AS scored"
 
     def _through_json(self) -> str:
         """SQLite has no lateral join but that of `json_each`, so a row's results come through it as one array."""

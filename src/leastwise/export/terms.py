@@ -67,7 +67,7 @@ def _spline(name: str, x: Value, knots: tuple[float, ...]) -> Basis:
 
 
 def contribution(
-    name: str, term: Term, beta: np.ndarray, centres: np.ndarray, columns: Columns, expressions: Expressions
+    columns: Columns, expressions: Expressions, name: str, term: Term, beta: np.ndarray, centres: np.ndarray
 ) -> Step:
     """The term's model columns less their `centres`, times `beta`."""
     bases = [basis_of(variable, columns, expressions, full=full) for variable, full in zip(term.variables, term.full)]
@@ -100,7 +100,8 @@ def table_of(name: str, bases: list[Basis], beta: np.ndarray, centres: np.ndarra
             parts.append(Cell("effect", values - average))
             average = 0.0
         elif axes:
-            parts.append(op("*", Cell(f"slope of {heading}", values), x))
+            spare = all(basis.axis for basis in bases)
+            parts.append(op("*", Cell(f"slope of {heading}", values, spare), x))
         else:
             # Subtracting first keeps the digits of a column that is far from zero.
             centre = centres[np.ravel_multi_index(chosen, [len(basis.powers) for basis in bases], order="F")]

@@ -53,7 +53,7 @@ def _gist(monitored: Monitored, account: Account) -> str:
         return f"In {rows}, nothing that matters differs from training beyond chance. Checked were {checked}."
     worst = monitored.findings[0].severity
     found = f"{rows.capitalize()} give {counted(len(monitored.findings), 'finding')}, at worst {worst}."
-    if (moved := monitored.moved_prediction) is None:
+    if not (moved := monitored.moved_prediction):
         return found
     size = (
         f"probability is {number(100 * abs(moved), 2)} points"
