@@ -54,6 +54,14 @@ def test_rare_levels_are_pooled_until_kept():
     assert list(coefficients(fitted(table, reference="v=c"))) == ["Intercept", "v[a]", "v[b]", "x"]
 
 
+@pytest.mark.parametrize("sizes", [[4] * 6, [3, 4, 3], [2] * 5, [10, 9, 4], [12, 9, 3]])
+def test_the_treatments_of_a_small_experiment_keep_their_effects(sizes):
+    level = np.repeat(np.arange(len(sizes)), sizes)
+    table = beside_noise(np.take(list("abcdef"), level)).with_columns(y=pl.col("y") + 5 * level)
+    expected = least_squares(table["y"], *(level == code for code in range(1, len(sizes))), table["x"])
+    assert estimates(fitted(table, reference="v=a" if sizes[0] < sizes[1] else None)) == close(list(expected), 1e-9)
+
+
 def test_a_declared_category_of_digits_stays_one():
     assert (
         account(fitted(beside_noise(pl.Series(["1", "2", "3"] * 9, dtype=pl.Categorical))), "v")["kind"] == "category"

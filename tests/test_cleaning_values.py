@@ -104,6 +104,12 @@ def test_a_number_column_is_95_percent_numbers(words, kind):
     assert "'ask'" in findings(result, "unreadable")[0]["message"]
 
 
+def test_a_few_words_do_not_cost_a_column_of_many_numbers():
+    result = fitted(beside_noise([*map(str, AMOUNTS), *["refused", "don't know"] * 6]), missing="drop")
+    assert (account(result, "v")["kind"], result["rows"]["used"]) == ("number", 60)
+    assert "'refused' (6)" in findings(result, "unreadable")[0]["message"]
+
+
 @pytest.mark.parametrize("mark", ",.")
 def test_three_digits_after_a_mark_need_an_option_where_nothing_tells(mark, tmp_path):
     whole = np.random.default_rng(0).integers(1000, 9999, 40)

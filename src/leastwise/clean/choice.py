@@ -85,7 +85,8 @@ def category_rule(
     merged: tuple[str, ...] = ()
     pooled = profile.present - sum(sizes)
     rare = f"{'' if profile.complete else 'over '}{counted((~own).sum(), 'rare level')} ({counted(pooled, 'row')})"
-    if pooled >= FEWEST_ROWS:
+    # Beside a small reference, even a few rows of other levels would move it.
+    if pooled >= FEWEST_ROWS or (levels and pooled >= sizes[0] / 5):
         other, levels, sizes = len(levels), [*levels, _unused(OTHER, levels)], [*sizes, pooled]
         notes.append(f"{rare} pooled as {OTHER} (--keep)")
     elif pooled and levels:
@@ -101,6 +102,12 @@ def category_rule(
     return CategoryRule(name, column, reading, tuple(levels), shares, other, missing, merged, policy.fills), notes
 
 
+def is_balanced(profile: LevelProfile) -> bool:
+    """Whether its levels are like the treatments of a small experiment, none of which is rare beside the others."""
+    counts = profile.tally.counts
+    return 1 < len(counts) <= 20 and (counts[-1] >= max(3, counts[0] / 3) or counts[-1] == counts[0] == 2)
+
+
 def _own_levels(
     column: str, profile: LevelProfile, policy: Policy, matching: Matching
 ) -> tuple[np.ndarray, str | None]:
@@ -112,7 +119,7 @@ def _own_levels(
             f"Use --drop {argument(column)}, or leave the choice of columns automatic so that rare levels are pooled.",
         )
     own = np.ones(len(tally.keys), bool)
-    if policy.pools:
+    if policy.pools and not is_balanced(profile):
         own = (tally.counts >= FEWEST_ROWS) & (np.arange(len(own)) < MOST_LEVELS)
     if policy.reference is None:
         return own, tally.labels[0] if policy.pools and len(own) else None

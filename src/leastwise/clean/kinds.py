@@ -154,7 +154,7 @@ def _as_number(name: str, seen: Evidence, setting: Setting, others: Mark | None)
     # `0`, `1`, `2` and `3+` are answers to choose from.
     bounded = parts["bounded"].any() and (readable & ~parts["bounded"]).sum() >= 5
     readable &= ~parts["bounded"] | bounded
-    share, parts = seen.share(readable), parts.filter(readable)
+    share, enough, parts = seen.share(readable), _are_enough(seen, readable), parts.filter(readable)
     votes, unclear = numbers.decimal_votes(parts), parts.filter(pl.col(".") != pl.col(","))["text"]
     mark = "comma" if len(unclear) and "," in unclear[0] else "point"
     grouped = separators.groups_thousands(parts, setting.sep) if len(unclear) and not any(votes) else "no"
@@ -162,7 +162,7 @@ def _as_number(name: str, seen: Evidence, setting: Setting, others: Mark | None)
         votes = (len(unclear), 0.0) if mark == "comma" else (0.0, len(unclear))
     decimal = given or majority(votes) or others
     style = numbers.choose_style(parts, decimal or ".", name) if share >= 0.5 else None
-    if style is None or share < NUMBER_SHARE:
+    if style is None or not enough:
         return Verdict(Reading("category", marks), numbers=share if style else 0.0)
     reading = Reading("number", marks, style=replace(style, flagged=flagged, bounded=bool(bounded)))
     if decimal is None and len(unclear) and (setting.sep == ";" or (grouped == "maybe" and mark == "point")):
@@ -175,6 +175,13 @@ def _as_number(name: str, seen: Evidence, setting: Setting, others: Mark | None)
         remark = "decimal commas (--decimal)"
     # What may be lists says nothing of how the other columns are written.
     return Verdict(reading, votes=votes if lists == "no" else (0.0, 0.0), remark=remark)
+
+
+def _are_enough(seen: Evidence, readable: pl.Series) -> bool:
+    """Nearly all values must be numbers, or most if they are many and the rest are a few words such as `refused`."""
+    share, rest = seen.share(readable), seen.values.filter(~readable)
+    few_words = len(rest) <= 3 and not rest.str.contains(r"\d").any()
+    return share >= NUMBER_SHARE or (share >= 0.5 and readable.sum() >= 20 and few_words)
 
 
 def _dissected(seen: Evidence) -> tuple[pl.DataFrame, bool]:
@@ -197,7 +204,7 @@ def _as_duration(name: str, seen: Evidence, setting: Setting) -> Verdict | None:
     readable = durations.seconds_of(seen.values, "%M:%S").is_not_null()
     # Under a minute, a stopwatch shows seconds alone.
     stopwatch = clock != "%H:%M" and seen.values.str.contains(r"^\s*[0-9]+:[0-9]{2}(?:[.,][0-9]+)?\s*$").any()
-    if seen.share(readable & (timed | stopwatch)) < NUMBER_SHARE or seen.share(timed) < 0.1:
+    if not _are_enough(seen, readable & (timed | stopwatch)) or seen.share(timed) < 0.1:
         return None
     if name not in setting.amounts and not given and durations.are_slots(seen.values, seen.counts.sum()):
         return Verdict(Reading("category", setting.marks[name]))

@@ -108,7 +108,7 @@ def _check_column(name: str, ledger: Ledger) -> None:
 
 def _all_rare(whole: LevelProfile, request: Request) -> bool:
     """Whether no level has rows enough. The survey does not know how often rows repeat."""
-    return not request.options.counts and whole.tally.counts[0] < choice.FEWEST_ROWS
+    return not request.options.counts and whole.tally.counts[0] < choice.FEWEST_ROWS and not choice.is_balanced(whole)
 
 
 def _as_identifier(name: str, ledger: Ledger) -> identifiers.Identifier:
