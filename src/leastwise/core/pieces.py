@@ -88,8 +88,8 @@ class Cross:
 class Pieces:
     """The cells of several parts side by side. The last `lone` cells, if any, are the last part's."""
 
-    def __init__(self, parts: Sequence[Placed], lone: int = 0) -> None:
-        self.placed, self.lone = list(parts), lone
+    def __init__(self, parts: Sequence[Placed], lone: int = 0, offset: np.ndarray | float = 0.0) -> None:
+        self.placed, self.lone, self.offset = list(parts), lone, offset
         self.starts = np.cumsum([0, *(part.size for part in parts)])
         self.width = int(self.starts[-1])
 
@@ -97,10 +97,12 @@ class Pieces:
         return len(self.placed[0].first)
 
     def take(self, rows: np.ndarray | slice) -> "Pieces":
+        """These rows, without their offset."""
         return Pieces([part.take(rows) for part in self.placed], self.lone)
 
     def eta(self, beta: np.ndarray) -> np.ndarray:
-        return self.times(beta)
+        """The linear predictor: `times` with the offset."""
+        return (self.times(beta).T + self.offset).T
 
     def each(self, beta: np.ndarray) -> np.ndarray:
         """X @ beta, with a line for each part."""

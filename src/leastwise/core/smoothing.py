@@ -21,6 +21,8 @@ _NOTHING = 0.03
 _LEAP, _TRACE = 30.0, 1e-3
 # So much of a degree of freedom is granted to each component, since an estimate from so little is too often zero.
 _BENEFIT = 0.1
+# The sum of squares, in dispersions, that a component of one column, and one of several, must account for.
+LEAST_LINE, LEAST_WAVES = 1.5, 3.0
 _SETTLED = 0.03
 
 
@@ -55,12 +57,12 @@ class Priors:
 class Smoothed:
     """The penalized fit to the `rotated` cross-products of so many `rows`, with the given sizes."""
 
-    def __init__(self, priors: Priors, rotated: Cross, rows: float, sizes: np.ndarray, least: float = _TRACE) -> None:
+    def __init__(self, priors: Priors, rotated: Cross, rows: float, sizes: np.ndarray) -> None:
         self.priors, self.rotated, self.rows, self.sizes = priors, rotated, rows, sizes
         variances = sizes[:-1] @ priors.spectra
         variances[0] = _FLAT / rotated.gram[0, 0] * rows
         # A column that could not reach a trace of a degree of freedom by itself is not worth its place in the solve.
-        self.live = np.flatnonzero(variances * np.diag(rotated.gram)[:-1] > least)
+        self.live = np.flatnonzero(variances * np.diag(rotated.gram)[:-1] > _TRACE)
         kept = np.append(self.live, -1)
         scale = np.append(np.sqrt(variances[self.live]), 1.0)
         gram = rotated.gram.take(kept, 0).take(kept, 1) if len(kept) < len(rotated.gram) else rotated.gram.copy()
@@ -134,6 +136,15 @@ class Smoothed:
         sizes = self.sizes * np.clip(ratio, 1 / _LEAP, _LEAP)
         sizes[((ratio < 1) & (freedom * ratio < _NOTHING)) | (freedom == 0)] = 0.0
         return np.clip(sizes, self.priors.floors, _FLAT / self.rotated.gram[0, 0] * self.rows)
+
+    def pruned(self, dispersion: float | None) -> "Smoothed":
+        """The fit without the components that move the rows no further than chance often would."""
+        spectra = self.priors.spectra[:, self.live]
+        moved = (self.sizes[:-1, None] * spectra) @ (self._white**2 * np.diag(self.rotated.gram)[self.live])
+        least = np.where(np.count_nonzero(self.priors.spectra, axis=1) > 1, LEAST_WAVES, LEAST_LINE)
+        slight = np.append(moved < least * (dispersion or self.dispersion), False) & (self.sizes > self.priors.floors)
+        sizes = np.where(slight, self.priors.floors, self.sizes)
+        return Smoothed(self.priors, self.rotated, self.rows, sizes) if slight.any() else self
 
 
 def smooth(

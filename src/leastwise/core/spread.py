@@ -27,6 +27,15 @@ class Scale:
         sizes = sizes if len(errors) >= count * _WINDOW_ROWS else steadied
         return cls(np.array([np.median(predictions[rows]) for rows in windows]), sizes + 1e-3 * sizes.mean() + 1e-300)
 
+    def continued(self, low: float, high: float) -> "Scale":
+        """Out to these predictions, at each end where the errors were still growing."""
+        at, sizes = self.at, self.sizes
+        if len(at) < 5 or not (at[0] < at[2] and at[-3] < at[-1]):
+            return self
+        first = sizes[0] + max(sizes[0] - sizes[2], 0.0) * (at[0] - low) / (at[2] - at[0])
+        last = sizes[-1] + max(sizes[-1] - sizes[-3], 0.0) * (high - at[-1]) / (at[-1] - at[-3])
+        return Scale(np.hstack([low, at, high]), np.hstack([first, sizes, last]))
+
     def __call__(self, predictions: np.ndarray) -> np.ndarray:
         return np.interp(predictions, self.at, self.sizes)
 
@@ -51,16 +60,20 @@ class Spread:
     def of(cls, predictions: np.ndarray, errors: np.ndarray, lowest: float | None, weight: float) -> "Spread":
         # It is the largest errors that decide what an interval covers.
         scale = Scale.of(predictions, errors, top=0.2)
+        scale = scale.continued(predictions.min(), predictions.max())
         shares = np.linspace(0, 1, min(len(errors), _MOST_QUANTILES))
         return cls(scale, np.quantile(errors / scale(predictions), shares), len(errors), lowest, weight)
 
-    def bounds(self, predictions: np.ndarray, level: float, stretch: np.ndarray | float) -> list[np.ndarray]:
-        """The lower and the upper end of each interval, for rows whose errors are `stretch` times the usual."""
+    def multiples(self, level: float) -> np.ndarray:
+        """How many of its scale an interval reaches below the prediction, negated, and above it."""
         share = ((1 - level) / 2 * (self.rows + 1) - 1) / max(self.rows - 1, 1)
         low, high = np.interp([share, 1 - share], np.linspace(0, 1, len(self.quantiles)), self.quantiles)
-        size = self.scale(predictions) * stretch
-        ends = [predictions + min(low, 0.0) * size, predictions + max(high, 0.0) * size]
-        return ends if self.lowest is None else [np.maximum(end, self.lowest) for end in ends]
+        return np.array([min(low, 0.0), max(high, 0.0)])
+
+    def bounds(self, predictions: np.ndarray, level: float, stretch: np.ndarray | float) -> np.ndarray:
+        """The lower and the upper end of each interval, for rows whose errors are `stretch` times the usual."""
+        ends = predictions + np.outer(self.multiples(level), self.scale(predictions) * stretch)
+        return ends if self.lowest is None else np.maximum(ends, self.lowest)
 
 
 def widening(gaps: Mapping[str, float], lacking: Mapping[str, np.ndarray]) -> np.ndarray:

@@ -27,17 +27,17 @@ class CellEncoder(Encoder):
     def block_rows(self) -> int:
         return 2**23 // (1 + sum(2 ** sum(axis.is_curve for axis in part) for part in self.parts))
 
-    def block(self, rows: Rows, **_: bool) -> Pieces:  # type: ignore[override]
-        return Pieces(placed(self.parts, rows))
+    def block(self, rows: Rows, *, strict: bool = True) -> Pieces:  # type: ignore[override]
+        return Pieces(placed(self.parts, rows), offset=self.offset(rows, strict=strict))
 
     def averaged(self, rows: Rows) -> Pieces:  # type: ignore[override]
-        return self.block(rows)
+        return self.block(rows, strict=False)
 
-    def apply(self, rows: Rows, function: Callable[[Pieces], np.ndarray], **_: bool) -> np.ndarray:  # type: ignore[override]
-        return function(self.block(rows))
+    def apply(self, rows: Rows, function: Callable[[Pieces], np.ndarray], *, strict: bool = True) -> np.ndarray:  # type: ignore[override]
+        return function(self.block(rows, strict=strict))
 
     def matrix(self, rows: Rows) -> np.ndarray:
-        return self.block(rows).matrix.toarray()
+        return self.averaged(rows).matrix.toarray()
 
 
 def placed(parts: Sequence[Part], rows: Rows) -> list[Placed]:

@@ -17,7 +17,7 @@ from leastwise.core.smoothing import Smoothed, smooth
 from leastwise.core.spread import Scale, Spread, widening
 from leastwise.design.axes import Part, cells_in, rules_of
 from leastwise.design.cells import CellEncoder, placed
-from leastwise.design.terms import Design, Term
+from leastwise.design.terms import Design, Term, rule_names
 from leastwise.estimate.curved_gaps import reading_only, unknowns, widenings, with_curved_fills
 from leastwise.estimate.inference import Estimate
 from leastwise.estimate.new_units import unit_of
@@ -30,7 +30,7 @@ from leastwise.formula.tree import Name
 from leastwise.model.fitted import Estimates, relative_variance
 from leastwise.passes.data import reduce_rows
 from leastwise.passes.threads import in_order
-from leastwise.prepare.offers import axes_of, trimmed, widened
+from leastwise.prepare.offers import axes_for, trimmed, widened
 from leastwise.prepare.prepared import Prepared
 
 SAMPLE_ROWS, _MOST_SAMPLE_ROWS = 30_000, 120_000
@@ -63,9 +63,7 @@ def stock_of(prepared: Prepared, straight: Estimate, size: int) -> tuple[Stock, 
     recipe = with_curved_fills(prepared, straight.encoder.recipe, widened(prepared, straight.encoder), size)
     sample = prepared.data.sample(recipe, size)
     kept = [name for name, rule in recipe.rules.items() if rule.column not in prepared.request.chosen]
-    return Stock(
-        [axis for rule in recipe.rules.values() for axis in axes_of(rule, sample, len(recipe.rules))], sample, kept
-    ), recipe
+    return Stock(axes_for(recipe, straight.encoder.design, sample), sample, kept), recipe
 
 
 def fit_curved(prepared: Prepared, straight: Estimate) -> Curved:
@@ -74,7 +72,11 @@ def fit_curved(prepared: Prepared, straight: Estimate) -> Curved:
     # A row of the rarer of two classes tells about as much as two rows of a number.
     telling = min(2 * straight.family.telling_rows(plain)[0], plain.rows)
     stock, recipe = stock_of(prepared, straight, int(min(SAMPLE_ROWS * plain.rows / telling, _MOST_SAMPLE_ROWS)))
-    sample, families = stock.sample, straight.family.curved(prepared.lowest)
+    # An offset is on the straight model's scale, which leaves no choice of link.
+    sample, families = (
+        stock.sample,
+        [straight.family] if prepared.design.offsets else straight.family.curved(prepared.lowest),
+    )
     fold = folds_of(sample, options.folds, data.seed)
     repeats = len(sample) == data.train and telling < max(REPEAT_BELOW, _REPEAT_BELOW_EACH * len(recipe.rules))
     chosen = partial(_chosen, stock, straight, families)
@@ -101,13 +103,15 @@ def fit_curved(prepared: Prepared, straight: Estimate) -> Curved:
         held_out = np.empty(len(sample))
         for each, other in enumerate(without):
             at = np.flatnonzero(fold == each)
-            held_out[at] = other.weighing.family.straightened(other.predict(at, np.zeros(len(at))))[0]
+            held_out[at] = other.weighing.family.straightened(other.predict(at, trial.seen.offset[at]))[0]
         held = [HeldOut(rows.places, rows.origins, fold.astype(np.int8), rows.y, held_out, factor)]
         board[0, "cv"] = Scored(
-            straight.family.tally(Seen(rows.y, held_out, rows.weights, rows.counts, smearing=factor)), None, held
+            straight.family.tally(Seen(rows.y, held_out, rows.weights, rows.counts, trial.seen.offset, factor)),
+            None,
+            held,
         )
     else:
-        held_out = family.straightened(encoder.block(rows).times(betas)[np.arange(len(rows)), fold + 1])[0]
+        held_out = family.straightened(encoder.block(rows).eta(betas)[np.arange(len(rows)), fold + 1])[0]
         held = [each._replace(eta=family.straightened(each.eta)[0]) for each in board[0, "cv"].held_out or ()]
         board[0, "cv"] = board[0, "cv"]._replace(held_out=held)
     if (unit := unit_of(prepared, straight.encoder)) and unit in recipe.rules:
@@ -150,8 +154,10 @@ class _Summing:
     def __call__(self, rows: Rows) -> tuple[tuple[Cross, ...], np.ndarray]:
         """Beside them is each cell's weight."""
         pieces = Pieces(placed(self.parts, rows), self.lone)
-        eta = pieces.times(self.beta) + self.weighing.centre
+        offset = self.encoder.offset(rows)
+        eta = pieces.times(self.beta) + self.weighing.centre + offset
         weights, target = self.weighing(eta, self.encoder.response(rows), rows.weights)
+        target -= offset
         shares = pieces.sums(np.ones(len(rows)) if rows.weights is None else rows.weights)
         if self.folds == 1:
             return (pieces.cross(weights, target),), shares
@@ -180,6 +186,7 @@ def _on_all_rows(prepared: Prepared, recipe: Recipe, trial: Trial, folds: int) -
         crosses, shares = data.reduce("summing curves", encoder, summing)
         whole, steps = reduce(add, crosses), 6 * (count < 2 and len(trial.eta) < data.train)
         fit = smooth(priors, priors.rotated(whole), rows, sizes, weighing.dispersion, steps)
+        fit = fit.pruned(weighing.dispersion) if steps else fit
         step, sizes = fit.beta - beta, fit.sizes
         if weighing.family.fixed_weights or whole.squares(step) < (weighing.dispersion or fit.dispersion):
             break
@@ -238,7 +245,8 @@ def _encoder(design: Design, recipe: Recipe, parts: Sequence[Part]) -> CellEncod
         Term(":".join(names), tuple(map(Name, names)), (False,) * len(names), (), (), parts=tuple(grouped[names]))
         for names in sorted(grouped, key=lambda names: (len(names), [order[name] for name in names]))
     )
-    needed = set(recipe.fills.names if recipe.fills else ()).union(*grouped)
-    rules = {name: rule for name, rule in recipe.rules.items() if name in needed}
-    design = msgspec.structs.replace(design, terms=terms, intercept=True, learned={}, shape="curved")
+    read = {name for offset in design.offsets for name in rule_names(offset)}.union(*grouped)
+    read.update(recipe.fills.names if recipe.fills else ())
+    rules = {name: rule for name, rule in recipe.rules.items() if name in read}
+    design = msgspec.structs.replace(design, terms=terms, intercept=True, less_offsets=False, shape="curved")
     return CellEncoder(design, msgspec.structs.replace(recipe, rules=rules))

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+from msgspec.structs import replace
 
 from leastwise.clean.recipe import Rows
 from leastwise.core.screening import Screen, Sketch
@@ -10,7 +11,7 @@ from leastwise.design.axes import Part
 from leastwise.estimate.inference import Estimate
 from leastwise.estimate.stock import Stock
 from leastwise.estimate.structure import PAIRED_AXES, observed
-from leastwise.prepare.offers import axes_of
+from leastwise.prepare.offers import axes_for
 
 # Twice the log likelihood from which a lead is hardly chance, even as the best of hundreds.
 _CLEAR = 12.0
@@ -35,7 +36,8 @@ class Leads:
         owners = np.repeat(np.arange(-1, len(terms)), [1, *map(len, encoder.spans)])
         spreads = dict(zip((term.name for term in terms), self._block.parts(straight.beta, owners).std(axis=0)))
         rules = sorted(encoder.recipe.rules.values(), key=lambda rule: -spreads.get(rule.name, 0.0))[:_MOST_COLUMNS]
-        self.stock = Stock([axis for rule in rules for axis in axes_of(rule, sample, len(rules))], sample, ())
+        recipe = replace(encoder.recipe, rules={rule.name: rule for rule in rules})
+        self.stock = Stock(axes_for(recipe, encoder.design, sample), sample, ())
 
     def found(self, beta: np.ndarray, at: np.ndarray | slice) -> Found:
         """The leads in these rows of the sample, under these coefficients."""

@@ -19,7 +19,8 @@ ORDERS, PAIR_ORDERS = (2.0, 1.0), (1.5,)
 # So that a few rows cannot lever a line, it is flat over this share at each end, if they are far from the quartiles.
 TAIL, FAR = 0.01, 2.0
 PAIR_CELLS, PAIR_LEVELS = 80, 16
-_SKETCH_KNOTS, _SKETCH_LINES = 7, 4
+ROWS_EACH = 8
+_SKETCH_KNOTS, _SKETCH_LINES, _SKETCHED_LEVELS = 7, 4, 120
 
 
 class Stock:
@@ -31,6 +32,8 @@ class Stock:
         self._priors: dict[Part, Prior] = {}
         self._sketches: dict[Axis, Sketch] = {}
         self._shares: dict[Axis, np.ndarray] = {}
+        wide = sum(not axis.is_curve and axis.size > PAIR_LEVELS for axis in axes)
+        self._sketched_levels = int(np.clip(_SKETCHED_LEVELS / max(wide, 1), PAIR_LEVELS, PLAIN_CELLS))
         self._counts = np.ones(len(sample)) if sample.counts is None else sample.counts
 
     def is_plain(self, axis: Axis) -> bool:
@@ -71,7 +74,7 @@ class Stock:
 
     def sketch(self, axis: Axis) -> Sketch:
         if axis not in self._sketches:
-            coarse = self.coarse(axis, _SKETCH_KNOTS if axis.is_curve else PAIR_LEVELS)
+            coarse = self.coarse(axis, _SKETCH_KNOTS if axis.is_curve else self._sketched_levels)
             basis = self._prior(coarse, PAIR_ORDERS).basis[:, : _SKETCH_LINES if axis.is_curve else None]
             lines, variances = self.placed((coarse,)).times(basis.T.copy()), np.ones(basis.shape[1])
             if axis.is_curve:
@@ -92,10 +95,10 @@ class Stock:
         cells[np.sort(np.argsort(-self.shares(axis).round(12), kind="stable")[: most - 1])] = np.arange(most - 1)
         return replace(axis, groups=tuple(cells[list(axis.groups)].tolist()))
 
-    def pair(self, one: Axis, other: Axis) -> Part:
+    def pair(self, one: Axis, other: Axis, fineness: float = 1.0) -> Part:
         """The two axes, as coarse as the rows call for. A curve comes first."""
-        cells = PAIR_CELLS * (self.sample.total / 3_000) ** 0.3
+        cells = fineness * PAIR_CELLS * (self.sample.total / 3_000) ** 0.3
         fine, rough = sorted((one, other), key=lambda axis: (not axis.is_curve, -axis.size))
-        levels = int(np.clip(self.sample.total / 100, PAIR_LEVELS, 48)) if fine.is_curve else PAIR_LEVELS
+        levels = int(np.clip(self.sample.total / ROWS_EACH, PAIR_LEVELS, PLAIN_CELLS)) if fine.is_curve else PAIR_LEVELS
         rough = self.coarse(rough, max(int(cells**0.5), 4) if rough.is_curve else levels)
         return self.coarse(fine, max(int(cells / rough.size), 5 if fine.is_curve else 12)), rough

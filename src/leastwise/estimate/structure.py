@@ -1,7 +1,7 @@
 """Choosing a curved model on a sample: its link, its parts, and the size of each."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -14,16 +14,19 @@ from leastwise.design.axes import Part, cells_in
 from leastwise.estimate.inference import Estimate
 from leastwise.estimate.stock import Stock
 from leastwise.families import Family
+from leastwise.families.family import Seen
 
 # Twice the log likelihood that a category of many levels, or a pair, must promise to be tried.
 LEVELS_EVIDENCE, PAIR_EVIDENCE = 6.0, 5.0
 MOST_PAIRS, PAIRED_AXES = 12, 24
 # The cells that such categories may add beside the one that is solved away, and those that pairs may add.
 _LEVEL_CELLS, PAIR_CELLS, _LONE_CELLS = 400, 1_000, 100
+_FINER_CELLS = 800
 _FIRST_SIZE = 0.02
 # The furthest that one step moves a row's linear predictor where the weights follow it.
 _STRIDE = 3.0
 UNEVEN = 2.0
+AGAIN, LAST, FULL, FINER = True, 2, 0.25, 4.0
 
 
 @dataclass(frozen=True)
@@ -64,7 +67,8 @@ class Observed:
 def observed(straight: Estimate, sample: Rows, at: np.ndarray | slice) -> Observed:
     weights = np.ones(len(sample)) if sample.weights is None else sample.weights
     rows = len(weights[at]) if sample.counts is None else sample.counts[at].sum()
-    return Observed(at, straight.encoder.response(sample)[at], weights[at], np.zeros(len(sample))[at], float(rows))
+    offset = np.broadcast_to(straight.encoder.offset(sample), len(sample))
+    return Observed(at, straight.encoder.response(sample)[at], weights[at], offset[at], float(rows))
 
 
 class Trial:
@@ -80,6 +84,7 @@ class Trial:
         self.sizes: dict[Part, np.ndarray | float] = {(axis,): first for axis in stock.axes if stock.is_plain(axis)}
         self.lone: Part | None = None
         self._placed: dict[Part, Placed] = {}
+        self._paired: dict[Part, frozenset[Axis]] = {}
 
     def grow(self) -> "Trial":
         self._fit(3)
@@ -88,7 +93,11 @@ class Trial:
         self._follow_unevenness()
         if self._add_pairs():
             self._fit(2)
-        self._fit(2)
+            self._refine_pairs()
+            if AGAIN:
+                self._add_pairs()
+        self._tune_family()
+        self._fit(LAST, prunes=True)
         return self
 
     @property
@@ -147,7 +156,7 @@ class Trial:
             self._placed[part] = self.stock.placed(part).take(self.seen.at)
         return self._placed[part]
 
-    def _fit(self, rounds: int) -> None:
+    def _fit(self, rounds: int, *, prunes: bool = False) -> None:
         """Reweight and smooth in turn, and then drop the parts that shrank to nothing."""
         self._fitted, (priors, sizes) = self.parts, self.priors()
         ones, fixed = Placed.coded(1, np.zeros(len(self.eta))), self.weighing.family.fixed_weights
@@ -155,6 +164,8 @@ class Trial:
         for steps in [2 * rounds] if fixed else [2] * rounds:
             rotated = priors.rotated(self.pieces.cross(*self._working()))
             self.fit: Smoothed = smooth(priors, rotated, self.seen.rows, sizes, self.weighing.dispersion, steps)
+            if prunes:
+                self.fit = self.fit.pruned(self.weighing.dispersion)
             sizes, step = self.fit.sizes, self.pieces.times(self.fit.beta) - self._own
             self.eta = self.eta + (step if fixed else step.clip(-_STRIDE, _STRIDE))
         spans = [*priors.components[1:], slice(-1, None)]
@@ -184,14 +195,18 @@ class Trial:
         self._levelled = found
         return bool(found)
 
+    def _tune_family(self) -> None:
+        seen = Seen(self.seen.y, self.eta, self.seen.weights * self.weighing.unit)
+        self.weighing = replace(self.weighing, family=self.weighing.family.tuned(lambda function: function(seen)))
+
     def _follow_unevenness(self) -> None:
-        if self.weighing.dispersion or self.weighing.family.target.classes:
+        if not self.weighing.family.bell_shaped:
             return
-        (weights, target), before = self._working(), self.weighing
+        weights, target = self._working()
         scale = Scale.of(self.eta, (target - self._own) * np.sqrt(weights))
         if len(self.eta) >= 300 and scale.sizes.max() > UNEVEN * scale.sizes.min():
             scale = Scale(scale.at, scale.sizes * np.mean(1 / scale(self.eta)))
-            self.weighing = Weighing(before.family, before.unit, before.centre, scale)
+            self.weighing = replace(self.weighing, scale=scale)
 
     def _add_pairs(self) -> bool:
         """Try the pairs, among the axes that matter most, whose cells explain most of the residuals."""
@@ -203,14 +218,27 @@ class Trial:
             return False
         evidence, sizes = self._screen().pairs([self.stock.sketch(axis).take(self.seen.at) for axis in axes])
         found = sorted(np.argwhere(np.triu(evidence > PAIR_EVIDENCE, 1)).tolist(), key=lambda at: -evidence[*at])
-        added, room = 0, PAIR_CELLS
+        pairs = [part for part in self.sizes if len(part) > 1]
+        added, room = 0, PAIR_CELLS - sum(map(cells_in, pairs))
         for one, other in found:
-            if axes[one].rule == axes[other].rule or added == MOST_PAIRS:
+            if axes[one].rule == axes[other].rule or added + len(pairs) == MOST_PAIRS:
+                continue
+            if frozenset((axes[one], axes[other])) in self._paired.values():
                 continue
             pair = self.stock.pair(axes[one], axes[other])
             if cells_in(pair) <= room and not self._is_nested(pair):
                 self.sizes[pair], added, room = sizes[one, other] / 2, added + 1, room - cells_in(pair)
+                self._paired[pair] = frozenset((axes[one], axes[other]))
         return bool(added)
+
+    def _refine_pairs(self) -> None:
+        """Give more cells to the pairs that use up those that they have, as latitude and longitude do."""
+        spans, room = dict(zip(self._fitted, self.fit.priors.components[1:])), _FINER_CELLS
+        used = {part: self.fit.freedom[spans[part]].sum() / cells_in(part) for part in self.sizes if len(part) > 1}
+        for part in sorted(used, key=lambda part: -used[part]):
+            finer = self.stock.pair(*sorted(self._paired[part], key=self.stock.axes.index), FINER)
+            if used[part] > FULL and cells_in(part) < cells_in(finer) <= room:
+                self.sizes[finer], room = np.maximum(self.sizes.pop(part), 1 / len(self.eta)), room - cells_in(finer)
 
     def _is_nested(self, pair: Part) -> bool:
         """Whether one axis all but settles the other, as a state does its region, so the pair has nothing to add."""

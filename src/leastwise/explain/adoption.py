@@ -2,6 +2,7 @@
 
 from leastwise import limits
 from leastwise.clean.recipe import CategoryRule
+from leastwise.design.terms import inputs_of
 from leastwise.errors import LeastwiseError
 from leastwise.estimate.curved import Curved
 from leastwise.estimate.leads import Found
@@ -27,13 +28,12 @@ def asks_for_lines(request: Request) -> bool:
 def wanted(prepared: Prepared, default: str) -> str:
     """`straight`, `curved`, or `auto` for whichever is better. `default` is the command's."""
     shape = prepared.request.options.shape or ("straight" if asks_for_lines(prepared.request) else default)
-    columns, formula = len(prepared.recipe.rules), prepared.request.formula
+    columns, formula = len(inputs_of(prepared.design.terms)), prepared.request.formula
     obstacles = {
         f"The {prepared.family.name} family has no curved form.": not prepared.family.curved(prepared.lowest),
         f"A curved model needs {_FEWEST_ROWS} training rows.": prepared.data.train < _FEWEST_ROWS,
         f"A curved model takes at most {limits.CURVED_COLUMNS} columns.": columns > limits.CURVED_COLUMNS,
         "A curved model needs a column, and an intercept.": not columns or not formula.intercept,
-        "A curved model takes no offset.": bool(formula.offsets),
         "A curved model cannot absorb effects.": bool(formula.absorbed),
     }
     obstacle = next((words for words, holds in obstacles.items() if holds), None)

@@ -12,7 +12,7 @@ from leastwise.core.distributions import critical
 from leastwise.core.pieces import Pieces, Placed
 from leastwise.core.shortening import rounded
 from leastwise.design.axes import Axis, Part, rules_of
-from leastwise.design.terms import INTERCEPT
+from leastwise.design.terms import INTERCEPT, rule_names
 from leastwise.estimate.curved import Curved
 from leastwise.estimate.inference import finite_list
 from leastwise.model.fitted import Fitted
@@ -33,10 +33,15 @@ class Averages:
             np.unique(np.linspace(0, len(curved.sample) - 1, AVERAGED_ROWS, dtype=int))
         )
         self.pieces = curved.encoder.block(rows)
-        self.eta = self.pieces.times(self._beta)
+        self.eta = self.pieces.eta(self._beta)
         weights = np.ones(len(rows)) if rows.weights is None else rows.weights
         self.shares = weights / weights.sum()
         self._placed = dict(zip(self._encoder.parts, self.pieces.placed[1:]))
+
+    def present(self, name: str) -> np.ndarray:
+        """A number's values in the sample, where it has them."""
+        sample = self.curved.sample
+        return sample.values[name][~sample.gaps[name]] if name in sample.gaps else sample.values[name]
 
     def overall(self, scale: Scale) -> np.ndarray:
         value, slope = scale(self.eta)
@@ -107,14 +112,14 @@ class _Lines:
 def coefficients(averages: Averages, straight: Fitted) -> tuple[list[Coefficient], np.ndarray]:
     """The table, and the factor of its covariance, with NaN for the rows whose covariance is not kept."""
     curved, before = averages.curved, {row.name: row for row in straight.account.coefficients}
-    rules = straight.recipe.rules | {
-        n: r for n, r in curved.encoder.recipe.rules.items() if n not in straight.recipe.rules
-    }
-    listed = [name for name, rule in rules.items() if name in straight.recipe.rules or isinstance(rule, NumberRule)]
-    columns = [lines for name in listed for lines in _lines(averages, rules[name])]
+    read = dict.fromkeys(
+        n for term in straight.design.terms for variable in term.variables for n in rule_names(variable)
+    )
+    columns = [lines for name in read for lines in _lines(averages, straight.recipe.rules[name])]
     figured = [lines for lines in columns if lines.figures is not None]
     # The intercept puts the straight line with these slopes through the average row.
     intercept = averages.overall(curved.family.straightened) - sum(each.means @ each.figures for each in figured)
+    intercept[0] -= curved.family.target.offset
     columns.insert(0, _Lines(INTERCEPT, [INTERCEPT], intercept[None], np.ones(1)))
 
     reach, table = critical(straight.account.inference.level, None), []

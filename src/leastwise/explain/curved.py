@@ -15,6 +15,7 @@ from leastwise.explain.averages import Averages, coefficients
 from leastwise.explain.overlap import Overlap
 from leastwise.explain.points import ranking
 from leastwise.explain.shape_words import sentences
+from leastwise.explain.suggestions import gain_words
 from leastwise.model.analysis import Analyzed, Points
 from leastwise.model.decisions import Decisions, required
 from leastwise.model.fitted import Fitted
@@ -30,9 +31,9 @@ PLOTTED_ROWS = 2_000
 _STRAIGHT_FINDINGS = {"collinearity", "few_rows", "fragile_score", "heteroskedasticity", "impossible_prediction"}
 _STRAIGHT_FINDINGS |= {"non_normal", "nonlinearity", "overfit", "separation"}
 _VIEWS = {"season": "its season", "weekday": "its weekday", "hour": "its hour", "code": "each value as a code"}
-_MEASURE = "each term's share of {}, by the variance of its contribution. Terms that overlap share that of their sum"
+_MEASURE = "each term's share of {}, by the variance of its contribution. Of terms that overlap, one has the share of their sum"
 _NOTE = (
-    "This model is curved (--shape straight for lines). A coefficient is an average slope or difference, shrunk "
+    "In a curved model a coefficient is an average slope or difference, shrunk "
     "towards zero, and its error takes the shape as given. Only the straight model has term tests, VIFs and an AIC."
 )
 
@@ -78,7 +79,7 @@ def _metrics(curved: Curved, straight: Scores) -> Metrics:
         adjusted = 1 - (1 - train["r2"]) * inflation * (1 - 1 / train["rows"])
         more |= {"adj_r2": adjusted, "r2_target": train["r2"], "sigma": math.sqrt(train["mse"] * inflation)}
     known = {name: value for name, value in more.items() if name in (*straight, "effective_df")}
-    metrics["train"] = dict.fromkeys(straight) | train | strict(known)
+    metrics["train"] = dict.fromkeys(straight) | train | strict(known | curved.family.learned)
     return metrics
 
 
@@ -92,7 +93,7 @@ def _column(before: ColumnAccount, curved: Curved) -> ColumnAccount:
     request, name = curved.prepared.request, before.column
     terms = [term for term in curved.encoder.design.terms if name in term.columns]
     if not terms:
-        if not before.used or name not in request.predictors:
+        if not before.used or name not in request.predictors or name in request.offset_inputs:
             return before
         if any(rule.column == name for rule in curved.encoder.recipe.rules.values()):
             return replace(before, note="its effect shrank to nothing, so it only helps to fill gaps")
@@ -123,7 +124,7 @@ def with_curves(straight: Analyzed, curved: Curved) -> Analyzed:
     shares = overlap.importance((fitted.account.metrics["train"] or {}).get(explained[0]) or 0.0)
     points = _points(curved, fitted, list(shares))
     edges = np.linspace(-6, 6, 61) * (points.residual[~points.extreme].std() or 1.0)
-    residuals = _residuals(curved, curved.encoder.block(curved.sample).times(fitted.estimates.beta), slice(None))
+    residuals = _residuals(curved, curved.encoder.block(curved.sample).eta(fitted.estimates.beta), slice(None))
     counts = np.histogram(residuals.clip(edges[0], edges[-1]), edges, weights=curved.sample.counts)[0]
     calls, costs = curved.scored("cv").sums, curved.prepared.request.options.costs
     decisions = Decisions(fitted.family, calls) if isinstance(calls, Calls) else None
@@ -131,6 +132,7 @@ def with_curves(straight: Analyzed, curved: Curved) -> Analyzed:
         straight,
         fitted=fitted,
         straight=straight.fitted,
+        notes=[_gain(straight.fitted, fitted), *straight.notes],
         importance=shares,
         importance_measure=_MEASURE.format(explained[1]),
         effects=sentences(averages, Shapes(fitted), overlap, list(shares)),
@@ -144,6 +146,11 @@ def with_curves(straight: Analyzed, curved: Curved) -> Analyzed:
     )
 
 
+def _gain(straight: Fitted, curved: Fitted) -> str:
+    before, after = (each.account.metrics["cv"] or {} for each in (straight, curved))
+    return f"Against the straight model (--shape straight), letting it curve {gain_words(before, after)}."
+
+
 def _residuals(curved: Curved, eta: np.ndarray, at: np.ndarray | slice) -> np.ndarray:
     """On the link's scale where the dispersion is free, and otherwise on the target's."""
     response, family = curved.encoder.response(curved.sample)[at], curved.family
@@ -152,7 +159,7 @@ def _residuals(curved: Curved, eta: np.ndarray, at: np.ndarray | slice) -> np.nd
 
 def _points(curved: Curved, fitted: Fitted, terms: list[str]) -> Points:
     sample, family = curved.sample, curved.family
-    eta = curved.encoder.block(sample).times(fitted.estimates.beta)
+    eta = curved.encoder.block(sample).eta(fitted.estimates.beta)
     residuals, extreme = _residuals(curved, eta, slice(None)), np.ones(len(sample), bool)
     scores, variance = family.pull(eta, curved.encoder.response(sample))
     scaled = scores / np.sqrt(np.maximum(variance, 1e-200))

@@ -6,6 +6,7 @@ import numpy as np
 from scipy.sparse.csgraph import connected_components
 
 from leastwise.core.pieces import Pieces, Placed
+from leastwise.design.axes import Axis
 from leastwise.design.terms import Term
 from leastwise.explain.averages import Averages
 
@@ -18,7 +19,7 @@ _MOST_COMPARED = 20
 
 @dataclass(frozen=True)
 class Group:
-    """Terms by falling size, and the sum of their contributions to the averaged rows."""
+    """Terms, with the one that best tells the rest first, and the sum of their contributions to the averaged rows."""
 
     terms: list[Term]
     contribution: np.ndarray
@@ -39,32 +40,43 @@ class Overlap:
             for term, told in zip(compared, self._told(teller, compared)):
                 linked[ranked.index(teller), ranked.index(term)] |= told
         labels = connected_components(linked, directed=False)[1]
-        members = ([term for term, own in zip(ranked, labels) if own == label] for label in dict.fromkeys(labels))
-        self.groups = [Group(each, np.sum([self.contributions[term] for term in each], axis=0)) for each in members]
+        self.groups = []
+        for label in dict.fromkeys(labels):
+            members = [term for term, own in zip(ranked, labels) if own == label]
+            total = np.sum([self.contributions[term] for term in members], axis=0)
+            if len(members) > 1:
+                members.sort(key=lambda term: round(float(self.along(term, total[None])[1][0]), 2))
+            self.groups.append(Group(members, total))
 
     def importance(self, explained: float) -> dict[str, float]:
-        """Shares of `explained`, largest first: by the variance of a group's sum, and within it by each term's own."""
-        sizes: dict[str, float] = {}
-        for group in self.groups:
-            whole = float(self._averages.shares @ group.contribution**2)
-            own = sum(self._variances[term] for term in group.terms) or 1.0
-            sizes |= {term.name: whole * self._variances[term] / own for term in group.terms}
+        """Shares of `explained`, largest first, by the variance of each group's sum. Its first term has all of it."""
+        sizes = dict.fromkeys((term.name for term in self.contributions), 0.0)
+        sizes |= {group.terms[0].name: float(self._averages.shares @ group.contribution**2) for group in self.groups}
         scale = max(explained, 0.0) / (sum(sizes.values()) or 1.0)
         return {name: size * scale for name, size in sorted(sizes.items(), key=lambda item: -item[1])}
 
+    def along(self, term: Term, lines: np.ndarray) -> tuple[dict[Axis, np.ndarray], np.ndarray]:
+        """Lines as effects at the cells of a column's axes, and the share of each one's variance that those miss."""
+        averages, cells, left, spent = self._averages, {}, lines, 0
+        for axis in sorted((part[0] for part in term.parts), key=lambda axis: (axis.view == "value", -axis.size)):
+            placed = axis.place(averages.rows)
+            cells[axis] = _profile(placed, averages.shares, left)
+            left = left - placed.times(cells[axis])
+            spent += np.count_nonzero(placed.sums(averages.shares))
+        missed = left**2 @ averages.shares / np.maximum(lines**2 @ averages.shares, 1e-300)
+        # Many cells fit anything, so what they miss counts for more.
+        rows = len(averages.rows)
+        return cells, missed * rows / (rows - spent) if spent < rows / 2 else np.ones(len(lines))
+
     def _told(self, teller: Term, terms: list[Term]) -> np.ndarray:
         """Whether each term's contribution is all but a function of the teller's column."""
-        averages, lines = self._averages, np.array([self.contributions[term] for term in terms])
-        placed = max((part[0].place(averages.rows) for part in teller.parts), key=lambda placed: placed.size)
-        variances, cells = lines**2 @ averages.shares, np.count_nonzero(placed.sums(averages.shares))
-        left = np.square(lines - placed.times(profile(placed, averages.shares, lines))) @ averages.shares / variances
-        told = 1 - left * len(averages.rows) / max(len(averages.rows) - cells, 1)
-        own = self.contributions[teller]
-        leaning = lines @ (own * averages.shares) / np.sqrt(variances * self._variances[teller])
-        return (cells < len(averages.rows) / 2) & ((told > _SETTLED) | ((told > _TOLD) & (leaning < _OPPOSED)))
+        lines, shares = np.array([self.contributions[term] for term in terms]), self._averages.shares
+        told = 1 - self.along(teller, lines)[1]
+        leaning = lines @ (self.contributions[teller] * shares) / np.sqrt(lines**2 @ shares * self._variances[teller])
+        return (told > _SETTLED) | ((told > _TOLD) & (leaning < _OPPOSED))
 
 
-def profile(placed: Placed, weights: np.ndarray, lines: np.ndarray) -> np.ndarray:
+def _profile(placed: Placed, weights: np.ndarray, lines: np.ndarray) -> np.ndarray:
     """For each line, the cells that fit it best by least squares."""
     sums = np.array([placed.sums(weights * line) for line in lines])
     if len(placed.steps) == 1:

@@ -12,7 +12,7 @@ from leastwise.design.axes import Axis, View
 from leastwise.design.terms import Term
 from leastwise.estimate.inference import finite_list
 from leastwise.explain.averages import Averages
-from leastwise.explain.overlap import Group, Overlap, profile
+from leastwise.explain.overlap import Group, Overlap
 from leastwise.explain.steps import Step, round_step
 from leastwise.formula.tree import Name
 from leastwise.model.analysis import Effect
@@ -20,7 +20,7 @@ from leastwise.model.shapes import Shapes, spelt
 from leastwise.wording import listed, number
 
 # A sentence follows a curve over all but the outer rows, to within a part of its range, in three phases at most.
-_PLACES, _CLOSE, _FLAT = np.linspace(0.025, 0.975, 21), 0.05, 0.15
+_PLACES, _CLOSE, _FLAT = np.linspace(0.025, 0.975, 21), 0.06, 0.2
 # A level is named only if it has this share of the rows that an average one has.
 _FAIR_SHARE = 0.3
 _FIGURES = ("estimate", "ci_low", "ci_high", "odds_ratio", "odds_low", "odds_high")
@@ -54,49 +54,45 @@ class _Speaker:
         return [Effect(first.name, "curve", message, unit=effect.unit), *rest]
 
     def _column(self, term: Term, group: Group) -> Effect:
-        averages, rule, unit = self._averages, self._rules[term.name], self._family.unit
-        axes = {part[0].view: part[0] for part in term.parts}
-        shape, rest = self._shapes.column(term), averages.eta - group.contribution
-        clauses, figured = [], None
-        if shape is not None:
-            values = averages.rows.values[term.name]
-            weights = averages.shares * ~averages.rows.gaps.get(term.name, np.False_)
-            is_curve = isinstance(rule, NumberRule) and "code" not in axes
-            cells = shape.values.searchsorted(values).clip(0, len(shape.values) - 1)
-            placed = Placed.between(shape.values, values) if is_curve else Placed.coded(len(shape.values), cells)
-            effects = shape.effects
-            if len(group.terms) > 1:
-                others = group.contribution - self._overlap.contributions[term]
-                effects = effects + profile(placed, weights if is_curve else averages.shares, others[None])[0]
-            if is_curve and isinstance(rule, NumberRule) and len(shape.values) > 2:
-                places = np.unique(np.quantile(values, _PLACES, weights=weights, method="inverted_cdf"))
-                places = places if len(places) > 1 else shape.values[[0, -1]]
-                at = places[corners(places, np.interp(places, shape.values, effects))]
-                clauses.append(self._curve(rule, values[weights > 0], at, np.interp(at, shape.values, effects), rest))
-                figured = self._slope(rule, values[weights > 0], at) if len(at) == 2 else None
-            elif len(shape.values) == 2:
-                if len(group.terms) == len(term.parts) == 1:
-                    return self._contrast(term, shape.labels, shape.values)
-                clauses.append(
-                    f"{self._by(effects, rest)} where {term.name} is {shape.labels[1]} than {shape.labels[0]}"
-                )
+        rule, own, rest = (
+            self._rules[term.name],
+            self._overlap.contributions[term],
+            self._averages.eta - group.contribution,
+        )
+        axes, clauses = {part[0].view: part[0] for part in term.parts}, []
+        # What the rest of the group adds along this column.
+        added = self._overlap.along(term, (group.contribution - own)[None])[0] if len(group.terms) > 1 else {}
+        effect = Effect(term.name, "curve", "", unit=self._family.unit)
+        if shape := self._shapes.column(term):
+            plain = (axis for axis in added if axis.view not in _SEASONS)
+            effects = shape.effects + sum(axis.at(shape.values).times(added[axis][0]) for axis in plain)
+            if len(shape.values) == 2 and len(group.terms) == len(term.parts) == 1:
+                return self._contrast(term, shape.labels, shape.values)
+            if len(shape.values) == 2:
+                where = f"where {term.name} is {shape.labels[1]} than where it is {shape.labels[0]}"
+                clauses.append(f"{self._by(effects, rest)} {where}")
+            elif isinstance(rule, NumberRule) and "code" not in axes:
+                values = self._averages.present(term.name)
+                places = np.quantile(values, _PLACES, method="inverted_cdf")
+                places = places if np.ptp(places) else shape.values[[0, -1]]
+                at, heights = phases(places, np.interp(places, shape.values, effects), 1 if "season" in axes else 3)
+                clauses.append(self._curve(rule, values, at, heights, rest))
+                effect = self._slope(effect, rule, values, at) if len(at) == 2 and not added else effect
             else:
                 clauses.append(self._levels(f"where {term.name} is", shape.labels, effects, shape.rows, rest))
-        largest = self._overlap.contributions[term].std()
-        for view, word in _SEASONS.items():
-            if (axis := axes.get(view)) and (
-                (cycle := self._shapes.cycle(axis)).effects.std() > largest / 4 or not clauses
-            ):
-                clauses.append(self._levels(word, cycle.labels, cycle.effects, cycle.rows, rest))
-        if (blank := self._shapes.blank(term)) and (not clauses or abs(blank.effects[0]) > largest):
-            clauses.append(f"{self._by(np.append(0.0, blank.effects), rest)} than average where {term.name} is missing")
-        message = (
-            f"{self._outcome[0].upper() + self._outcome[1:] if self._outcome.startswith('the ') else self._outcome} "
-        )
-        message += f"{'; it '.join(clauses)}, other columns equal."
-        if figured:
-            return replace(Effect(term.name, "slope", message, None, figured[0], unit), **figured[1])
-        return Effect(term.name, "curve", message, unit=unit)
+        for view in (view for view in _SEASONS if view in axes):
+            cycle = self._shapes.cycle(axes[view])
+            effects = cycle.effects + (added[axes[view]][0] if added else 0.0)
+            if effects.std() > group.contribution.std() / 4 or not clauses:
+                clauses.append(self._levels(_SEASONS[view], cycle.labels, effects, cycle.rows, rest))
+        if blank := self._shapes.blank(term):
+            share = blank.rows[0] / self._shapes.fitted.account.rows.train
+            if not clauses or share * blank.effects[0] ** 2 > own.var() / 4:
+                clauses.append(
+                    f"{self._by(np.append(0.0, blank.effects), rest)} than usual where {term.name} is missing"
+                )
+        subject = "The" + self._outcome[3:] if self._family.averages_effects else self._outcome
+        return replace(effect, message=f"{subject} {'; it '.join(clauses)}, other columns equal.")
 
     def _curve(
         self, rule: NumberRule, values: np.ndarray, at: np.ndarray, effects: np.ndarray, rest: np.ndarray
@@ -104,26 +100,28 @@ class _Speaker:
         places, whole = [_round(rule, value) for value in at], np.ptp(effects)
         if not whole:
             return f"hardly changes with {rule.name}"
-        flat = np.abs(np.diff(effects)) < _FLAT * whole
+        changes = np.abs(np.diff(effects))
+        slopes = changes / np.diff(at)
+        flat = (changes < _FLAT * whole) & (slopes < _FLAT * slopes.max())
         verbs = ["rises" if after > before else "falls" for before, after in itertools.pairwise(effects)]
         step = _step(rule, values)
         chances = [self._chance(effect, rest) for effect in effects] if self._family.averages_effects else []
-        phases = []
+        said = []
         for index, verb in enumerate(verbs):
             start, end, last = places[index], places[index + 1], index == len(verbs) - 1
             if flat[index]:
-                phases.append("levels off" if last else f"is level {'' if index else f'for {rule.name} '}up to {end}")
+                said.append("levels off" if last else f"is level {'' if index else f'for {rule.name} '}up to {end}")
                 continue
             verb = "" if index and verb == verbs[index - 1] and not flat[index - 1] else f"{verb} "
             if chances:
                 origin = "" if index else f"from {chances[0]} at {rule.name} {start} "
-                phases.append(f"{verb}{origin}to {chances[index + 1]} at {end}")
+                said.append(f"{verb}{origin}to {chances[index + 1]} at {end}")
                 continue
             rate = (effects[index + 1] - effects[index]) / (at[index + 1] - at[index]) * step.size
             each = f" for each {step.words.removeprefix('One ')}" if flat[:index].all() else ""
             reach = f" from {start} to {end}" if not index else f" up to {end}"
-            phases.append(f"{verb}about {self._amount(np.array([0.0, rate]), rest)}{each}{reach}")
-        return ", then ".join(phases)
+            said.append(f"{verb}about {self._amount(np.array([0.0, rate]), rest)}{each}{reach}")
+        return ", then ".join(said)
 
     def _levels(self, where: str, labels: list[str], effects: np.ndarray, rows: np.ndarray, rest: np.ndarray) -> str:
         named = np.flatnonzero(rows >= min(_FAIR_SHARE * rows.mean(), np.sort(rows)[-2]))
@@ -146,9 +144,11 @@ class _Speaker:
             return replace(Effect(term.name, "slope", message, None, words, self._family.unit), **figures)
         return replace(Effect(term.name, "level", message, labels[1], None, self._family.unit), **figures)
 
-    def _slope(self, rule: NumberRule, values: np.ndarray, ends: np.ndarray) -> tuple[str, dict[str, float | None]]:
+    def _slope(self, effect: Effect, rule: NumberRule, values: np.ndarray, ends: np.ndarray) -> Effect:
         step = _step(rule, values)
-        return step.words, self._between(rule.name, ends, step.size / np.ptp(ends))
+        return replace(
+            effect, kind="slope", step=step.words, **self._between(rule.name, ends, step.size / np.ptp(ends))
+        )
 
     def _between(self, name: str, values: np.ndarray, part: float) -> dict[str, float | None]:
         """So large a `part` of the average change from one value to another, with its interval and any odds ratio."""
@@ -237,18 +237,26 @@ class _Speaker:
         return f"is {self._spelt(change)} {'higher' if change >= 0 else 'lower'}"
 
 
-def corners(places: np.ndarray, effects: np.ndarray) -> list[int]:
-    """The ends, and the fewest places between them at which straight lines must turn to follow the effects."""
-
-    def miss(chosen: list[int]) -> float:
-        return float(np.sqrt(np.mean((np.interp(places, places[chosen], effects[chosen]) - effects) ** 2)))
-
-    for count in range(min(3, len(places) - 1)):
-        inner = itertools.combinations(range(1, len(places) - 1), count)
-        best = min(([0, *each, len(places) - 1] for each in inner), key=miss)
-        if miss(best) <= _CLOSE * np.ptp(effects):
+def phases(places: np.ndarray, effects: np.ndarray, most: int) -> tuple[np.ndarray, np.ndarray]:
+    """The ends and corners of the fewest straight lines that follow the effects, and the heights there."""
+    for count in range(most):
+        inner = (places[[0, *each, -1]] for each in itertools.combinations(range(2, len(places) - 2, 2), count))
+        fits = [_lines(at, places, effects) for at in inner if np.diff(at).all()]
+        if fits:
+            miss, at, heights = min(fits, key=lambda fit: fit[0])
+        if miss <= _CLOSE * np.ptp(effects):
             break
-    return best
+    return at, heights
+
+
+def _lines(at: np.ndarray, places: np.ndarray, effects: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
+    """One line is the best of all. Several go through the curve, so that the figures at their corners are its own."""
+    heights = (
+        np.interp(at, places, effects)
+        if len(at) > 2
+        else np.polyval(np.polyfit(places - at[0], effects, 1), at - at[0])
+    )
+    return float(np.sqrt(np.mean((np.interp(places, at, heights) - effects) ** 2))), at, heights
 
 
 def _step(rule: NumberRule, values: np.ndarray) -> Step:

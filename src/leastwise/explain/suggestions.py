@@ -127,9 +127,10 @@ def saving(before: Scores, after: Scores) -> float:
 
 def gain_words(before: Scores, after: Scores) -> str:
     name = loss_name(before)
+    better = saving(before, after) >= 0
     if name == "mse" and before["r2"] is not None:
-        return f"lifts the cross-validated R² from {_contrast(before['r2'], after['r2'])}"
-    return f"lowers the cross-validated {_LOSSES[name]} from {_contrast(before[name], after[name])}"
+        return f"{'lifts' if better else 'lowers'} the cross-validated R² from {_contrast(before['r2'], after['r2'])}"
+    return f"{'lowers' if better else 'raises'} the cross-validated {_LOSSES[name]} from {_contrast(before[name], after[name])}"
 
 
 def describe(change: Change, before: Scores, after: Scores) -> str:

@@ -59,7 +59,7 @@ class WhatIf:
     def __init__(self, analyzed: Analyzed) -> None:
         self.fitted, self.points = analyzed.fitted, analyzed.points
         self.predictor = Predictor(self.fitted)
-        usable = [term for term in self.fitted.design.terms if term.names]
+        usable = [term for term in self.fitted.design.terms if term.names or term.parts]
         self.terms = sorted(usable, key=lambda term: -analyzed.importance.get(term.name, 0.0))
         self.rules: dict[str, list[Rule]] = defaultdict(list)
         for rule in self.fitted.recipe.rules.values():
@@ -96,7 +96,7 @@ class WhatIf:
         """The terms that no single slope describes: interactions and curves, then any whose effect varies."""
         bent = [term for term in self.terms if len(term.inputs) > 1 or rule_name(term.variables[0]) is None]
         chosen: dict[frozenset[str], Term] = {}
-        for term in bent + self.terms * self.fitted.family.averages_effects:
+        for term in bent + [term for term in self.terms if self.fitted.family.averages_effects and not term.parts]:
             if len(chosen) < most:
                 chosen.setdefault(frozenset(term.inputs[:2]), term)
         return [self._profile(term) for term in chosen.values()]
@@ -139,8 +139,8 @@ class WhatIf:
 
     def _cost(self, term: Term, inputs: Mapping[str, Input]) -> tuple[float, float]:
         """At most how many of a term's columns vary with the inputs, and how many values they take."""
-        width = float(len(term.names))
-        for variable, full in zip(term.variables, term.full):
+        width = float(len(term.names) or 1)
+        for variable, full in zip(term.variables, term.full) if term.names else ():
             if rule := category_of(variable, self.fitted.recipe.rules):
                 stops = len(inputs.get(input_of(rule), self.typical[input_of(rule)]).values)
                 width *= min(stops / (len(rule.levels) - (not full)), 1)
@@ -156,6 +156,47 @@ class WhatIf:
         estimates = self.fitted.estimates
         if not inputs:
             return None
+        spread, level = estimates.spread, self.fitted.account.inference.level
+        return {
+            "inputs": [{"name": c.name, "kind": c.kind, "labels": c.labels, "start": c.start} for c in inputs.values()],
+            **(self._tabled(inputs) if self.fitted.design.shape == "curved" else self._encoded(inputs)),
+            "baseline": self.predictor.baseline,
+            "sigma": estimates.sigma if self.fitted.family.bell_shaped else None,
+            "spread": spread
+            and {
+                "at": spread.scale.at.tolist(),
+                "reaches": np.outer(spread.multiples(level), spread.scale.sizes * spread.weight**0.5).tolist(),
+                "lowest": spread.lowest,
+            },
+            "lowest": float(self.fitted.family.outcome(np.array(-np.inf))) if spread else None,
+            "reach": self._reach(),
+            "link": self.fitted.family.link,
+            "smearing": float(estimates.smearing),
+            "smearingError": estimates.smearing_error,
+        }
+
+    def _tabled(self, inputs: dict[str, Input]) -> dict[str, object]:
+        """A curved model has too many cells to send, so each term's one value is its contribution."""
+        start, places = (
+            self.rows([], self.typical | inputs),
+            {term: at for at, term in enumerate(self.fitted.design.terms)},
+        )
+        rest, terms = self.predictor.eta(start)[0], []
+        for term in (term for term in self.terms if not inputs.keys().isdisjoint(term.inputs)):
+            own = [name for name in term.inputs if name in inputs]
+            values = self.predictor.contributions(self.rows([inputs[name] for name in own], self.typical))[
+                :, [places[term]]
+            ]
+            rest -= values[
+                np.ravel_multi_index([inputs[n].start for n in own], [len(inputs[n].values) for n in own]), 0
+            ]
+            terms.append(
+                {"name": term.name, "inputs": [*map(list(inputs).index, own)], "values": values.tolist(), "offset": 0}
+            )
+        return {"terms": terms, "beta": [float(rest), *[1] * len(terms)], "factor": None}
+
+    def _encoded(self, inputs: dict[str, Input]) -> dict[str, object]:
+        estimates = self.fitted.estimates
         fixed = self.predictor.encoder.matrix(self.rows([], self.typical | inputs))[0]
         spans = dict(zip(self.fitted.design.terms, self.predictor.encoder.spans))
         terms, varying = [], []
@@ -170,16 +211,9 @@ class WhatIf:
             places = [list(inputs).index(name) for name in own]
             terms.append({"name": term.name, "inputs": places, "values": values[:, varies].tolist(), "offset": offset})
         return {
-            "inputs": [{"name": c.name, "kind": c.kind, "labels": c.labels, "start": c.start} for c in inputs.values()],
             "terms": terms,
             "beta": [float(fixed @ estimates.beta), *estimates.beta[varying].tolist()],
             "factor": None if estimates.factor is None else _block(estimates.factor, fixed, varying),
-            "baseline": self.predictor.baseline,
-            "sigma": estimates.sigma if self.fitted.family.bell_shaped else None,
-            "reach": self._reach(),
-            "link": self.fitted.family.link,
-            "smearing": float(estimates.smearing),
-            "smearingError": estimates.smearing_error,
         }
 
 

@@ -17,6 +17,7 @@ from leastwise.clean.stems import MORE, MOST_WORDS, stems_of
 from leastwise.core.priors import knots_for
 from leastwise.design.axes import YEAR, Axis, Part
 from leastwise.design.encoder import Encoder
+from leastwise.design.terms import Design, rule_names
 from leastwise.prepare.prepared import Prepared
 
 _MOST_LEVELS, _MOST_STEMS, _MOST_CODES = 2_500, 300, 1_000
@@ -86,7 +87,15 @@ def _stems(tally: Levels, words: int) -> list[str]:
     return by_rows.labels.filter(by_rows.counts >= 2).head(_MOST_STEMS).to_list()
 
 
-def axes_of(rule: Rule, sample: Rows, columns: int) -> Iterator[Axis]:
+def axes_for(recipe: Recipe, design: Design, sample: Rows) -> list[Axis]:
+    """The axes of all the rules, but those that only the design's offsets read."""
+    offsets = {name for offset in design.offsets for name in rule_names(offset)}
+    offsets -= {name for term in design.terms for variable in term.variables for name in rule_names(variable)}
+    rules = [rule for name, rule in recipe.rules.items() if name not in offsets]
+    return [axis for rule in rules for axis in _axes_of(rule, sample, len(rules))]
+
+
+def _axes_of(rule: Rule, sample: Rows, columns: int) -> Iterator[Axis]:
     """The ways to look at one of so many columns."""
     if isinstance(rule, NumberRule):
         yield from _number_axes(
@@ -131,7 +140,7 @@ def _number_axes(rule: NumberRule, sample: Rows, most: int) -> Iterator[Axis]:
 
 
 def trimmed(recipe: Recipe, parts: Sequence[Part], kept: Collection[str]) -> tuple[Recipe, list[Part]]:
-    """The recipe without what these parts do not read, such as names of which only the first words matter."""
+    """The recipe without the names that these parts do not tell apart, as where only their first words matter."""
     axes = {axis: axis for part in parts for axis in part}
     rules: dict[str, Rule] = {}
     for name, rule in recipe.rules.items():
@@ -139,8 +148,7 @@ def trimmed(recipe: Recipe, parts: Sequence[Part], kept: Collection[str]) -> tup
         if own and isinstance(rule, CategoryRule) and len(rule.levels) > _NAMES and name not in kept:
             rule, stays = _needed(rule, np.array([axis.groups for axis in own]))
             axes |= {axis: replace(axis, groups=tuple(np.array(axis.groups)[stays].tolist())) for axis in own}
-        if own:
-            rules[name] = rule
+        rules[name] = rule
     return replace(recipe, rules=rules), [tuple(axes[axis] for axis in part) for part in parts]
 
 

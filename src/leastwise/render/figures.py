@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 from leastwise.explain.whatif import WhatIf
 from leastwise.model.analysis import Analyzed
-from leastwise.render import fit_charts, term_charts
+from leastwise.render import fit_charts, shape_charts, term_charts
 from leastwise.render.plots import Chart, label
 
 if TYPE_CHECKING:
@@ -20,6 +20,7 @@ def charts(analyzed: Analyzed, what_if: WhatIf) -> dict[str, Chart]:
         "vif": term_charts.vifs(analyzed),
         **(fit_charts.class_charts(analyzed) if analyzed.ranking else fit_charts.linear_charts(analyzed)),
         "leverage": fit_charts.leverage(analyzed),
+        **(shape_charts.columns(analyzed) if analyzed.straight else {}),
         **term_charts.shapes(analyzed, what_if),
     }
     return {name: chart for name, chart in drawn.items() if chart}

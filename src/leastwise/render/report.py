@@ -64,7 +64,7 @@ def is_report(path: Path) -> bool:
 def _tables(analyzed: Analyzed, rows: int) -> dict[str, Table]:
     account, few = analyzed.fitted.account, rows // 4
     made = {
-        "main_scores": tables.main_scores(account),
+        "main_scores": tables.main_scores(account, analyzed.straight),
         "scores": tables.all_scores(tables.scored(account.metrics)),
         "effects": tables.effects(analyzed, few),
         "robust": tables.robust(analyzed, few),
@@ -73,6 +73,7 @@ def _tables(analyzed: Analyzed, rows: int) -> dict[str, Table]:
         "coefficients": tables.coefficients(account, rows),
         "terms": tables.terms(account, analyzed.importance).first(rows),
     }
+    made |= tables.straight_model(analyzed, rows)
     if (selection := account.selection) and selection.steps:
         made["steps"] = tables.steps(selection).first(few)
         made["compared_scores"] = tables.compared_scores(selection)

@@ -9,6 +9,7 @@ from typing import TypeVar
 from leastwise import families
 from leastwise.core.scores import Scores
 from leastwise.model.analysis import Analyzed, Effect
+from leastwise.model.fitted import Fitted
 from leastwise.model.results import Account, Coefficient, Selection
 from leastwise.render import formats as show
 from leastwise.wording import listed
@@ -104,10 +105,12 @@ def all_scores(parts: Mapping[str, Scores]) -> Table:
     return Table("All scores", ["Measure", *parts], rows, notes=_scales(parts))
 
 
-def main_scores(account: Account) -> Table:
-    """The few figures that matter, with a row for each part, and one for the other model that selection compared."""
+def main_scores(account: Account, straight: Fitted | None = None) -> Table:
+    """The few figures that matter, with a row for each part, and one for the model that it was compared with."""
     parts = scored(account.metrics)
-    if (selection := account.selection) and selection.steps:
+    if straight:
+        parts |= {f"Straight, {part.lower()}": s for part, s in list(scored(straight.account.metrics).items())[:1]}
+    elif (selection := account.selection) and selection.steps:
         other, name = (
             (selection.full, "Full") if account.inference.after_selection else (selection.simplified, "Simplified")
         )
@@ -195,6 +198,16 @@ def terms(account: Account, importance: Mapping[str, float] | None = None) -> Ta
         for t in sorted(account.terms, key=lambda test: -shares.get(test.term, 0))
     ]
     return Table("Terms", head, rows).defined()
+
+
+def straight_model(analyzed: Analyzed, most: int) -> dict[str, Table]:
+    """The straight model's coefficients and terms, where a curved one took its place."""
+    if not analyzed.straight:
+        return {}
+    made = {"coefficients": coefficients(analyzed.straight.account, most), "terms": terms(analyzed.straight.account)}
+    return {
+        f"straight_{name}": replace(t.first(most), title=f"The straight model's {name}") for name, t in made.items()
+    }
 
 
 def columns(account: Account) -> Table:

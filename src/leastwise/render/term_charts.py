@@ -55,7 +55,10 @@ def coefficients(analyzed: Analyzed) -> Chart | None:
 
 
 def vifs(analyzed: Analyzed) -> Chart | None:
-    known = sorted(((t.vif, t.term) for t in analyzed.fitted.account.terms if t.vif is not None), reverse=True)
+    known = sorted(
+        ((t.vif, t.term) for t in (analyzed.straight or analyzed.fitted).account.terms if t.vif is not None),
+        reverse=True,
+    )
     if len(known) < 2:
         return None
     values, terms = zip(*known[:BARS])
@@ -177,7 +180,7 @@ def partial_residuals(analyzed: Analyzed, term: str, column: Input) -> Chart:
 def shapes(analyzed: Analyzed, what_if: WhatIf) -> dict[str, Chart]:
     """A figure for each main curve and interaction, and for a linear model's main terms their partial residuals."""
     charts = {f"profile:{curves.term}": profile(analyzed, curves) for curves in what_if.profiles(SHAPES)}
-    if analyzed.fitted.family.bell_shaped:
+    if analyzed.fitted.family.bell_shaped and not analyzed.straight:
         for term, column in what_if.simple_terms(SHAPES).items():
             charts[f"partial:{term}"] = partial_residuals(analyzed, term, column)
     return charts

@@ -80,7 +80,7 @@ def analysis_text(analyzed: Analyzed, verbose: bool = False, color: bool = False
     _title(screen, account)
     screen.heading("How well it predicts")
     screen.say(verdict.performance(account))
-    screen.table(tables.main_scores(account), titled=False)
+    screen.table(tables.main_scores(account, analyzed.straight), titled=False)
     screen.say(verdict.simplification(account))
     screen.say(*answers.decisions(analyzed))
     _drivers(screen, analyzed)
@@ -189,6 +189,8 @@ def _details(screen: _Screen, analyzed: Analyzed) -> None:
     _all_scores(screen, account)
     screen.table(answers.gains(analyzed))
     screen.table(answers.misses(analyzed))
+    for table in tables.straight_model(analyzed, ALL).values():
+        screen.table(table)
     screen.table(tables.robust(analyzed, ALL))
     screen.table(tables.correlations(analyzed, ALL))
     _steps(screen, account)

@@ -34,6 +34,7 @@ def subject(account: Account) -> str:
 
 def description(account: Account) -> str:
     kind = f"{account.penalty.kind} {account.family}" if account.penalty else account.family
+    kind = kind if account.shape == "straight" else f"curved {kind}".removesuffix(" linear")
     terms = counted(len(account.terms), "term")
     return f"{kind.capitalize()} model with {terms}, fitted to {counted(account.rows.train, 'row')}"
 
@@ -118,7 +119,7 @@ def all_clear(analyzed: Analyzed) -> str:
 
 def simplification(account: Account) -> str:
     selection = account.selection
-    if selection is None:
+    if selection is None or account.shape == "curved":
         return ""
     if not selection.steps:
         return "Selection found no term to drop."

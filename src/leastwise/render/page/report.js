@@ -36,6 +36,14 @@
     clip: (eta) => Math.min(Math.max(eta, 0), 1),
   };
 
+  // A curved model's interval: its ends at some predictions, straight between those and as wide beyond.
+  function calibrated({ at, reaches, lowest }, prediction) {
+    const right = Math.max(at.findLastIndex((stop, i) => stop <= prediction && i < at.length - 1) + 1, at.length > 1 ? 1 : 0);
+    const left = Math.max(right - 1, 0);
+    const share = Math.min(Math.max((prediction - at[left]) / (at[right] - at[left]) || 0, 0), 1);
+    return reaches.map((reach) => Math.max(prediction + reach[left] + share * (reach[right] - reach[left]), lowest ?? -Infinity));
+  }
+
   function predict(panel, stops) {
     const x = [1];
     const parts = panel.terms.map((term) => {
@@ -46,14 +54,14 @@
     });
     const eta = dot(panel.beta, x);
     const error = panel.factor ? Math.hypot(...panel.factor.map((row, i) => dot(row, x, i))) : NaN;
-    const link = LINKS[panel.link];
+    const link = (eta, smearing) => Math.max(LINKS[panel.link](eta, smearing), panel.lowest ?? -Infinity);
     const around = (spread, smearing) => [-1, 1].map((side) => link(eta + side * panel.reach * spread, smearing));
     return {
       eta,
       parts,
       prediction: link(eta, panel.smearing),
       mean: around(Math.hypot(error, panel.smearingError), panel.smearing),
-      single: around(Math.hypot(error, panel.sigma ?? NaN), 1),
+      single: panel.spread ? calibrated(panel.spread, link(eta, panel.smearing)) : around(Math.hypot(error, panel.sigma ?? NaN), 1),
     };
   }
 
