@@ -26,6 +26,7 @@ _FIRST_SIZE = 0.02
 # The furthest that one step moves a row's linear predictor where the weights follow it.
 _STRIDE = 3.0
 UNEVEN = 2.0
+MARGIN = 0.0
 AGAIN, LAST, FULL, FINER = True, 2, 0.25, 4.0
 
 
@@ -84,7 +85,7 @@ class Trial:
         self.sizes: dict[Part, np.ndarray | float] = {(axis,): first for axis in stock.axes if stock.is_plain(axis)}
         self.lone: Part | None = None
         self._placed: dict[Part, Placed] = {}
-        self._paired: dict[Part, frozenset[Axis]] = {}
+        self._paired: dict[Part, Part] = {}
 
     def grow(self) -> "Trial":
         self._fit(3)
@@ -223,12 +224,12 @@ class Trial:
         for one, other in found:
             if axes[one].rule == axes[other].rule or added + len(pairs) == MOST_PAIRS:
                 continue
-            if frozenset((axes[one], axes[other])) in self._paired.values():
+            if {(axes[one], axes[other]), (axes[other], axes[one])} & set(self._paired.values()):
                 continue
             pair = self.stock.pair(axes[one], axes[other])
             if cells_in(pair) <= room and not self._is_nested(pair):
                 self.sizes[pair], added, room = sizes[one, other] / 2, added + 1, room - cells_in(pair)
-                self._paired[pair] = frozenset((axes[one], axes[other]))
+                self._paired[pair] = axes[one], axes[other]
         return bool(added)
 
     def _refine_pairs(self) -> None:
@@ -236,7 +237,8 @@ class Trial:
         spans, room = dict(zip(self._fitted, self.fit.priors.components[1:])), _FINER_CELLS
         used = {part: self.fit.freedom[spans[part]].sum() / cells_in(part) for part in self.sizes if len(part) > 1}
         for part in sorted(used, key=lambda part: -used[part]):
-            finer = self.stock.pair(*sorted(self._paired[part], key=self.stock.axes.index), FINER)
+            one, other = self._paired[part]
+            finer = self.stock.pair(one, other, FINER)
             if used[part] > FULL and cells_in(part) < cells_in(finer) <= room:
                 self.sizes[finer], room = np.maximum(self.sizes.pop(part), 1 / len(self.eta)), room - cells_in(finer)
 
@@ -250,4 +252,8 @@ class Trial:
 def choose(stock: Stock, families: Iterable[Family], seen: Observed) -> Trial:
     """The model of each family, and of those the one that best predicts the rows that it leaves out."""
     trials: Sequence[Trial] = [Trial(stock, family, seen).grow() for family in families]
-    return trials[0] if len(trials) == 1 else min(trials, key=lambda trial: trial.error)
+    return (
+        trials[0]
+        if len(trials) == 1
+        else min(trials, key=lambda trial: trial.error * (1 if trial is trials[0] else 1 + MARGIN))
+    )

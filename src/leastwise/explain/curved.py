@@ -31,7 +31,7 @@ PLOTTED_ROWS = 2_000
 _STRAIGHT_FINDINGS = {"collinearity", "few_rows", "fragile_score", "heteroskedasticity", "impossible_prediction"}
 _STRAIGHT_FINDINGS |= {"non_normal", "nonlinearity", "overfit", "separation"}
 _VIEWS = {"season": "its season", "weekday": "its weekday", "hour": "its hour", "code": "each value as a code"}
-_MEASURE = "each term's share of {}, by the variance of its contribution. Of terms that overlap, one has the share of their sum"
+_MEASURE = "each term's share of {}, by the variance of its contribution. Overlapping terms count as one"
 _NOTE = (
     "In a curved model a coefficient is an average slope or difference, shrunk "
     "towards zero, and its error takes the shape as given. Only the straight model has term tests, VIFs and an AIC."
@@ -120,7 +120,8 @@ def _made_of(name: str, terms: list[Term], curved: Curved) -> list[str]:
 def with_curves(straight: Analyzed, curved: Curved) -> Analyzed:
     """The analysis of the curved model, which keeps the `straight` one's model, correlations and diagnostics."""
     averages = Averages(curved)
-    fitted, overlap, explained = describe_curved(averages, straight.fitted), Overlap(averages), curved.family.explained
+    fitted, explained = describe_curved(averages, straight.fitted), curved.family.explained
+    overlap = Overlap(averages, shapes := Shapes(fitted))
     shares = overlap.importance((fitted.account.metrics["train"] or {}).get(explained[0]) or 0.0)
     points = _points(curved, fitted, list(shares))
     edges = np.linspace(-6, 6, 61) * (points.residual[~points.extreme].std() or 1.0)
@@ -135,7 +136,7 @@ def with_curves(straight: Analyzed, curved: Curved) -> Analyzed:
         notes=[_gain(straight.fitted, fitted), *straight.notes],
         importance=shares,
         importance_measure=_MEASURE.format(explained[1]),
-        effects=sentences(averages, Shapes(fitted), overlap, list(shares)),
+        effects=sentences(averages, shapes, overlap, list(shares)),
         points=points,
         histogram=(edges, counts * (curved.prepared.data.train / len(curved.sample))),
         ranking=ranking(curved),

@@ -3,12 +3,14 @@
 from dataclasses import dataclass
 
 import numpy as np
+from msgspec.structs import replace
 from scipy.sparse.csgraph import connected_components
 
 from leastwise.core.pieces import Pieces, Placed
 from leastwise.design.axes import Axis
 from leastwise.design.terms import Term
 from leastwise.explain.averages import Averages
+from leastwise.model.shapes import Shapes
 
 # Another column tells this much of a column's effect, and the two effects undo each other by this correlation.
 _TOLD, _OPPOSED = 0.7, -0.3
@@ -26,7 +28,8 @@ class Group:
 
 
 class Overlap:
-    def __init__(self, averages: Averages) -> None:
+    def __init__(self, averages: Averages, shapes: Shapes) -> None:
+        self._shapes = shapes
         self._averages, encoder, shares = averages, averages.curved.encoder, averages.shares
         terms = encoder.design.terms
         owners = np.repeat(np.arange(-1, len(terms)), [1, *map(len, encoder.spans)])
@@ -57,12 +60,16 @@ class Overlap:
 
     def along(self, term: Term, lines: np.ndarray) -> tuple[dict[Axis, np.ndarray], np.ndarray]:
         """Lines as effects at the cells of a column's axes, and the share of each one's variance that those miss."""
-        averages, cells, left, spent = self._averages, {}, lines, 0
-        for axis in sorted((part[0] for part in term.parts), key=lambda axis: (axis.view == "value", -axis.size)):
-            placed = axis.place(averages.rows)
-            cells[axis] = _profile(placed, averages.shares, left)
-            left = left - placed.times(cells[axis])
-            spent += np.count_nonzero(placed.sums(averages.shares))
+        averages, left, spent = self._averages, lines, 0
+        axes = [part[0] for part in term.parts if part[0].view != "code" or part in self._shapes.main_parts(term)]
+        cells = {axis: np.zeros((len(lines), axis.size)) for axis in axes}
+        # A straight trend goes first, or a season would take it up as a saw's tooth.
+        trends = [(axis, replace(axis, knots=(axis.knots[0], axis.knots[-1]))) for axis in axes if axis.view == "value"]
+        for axis, by in trends + [(axis, axis) for axis in sorted(axes, key=lambda a: (a.view == "value", -a.size))]:
+            placed = by.place(averages.rows)
+            found = _profile(placed, averages.shares, left)
+            cells[axis] += found if by is axis else by.at(np.array(axis.knots)).times(found)
+            left, spent = left - placed.times(found), spent + int((placed.sums(averages.shares) > 0).sum())
         missed = left**2 @ averages.shares / np.maximum(lines**2 @ averages.shares, 1e-300)
         # Many cells fit anything, so what they miss counts for more.
         rows = len(averages.rows)

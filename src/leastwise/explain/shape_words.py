@@ -6,7 +6,7 @@ import math
 import numpy as np
 from msgspec.structs import replace
 
-from leastwise.clean.recipe import NumberRule
+from leastwise.clean.recipe import OTHER, NumberRule
 from leastwise.core.pieces import Placed
 from leastwise.design.axes import Axis, View
 from leastwise.design.terms import Term
@@ -21,8 +21,8 @@ from leastwise.wording import listed, number
 
 # A sentence follows a curve over all but the outer rows, to within a part of its range, in three phases at most.
 _PLACES, _CLOSE, _FLAT = np.linspace(0.025, 0.975, 21), 0.06, 0.2
-# A level is named only if it has this share of the rows that an average one has.
-_FAIR_SHARE = 0.3
+# A level is named only if it has this share of the rows that an average one has, and this many.
+_FAIR_SHARE, _FEWEST_ROWS = 0.3, 10
 _FIGURES = ("estimate", "ci_low", "ci_high", "odds_ratio", "odds_low", "odds_high")
 _SEASONS: dict[View, str] = {"season": "around", "weekday": "on", "hour": "around"}
 
@@ -71,7 +71,7 @@ class _Speaker:
             if len(shape.values) == 2:
                 where = f"where {term.name} is {shape.labels[1]} than where it is {shape.labels[0]}"
                 clauses.append(f"{self._by(effects, rest)} {where}")
-            elif isinstance(rule, NumberRule) and "code" not in axes:
+            elif isinstance(rule, NumberRule) and all(part[0].view != "code" for part in self._shapes.main_parts(term)):
                 values = self._averages.present(term.name)
                 places = np.quantile(values, _PLACES, method="inverted_cdf")
                 places = places if np.ptp(places) else shape.values[[0, -1]]
@@ -124,7 +124,7 @@ class _Speaker:
         return ", then ".join(said)
 
     def _levels(self, where: str, labels: list[str], effects: np.ndarray, rows: np.ndarray, rest: np.ndarray) -> str:
-        named = np.flatnonzero(rows >= min(_FAIR_SHARE * rows.mean(), np.sort(rows)[-2]))
+        named = self._named(labels, rows)
         low, high = named[effects[named].argmin()], named[effects[named].argmax()]
         if self._family.averages_effects:
             top, bottom = self._chance(effects[high], rest), self._chance(effects[low], rest)
@@ -169,13 +169,14 @@ class _Speaker:
         """The whole effect of one column, where the other makes it largest and least. Of two categories, one cell."""
         averages, beta = self._averages, self._averages.curved.estimates.beta
         cells = averages.curved.encoder.cells
-        part = max(term.parts, key=lambda part: averages.curved.estimates.means[cells[part]] @ beta[cells[part]] ** 2)
+        part = max(term.parts, key=self._shapes.size)
         along, by = part
         opening = f"How {along.rule} goes with {self._outcome} depends on {by.rule}"
         table, labels = beta[cells[part]].reshape(along.size, by.size), self._cell_names(by)
         placed, rest = by.place(averages.rows), averages.eta - self._overlap.contributions[term]
         if along.view != "value":
-            cell = int(np.argmax(averages.curved.estimates.means[cells[part]] * table.ravel() ** 2))
+            known = np.outer(*(np.array(self._cell_names(axis)) != OTHER for axis in part)) + 1e-9
+            cell = int(np.argmax(averages.curved.estimates.means[cells[part]] * (known * table**2).ravel()))
             first, second = divmod(cell, by.size)
             here = (along.place(averages.rows) * placed).times(np.eye(1, table.size, cell)[0]) * averages.shares
             change = self._by(np.array([0.0, table[first, second]]), rest, here)
@@ -193,7 +194,7 @@ class _Speaker:
                 rest - self._overlap.contributions[own],
             )
         shares = placed.sums(averages.shares)
-        named = np.flatnonzero(shares >= min(_FAIR_SHARE * shares.mean(), np.sort(shares)[-2]))
+        named = self._named(labels, shares * self._shapes.fitted.account.rows.train)
         changes = np.diff(effects[named])[:, 0]
         said = [
             f"{self._signed(effects[cell], rest, placed.times(np.eye(1, by.size, cell)[0]) * averages.shares)} where "
@@ -204,6 +205,11 @@ class _Speaker:
         ]
         span = f"from {_round(rule, ends[0])} to {_round(rule, ends[1])}"
         return f"{opening}: {along.rule} {span} goes with {said[0]}, and {said[1]}."
+
+    def _named(self, labels: list[str], rows: np.ndarray) -> np.ndarray:
+        """The cells that have rows enough to be an example, which are at least two."""
+        rows = np.where(np.array(labels) == OTHER, 0.0, rows)
+        return np.flatnonzero(rows >= min(max(_FAIR_SHARE * rows.mean(), _FEWEST_ROWS), np.sort(rows)[-2]))
 
     def _cell_names(self, axis: Axis) -> list[str]:
         rule = self._rules[axis.rule]
@@ -241,7 +247,7 @@ def phases(places: np.ndarray, effects: np.ndarray, most: int) -> tuple[np.ndarr
     """The ends and corners of the fewest straight lines that follow the effects, and the heights there."""
     for count in range(most):
         inner = (places[[0, *each, -1]] for each in itertools.combinations(range(2, len(places) - 2, 2), count))
-        fits = [_lines(at, places, effects) for at in inner if np.diff(at).all()]
+        fits = [_lines(at, places, effects) for at in inner if np.diff(at).min() >= _CLOSE * np.ptp(places)]
         if fits:
             miss, at, heights = min(fits, key=lambda fit: fit[0])
         if miss <= _CLOSE * np.ptp(effects):

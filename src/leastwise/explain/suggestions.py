@@ -130,7 +130,8 @@ def gain_words(before: Scores, after: Scores) -> str:
     better = saving(before, after) >= 0
     if name == "mse" and before["r2"] is not None:
         return f"{'lifts' if better else 'lowers'} the cross-validated R² from {_contrast(before['r2'], after['r2'])}"
-    return f"{'lowers' if better else 'raises'} the cross-validated {_LOSSES[name]} from {_contrast(before[name], after[name])}"
+    verb = "lowers" if better else "raises"
+    return f"{verb} the cross-validated {_LOSSES[name]} from {_contrast(before[name], after[name])}"
 
 
 def describe(change: Change, before: Scores, after: Scores) -> str:

@@ -22,7 +22,7 @@ _CYCLES: tuple[View, ...] = ("season", "weekday", "hour")
 
 
 class Point(Record, frozen=True):
-    """`by` is the second column's value in a pair, and for a date's `season`, `weekday` or `hour` is that word."""
+    """`by` is a pair's second value, or `season`, `weekday`, `hour` or `code` for what adds to a column's curve."""
 
     term: str
     at: str
@@ -70,13 +70,26 @@ class Shapes:
             yield column, [None] * len(column.labels)
         if blank := self.blank(term):
             yield blank, [None]
-        for (axis,) in (part for part in term.parts if part[0].view in _CYCLES):
+        for (axis,) in (part for part in term.parts if part not in self.main_parts(term)):
             yield self.cycle(axis), [axis.view] * axis.size
+
+    def main_parts(self, term: Term) -> list[Part]:
+        """A column's parts without its cycles, and without its codes if those only ruffle a curve."""
+        sizes = {part[0].view: self.size(part) for part in term.parts}
+        apart = (*_CYCLES, "code") if sizes.get("code", 0.0) < sizes.get("value", 0.0) else _CYCLES
+        return [part for part in term.parts if part[0].view not in apart]
+
+    def size(self, part: Part) -> float:
+        """About the variance of a part's effect over the rows."""
+        shares, effects = (
+            each[self.encoder.cells[part]] for each in (self.fitted.estimates.means, self.fitted.estimates.beta)
+        )
+        return float(shares @ (effects - shares @ effects) ** 2)
 
     def column(self, term: Term) -> Shape | None:
         """A column's own effect at its levels, its codes or its knots. A date's is its trend."""
         rule, total = self.fitted.recipe.rules[term.name], self.fitted.account.rows.train
-        parts = [part for part in term.parts if part[0].view not in _CYCLES]
+        parts = self.main_parts(term)
         if isinstance(rule, CategoryRule):
             codes = np.arange(len(rule.levels))
             return Shape(list(rule.levels), codes, *self.at(parts, codes), np.array(rule.shares) * total)

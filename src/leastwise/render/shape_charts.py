@@ -13,6 +13,8 @@ from leastwise.render.plots import GREY, Chart, Spec, axis, dots, figure, line, 
 from leastwise.render.text import clip
 
 COLUMNS, LEVELS, STOPS, ROWS = 40, 16, 160, 400
+_COMMON = 100
+_PERIODS = PERIODS | {"weekday": 7.0}
 
 
 def columns(analyzed: Analyzed) -> dict[str, Chart]:
@@ -30,12 +32,9 @@ class _Drawer:
 
     def chart(self, term: Term) -> Chart:
         rule, shape = self._analyzed.fitted.recipe.rules[term.name], self._shapes.column(term)
-        views = {part[0].view for part in term.parts}
-        if (
-            isinstance(rule, NumberRule)
-            and "code" not in views
-            and (views - {"gap", "value"} or (shape and len(shape.values) > 2))
-        ):
+        coded = any(part[0].view == "code" for part in self._shapes.main_parts(term))
+        cycles = any(part[0].view in _PERIODS for part in term.parts)
+        if isinstance(rule, NumberRule) and not coded and (cycles or (shape and len(shape.values) > 2)):
             drawn, reading = self._curve(term, rule, shape)
         else:
             listed = shape or self._shapes.blank(term)
@@ -46,19 +45,16 @@ class _Drawer:
         )
 
     def _curve(self, term: Term, rule: NumberRule, shape: Shape | None) -> tuple[Spec, str]:
-        points, parts = self._analyzed.points, list(term.parts)
+        points = self._analyzed.points
         values = points.inputs[rule.name]
         shown = np.flatnonzero(~points.extreme & np.isfinite(values))[:: len(values) // ROWS + 1]
         known = np.sort(values[shown]) if len(shown) else np.array([rule.low, rule.high])
         # A thin tail would squeeze most of the rows into a corner.
         low, high = np.quantile(known, [0.005, 0.995]) if known[0] < known[-1] else (rule.low, rule.high)
         # Days and hours that are too many to draw are left to the sentence.
-        parts = [
-            p
-            for p in parts
-            if (high - low) / PERIODS.get(p[0].view, 7 if p[0].view == "weekday" else np.inf) < STOPS / 7
-        ] or parts
-        cycles = any(part[0].view not in ("value", "gap") for part in parts)
+        cycles = [part for part in term.parts if part[0].view in _PERIODS]
+        drawn = [part for part in cycles if high - low < _PERIODS[part[0].view] * STOPS / 7]
+        parts = self._shapes.main_parts(term) + drawn or cycles
         at = np.linspace(low, high, 4 * STOPS if cycles else 2)
         at = np.union1d(at, shape.values.clip(low, high)) if shape else at
         middle, under, over = self._bounds(*self._shapes.at(parts, at))
@@ -82,14 +78,15 @@ class _Drawer:
         return figure(marks, x, y), f"The band is the {self._level} interval. {rows}"
 
     def _levels(self, shape: Shape) -> tuple[Spec, str]:
-        common = np.argsort(-shape.rows, kind="stable")[: min(LEVELS, max(np.count_nonzero(shape.rows), 1))]
+        common = np.argsort(-shape.rows, kind="stable")[: min(_COMMON, max(np.count_nonzero(shape.rows), 1))]
         common = common[np.argsort(-shape.effects[common], kind="stable")]
+        among, common = len(common), np.delete(common, slice(LEVELS // 2, max(len(common) - LEVELS // 2, 0)))
         middle, under, over = self._bounds(shape.effects[common], shape.errors[common])
         labels = [f"{clip(shape.labels[at], 24)} ({show.count(round(shape.rows[at]))})" for at in common]
         marks = dots(middle, range(len(common)), error_x=plots.whiskers(middle, under, over), hoverinfo="x")
         reading = f"A line is the {self._level} interval, and in brackets are the level's rows."
         if len(common) < (total := np.count_nonzero(shape.rows)):
-            reading += f" Shown: the {len(common)} commonest of {total:,}."
+            reading += f" Shown: the highest and lowest of {f'the {among} commonest of ' * (among < total)}{total:,}."
         return figure([marks], self._effect_axis(), names(labels, most=40), max(len(common) + 1, 5)), reading
 
     def _bounds(self, effects: np.ndarray, errors: np.ndarray) -> np.ndarray:
