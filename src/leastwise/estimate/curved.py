@@ -125,7 +125,7 @@ def fit_curved(prepared: Prepared, straight: Estimate) -> Curved:
     if not family.target.classes:
         predictions = straight.family.outcome(held_out, factor)
         errors = (rows.y - predictions) / np.sqrt(relative_variance(typical, rows.precisions))
-        eta = encoder.block(rows).times(estimates.beta)
+        eta = encoder.block(rows).eta(estimates.beta)
         noise = float(np.mean(np.square(family.working(eta, encoder.response(rows))[1] - eta))) or np.inf
         expected = {name: spread / noise for name, spread in spreads.items()}
         gaps = widenings(encoder.recipe, rows, errors / Scale.of(predictions, errors, top=0.2)(predictions), expected)
@@ -218,8 +218,9 @@ def _assembled(
     fit, ends = found.fits[0], np.cumsum([1, *map(cells_in, found.parts)])
     spans = [*fit.priors.components[1:], slice(-1, None)]
     live = [at for at, span in zip(range(len(found.parts)), spans) if fit.sizes[span].any()]
-    read, parts = trimmed(recipe, [found.parts[at] for at in live], trial.stock.kept)
-    recipe = reading_only(msgspec.structs.replace(recipe, rules=recipe.rules | read.rules), set(read.rules))
+    recipe, parts = trimmed(recipe, [found.parts[at] for at in live], trial.stock.kept)
+    offsets = {name for offset in prepared.design.offsets for name in rule_names(offset)}
+    recipe = reading_only(recipe, offsets.union(*map(rules_of, parts)))
     encoder, places = _encoder(prepared.design, recipe, parts), dict(zip(parts, live))
     cells = np.hstack([0, *(np.arange(ends[places[part]], ends[places[part] + 1]) for part in encoder.parts)])
     freedom = [sum(float(fit.freedom[spans[places[part]]].sum()) for part in t.parts) for t in encoder.design.terms]
@@ -245,8 +246,5 @@ def _encoder(design: Design, recipe: Recipe, parts: Sequence[Part]) -> CellEncod
         Term(":".join(names), tuple(map(Name, names)), (False,) * len(names), (), (), parts=tuple(grouped[names]))
         for names in sorted(grouped, key=lambda names: (len(names), [order[name] for name in names]))
     )
-    read = {name for offset in design.offsets for name in rule_names(offset)}.union(*grouped)
-    read.update(recipe.fills.names if recipe.fills else ())
-    rules = {name: rule for name, rule in recipe.rules.items() if name in read}
     design = msgspec.structs.replace(design, terms=terms, intercept=True, less_offsets=False, shape="curved")
-    return CellEncoder(design, msgspec.structs.replace(recipe, rules=rules))
+    return CellEncoder(design, recipe)
