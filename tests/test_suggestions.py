@@ -43,7 +43,7 @@ OPTIONS = [
     {"formula": "y ~ . - c + I(c^2)"},
     {"formula": "y ~ `floor area` + code + b + g - 1"},
     {"target": "y", "select": True, "keep": "c", "drop": "w"},
-    {"target": "y", "test_size": 0.2, "seed": 4, "folds": 3},
+    {"target": "y", "test_size": 0.1, "seed": 4, "folds": 4},
     {"target": "y", "weights": "w", "cluster": "site", "missing": "drop"},
     {"target": "y", "counts": "n", "family": "linear"},
 ]
@@ -61,7 +61,7 @@ def test_a_suggested_formula_gives_the_score_that_it_promised(untidy, two_valued
         ("Advertising.csv", {"target": "Sales"}, "TV:Radio", 0.96),
         ("insurance.csv", {"target": "charges"}, "bmi:smoker", 0.83),
         ("automobile.csv", {"target": "Price"}, "log(Price)", 0.86),
-        ("automobile.csv", {"target": "Price", "drop": "Make"}, "log(Odometer)", 0.81),
+        ("automobile.csv", {"target": "Price", "drop": "Make"}, "log(Odometer)", 0.8),
     ],
 )
 def test_public_tables(shared, name, options, term, least):
@@ -105,3 +105,23 @@ def test_a_long_table_with_a_wide_category_is_searched_on_a_sample_and_scored_wh
     analysis = lw.analyze(table, target="y")
     assert [(each.formula, each.cv["rows"]) for each in analysis.suggestions] == [("y ~ . + a:b", 20_000)]
     assert any("sample of 10,000 rows" in note for note in analysis.to_dict()["notes"])
+
+
+def test_what_only_some_rows_show_is_not_suggested():
+    """Without their fold the pair is not found, so its score there would not have been earned."""
+    a, b, noise = np.random.default_rng(0).normal(size=(3, 500))
+    plain = lw.analyze(pl.DataFrame({"a": a, "b": b, "y": a + b + noise}), target="y")
+    first = plain.out_of_fold()["fold"].to_numpy() == 1
+    rows = pl.DataFrame({"a": a, "b": b, "y": a + b + noise + 2.5 * a * b * first})
+    assert lw.fit(rows, formula="y ~ a * b").coefficients["p_value"][-1] < 1e-6
+    assert lw.analyze(rows, target="y").suggestions == []
+
+
+@pytest.mark.parametrize("lowest", [1.0, -1.0])
+def test_a_logged_target_is_not_suggested_where_one_row_could_blow_it_up(lowest):
+    random = np.random.default_rng(0)
+    a, crowding = random.normal(size=3_000), lowest + random.pareto(2, 3_000)
+    y = np.exp(a + 0.5 * np.log(crowding - lowest + 1) + 0.2 * random.normal(size=3_000))
+    rows = pl.DataFrame({"a": a, "crowding": crowding, "y": y})
+    logged = [each.formula for each in lw.analyze(rows, target="y").suggestions if each.formula.startswith("log(y)")]
+    assert logged == ["log(y) ~ . - crowding + log(crowding)"] * (lowest > 0)

@@ -31,27 +31,27 @@ class Sketch:
     def of(cls, lines: np.ndarray, variances: np.ndarray) -> "Sketch":
         return cls(lines.astype(np.float32), variances / max(variances @ np.square(lines).mean(axis=1), 1e-9))
 
-    def take(self, rows: np.ndarray | slice) -> "Sketch":
-        return Sketch(self.lines[:, rows], self.variances)
+    def take(self, rows: np.ndarray | slice, lines: int | None = None) -> "Sketch":
+        return Sketch(self.lines[:lines, rows], self.variances[:lines])
 
 
 class Screen:
     """`scores` are the rows' weighted residuals and `weights` their weights, both for a dispersion of 1."""
 
     def __init__(self, scores: np.ndarray, weights: np.ndarray) -> None:
-        self._scores, self._variances = scores, _CAUTION * scores**2 + (1 - _CAUTION) * weights
+        self.scores, self._variances = scores, _CAUTION * scores**2 + (1 - _CAUTION) * weights
 
     def levels(self, placed: Placed) -> Gain:
-        return _best(_evidence(placed.sums(self._scores), placed.sums(self._variances), 1.0).sum(axis=1))
+        return _best(_evidence(placed.sums(self.scores), placed.sums(self._variances), 1.0).sum(axis=1))
 
     def alone(self, sketch: Sketch) -> Gain:
         lines = sketch.lines
-        return _best(_evidence(lines @ self._scores, lines**2 @ self._variances, sketch.variances).sum(axis=1))
+        return _best(_evidence(lines @ self.scores, lines**2 @ self._variances, sketch.variances).sum(axis=1))
 
     def pairs(self, sketches: Sequence[Sketch]) -> tuple[np.ndarray, np.ndarray]:
         """The evidence and the size of every pair, from two products of all the lines with themselves."""
         lines, prior = np.vstack([each.lines for each in sketches]), np.hstack([each.variances for each in sketches])
-        scores = (lines * self._scores.astype(np.float32)) @ lines.T
+        scores = (lines * self.scores.astype(np.float32)) @ lines.T
         lines *= lines
         lines *= np.sqrt(self._variances).astype(np.float32)
         each = _evidence(scores.ravel(), (lines @ lines.T).ravel(), np.outer(prior, prior).ravel())

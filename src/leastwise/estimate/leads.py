@@ -10,11 +10,11 @@ from leastwise.core.screening import Screen, Sketch
 from leastwise.design.axes import Part
 from leastwise.estimate.inference import Estimate
 from leastwise.estimate.stock import Stock
-from leastwise.estimate.structure import PAIRED_AXES, observed
+from leastwise.estimate.structure import observed
 from leastwise.prepare.offers import axes_for
 
 # Twice the log likelihood from which a lead is hardly chance, even as the best of hundreds.
-_CLEAR = 12.0
+CLEAR = 10.0
 _MOST_COLUMNS = 200
 
 
@@ -22,11 +22,12 @@ _MOST_COLUMNS = 200
 class Found:
     """Each clear lead's evidence for a row, which is about the share of the loss that it would save.
 
-    `bent` is that of a bend in the linear predictor itself, which another link would mend.
+    `bent` is that of a bend in the linear predictor itself, which another link would mend. `scores` are the residuals.
     """
 
     parts: dict[Part, float]
     bent: float
+    scores: np.ndarray
 
 
 class Leads:
@@ -39,8 +40,8 @@ class Leads:
         recipe = replace(encoder.recipe, rules={rule.name: rule for rule in rules})
         self.stock = Stock(axes_for(recipe, encoder.design, sample), sample, ())
 
-    def found(self, beta: np.ndarray, at: np.ndarray | slice) -> Found:
-        """The leads in these rows of the sample, under these coefficients."""
+    def found(self, beta: np.ndarray, at: np.ndarray | slice, least: float = CLEAR) -> Found:
+        """The leads in these rows of the sample, under these coefficients, that have the `least` evidence."""
         stock, family, seen = self.stock, self.straight.family, observed(self.straight, self.sample, at)
         eta = self._block.times(beta)[at] + seen.offset
         weights, target = family.working(eta, seen.y)
@@ -49,18 +50,18 @@ class Leads:
             1.0 if family.target.classes and not family.fixed_weights else weights @ (target - eta) ** 2 / seen.rows
         )
         screen = Screen(weights * (target - eta) / (np.sqrt(dispersion) or 1.0), weights)
-        plain = [axis for axis in stock.axes if stock.is_plain(axis)]
-        sketches = {axis: stock.sketch(axis).take(at) for axis in plain if axis.is_curve or axis in plain[:PAIRED_AXES]}
         gains: dict[Part, float] = {}
         for axis in stock.axes:
             if axis.is_curve and axis.size > 2:
-                gains[axis,] = screen.alone(sketches[axis]).evidence
+                gains[axis,] = screen.alone(stock.sketch(axis).take(at)).evidence
             elif axis.view in ("code", "weekday"):
                 gains[axis,] = screen.levels(stock.placed((axis,)).take(at)).evidence
-        if len(paired := plain[:PAIRED_AXES]) > 1:
-            evidence = screen.pairs([sketches[axis] for axis in paired])[0]
-            pairs = ((one, other) for one, other in np.argwhere(np.triu(evidence > _CLEAR, 1)))
-            gains |= {(paired[a], paired[b]): evidence[a, b] for a, b in pairs if paired[a].rule != paired[b].rule}
+        pairs = stock.pairs(list(filter(stock.is_plain, stock.axes)), screen, at, least)
+        gains |= {pair: gain.evidence for pair, gain in pairs.items()}
         square = np.square(eta - eta.mean())
         bent = screen.alone(Sketch.of((square - square.mean())[None] / (square.std() or 1.0), np.ones(1))).evidence
-        return Found({part: float(gain / seen.rows) for part, gain in gains.items() if gain > _CLEAR}, bent / seen.rows)
+        return Found(
+            {part: float(gain / seen.rows) for part, gain in gains.items() if gain > least},
+            bent / seen.rows,
+            screen.scores,
+        )

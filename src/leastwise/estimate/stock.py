@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from leastwise.clean.recipe import Rows
 from leastwise.core.pieces import Pieces, Placed
 from leastwise.core.priors import Prior
-from leastwise.core.screening import Sketch
+from leastwise.core.screening import Gain, Screen, Sketch
 from leastwise.design.axes import Axis, Part
 
 # An axis of more cells than this joins a model only on evidence.
@@ -20,6 +20,7 @@ ORDERS, PAIR_ORDERS = (2.0, 1.0), (1.5,)
 TAIL, FAR = 0.01, 2.0
 PAIR_CELLS, PAIR_LEVELS = 80, 16
 ROWS_EACH = 8
+_WHOLE_AXES, _SCREENED_AXES = 24, 120
 _SKETCH_KNOTS, _SKETCH_LINES, _SKETCHED_LEVELS = 7, 4, 120
 
 
@@ -83,6 +84,21 @@ class Stock:
             self._sketches[axis] = Sketch.of(lines, variances)
         return self._sketches[axis]
 
+    def pairs(self, axes: Sequence[Axis], screen: Screen, at: np.ndarray | slice, least: float) -> dict[Part, Gain]:
+        """The pairs of these axes that have the `least` evidence in these rows, the clearest first.
+
+        The axes come by falling importance. All but the first are looked at only as lines, and the more pairs there
+        are, the more is asked of each.
+        """
+        axes = axes[:_SCREENED_AXES]
+        if len(axes) < 2:
+            return {}
+        sketches = [self.sketch(axis).take(at, None if rank < _WHOLE_AXES else 1) for rank, axis in enumerate(axes)]
+        evidence, sizes = screen.pairs(sketches)
+        found = np.argwhere(np.triu(evidence > max(least, 2 * np.log(len(axes) ** 2 / 2) - 5), 1)).tolist()
+        found.sort(key=lambda pair: -evidence[*pair])
+        return {(axes[a], axes[b]): Gain(evidence[a, b], sizes[a, b]) for a, b in found if axes[a].rule != axes[b].rule}
+
     def coarse(self, axis: Axis, most: int) -> Axis:
         """The axis with at most so many cells: fewer knots, or the commonest levels and one cell for the rest."""
         if axis.size <= most or not (axis.knots or axis.groups):
@@ -95,10 +111,10 @@ class Stock:
         cells[np.sort(np.argsort(-self.shares(axis).round(12), kind="stable")[: most - 1])] = np.arange(most - 1)
         return replace(axis, groups=tuple(cells[list(axis.groups)].tolist()))
 
-    def pair(self, one: Axis, other: Axis, fineness: float = 1.0) -> Part:
+    def pair(self, axes: Part, fineness: float = 1.0) -> Part:
         """The two axes, as coarse as the rows call for. A curve comes first."""
         cells = fineness * PAIR_CELLS * (self.sample.total / 3_000) ** 0.3
-        fine, rough = sorted((one, other), key=lambda axis: (not axis.is_curve, -axis.size))
+        fine, rough = sorted(axes, key=lambda axis: (not axis.is_curve, -axis.size))
         levels = int(np.clip(self.sample.total / ROWS_EACH, PAIR_LEVELS, PLAIN_CELLS)) if fine.is_curve else PAIR_LEVELS
         rough = self.coarse(rough, max(int(cells**0.5), 4) if rough.is_curve else levels)
         return self.coarse(fine, max(int(cells / rough.size), 5 if fine.is_curve else 12)), rough

@@ -18,7 +18,7 @@ from leastwise.families.family import Seen
 
 # Twice the log likelihood that a category of many levels, or a pair, must promise to be tried.
 LEVELS_EVIDENCE, PAIR_EVIDENCE = 6.0, 5.0
-MOST_PAIRS, PAIRED_AXES = 12, 24
+MOST_PAIRS = 12
 # The cells that such categories may add beside the one that is solved away, and those that pairs may add.
 _LEVEL_CELLS, PAIR_CELLS, _LONE_CELLS = 400, 1_000, 100
 _FINER_CELLS = 800
@@ -26,13 +26,12 @@ _FIRST_SIZE = 0.02
 # The furthest that one step moves a row's linear predictor where the weights follow it.
 _STRIDE = 3.0
 UNEVEN = 2.0
-MARGIN = 0.0
 AGAIN, LAST, FULL, FINER = True, 2, 0.25, 4.0
 
 
 @dataclass(frozen=True)
 class Weighing:
-    """How rows become weighted least squares. Weights are scaled by `unit`, and the target is less its `centre`.
+    """How rows become weighted least squares. Weights are scaled by `unit`, and the cells add to the `centre` of eta.
 
     Where errors grow with the prediction, rows count inversely to their `scale`: half way to the weights that would be
     best if the model were true, since the score counts all rows alike.
@@ -46,7 +45,7 @@ class Weighing:
     def __call__(self, eta: np.ndarray, y: np.ndarray, weights: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
         working, target = self.family.working(eta, y)
         working = working * (self.unit if weights is None else weights * self.unit)
-        return working if self.scale is None else working / self.scale(eta), target - self.centre
+        return working if self.scale is None else working / self.scale(eta), target
 
     @property
     def dispersion(self) -> float | None:
@@ -150,7 +149,7 @@ class Trial:
 
     def _working(self) -> tuple[np.ndarray, np.ndarray]:
         weights, target = self.weighing(self.eta, self.seen.y, self.seen.weights)
-        return weights, target - self.seen.offset
+        return weights, target - self.weighing.centre - self.seen.offset
 
     def _at(self, part: Part) -> Placed:
         if part not in self._placed:
@@ -214,31 +213,21 @@ class Trial:
         spreads = self.pieces.each(self.fit.beta)[1:].std(axis=1)
         weight = {(part[0].rule, part[0].view): spread for part, spread in zip(self._fitted, spreads)}
         axes = [axis for axis in self.stock.axes if self.stock.is_plain(axis) or axis in self._levelled]
-        axes = sorted(axes, key=lambda axis: -weight.get((axis.rule, axis.view), 0.0))[:PAIRED_AXES]
-        if len(axes) < 2:
-            return False
-        evidence, sizes = self._screen().pairs([self.stock.sketch(axis).take(self.seen.at) for axis in axes])
-        found = sorted(np.argwhere(np.triu(evidence > PAIR_EVIDENCE, 1)).tolist(), key=lambda at: -evidence[*at])
-        pairs = [part for part in self.sizes if len(part) > 1]
-        added, room = 0, PAIR_CELLS - sum(map(cells_in, pairs))
-        for one, other in found:
-            if axes[one].rule == axes[other].rule or added + len(pairs) == MOST_PAIRS:
-                continue
-            if {(axes[one], axes[other]), (axes[other], axes[one])} & set(self._paired.values()):
-                continue
-            pair = self.stock.pair(axes[one], axes[other])
-            if cells_in(pair) <= room and not self._is_nested(pair):
-                self.sizes[pair], added, room = sizes[one, other] / 2, added + 1, room - cells_in(pair)
-                self._paired[pair] = axes[one], axes[other]
-        return bool(added)
+        axes.sort(key=lambda axis: -weight.get((axis.rule, axis.view), 0.0))
+        tried, count = [set(each) for each in self._paired.values()], len(self.sizes)
+        for axes_paired, gain in self.stock.pairs(axes, self._screen(), self.seen.at, PAIR_EVIDENCE).items():
+            pairs, pair = [part for part in self.sizes if len(part) > 1], self.stock.pair(axes_paired)
+            has_room = len(pairs) < MOST_PAIRS and sum(map(cells_in, [*pairs, pair])) <= PAIR_CELLS
+            if has_room and set(axes_paired) not in tried and not self._is_nested(pair):
+                self.sizes[pair], self._paired[pair] = gain.size / 2, axes_paired
+        return len(self.sizes) > count
 
     def _refine_pairs(self) -> None:
         """Give more cells to the pairs that use up those that they have, as latitude and longitude do."""
         spans, room = dict(zip(self._fitted, self.fit.priors.components[1:])), _FINER_CELLS
         used = {part: self.fit.freedom[spans[part]].sum() / cells_in(part) for part in self.sizes if len(part) > 1}
         for part in sorted(used, key=lambda part: -used[part]):
-            one, other = self._paired[part]
-            finer = self.stock.pair(one, other, FINER)
+            finer = self.stock.pair(self._paired[part], FINER)
             if used[part] > FULL and cells_in(part) < cells_in(finer) <= room:
                 self.sizes[finer], room = np.maximum(self.sizes.pop(part), 1 / len(self.eta)), room - cells_in(finer)
 
@@ -252,8 +241,4 @@ class Trial:
 def choose(stock: Stock, families: Iterable[Family], seen: Observed) -> Trial:
     """The model of each family, and of those the one that best predicts the rows that it leaves out."""
     trials: Sequence[Trial] = [Trial(stock, family, seen).grow() for family in families]
-    return (
-        trials[0]
-        if len(trials) == 1
-        else min(trials, key=lambda trial: trial.error * (1 if trial is trials[0] else 1 + MARGIN))
-    )
+    return trials[0] if len(trials) == 1 else min(trials, key=lambda trial: trial.error)

@@ -8,6 +8,7 @@ from leastwise.estimate.curved import Curved
 from leastwise.estimate.leads import Found
 from leastwise.estimate.outcome import Outcome
 from leastwise.explain.suggestions import loss_name, saving
+from leastwise.formula.tree import Call
 from leastwise.prepare.prepared import Prepared
 from leastwise.prepare.request import Request
 
@@ -21,7 +22,7 @@ _PART_OF_GAIN, _LEAST_DEVIANCE = 1 / 3, 10.0
 def asks_for_lines(request: Request) -> bool:
     """Whether the user named terms, or gave an option whose point is the straight model's coefficients."""
     options = request.options
-    named = not request.automatic or bool(request.formula.written) or not request.formula.intercept
+    named = not request.automatic or bool(request.formula.written) or isinstance(request.formula.target, Call)
     return named or options.family == "linear" or any((options.select, options.penalty, options.se, options.cluster))
 
 

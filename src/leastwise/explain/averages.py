@@ -5,10 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
-from scipy.special import ndtr
 
 from leastwise.clean.recipe import MISSING, CategoryRule, NumberRule, Rule
-from leastwise.core.distributions import critical
+from leastwise.core.distributions import critical, two_sided
 from leastwise.core.pieces import Pieces, Placed
 from leastwise.core.shortening import rounded
 from leastwise.design.axes import Axis, Part, rules_of
@@ -109,7 +108,7 @@ class _Lines:
     means: np.ndarray
 
 
-def coefficients(averages: Averages, straight: Fitted) -> tuple[list[Coefficient], np.ndarray]:
+def coefficients(averages: Averages, straight: Fitted, df: float | None) -> tuple[list[Coefficient], np.ndarray]:
     """The table, and the factor of its covariance, with NaN for the rows whose covariance is not kept."""
     curved, before = averages.curved, {row.name: row for row in straight.account.coefficients}
     read = dict.fromkeys(
@@ -122,7 +121,7 @@ def coefficients(averages: Averages, straight: Fitted) -> tuple[list[Coefficient
     intercept[0] -= curved.family.target.offset
     columns.insert(0, _Lines(INTERCEPT, [INTERCEPT], intercept[None], np.ones(1)))
 
-    reach, table = critical(straight.account.inference.level, None), []
+    reach, table = critical(straight.account.inference.level, df), []
     factors: list[np.ndarray] = []
     for lines in columns:
         count, note = len(lines.names), None
@@ -134,7 +133,7 @@ def coefficients(averages: Averages, straight: Fitted) -> tuple[list[Coefficient
             values, (errors, shared) = lines.figures[:, 0], averages.errors(lines.figures)
         factors.append(shared * np.nan if note or count > MANY_LEVELS else shared)
         ratios = values / np.where(errors > 0, errors, np.nan)
-        figures = [values, errors, ratios, 2 * ndtr(-np.abs(ratios)), values - reach * errors, values + reach * errors]
+        figures = [values, errors, ratios, two_sided(ratios, df), values - reach * errors, values + reach * errors]
         for name, each in zip(lines.names, np.column_stack(figures)):
             old = before.get(name)
             size = old.standardized / old.estimate if old and old.standardized and old.estimate else np.nan

@@ -29,7 +29,7 @@ from leastwise.wording import argument, counted, listed
 PLOTTED_ROWS = 2_000
 # These speak of the straight model's residuals or coefficients, and stay with it.
 _STRAIGHT_FINDINGS = {"collinearity", "few_rows", "fragile_score", "heteroskedasticity", "impossible_prediction"}
-_STRAIGHT_FINDINGS |= {"non_normal", "nonlinearity", "overfit", "separation"}
+_STRAIGHT_FINDINGS |= {"leverage_one", "non_normal", "nonlinearity", "overfit", "separation"}
 _VIEWS = {"season": "its season", "weekday": "its weekday", "hour": "its hour", "code": "each value as a code"}
 _MEASURE = "each term's share of {}, by the variance of its contribution. Overlapping terms count as one"
 _NOTE = (
@@ -41,10 +41,10 @@ _NOTE = (
 def describe_curved(averages: Averages, straight: Fitted) -> Fitted:
     """The curved model, with the account of the `straight` one wherever that speaks of the table."""
     curved, before = averages.curved, straight.account
-    design, (table, reported) = curved.encoder.design, coefficients(averages, straight)
-    inference = Inference(
-        "restricted likelihood", "classical", before.inference.level, None, None, False, "double", False
-    )
+    clusters, level = curved.prepared.clusters, before.inference.level
+    df = clusters - 1 if clusters else None
+    design, (table, reported) = curved.encoder.design, coefficients(averages, straight, df)
+    inference = Inference("restricted likelihood", curved.errors, level, df, clusters, False, "double", False)
     account = replace(
         before,
         shape="curved",

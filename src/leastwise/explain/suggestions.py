@@ -1,5 +1,6 @@
 """A short formula for those who want a straight model, and the bends that such a model misses."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -7,8 +8,8 @@ import numpy as np
 from leastwise.clean.filter import folds_of
 from leastwise.clean.recipe import NumberRule
 from leastwise.core.scores import Scores
-from leastwise.design.axes import Axis, Part
-from leastwise.estimate.leads import Found, Leads
+from leastwise.design.splines import choose_knots, natural_basis
+from leastwise.estimate.leads import CLEAR, Found, Leads
 from leastwise.estimate.outcome import Outcome
 from leastwise.formula.spelling import label, source
 from leastwise.formula.tree import Call, Expression, Formula, Name, Product
@@ -21,7 +22,11 @@ _LOSSES = {
     "mean_deviance": "mean deviance",
     "mse": "mean squared error",
 }
-_MOST_CHANGES, _MOST_PAIR_COLUMNS, _SPLINE_DF = 3, 12, 3
+_MOST_CHANGES, _MOST_PAIR_COLUMNS, _MOST_CODES, _SPLINE_DF = 3, 12, 24, 3
+# A change must be this much of the best one to join it, and a simpler form this much of the best form to replace it.
+_BESIDE_BEST, _NEARLY = 0.1, 0.85
+# A column is far-flung if its range is this many times that of nearly all its values.
+_FAR = 2.0
 _ACTIONS = {
     "log": "taking the log of {}",
     "ns": "fitting a curve to {}",
@@ -31,64 +36,97 @@ _ACTIONS = {
 
 @dataclass(frozen=True)
 class Change:
-    """Other `forms` for some number columns, and `pairs` to add."""
+    """Other `forms` for some number columns, `pairs` to add, and perhaps a `logged` target."""
 
     forms: dict[Expression, Call]
     pairs: list[Product]
+    logged: Call | None = None
 
 
 def nonlinearity(leads: Leads, found: Found) -> list[Finding]:
     notable, findings = leads.straight.family.notable_bend, []
-    for part, share in sorted(found.parts.items(), key=lambda item: -item[1]):
-        if share > notable / 2 and len(part) == 1 and part[0].view == "value" and (form := _form(leads, part[0])):
-            name = part[0].rule
-            message = (
-                f"A straight line does not suit {name}: a curve explains {percent(min(share, 1))} of what it misses."
-            )
+    for (form, *others), share in _additions(leads, found, slice(None)).items():
+        if share > notable / 2 and isinstance(form, Call) and not others:
+            name, share = label(form.argument), min(share, 1.0)
+            message = f"A straight line does not suit {name}: a curve explains {percent(share)} of what it misses."
             remedy = f"Use {source(form)} in a formula, or --shape curved. Until then, its slope is only an average."
             severity: Severity = "medium" if share > notable else "low"
-            findings.append(Finding("nonlinearity", severity, [name], message, remedy, min(share, 1)))
+            findings.append(Finding("nonlinearity", severity, [name], message, remedy, share))
     return findings[:_MOST_CHANGES]
 
 
-def change_for(outcome: Outcome, leads: Leads, found: Found) -> Change | None:
-    """The leads that every fold finds without its own rows, so that their cross-validated score is earned."""
+def changes(outcome: Outcome, leads: Leads, found: Found) -> Iterator[Change]:
+    """What every fold finds without its own rows, so that its cross-validated score is earned; and then a log."""
     least, betas = leads.straight.family.notable_bend / 2, outcome.models[0].betas
-    shares = {part: share for part, share in found.parts.items() if share > least and _is_short(leads, part)}
+    shares = _additions(leads, found, slice(None))
+    wanted = [term for term, share in shares.items() if share > max(least, _BESIDE_BEST * max(shares.values()))]
     fold = folds_of(leads.sample, betas.shape[1] - 1, outcome.prepared.data.seed)
     for each, beta in enumerate(betas.T[1:]):
-        again = leads.found(beta, np.flatnonzero(fold != each)).parts if shares else {}
-        shares = {part: min(share, again[part]) for part, share in shares.items() if part in again}
-    parts = sorted(shares, key=lambda part: -shares[part])[:_MOST_CHANGES]
-    forms = {Name(part[0].rule): form for part in parts[::-1] if len(part) == 1 and (form := _form(leads, part[0]))}
-    order = list(leads.straight.encoder.recipe.rules)
-    pairs = [tuple(map(Name, sorted((axis.rule for axis in part), key=order.index))) for part in parts if len(part) > 1]
-    return Change(dict(reversed(forms.items())), list(pairs)) if parts else None
+        if wanted:
+            at = np.flatnonzero(fold != each)
+            again = _additions(leads, leads.found(beta, at, CLEAR / 2), at)
+            wanted = [term for term in wanted if term in again]
+    if wanted := wanted[:_MOST_CHANGES]:
+        forms = {term[0].argument: term[0] for term in wanted if isinstance(term[0], Call)}
+        yield Change(forms, [term for term in wanted if len(term) > 1])
+    if outcome.prepared.loggable and outcome.prepared.lowest > 0:
+        yield from _logged(leads)
 
 
-def _is_short(leads: Leads, part: Part) -> bool:
-    """Whether a formula can say this in a few columns, of inputs that the model has only as they are."""
-    if len(part) == 1:
-        return _form(leads, part[0]) is not None
-    terms, names = [set(term.variables) for term in leads.straight.encoder.design.terms], {Name(a.rule) for a in part}
-    sizes = [1 if axis.view == "value" else axis.size - 1 if axis.view == "level" else np.inf for axis in part]
-    return names not in terms and all({name} in terms for name in names) and sizes[0] * sizes[1] <= _MOST_PAIR_COLUMNS
+def _logged(leads: Leads) -> Iterator[Change]:
+    """The log of a skewed target, but only with that of every column whose far-off values it would blow up."""
+    y, encoder = leads.sample.y, leads.straight.encoder
+    if np.mean((y - y.mean()) ** 3) <= y.std() ** 3:
+        return
+    forms: dict[Expression, Call] = {}
+    for name, rule in encoder.recipe.rules.items():
+        if isinstance(rule, NumberRule):
+            low, high = np.quantile(leads.sample.values[name], [0.01, 0.99])
+            if high > low and rule.high - rule.low > _FAR * (high - low):
+                if rule.low < 0 or not _is_line(leads, name) or rule.reading.kind == "date":
+                    return
+                forms[Name(name)] = Call("log" if rule.low else "log1p", Name(name))
+    yield Change(forms, [], Call("log", encoder.design.target))
 
 
-def _form(leads: Leads, axis: Axis) -> Call | None:
-    """A way to write a number column that lets it bend, if the model has it only as a line. The target has no say."""
-    encoder, name = leads.straight.encoder, Name(axis.rule)
-    rule, values = encoder.recipe.rules[axis.rule], leads.sample.values[axis.rule]
-    uses = [term.variables for term in encoder.design.terms if axis.rule in term.columns]
-    if uses != [(name,)] or not isinstance(rule, NumberRule) or axis.view not in ("value", "code"):
-        return None
-    distinct, counts = np.unique(values, return_counts=True)
-    if axis.view == "code" or len(distinct) < 8:
-        return Call("C", name) if rule.reading.kind != "date" and not (distinct % 1).any() else None
-    # A log also keeps a far-off value from carrying its prediction away with it.
-    if rule.reading.kind != "date" and rule.low > 0 and rule.high > 10 * np.median(values):
-        return Call("log", name)
-    return Call("ns", name, _SPLINE_DF) if counts.max() < 0.6 * len(values) else None
+def _additions(leads: Leads, found: Found, at: np.ndarray | slice) -> dict[Product, float]:
+    """The leads that a formula can say in a few columns, as its terms, the largest first."""
+    terms = [set(term.variables) for term in leads.straight.encoder.design.terms]
+    order, additions = list(leads.straight.encoder.recipe.rules), dict[Product, float]()
+    for part, share in sorted(found.parts.items(), key=lambda item: -item[1]):
+        pair = tuple(map(Name, sorted((axis.rule for axis in part), key=order.index)))
+        sizes = [1 if axis.view == "value" else axis.size - 1 if axis.view == "level" else np.inf for axis in part]
+        if len(part) > 1 and set(pair) not in terms and all({name} in terms for name in pair):
+            additions |= {pair: share} if np.prod(sizes) <= _MOST_PAIR_COLUMNS else {}
+        elif len(part) == 1 and part[0].view in ("value", "code") and _is_line(leads, part[0].rule):
+            form = _form(leads, part[0].rule, found.scores, at)
+            additions |= {(form,): share} if form and (form,) not in additions else {}
+    return additions
+
+
+def _is_line(leads: Leads, name: str) -> bool:
+    """Whether the model has a column only as it is."""
+    return [term.variables for term in leads.straight.encoder.design.terms if name in term.columns] == [(Name(name),)]
+
+
+def _form(leads: Leads, name: str, scores: np.ndarray, at: np.ndarray | slice) -> Call | None:
+    """The simplest way to write a number column that takes up nearly as much of the residuals as any."""
+    rule, values = leads.straight.encoder.recipe.rules[name], leads.sample.values[name][at]
+    assert isinstance(rule, NumberRule)
+    (distinct, counts), is_date = np.unique(values, return_counts=True), rule.reading.kind == "date"
+    columns: dict[Call, np.ndarray] = {}
+    if not is_date and rule.low > 0:
+        columns[Call("log", Name(name))] = np.log(values)[None]
+    if len(distinct) > 7 and counts.max() < 0.6 * len(values):
+        knots = choose_knots(values, None, _SPLINE_DF, rule.low, rule.high)
+        columns[Call("ns", Name(name), _SPLINE_DF)] = natural_basis(values, knots)[1:]
+    if not is_date and len(distinct) <= min(_MOST_CODES, len(values) / 10) and not (distinct % 1).any():
+        columns[Call("C", Name(name))] = values == distinct[2:, None]
+    gains = {}
+    for form, lines in columns.items():
+        beyond = np.linalg.qr(np.vstack([np.ones(len(values)), values - values.mean(), lines]).T)[0].T[2:]
+        gains[form] = np.square(beyond @ scores).sum() - 2 * len(beyond)
+    return next((form for form, gain in gains.items() if gain > max(_NEARLY * max(gains.values()), 0.0)), None)
 
 
 def formula_for(change: Change, formula: Formula, available: list[str]) -> str:
@@ -96,7 +134,7 @@ def formula_for(change: Change, formula: Formula, available: list[str]) -> str:
     terms = [(change.forms.get(term[0], term[0]),) if len(term) == 1 else term for term in formula.terms] + change.pairs
     right = _beside_dot(terms, formula, available) if formula.dotted else " + ".join(map(_spelt, terms))
     offsets = "".join(f" + offset({source(offset)})" for offset in formula.offsets)
-    return f"{source(formula.target)} ~ {right}{offsets}{'' if formula.intercept else ' - 1'}"
+    return f"{source(change.logged or formula.target)} ~ {right}{offsets}{'' if formula.intercept else ' - 1'}"
 
 
 def _beside_dot(terms: list[Product], formula: Formula, available: list[str]) -> str:
@@ -135,9 +173,9 @@ def gain_words(before: Scores, after: Scores) -> str:
 
 
 def describe(change: Change, before: Scores, after: Scores) -> str:
-    named = {
-        words: [label(n) for n, form in change.forms.items() if form.function == f] for f, words in _ACTIONS.items()
-    }
+    named: dict[str, list[str]] = {words: [] for words in _ACTIONS.values()}
+    for form in [*filter(None, [change.logged]), *change.forms.values()]:
+        named[_ACTIONS[form.function.removesuffix("1p")]].append(label(form.argument))
     pairs = [":".join(map(label, pair)) for pair in change.pairs]
     named["adding the interactions {}" if len(pairs) > 1 else "adding the interaction {}"] = pairs
     actions = [words.format(listed(names)) for words, names in named.items() if names]

@@ -47,7 +47,7 @@ class Shape:
 class Shapes:
     def __init__(self, fitted: Fitted) -> None:
         self.fitted, self.encoder = fitted, CellEncoder(fitted.design, fitted.recipe)
-        self.reach = critical(fitted.account.inference.level, None)
+        self.reach = critical(fitted.account.inference.level, fitted.account.inference.df)
 
     def table(self) -> Iterator[Point]:
         for term in self.fitted.design.terms:

@@ -52,6 +52,8 @@ def _analyzed(outcome: Outcome, shape: str, command: str) -> Analyzed:
     curves, suggestions = suggest(outcome, seen)
 
     notes = correlator.notes
+    if suggestions and len(sample) < data.train:
+        notes.append(f"Suggestions were sought on a sample of {len(sample):,} rows, and scored on all.")
     if fitted.family.averages_effects and len(sample) < data.train:
         notes.append(f"Marginal effects are averaged over a sample of {len(sample):,} rows.")
     findings = by_severity(fitted.account.findings + inspection.verdict.findings + curves)

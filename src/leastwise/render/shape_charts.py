@@ -86,7 +86,9 @@ class _Drawer:
         marks = dots(middle, range(len(common)), error_x=plots.whiskers(middle, under, over), hoverinfo="x")
         reading = f"A line is the {self._level} interval, and in brackets are the level's rows."
         if len(common) < (total := np.count_nonzero(shape.rows)):
-            reading += f" Shown: the highest and lowest of {f'the {among} commonest of ' * bool(among < total)}{total:,}."
+            reading += (
+                f" Shown: the highest and lowest of {f'the {among} commonest of ' * bool(among < total)}{total:,}."
+            )
         return figure([marks], self._effect_axis(), names(labels, most=40), max(len(common) + 1, 5)), reading
 
     def _bounds(self, effects: np.ndarray, errors: np.ndarray) -> np.ndarray:

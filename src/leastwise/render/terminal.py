@@ -152,8 +152,9 @@ def _findings(screen: _Screen, findings: list[Finding]) -> None:
 
 def _suggestions(screen: _Screen, analyzed: Analyzed) -> None:
     # A formula for a straight model is no advice for those who have a better one.
-    for suggestion in analyzed.suggestions[: screen.most(0 if analyzed.straight else 1)]:
+    if shown := analyzed.suggestions[: screen.most(0 if analyzed.straight else 1)]:
         screen.heading("What to try")
+    for suggestion in shown:
         screen.say(suggestion.message)
         # The formula stays on one line, so that it can be copied.
         screen.lines.append(f"    -f {printable(argument(suggestion.formula))}")

@@ -1,0 +1,145 @@
+"""A chosen structure on all the rows: its cross-products, its fits, and the model that is left."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+from functools import partial, reduce
+from operator import add
+
+import msgspec
+import numpy as np
+
+from leastwise.clean.filter import folds_of
+from leastwise.clean.recipe import CategoryRule, Recipe, Rows
+from leastwise.core.pieces import Cross, Pieces
+from leastwise.core.shortening import shortened
+from leastwise.core.smoothing import Smoothed, smooth
+from leastwise.design.axes import Part, cells_in, rules_of
+from leastwise.design.cells import CellEncoder, placed
+from leastwise.design.terms import Design, Term, rule_names
+from leastwise.estimate.curved_errors import robust_factor
+from leastwise.estimate.curved_gaps import reading_only
+from leastwise.estimate.structure import Trial, Weighing
+from leastwise.formula.tree import Name
+from leastwise.model.fitted import Estimates
+from leastwise.model.results import ErrorKind
+from leastwise.passes.data import reduce_rows
+from leastwise.prepare.offers import trimmed
+from leastwise.prepare.prepared import Prepared
+
+_MOST_PASSES, _STRIDE = 12, 3.0
+
+
+@dataclass(frozen=True)
+class Working:
+    """Rows as the weighted least squares of one step from `beta`. The last `lone` cells are one category's."""
+
+    encoder: CellEncoder
+    parts: list[Part]
+    lone: int
+    weighing: Weighing
+    beta: np.ndarray
+
+    def __call__(self, rows: Rows) -> tuple[Pieces, np.ndarray, np.ndarray]:
+        """The rows' cells, weights and target."""
+        pieces = Pieces(placed(self.parts, rows), self.lone, self.weighing.centre + self.encoder.offset(rows))
+        weights, target = self.weighing(pieces.eta(self.beta), self.encoder.response(rows), rows.weights)
+        return pieces, weights, target - pieces.offset
+
+    def sums(self, folds: int, seed: int, rows: Rows) -> tuple[tuple[Cross, ...], np.ndarray]:
+        """Each fold's cross-products, and each cell's weight."""
+        pieces, weights, target = self(rows)
+        shares = pieces.sums(np.ones(len(rows)) if rows.weights is None else rows.weights)
+        if folds == 1:
+            return (pieces.cross(weights, target),), shares
+        fold = folds_of(rows, folds, seed)
+        members = (np.flatnonzero(fold == each) for each in range(folds))
+        return tuple(pieces.take(at).cross(weights[at], target[at]) for at in members), shares
+
+
+@dataclass(frozen=True)
+class Fits:
+    """The fit to all rows, and the cells of the fits without each fold. `shares` are the cells' parts of the rows."""
+
+    working: Working
+    fit: Smoothed
+    without: list[np.ndarray]
+    shares: np.ndarray
+
+
+def on_all_rows(prepared: Prepared, recipe: Recipe, trial: Trial, folds: int) -> Fits:
+    """Newton's method from the sample's fit, which one pass ends if the weights are fixed."""
+    data, weighing, sampled = prepared.data, trial.weighing, len(trial.eta) < prepared.data.train
+    beta, rows = trial.reopened() if sampled else trial.beta, trial.seen.rows * data.train / len(trial.eta)
+    priors, sizes = trial.priors()
+    encoder, lone = _encoder(prepared.design, recipe, trial.parts), cells_in(trial.lone) if trial.lone else 0
+    working = Working(encoder, trial.parts, lone, weighing, beta)
+    for count in range(_MOST_PASSES):
+        crosses, shares = data.reduce("summing curves", encoder, partial(working.sums, folds, data.seed))
+        whole, steps = reduce(add, crosses), 6 * (sampled and count < 2)
+        fit = smooth(priors, priors.rotated(whole), rows, sizes, weighing.dispersion, steps)
+        fit = fit.pruned(weighing.dispersion) if steps else fit
+        step, sizes = fit.beta - working.beta, fit.sizes
+        if weighing.family.fixed_weights or whole.squares(step) < (weighing.dispersion or fit.dispersion):
+            break
+        working = replace(working, beta=working.beta + step.clip(-_STRIDE, _STRIDE))
+    return Fits(
+        replace(working, beta=fit.beta), fit, _without_each(fit, crosses) if folds > 1 else [], shares / shares[0]
+    )
+
+
+def _without_each(fit: Smoothed, crosses: Sequence[Cross]) -> list[np.ndarray]:
+    rotated = [fit.priors.rotated(cross) for cross in crosses]
+    others = (reduce(add, rotated[:each] + rotated[each + 1 :]) for each in range(len(rotated)))
+    return [Smoothed(fit.priors, each, fit.rows, fit.sizes).beta for each in others]
+
+
+def without_units(prepared: Prepared, found: Fits, sample: Rows, unit: str) -> np.ndarray:
+    """Each sampled row's eta, by the same parts fitted to the folds that lack its unit."""
+    working, folds, seed = found.working, prepared.request.options.folds, prepared.data.seed
+    codes, rule = sample.values[unit].astype(np.intp), working.encoder.recipe.rules[unit]
+    pooled = codes == (rule.other if isinstance(rule, CategoryRule) else -1)
+    sample = replace(sample, units=np.where(pooled, np.arange(len(sample)), codes))
+    crosses = reduce_rows(sample, working.encoder, partial(working.sums, folds, seed))[0]
+    etas = working(sample)[0].eta(np.column_stack(_without_each(found.fit, crosses)))
+    return etas[np.arange(len(sample)), folds_of(sample, folds, seed)]
+
+
+def assembled(
+    prepared: Prepared, found: Fits, kept: Collection[str], errors: ErrorKind
+) -> tuple[CellEncoder, Estimates, list[float], np.ndarray]:
+    """The model of the parts that are left, its terms' degrees of freedom, and a column of cells for each fit."""
+    fit, working = found.fit, found.working
+    spans, ends = [*fit.priors.components[1:], slice(-1, None)], np.cumsum([1, *map(cells_in, working.parts)])
+    live = [at for at in range(len(working.parts)) if fit.sizes[spans[at]].any()]
+    recipe, parts = trimmed(working.encoder.recipe, [working.parts[at] for at in live], kept)
+    offsets = {name for offset in prepared.design.offsets for name in rule_names(offset)}
+    encoder = _encoder(prepared.design, reading_only(recipe, offsets.union(*map(rules_of, parts))), parts)
+    places = dict(zip(parts, live))
+    cells = np.hstack([0, *(np.arange(ends[places[part]], ends[places[part] + 1]) for part in encoder.parts)])
+    freedom = [sum(float(fit.freedom[spans[places[part]]].sum()) for part in t.parts) for t in encoder.design.terms]
+
+    betas = np.column_stack([fit.beta, *found.without])[cells]
+    betas[0] += working.weighing.centre
+    dispersion = working.weighing.dispersion or fit.dispersion
+    factor = fit.factor * dispersion**0.5
+    if errors != "classical":
+        factor = robust_factor(prepared, working.encoder, working, fit, dispersion, errors)
+    # What ties the lone levels to the other cells would make the file many times larger, and only narrows intervals.
+    factor, rest = shortened(np.pad(factor, ((0, len(fit.shrink)), (0, 0)))[cells], found.shares[cells])
+    alone = np.pad(fit.shrink, (len(fit.factor), 0))[cells] * dispersion + rest
+    estimates = Estimates(np.zeros(len(cells)), betas[:, 0], found.shares[cells], factor, None, 1.0, None, alone=alone)
+    return encoder, estimates, freedom, betas
+
+
+def _encoder(design: Design, recipe: Recipe, parts: Sequence[Part]) -> CellEncoder:
+    """A term for each column in the table's order, and then one for each pair of columns."""
+    order = {name: at for at, name in enumerate(recipe.rules)}
+    grouped: dict[tuple[str, ...], list[Part]] = {}
+    for part in parts:
+        grouped.setdefault(tuple(sorted(rules_of(part), key=order.__getitem__)), []).append(part)
+    terms = tuple(
+        Term(":".join(names), tuple(map(Name, names)), (False,) * len(names), (), (), parts=tuple(grouped[names]))
+        for names in sorted(grouped, key=lambda names: (len(names), [order[name] for name in names]))
+    )
+    design = msgspec.structs.replace(design, terms=terms, intercept=True, less_offsets=False, shape="curved")
+    return CellEncoder(design, recipe)

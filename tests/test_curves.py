@@ -1,0 +1,281 @@
+"""What a curved model finds, when it is adopted, and what it tells of itself."""
+
+import json
+from datetime import date, timedelta
+
+import numpy as np
+import polars as pl
+import pytest
+from scipy.special import expit
+from tables import account
+
+import leastwise as lw
+
+pytestmark = pytest.mark.filterwarnings("error")
+
+
+def drawn(rows, seed=0):
+    """The columns, and the truth: a bend in a, a line in b, a pair of c and g, and nothing in idle."""
+    random = np.random.default_rng(seed)
+    (a, b, c, idle), g = random.uniform(-2, 2, (4, rows)), random.choice(list("pqr"), rows, p=[0.5, 0.3, 0.2])
+    truth = np.sin(2 * a) + 0.5 * b + c * (g == "q") + (g == "r")
+    return pl.DataFrame({"a": a, "b": b, "c": c, "idle": idle, "g": g}), truth, random
+
+
+def table(rows=3_000, seed=0):
+    frame, truth, random = drawn(rows, seed)
+    return frame.with_columns(y=truth + 0.4 * random.normal(size=rows))
+
+
+@pytest.fixture(scope="module")
+def analysis():
+    return lw.analyze(table(), target="y")
+
+
+def predicted(model, rows, column="prediction"):
+    return model.predict(rows)[column].to_numpy()
+
+
+def shape(model, term):
+    own = model.shapes.filter(pl.col("term") == term)
+    return own["at"].cast(pl.Float64).to_numpy(), own["effect"].to_numpy()
+
+
+def test_bends_lines_and_pairs_are_found_and_the_idle_column_is_dropped(analysis):
+    model, (rows, truth, _) = analysis.model, drawn(2_000, 1)
+    assert (model.shape, model.link, model.terms["term"].to_list()) == ("curved", "identity", [*"abcg", "c:g"])
+    assert np.std(predicted(model, rows.drop("idle")) - truth) < 0.06
+    at, effects = shape(model, "b")
+    assert effects == pytest.approx(np.polyval(np.polyfit(at, effects, 1), at), abs=1e-9)
+    assert "shrank to nothing" in account(analysis.to_dict(), "idle")["note"]
+
+
+def test_coefficients_keep_the_straight_names_and_are_averages(analysis):
+    model, rows = analysis.model, table()
+    assert model.coefficients["name"].equals(analysis.straight.coefficients["name"])
+    assert model.coefficients["std_error"].null_count() == 0
+    estimates = dict(model.coefficients.select("name", "estimate").rows())
+    moved = predicted(model, rows.with_columns(pl.col("c") + 1e-6)) - predicted(model, rows)
+    assert estimates["c"] == pytest.approx(moved.mean() / 1e-6, rel=0.01)
+    at_q, at_p = (predicted(model, rows.with_columns(g=pl.lit(level))) for level in "qp")
+    assert estimates["g[q]"] == pytest.approx(np.mean(at_q - at_p), abs=1e-9)
+    assert estimates["idle"] == 0
+
+
+def test_the_straight_model_stays_in_the_analysis(analysis):
+    result, straight = json.loads(json.dumps(analysis.to_dict(), allow_nan=False)), analysis.straight
+    assert (result["shape"], straight.shape) == ("curved", "straight")
+    assert straight.theta == pytest.approx(lw.fit(table(), target="y").theta)
+    assert result["straight"]["metrics"]["cv"]["r2"] < result["metrics"]["cv"]["r2"] - 0.3
+    assert all(term["p_value"] is not None and term["vif"] for term in result["straight"]["terms"])
+    assert set(result["metrics"]["train"]) >= set(result["straight"]["metrics"]["train"])
+    assert "The straight model's coefficients" in analysis.summary(verbose=True)
+
+
+def test_fit_with_shape_auto_gives_the_same_model_and_it_survives_saving(analysis, tmp_path):
+    lw.fit(table(), target="y", shape="auto", batch_rows=700).save(tmp_path / "model.json")
+    model, rows = lw.load(tmp_path / "model.json"), table(50, 2)
+    for column in ("prediction", "upper", "mean_upper"):
+        assert predicted(model, rows, column) == pytest.approx(predicted(analysis.model, rows, column), rel=1e-5)
+    assert model.shapes["effect"].to_numpy() == pytest.approx(analysis.model.shapes["effect"].to_numpy(), abs=1e-8)
+
+
+def test_contributions_add_up_and_are_the_shapes(analysis):
+    at, effects = shape(analysis.model, "a")
+    parts = analysis.model.explain(table(len(at)).with_columns(a=at))
+    total = parts.select(pl.sum_horizontal("baseline", "^contribution:.*$")).to_series()
+    assert total.to_numpy() == pytest.approx(parts["prediction"].to_numpy(), abs=1e-12)
+    assert parts["contribution:a"].to_numpy() == pytest.approx(effects, abs=1e-12)
+
+
+def test_a_pair_holds_nothing_that_either_column_could_say_alone():
+    random = np.random.default_rng(0)
+    a, apart, noise = random.normal(size=(3, 4_000))
+    rows = pl.DataFrame({"a": a, "b": 0.7 * a + 0.7 * apart, "y": a * (a + apart) + 0.3 * noise})
+    pair = lw.fit(rows, target="y", shape="curved").explain(rows)["contribution:a:b"].to_numpy()
+    alone = np.column_stack([np.vander(rows[name].to_numpy().clip(-3, 3), 3) for name in "ab"])
+    assert np.var(alone @ np.linalg.lstsq(alone, pair)[0]) < 0.02 * np.var(pair)
+
+
+def test_each_column_has_one_sentence_and_one_picture(analysis):
+    said = {effect.term: effect for effect in analysis.effects}
+    assert len(said) == len(analysis.effects) == len(analysis.model.terms)
+    assert [word for word in said["a"].message.split() if word in ("rises", "falls")] == ["falls", "rises", "falls"]
+    assert (said["b"].kind, said["b"].ci_low < 0.5 < said["b"].ci_high) == ("slope", True)
+    assert "where g is q" in said["c:g"].message
+    assert {f"shape:{name}" for name in "abcg"} <= set(analysis.figures)
+
+
+def test_columns_that_overlap_are_spoken_of_as_one():
+    random = np.random.default_rng(0)
+    suburb, size = random.integers(0, 30, 3_000), random.uniform(1, 3, 3_000)
+    distance = random.uniform(0, 20, 30)
+    y = random.normal(size=30)[suburb] - 0.2 * distance[suburb] + size**3 + random.normal(size=3_000)
+    rows = pl.DataFrame({"suburb": [f"s{code}" for code in suburb], "distance": distance[suburb], "size": size, "y": y})
+    said = {effect.term: effect.message for effect in lw.analyze(rows, target="y").effects}
+    assert ("counts distance" in said["suburb"], "overlaps" in said["distance"], "overlaps" in said["size"]) == (
+        1,
+        1,
+        0,
+    )
+
+
+@pytest.mark.parametrize("two_valued", [False, True])
+def test_a_straight_truth_stays_straight(two_valued):
+    shapes = []
+    for seed, rows in enumerate([60, 100, 200, 400, 1_000, 3_000] * 2):
+        frame, _, random = drawn(rows, seed)
+        eta = (frame["a"] + 0.5 * frame["b"] + (frame["g"] == "q")).to_numpy()
+        y = random.random(rows) < expit(eta) if two_valued else 10 + eta + random.normal(size=rows)
+        shapes.append(lw.fit(frame.with_columns(y=y), target="y", shape="auto").shape)
+    assert set(shapes) == {"straight"}
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"features": "a,b"},
+        {"family": "linear"},
+        {"select": True},
+        {"se": "hc3"},
+        {"cluster": "g"},
+        {"penalty": "ridge"},
+    ],
+    ids=str,
+)
+def test_options_about_coefficients_keep_a_model_straight_unless_the_shape_is_asked(options):
+    rows = table(300)
+    assert lw.analyze(rows, target="y", **options).model.shape == "straight"
+    if "penalty" in options:
+        with pytest.raises(lw.LeastwiseError, match="own penalties"):
+            lw.fit(rows, target="y", shape="curved", **options)
+    else:
+        assert lw.analyze(rows, target="y", shape="auto", **options).model.shape == "curved"
+
+
+def test_clustered_errors_allow_for_what_clusters_share():
+    random = np.random.default_rng(0)
+    firm = np.repeat(np.arange(100), 20)
+    x, a = random.normal(size=100)[firm], random.uniform(-2, 2, 2_000)
+    rows = pl.DataFrame({"x": x + 0.2 * random.normal(size=2_000), "a": a, "f": firm})
+    rows = rows.with_columns(y=2 * rows["x"] + a + random.normal(size=100)[firm] + random.normal(size=2_000))
+    errors = [
+        lw.fit(rows, formula="y ~ x + a", **options).coefficients["std_error"][1]
+        for options in ({"cluster": "f"}, {"cluster": "f", "shape": "curved"}, {"shape": "curved"})
+    ]
+    assert 0.8 * errors[0] < errors[1] < 2 * errors[0]
+    assert errors[2] < errors[1] / 1.5
+
+
+def test_one_mistyped_value_neither_bends_a_curve_nor_sends_it_far(analysis):
+    rows = table()
+    model = lw.fit(rows.with_columns(a=rows["a"].scatter(5, 6.5e6)), target="y", shape="curved")
+    new = table(500, 1)
+    assert np.abs(predicted(model, new) - predicted(analysis.model, new)).max() < 0.1
+    assert np.abs(predicted(model, new.with_columns(a=1e12, b=-1e12))).max() < 6
+
+
+def test_units_offsets_and_the_order_of_columns_change_nothing(analysis):
+    def changed(rows):
+        return rows.with_columns(a=pl.col("a") * 1e-6, b=pl.col("b") + 1e5, y=pl.col("y") * 1e4 - 1e7).select(
+            "y", "g", "idle", "c", "b", "a"
+        )
+
+    model, new = lw.fit(changed(table()), target="y", shape="curved"), table(100, 1)
+    assert (predicted(model, changed(new)) + 1e7) / 1e4 == pytest.approx(predicted(analysis.model, new), abs=1e-5)
+
+
+def test_a_target_that_multiplies_gets_a_log_link_and_intervals_that_grow():
+    def sales(rows, seed):
+        frame, truth, random = drawn(rows, seed)
+        return frame.with_columns(y=np.exp(truth) * random.gamma(3, 1 / 3, rows) * (random.random(rows) > 0.1))
+
+    model, new = lw.analyze(sales(4_000, 0), target="y").model, sales(20_000, 1)
+    seen = model.predict(new).with_columns(new["y"]).sort("prediction")
+    assert (model.link, seen["lower"].min() >= 0) == ("log", True)
+    assert seen["prediction"].mean() == pytest.approx(seen["y"].mean(), rel=0.04)
+    covered = seen["y"].is_between(seen["lower"], seen["upper"]).to_numpy()
+    assert 0.93 < covered.mean() < 0.985
+    assert covered.reshape(5, -1).mean(axis=1).min() > 0.91
+
+
+def test_a_target_that_is_never_negative_is_never_predicted_so():
+    frame, truth, random = drawn(1_500)
+    rows = frame.with_columns(y=np.maximum(truth + 0.3 * random.normal(size=1_500) + 1.5, 0))
+    assert lw.analyze(rows, target="y").model.predict(drawn(5_000, 1)[0])["prediction"].min() >= 0
+
+
+@pytest.mark.parametrize("family", ["logistic", "poisson", "negative-binomial", "gamma"])
+def test_classes_counts_and_amounts_curve_too(family):
+    frame, truth, random = drawn(4_000)
+    years, options = random.uniform(0.5, 4, 4_000), {} if family in ("logistic", "gamma") else {"exposure": "years"}
+    mean = expit(truth) if family == "logistic" else np.exp(truth) * (years if options else 1)
+    y = {
+        "logistic": random.random(4_000) < mean,
+        "poisson": random.poisson(mean),
+        "negative-binomial": random.poisson(mean * random.gamma(3, 1 / 3, 4_000)),
+        "gamma": random.gamma(3, mean / 3),
+    }[family]
+    rows = frame.with_columns(y=y, years=years)
+    model = lw.analyze(rows, target="y", family=family, **options).model
+    fitted = predicted(model, rows, "probability" if family == "logistic" else "prediction")
+    assert (model.shape, "years" in model.terms["term"] and bool(options)) == ("curved", False)
+    assert np.std(fitted - mean if family == "logistic" else np.log(fitted / mean)) < 0.08
+    assert dict(model.coefficients.select("name", "estimate").rows())["b"] == pytest.approx(0.5, abs=0.08)
+    if family == "negative-binomial":
+        assert model.metrics["train"]["theta"] == pytest.approx(3, rel=0.15)
+
+
+def test_codes_seasons_weekdays_and_first_words(tmp_path):
+    random = np.random.default_rng(0)
+    till, day, make = random.integers(1, 60, 4_000), random.integers(0, 1_100, 4_000), random.integers(0, 8, 4_000)
+    names = [f"Make{each} model {serial}" for each, serial in zip(make, random.integers(0, 10**6, 4_000))]
+    truth = random.normal(size=60)[till] + np.cos(day * 2 * np.pi / 365.25) + (day % 7 == 5) + make / 3
+    columns = {"till": till, "when": [date(2021, 1, 4) + timedelta(int(each)) for each in day], "name": names}
+    rows = pl.DataFrame(columns | {"y": truth + 0.3 * random.normal(size=4_000)})
+    analysis = lw.analyze(rows, target="y")
+    assert np.std(predicted(analysis.model, rows.with_columns(pl.col("name").str.to_uppercase() + "0")) - truth) < 0.08
+    assert analysis.model.terms["term"].to_list() == ["till", "when", "name"]
+    assert "highest on Saturday" in next(effect.message for effect in analysis.effects if effect.term == "when")
+    analysis.model.save(tmp_path / "model.json")
+    assert "model " not in "".join(analysis.model.shapes["at"])
+
+
+def test_levels_are_shrunk_by_how_few_rows_they_have():
+    random = np.random.default_rng(0)
+    level = np.repeat(np.arange(400), [2, 40] * 200)
+    y = random.normal(size=400)[level] + 2 * random.normal(size=len(level))
+    rows = pl.DataFrame({"level": [f"l{each}" for each in level], "y": y})
+    fitted = predicted(lw.fit(rows, target="y", shape="curved"), rows)
+    means = (np.bincount(level, y) / np.bincount(level))[level]
+    for size in (2, 40):
+        own = np.bincount(level)[level] == size
+        assert np.polyfit(means[own], fitted[own], 1)[0] == pytest.approx(size / (size + 4), abs=0.04)
+
+
+def test_a_straight_fit_takes_a_stores_number_for_a_code():
+    random = np.random.default_rng(0)
+    store = random.integers(1, 9, 400)
+    rows = pl.DataFrame({"Store": store, "rooms": store[::-1], "y": store % 3 + random.normal(size=400)})
+    model = lw.fit(rows, target="y")
+    assert dict(model.terms.select("term", "df").rows()) == {"Store": 7, "rooms": 1}
+    assert model.evaluate(rows)["r2"] == pytest.approx(model.metrics["train"]["r2"])
+    assert lw.fit(rows, target="y", keep="Store").terms["df"].to_list() == [1, 1]
+
+
+def test_a_long_table_is_chosen_on_a_sample_and_estimated_whole():
+    frame, truth, random = drawn(120_000)
+    rows = frame.with_columns(y=truth + 0.012 * frame["idle"] + random.normal(size=120_000))
+    model = lw.fit(rows, target="y", shape="curved", batch_rows=25_000)
+    b, idle = (model.coefficients.row(at, named=True) for at in (2, 4))
+    assert b["std_error"] == pytest.approx((120_000 * 4 / 3) ** -0.5, rel=0.25)
+    assert (model.metrics["cv"]["rows"], idle["estimate"]) == (120_000, pytest.approx(0.012, abs=0.007))
+
+
+def test_a_score_on_noise_is_not_flattered_by_the_choices():
+    scores = []
+    for seed in range(6):
+        values = np.random.default_rng(seed).normal(size=(16, 150))
+        rows = pl.DataFrame({f"x{at}": line for at, line in enumerate(values)})
+        scores.append(lw.fit(rows, target="x0", shape="curved").metrics["cv"]["r2"])
+    assert np.mean(scores) < 0
