@@ -5,7 +5,8 @@ import polars as pl
 
 _BELOW, _ABOVE = "<|less than|fewer than|under|below", ">|more than|greater than|over|above"
 _BEYOND = "more|over|above|up|older|higher|greater|less|fewer|under|below|younger|lower"
-_BEFORE = rf"(?i)^\s*(?:[<>]=|=[<>]|[≤≥]|up to|at most|at least|{_BELOW}|{_ABOVE})\s*"
+LEAD = f"[<>]=|=[<>]|[≤≥]|up to|at most|at least|{_BELOW}|{_ABOVE}"
+_BEFORE = rf"(?i)^\s*(?:{LEAD})\s*"
 _AFTER = rf"(?i)([0-9][\p{{L}}\p{{Sc}}% ]*?) ?(?:\+|plus|(?:or|and|&) (?:{_BEYOND}))( ?\p{{L}}{{2,}}|%)?\s*$"
 BOUND = f"(?:{_BEFORE}.*[0-9])|(?:{_AFTER})"
 

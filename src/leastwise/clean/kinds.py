@@ -17,6 +17,7 @@ from leastwise.wording import quoted
 
 _SIGNS = {"point": ".", "comma": ","}
 _STARTS_AS_NUMBER = r"^[^\p{L}\d]*(?:[A-Z]{1,3}\p{Sc}|[A-Z]{3}|Rs|kr)?[^\p{L}\d]*[\d\p{Sc}]"
+_MAY_BE_VALUE = rf"{_STARTS_AS_NUMBER}|{dates.STARTS_WITH_NAME}|(?i:^\s*(?:pt?[0-9]|{annotations.LEAD}))"
 
 
 @dataclass(frozen=True)
@@ -111,6 +112,8 @@ def majority(*votes: tuple[float, float]) -> Mark | None:
 def _decide(name: str, seen: Evidence, setting: Setting, others: Mark | None) -> Verdict:
     """`others` is the decimal mark that the table's other columns show."""
     marks, decimal = setting.marks[name], setting.options.decimal or others
+    if not setting.date_format and are_words(seen.values):
+        return Verdict(Reading("category" if len(seen.spoken(marks).values) else "number", marks))
     plain = not seen.values.cast(pl.Float64, strict=False).has_nulls()
     if not plain and (spoken := seen.spoken(marks)) is not seen:
         seen = spoken
@@ -124,14 +127,17 @@ def _decide(name: str, seen: Evidence, setting: Setting, others: Mark | None) ->
         shown = seen.counts @ seen.values.str.contains(r"\.(?:[0-9]{0,2}|[0-9]{4,})$|^-?(?:0?|[0-9]{4,})\.").to_numpy()
         if shown or (setting.sep != ";" and not separators.may_group(seen.values, setting.sep)):
             return Verdict(Reading("number", marks), votes=(float(shown), 0.0))
-    if not seen.values.str.contains(r"\d").any():
-        return Verdict(Reading("category", marks))
     dated = not plain and seen.share(seen.values.str.contains(f"{_STARTS_AS_NUMBER}|{dates.STARTS_WITH_NAME}")) >= 0.5
     if verdict := (_as_date(name, seen, marks) if dated else None) or _as_duration(name, seen, setting):
         return verdict
     if seen.share(seen.values.str.contains(f"{_STARTS_AS_NUMBER}|{annotations.BOUND}")) >= 0.5:
         return _as_number(name, seen, setting, others)
     return Verdict(Reading("category", marks))
+
+
+def are_words(text: pl.Series) -> bool:
+    """Whether none could be a number, a date or a duration."""
+    return not text.str.contains(_MAY_BE_VALUE).any()
 
 
 def _are_codes(seen: Evidence) -> bool:

@@ -14,7 +14,7 @@ from msgspec.structs import replace
 
 from leastwise.clean import sentinels
 from leastwise.clean.batch import Batch, Numbers
-from leastwise.clean.kinds import Evidence, Verdict
+from leastwise.clean.kinds import Evidence, Verdict, are_words
 from leastwise.clean.letter_case import case_matters
 from leastwise.clean.levels import keys_of
 from leastwise.clean.profile import LevelProfile, NumberProfile, Profile, profile
@@ -135,7 +135,7 @@ def _whole(name: str, known: Evidence, seen: Seen) -> Evidence | None:
     """Evidence for the whole column, if it could change the verdict. `known` stands for all that was usual."""
     whole = seen.profiles[name]
     if isinstance(whole, LevelProfile):
-        return _evidence(whole) if whole.tally.labels.head(2_000).str.contains("[0-9]").any() else None
+        return None if are_words(whole.tally.labels.head(2_000)) else _evidence(whole)
     odd = [part for part in (seen.unread.get(name), seen.unusual.get(name)) if part and part.present]
     if not odd:
         return None
