@@ -16,7 +16,10 @@ from leastwise.records import to_builtins
 
 TABLE = Path(__file__).parent / "reference" / "questions.csv"
 FROM_R = json.loads(TABLE.with_suffix(".json").read_text())
-FROM_R = {part: [a for a in FROM_R[part] if "family" not in a["options"]] for part in ("questions", "residuals")}
+FROM_R = {
+    part: [a for a in FROM_R[part] if a["options"].get("family") != "multinomial"]
+    for part in ("questions", "residuals")
+}
 ROWS = pl.read_csv(TABLE, try_parse_dates=True)
 c = pl.col
 
@@ -118,6 +121,30 @@ def test_a_scenario_is_the_change_in_what_predict_gives(changes, changed):
     assert found == close((before.mean(), after.mean(), (after - before).mean(), before.count()), 1e-9)
 
 
+@pytest.mark.parametrize("target", ["y", "sales", "yes"])
+def test_a_curved_model_answers_by_its_predictions_and_their_errors(target):
+    model = lw.fit(f"{target} ~ x + z + g + day + age", ROWS, shape="curved")
+    column, row = "probability" if target == "yes" else "prediction", ROWS[7]
+
+    def moved(rows, step):
+        return model.predict(rows.with_columns(c("x") + step))[column].mean()
+
+    assert model.scenario(ROWS, {"x": "x + 1"})["after"][0] == close(moved(ROWS, 1), 1e-9)
+    inside = ROWS.filter(c("x").is_between(c("x").min(), c("x").max(), "none"))
+    assert model.slopes(inside, "x")["estimate"][0] == close((moved(inside, 1e-7) - moved(inside, -1e-7)) / 2e-7, 1e-3)
+    mean, predicted = model.means(row, "x", at=[row["x"][0]], level=1e-3), model.predict(row, level=1e-3)
+    assert (mean["ci_high"] - mean["ci_low"])[0] == close((predicted["mean_upper"] - predicted["mean_lower"])[0], 1e-3)
+    errors = model.coefficients["std_error"].to_numpy()
+    known = ~np.isnan(np.diag(model.covariance))
+    assert np.sqrt(np.diag(model.covariance))[known] == pytest.approx(errors[known], rel=1e-3)
+    assert model.residuals(ROWS)["leverage"].sum() == close(model.metrics["train"]["effective_df"], 0.15)
+
+
+def test_a_slope_in_a_date_leaves_a_curved_model_s_weekdays_alone():
+    rows = ROWS.select("day", y=c("day").cast(int) / 100 + 5 * (c("day").dt.weekday() > 5) + c("z") / 10)
+    assert lw.fit(rows, target="y", shape="curved").slopes(rows, "day")["estimate"][0] == close(0.01, 0.02)
+
+
 def test_groups_keep_their_type_and_order_and_counts_repeat_rows():
     model = lw.fit("yes ~ x * flag + g", ROWS, counts="pop")
     rows = ROWS.with_columns(h=pl.when(c("age") > 25).then("h"))
@@ -192,7 +219,7 @@ def test_residuals_have_a_row_for_each_row():
         [True, False, False, True],
         [True, False, False, True],
         [False, False, False, True],
-        [True, True, False, True],
+        [True, True, True, True],
     ]
 
 

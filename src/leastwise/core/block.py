@@ -140,6 +140,19 @@ class Block:
         out[self.layout.dense], out[self.layout.coded] = self.values[:-1] @ lines.T, self.level_sums(lines)
         return out
 
+    def sums_by(self, lines: np.ndarray, groups: np.ndarray, count: int) -> np.ndarray:
+        """X.T @ line within each of `count` groups: lines by groups by model columns."""
+        layout, out = self.layout, np.zeros((len(lines), count, self.layout.width))
+        if count == 1:
+            out[:, 0, layout.dense], out[:, 0, layout.coded] = lines @ self.values[:-1].T, self.level_sums(lines).T
+            return out
+        for line, own in (pair for pair in zip(lines, out) if pair[0].any()):
+            own[:, layout.dense] = np.transpose([np.bincount(groups, each * line, count) for each in self.values[:-1]])
+            for pack, code in zip(layout.packs, self.codes):
+                cells = np.bincount(code * count + groups, line, pack.cells * count)
+                own[:, pack.index] = pack.to_columns(cells.reshape(pack.cells, count)).T
+        return out
+
     def level_sums(self, lines: np.ndarray, weights: np.ndarray | None = None) -> np.ndarray:
         """D.T @ (lines * weights).T for the dummies D, in the order of `layout.coded`."""
         if not self.codes:

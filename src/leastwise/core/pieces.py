@@ -123,6 +123,13 @@ class Pieces:
         """X.T @ weights."""
         return weights @ self.matrix
 
+    def sums_by(self, lines: np.ndarray, groups: np.ndarray, count: int) -> np.ndarray:
+        """X.T @ line within each of `count` groups: lines by groups by cells."""
+        from scipy.sparse import csc_array
+
+        members = (csc_array((line, groups, np.arange(len(self) + 1)), shape=(count, len(self))) for line in lines)
+        return np.array([(each @ self.matrix).toarray() for each in members])
+
     def variances(self, factor: np.ndarray | None, alone: np.ndarray | None) -> np.ndarray:
         """Of X @ beta, where beta has the covariance `factor @ factor.T + diag(alone)`."""
         assert factor is not None and alone is not None

@@ -3,12 +3,13 @@
 from collections.abc import Callable, Sequence
 
 import numpy as np
+from msgspec.structs import replace
 
 from leastwise.clean.recipe import Recipe, Rows
 from leastwise.core.pieces import Pieces, Placed
 from leastwise.design.axes import Axis, Part, cells_in
 from leastwise.design.encoder import Encoder
-from leastwise.design.terms import Design
+from leastwise.design.terms import Design, Term
 
 
 class CellEncoder(Encoder):
@@ -20,12 +21,16 @@ class CellEncoder(Encoder):
         ends = np.cumsum([1, *map(cells_in, self.parts)]).tolist()
         self.cells = {part: np.arange(start, end) for part, start, end in zip(self.parts, ends, ends[1:])}
         self.spans = [np.concatenate([self.cells[part] for part in term.parts]) for term in design.terms]
-        self.width = ends[-1]
+        self.width, self.names = ends[-1], []
         self.shift = np.zeros(self.width + 1)
 
     @property
     def block_rows(self) -> int:
         return 2**23 // (1 + sum(2 ** sum(axis.is_curve for axis in part) for part in self.parts))
+
+    def restricted(self, terms: Sequence[Term], recipe: Recipe | None = None) -> tuple[Encoder, np.ndarray]:
+        cells = np.concatenate([[0], *(self.cells[part] for term in terms for part in term.parts)])
+        return CellEncoder(replace(self.design, terms=tuple(terms)), recipe or self.recipe), cells
 
     def block(self, rows: Rows, *, strict: bool = True) -> Pieces:  # type: ignore[override]
         return Pieces(placed(self.parts, rows), offset=self.offset(rows, strict=strict))

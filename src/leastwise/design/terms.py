@@ -45,6 +45,14 @@ class Term(Record, frozen=True):
         parts = (leaf for variable in self.variables for leaf in leaves(variable))
         return tuple(dict.fromkeys(label(_plain(leaf)) for leaf in parts))
 
+    @property
+    def rules(self) -> tuple[str, ...]:
+        """The rules that it reads."""
+        axes = (axis.rule for part in self.parts for axis in part)
+        return tuple(
+            dict.fromkeys(axes if self.parts else (name for part in self.variables for name in rule_names(part)))
+        )
+
     def contains(self, other: "Term") -> bool:
         return len(self.variables) > len(other.variables) and set(self.variables) > set(other.variables)
 

@@ -224,8 +224,12 @@ class Family(ABC):
         return eta
 
     def expected(self, eta: np.ndarray, smearing: Scalars) -> tuple[np.ndarray, np.ndarray]:
-        """What questions average: the mean in the target's own units, and its derivative in eta."""
-        return self.derivatives(eta)[:2]
+        """What questions average: the mean in the target's own units, and its derivatives in eta.
+
+        Here eta has a line for each linear predictor. The results are outcomes by rows, and outcomes by eta.
+        """
+        mean, slope, _ = self.derivatives(eta)
+        return mean, slope[None]
 
     def chance_at(self, ranks: np.ndarray) -> np.ndarray:
         """The outcome at the scores by which `tally` ranks rows."""

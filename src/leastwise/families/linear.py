@@ -45,7 +45,7 @@ class Logged(Family):
             return np.exp(eta) * smearing - (self.link == "log1p")
 
     def expected(self, eta: np.ndarray, smearing: Scalars) -> tuple[np.ndarray, np.ndarray]:
-        return self.outcome(eta, smearing), np.exp(eta) * smearing
+        return self.outcome(eta, smearing), np.exp(eta)[None] * smearing
 
     def possible(self, lowest: float) -> None:
         return None

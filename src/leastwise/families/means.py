@@ -11,6 +11,7 @@ class NeverNegative(Family):
     """The mean is eta, or 0 where that is negative."""
 
     name = "linear"
+    mean_range = 0.0, np.inf
 
     @classmethod
     def takes(cls, target: Target) -> bool:
@@ -18,6 +19,9 @@ class NeverNegative(Family):
 
     def outcome(self, eta: np.ndarray, smearing: Scalars = 1.0) -> np.ndarray:
         return np.maximum(eta, 0.0)
+
+    def expected(self, eta: np.ndarray, smearing: Scalars) -> tuple[np.ndarray, np.ndarray]:
+        return self.outcome(eta), (self.derivatives(eta)[1] * (self.outcome(eta) > 0))[None]
 
     def straightened(self, eta: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         return self.outcome(eta), (eta > 0).astype(float)

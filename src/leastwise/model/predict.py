@@ -18,7 +18,7 @@ from leastwise.core.distributions import critical
 from leastwise.core.pieces import Pieces
 from leastwise.core.spread import widening
 from leastwise.design.cells import encoder_for
-from leastwise.design.terms import Term, rule_names
+from leastwise.design.encoder import Encoder
 from leastwise.families.family import Columns, Forecast
 from leastwise.formula.spelling import label
 from leastwise.model.fitted import Fitted, relative_variance
@@ -39,6 +39,7 @@ class Predictor:
         self.fitted = fitted
         self.encoder = encoder_for(fitted.design, fitted.recipe, fitted.estimates.shift)
         self._whiteners: dict[Layout, Whitener] = {}
+        self._readers: dict[frozenset[str], tuple[Encoder, np.ndarray]] = {}
 
     @cached_property
     def readings(self) -> dict[str, Reading]:
@@ -58,14 +59,22 @@ class Predictor:
         return flags | {recipe.target.column} if recipe.target.classes == (0, 1) else flags
 
     @cached_property
+    def places(self) -> np.ndarray:
+        """Model columns by linear predictors: where in `beta` each coefficient is."""
+        return np.arange(self.encoder.width)[:, None]
+
+    @cached_property
     def untested(self) -> np.ndarray:
         """The model columns whose coefficient has an estimate and no error."""
         bare = {c.name for c in self.fitted.account.coefficients if c.estimate is not None and c.std_error is None}
-        return np.array([name in bare for name in self.encoder.names])
+        return np.flatnonzero([name in bare for name in self.encoder.names])
 
-    def terms_reading(self, rules: Collection[str]) -> list[Term]:
-        terms = self.fitted.design.terms
-        return [term for term in terms if any(name in rules for part in term.variables for name in rule_names(part))]
+    def reading(self, rules: Collection[str]) -> tuple[Encoder, np.ndarray]:
+        """The encoder of the terms that read any of these rules, and where its columns are."""
+        if (key := frozenset(rules)) not in self._readers:
+            terms = [term for term in self.fitted.design.terms if not key.isdisjoint(term.rules)]
+            self._readers[key] = self.encoder.restricted(terms)
+        return self._readers[key]
 
     def match(self, table: Table, options: FileOptions, extra: Mapping[str, Reading]) -> dict[str, tuple[str, Reading]]:
         """For each column that the model reads, its name in a new table and the reading that suits that table."""
@@ -85,13 +94,7 @@ class Predictor:
         def figures(block: Block | Pieces) -> np.ndarray:
             out = np.full((3, len(block)), np.nan)
             out[0] = block.eta(estimates.beta)
-            if isinstance(block, Pieces):
-                out[1] = np.sqrt(block.variances(estimates.factor, estimates.alone))
-            elif estimates.factor is not None:
-                if block.layout not in self._whiteners:
-                    self._whiteners[block.layout] = Whitener(block.layout, estimates.factor)
-                whitener = self._whiteners[block.layout]
-                out[1] = np.sqrt(np.maximum(whitener.squares(whitener.whiten(block)), 0.0))
+            out[1] = np.sqrt(self.variances(block))
             if estimates.tripwire is not None:
                 out[2] = block.times(estimates.tripwire)
             return out.T
@@ -100,6 +103,18 @@ class Predictor:
             out = self.encoder.apply(rows, figures, strict=False)
         error = np.sqrt(out[:, 1] ** 2 + self._unknown(rows)) if rows.gaps or rows.unknown else out[:, 1]
         return out[:, 0], error, np.abs(out[:, 2]) > 1
+
+    def variances(self, block: Block | Pieces) -> np.ndarray:
+        """Of the linear predictor, from the coefficients alone."""
+        estimates = self.fitted.estimates
+        if isinstance(block, Pieces):
+            return block.variances(estimates.factor, estimates.alone)
+        if estimates.factor is None:
+            return np.full(len(block), np.nan)
+        if block.layout not in self._whiteners:
+            self._whiteners[block.layout] = Whitener(block.layout, estimates.factor)
+        whitener = self._whiteners[block.layout]
+        return np.maximum(whitener.squares(whitener.whiten(block)), 0.0)
 
     def _unknown(self, rows: Rows) -> np.ndarray:
         """The variance of the linear predictor from the values that the rows lack, and from their new levels."""

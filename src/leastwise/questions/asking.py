@@ -56,7 +56,7 @@ class Asking:
         if not len(rows):
             return None, None
         groups, labels = grouped(by, len(rows))
-        most = limits.GRADIENT_CELLS // (self.question.lines * len(predictor.fitted.estimates.beta))
+        most = limits.GRADIENT_CELLS // (self.question.lines * predictor.places.size * predictor.places.shape[1] ** 2)
         _require_room(groups.count, most)
         total = None
         for index, piece in pieces(predictor, rows):

@@ -24,7 +24,9 @@ def rules_for(predictor: Predictor, name: object) -> tuple[str, list[Rule]]:
     names = dict.fromkeys([*predictor.readings, *rules])
     found = match_column(str(name), names) or match_column(f"C({name})", names)
     if found is None:
-        raise LeastwiseError(f"The model has no term with {quoted(name)}.", nearest(str(name), names))
+        accounts = predictor.fitted.account.columns
+        why = next((f"It is {each.note}." for each in accounts if each.column == name and not each.used), "")
+        raise LeastwiseError(f"The model has no term with {quoted(name)}.", why or nearest(str(name), names))
     return found, [rule for rule in rules.values() if found in (rule.name, rule.column)]
 
 

@@ -14,6 +14,7 @@ from leastwise.clean.batch import Batch, Column, Numbers
 from leastwise.clean.reading import Derived, values_of
 from leastwise.clean.recipe import CategoryRule, NumberRule, Rows, Rule
 from leastwise.core.distributions import critical, two_sided
+from leastwise.design.terms import Design, rule_names
 from leastwise.errors import LeastwiseError
 from leastwise.model.predict import Predictor
 from leastwise.questions.averages import (
@@ -21,7 +22,6 @@ from leastwise.questions.averages import (
     Change,
     Figures,
     Groups,
-    Held,
     in_proportion,
     in_target_units,
     joined,
@@ -29,6 +29,7 @@ from leastwise.questions.averages import (
 )
 from leastwise.questions.changes import cleaned, constant, new_value, rules_for
 from leastwise.questions.grouping import typed
+from leastwise.questions.held import Held
 from leastwise.wording import quoted
 
 _AT_ONCE, _COUNTED = 16, 20
@@ -74,7 +75,7 @@ class Question(ABC):
         return low - high, high - low
 
     def table(self, averages: Figures, level: float) -> pl.DataFrame:
-        """A row for each group and, changing faster, each line."""
+        """A row for each group and, changing faster, each line and class."""
         answer, df = self.answer(averages), self.predictor.fitted.account.inference.df
         found = judged(self.predictor, answer.figures, self.changed)
         reach = found.errors * critical(1 - (1 - level) / answer.tests, df)
@@ -88,12 +89,14 @@ class Question(ABC):
             "ci_high": np.maximum(np.minimum(found.values + reach, answer.bounds[1]), found.values),
             "p_value": np.minimum(p_values * answer.tests, 1.0),
         }
-        lines, groups = found.values.shape
+        (lines, groups, outcomes), classes = found.values.shape, self.predictor.fitted.family.target.classes
+        _, line, outcome = np.indices((groups, lines, outcomes)).reshape(3, -1)
         return pl.DataFrame(
             [
-                *(names.gather(np.tile(np.arange(lines), groups)) for names in answer.names),
-                *(pl.Series(name, values.T.ravel(), nan_to_null=True) for name, values in figures.items()),
-                pl.Series("note", found.notes.T.ravel().tolist(), pl.String),
+                *(names.gather(line) for names in answer.names),
+                *([pl.Series("class", classes).gather(outcome)] if outcomes > 1 else []),
+                *(pl.Series(name, values.swapaxes(0, 1).ravel(), nan_to_null=True) for name, values in figures.items()),
+                pl.Series("note", found.notes.swapaxes(0, 1).ravel().tolist(), pl.String),
             ]
         )
 
@@ -107,7 +110,7 @@ class Slopes(Question):
         name, rules = rules_for(predictor, column)
         rule = next((rule for rule in rules if rule.name == name), None)
         self._held = Held(predictor)
-        if not isinstance(rule, NumberRule) or not self._held.predictor.terms_reading([name]):
+        if not isinstance(rule, NumberRule) or not _is_sloped(self._held.predictor.fitted.design, name):
             problem = f"{quoted(name)} has no slope: the model takes it as levels or steps."
             raise LeastwiseError(problem, "Compare levels with means(..., pairs=True), or change it in a scenario.")
         self.predictor, self.changed, self._rule, self._elastic = predictor, [name], rule, elasticity
@@ -218,6 +221,11 @@ class Scenario(Question):
     def answer(self, averages: Figures) -> Answer:
         after, before = averages[:1], averages[1:]
         return Answer(after - before, self.differences, extras={"before": before.values, "after": after.values})
+
+
+def _is_sloped(held: Design, name: str) -> bool:
+    offsets = (rule for offset in held.offsets for rule in rule_names(offset))
+    return name in offsets or any(name in term.rules for term in held.terms)
 
 
 def _are_whole(cells: pl.Series | None, rule: NumberRule) -> bool:

@@ -19,7 +19,7 @@ from leastwise.model.fitted import Fitted
 from leastwise.wording import quoted
 
 NO_ERRORS = "no error: the model is penalized, or has as many coefficients as rows"
-RESTS_ON_UNTESTED = "no error: it rests on a coefficient that has none"
+RESTS_ON_UNTESTED = "no error: it rests on a coefficient whose covariance is not known"
 
 
 @dataclass(frozen=True)
@@ -34,7 +34,12 @@ class Coefficients:
     def of(cls, fitted: Fitted) -> "Coefficients":
         table, estimates = fitted.account.coefficients, fitted.estimates
         lines = np.full((len(table), 1), np.nan)
-        if estimates.factor is not None:
+        if estimates.reported is not None:
+            # What the shared factor leaves of a coefficient's variance is its own.
+            errors = np.array([each.std_error for each in table], float)
+            own = np.sqrt(np.maximum(errors**2 - np.square(estimates.reported).sum(axis=1), 0.0))
+            lines = np.hstack([estimates.reported, np.diag(own)[:, own > 0]])
+        elif estimates.factor is not None:
             unshifted = estimates.factor[0] - estimates.shift @ estimates.factor
             lines = np.vstack([unshifted, estimates.factor[1:]])[-len(table) :]
             lines[[each.std_error is None for each in table]] = np.nan
@@ -61,12 +66,12 @@ def test(fitted: Fitted, texts: Sequence[str], level: float) -> Test:
     statistic, reach = values[0] / (error or np.nan), error * distributions.critical(level, df)
     value, std, low, high, ratio = map(finite, (values[0], error, values[0] - reach, values[0] + reach, statistic))
     p_value = finite(distributions.two_sided(statistic, df))
+    # The table may know better, as by a profile.
     match zeros[0]:
-        case Name(name) | Operation("-", [Name(name), Constant(0.0)]) if (
-            inference.method == "firth" and level == inference.level
-        ):
+        case Name(name) | Operation("-", [Name(name), Constant(0.0)]) if level == inference.level:
             row = fitted.account.coefficients[coefficients.names.index(name)]
-            low, high, ratio, p_value, note = row.ci_low, row.ci_high, row.statistic, row.p_value, row.note
+            std, low, high, ratio = row.std_error, row.ci_low, row.ci_high, row.statistic
+            p_value, note = row.p_value, row.note
     return Test(list(texts), value, std, low, high, ratio, df, p_value, "z" if df is None else "t", df, note)
 
 

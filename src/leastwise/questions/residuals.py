@@ -1,18 +1,16 @@
 """How each row sits in the fit: its residual, its leverage and how far it pulls the coefficients."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 
 import numpy as np
 import polars as pl
 
-from leastwise.checks.check import Inspected, Inspector, room
 from leastwise.clean.batch import Batch
 from leastwise.clean.filter import observed
 from leastwise.clean.reading import Reading
-from leastwise.clean.recipe import Rows
-from leastwise.core.covariance import Whitener
+from leastwise.core.covariance import ALONE
 from leastwise.estimate.inference import finite
-from leastwise.estimate.robust import Viewer
 from leastwise.model.analysis import Points
 from leastwise.model.answers import Miss
 from leastwise.model.fitted import Fitted
@@ -31,15 +29,15 @@ class Diagnosing(Predictor):
 
     def __init__(self, fitted: Fitted) -> None:
         super().__init__(fitted)
-        estimates, encoder = fitted.estimates, self.encoder
-        sigma = estimates.sigma if fitted.family.free_scale else 1.0
-        bread = estimates.bread
-        if fitted.account.inference.se == "classical" and estimates.factor is not None and sigma:
-            bread = estimates.factor / sigma
-        whitener = None if bread is None else Whitener(encoder.layout, bread)
-        rank = sum(each.estimate is not None for each in fitted.account.coefficients)
-        viewer = Viewer(encoder, estimates.beta, fitted.family, whitener)
-        self._inspector = Inspector(viewer, sigma or np.nan, np.nan, rank, fitted.account.rows.train, np.nan)
+        estimates, account = fitted.estimates, fitted.account
+        self._sigma = (estimates.sigma or np.nan) if fitted.family.free_scale else 1.0
+        # The variance of a row's eta, by classical errors, is its leverage but for its weight and sigma.
+        self._classical = Predictor(fitted)
+        if account.inference.se != "classical":
+            factor = None if estimates.bread is None else estimates.bread * self._sigma
+            self._classical = Predictor(replace(fitted, estimates=replace(estimates, factor=factor)))
+        counted = sum(each.estimate is not None for each in account.coefficients)
+        self._rank = (account.metrics["train"] or {}).get("effective_df", counted)
 
     def match(self, table: Table, options: FileOptions, extra: Mapping[str, Reading]) -> dict[str, tuple[str, Reading]]:
         return super().match(table, options, {**extra, **self.fitted.recipe.target.inputs})
@@ -59,25 +57,20 @@ class Diagnosing(Predictor):
 
     @np.errstate(all="ignore")
     def _figures(self, batch: Batch) -> list[pl.Series]:
-        """Null where a row lacks what a figure needs. A row with a new level has no leverage."""
-        out = np.full((len(COLUMNS), len(batch)), np.nan)
-        rows = observed(batch, self.fitted.recipe)
+        """Null where a row lacks what a figure needs."""
+        rows, family = observed(batch, self.fitted.recipe), self.fitted.family
+        out = np.full((len(COLUMNS), len(rows)), np.nan)
         for index, piece in pieces(self, rows):
-            eta = self.eta(piece)
-            fitted = np.where(self.lacking(piece), np.nan, self.fitted.family.derivatives(eta)[0])
-            residual = self.encoder.response(piece, strict=False) - fitted
-            out[:2, index] = fitted, residual
-            if not piece.unknown and len(known := np.flatnonzero(np.isfinite(residual))):
-                out[2:, np.arange(len(rows))[index][known]] = self._influence(piece.take(known))
+            block, y = self.encoder.averaged(piece), self.encoder.response(piece, strict=False)
+            eta = np.where(self.lacking(piece), np.nan, block.eta(self.fitted.estimates.beta))
+            fitted, (scores, weights) = family.derivatives(eta)[0], family.pull(eta, y)
+            precisions = 1.0 if piece.precisions is None else piece.precisions
+            leverage = self._classical.variances(block) * weights * precisions / self._sigma**2 + 0 * scores
+            free = np.where(leverage < 1 - ALONE, 1 - leverage, np.nan)
+            standardized = scores * np.sqrt(precisions / weights / free) / self._sigma
+            out[:, index] = fitted, y - fitted, standardized, leverage, standardized**2 * leverage / (self._rank * free)
         out[~np.isfinite(out)] = np.nan
         return [pl.Series(name, values, nan_to_null=True) for name, values in zip(COLUMNS, out)]
-
-    def _influence(self, rows: Rows) -> np.ndarray:
-        seen = Inspected(self._inspector, rows)
-        if seen.leverage is None or seen.cooks is None:
-            return np.full((3, len(rows)), np.nan)
-        free = np.where(np.isfinite(room(seen.leverage)), 1.0, np.nan)
-        return np.array([seen.scaled / np.sqrt(room(seen.leverage)) * free, seen.leverage, seen.cooks * free])
 
 
 def misses(points: Points) -> list[Miss]:

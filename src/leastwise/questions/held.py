@@ -1,0 +1,54 @@
+"""A model in which some of what depends on a number is a column of its own, so that a slope can leave it alone."""
+
+from dataclasses import replace
+
+from msgspec import structs
+
+from leastwise.clean.recipe import Rows
+from leastwise.design.axes import Axis
+from leastwise.design.terms import Term
+from leastwise.formula.spelling import label
+from leastwise.formula.tree import CONDITIONS, Call, Expression, Name, Operation, is_leaf
+from leastwise.model.predict import Predictor
+
+
+class Held:
+    """Held are conditions such as `age > 50`, a curved model's seasons, weekdays and codes, and any `offsets`."""
+
+    def __init__(self, predictor: Predictor, *, offsets: bool = False) -> None:
+        fitted, self._encoder = predictor.fitted, predictor.encoder
+        self._columns: dict[str, Expression] = {}
+        design = structs.replace(
+            fitted.design,
+            terms=tuple(map(self._term, fitted.design.terms)),
+            offsets=tuple(
+                self._held(Call("I", each)) if offsets else self._named(each) for each in fitted.design.offsets
+            ),
+        )
+        self.predictor = Predictor(replace(fitted, design=design)) if self._columns else predictor
+
+    def rows(self, rows: Rows) -> Rows:
+        values = {name: self._encoder.numbers(each, rows) for name, each in self._columns.items()}
+        return replace(rows, values=rows.values | values)
+
+    def _term(self, term: Term) -> Term:
+        parts = tuple(tuple(map(self._axis, part)) for part in term.parts)
+        return structs.replace(term, variables=tuple(map(self._named, term.variables)), parts=parts)
+
+    def _axis(self, axis: Axis) -> Axis:
+        if axis.view in ("value", "gap", "level"):
+            return axis
+        self._columns[name := f"{axis.view}({axis.rule})"] = Name(axis.rule)
+        return structs.replace(axis, rule=name)
+
+    def _held(self, part: Expression) -> Expression:
+        self._columns[label(part)] = part
+        return Name(label(part), part)
+
+    def _named(self, part: Expression) -> Expression:
+        if is_leaf(part):
+            return part
+        if isinstance(part, Operation):
+            inner = Operation(part.operator, tuple(map(self._named, part.operands)))
+            return self._held(part) if part.operator in CONDITIONS else inner
+        return structs.replace(part, argument=self._named(part.argument)) if isinstance(part, Call) else part
