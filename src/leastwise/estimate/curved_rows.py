@@ -127,7 +127,8 @@ def assembled(
     # What ties the lone levels to the other cells would make the file many times larger, and only narrows intervals.
     factor, rest = shortened(np.pad(factor, ((0, len(fit.shrink)), (0, 0)))[cells], found.shares[cells])
     alone = np.pad(fit.shrink, (len(fit.factor), 0))[cells] * dispersion + rest
-    estimates = Estimates(np.zeros(len(cells)), betas[:, 0], found.shares[cells], factor, None, 1.0, None, alone=alone)
+    sigma = dispersion**0.5 if prepared.family.free_scale else None
+    estimates = Estimates(np.zeros(len(cells)), betas[:, 0], found.shares[cells], factor, sigma, 1.0, None, alone=alone)
     return encoder, estimates, freedom, betas
 
 

@@ -107,10 +107,10 @@ class Predictor:
     def variances(self, block: Block | Pieces) -> np.ndarray:
         """Of the linear predictor, from the coefficients alone."""
         estimates = self.fitted.estimates
-        if isinstance(block, Pieces):
-            return block.variances(estimates.factor, estimates.alone)
         if estimates.factor is None:
             return np.full(len(block), np.nan)
+        if isinstance(block, Pieces):
+            return block.variances(estimates.factor, estimates.alone)
         if block.layout not in self._whiteners:
             self._whiteners[block.layout] = Whitener(block.layout, estimates.factor)
         whitener = self._whiteners[block.layout]
