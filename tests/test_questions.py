@@ -167,6 +167,10 @@ def test_means_at_given_values_and_of_a_switch():
     model = lw.fit("y ~ x + flag", ROWS)
     assert model.means(ROWS, "x", at=[1, 3.5], pairs=True)["estimate"][0] == close(2.5 * model.theta[1], 1e-9)
     assert model.means(ROWS, "flag")["flag"].to_list() == [0, 1]
+    assert model.scenario(ROWS, {"x": "3 kg"}).equals(model.scenario(ROWS, {"x": 3}))
+    seasons = lw.fit("y ~ month(day) + year(day)", ROWS)
+    assert seasons.means(ROWS, "month(day)", at=[1, 3], pairs=True)["estimate"][0] == close(seasons.theta[2], 1e-9)
+    assert seasons.means(ROWS, "year(day)")["year(day)"].to_list() == [2019, 2020, 2021, 2022]
 
 
 def test_intervals_on_a_probability_stay_possible():

@@ -11,15 +11,14 @@ import polars as pl
 
 from leastwise import limits
 from leastwise.clean.batch import Batch, Column, Numbers
-from leastwise.clean.reading import Derived, values_of
-from leastwise.clean.recipe import CategoryRule, NumberRule, Rows, Rule
+from leastwise.clean.reading import Derived
+from leastwise.clean.recipe import NumberRule, Rows
 from leastwise.core.distributions import critical, two_sided
 from leastwise.design.terms import Design, rule_names
 from leastwise.errors import LeastwiseError
 from leastwise.model.predict import Predictor
 from leastwise.questions.averages import (
     Averager,
-    Change,
     Figures,
     Groups,
     in_proportion,
@@ -27,12 +26,11 @@ from leastwise.questions.averages import (
     joined,
     judged,
 )
-from leastwise.questions.changes import cleaned, constant, new_value, rules_for
-from leastwise.questions.grouping import typed
+from leastwise.questions.changes import cleaned, constant, is_whole, new_value, rules_for, settings
 from leastwise.questions.held import Held
 from leastwise.wording import quoted
 
-_AT_ONCE, _COUNTED = 16, 20
+_AT_ONCE = 16
 
 
 class Answer(NamedTuple):
@@ -114,7 +112,7 @@ class Slopes(Question):
             problem = f"{quoted(name)} has no slope: the model takes it as levels or steps."
             raise LeastwiseError(problem, "Compare levels with means(..., pairs=True), or change it in a scenario.")
         self.predictor, self.changed, self._rule, self._elastic = predictor, [name], rule, elasticity
-        self._switch = (rule.low, rule.high) == (0, 1) and _are_whole(head.get(rule.column), rule)
+        self._switch = (rule.low, rule.high) == (0, 1) and is_whole(rule, head)
         if elasticity and (self._switch or rule.reading.kind == "date"):
             raise LeastwiseError(
                 f"{quoted(name)} has no elasticity, since a percentage of it means nothing.", "Leave that out."
@@ -148,31 +146,11 @@ class Means(Question):
         *,
         pairs: bool,
     ) -> None:
-        name, rules = rules_for(predictor, column)
-        category = next((rule for rule in rules if isinstance(rule, CategoryRule)), None)
-        self._changes: list[Change]
-        if at is None and category:
-            labels, made = category.levels, {category.other, category.missing} - {0}
-            alone = category.reading.derived or len(rules) == 1
-            self._changes = [
-                {rule.name: 0.0 for rule in rules[: 0 if alone else None]}
-                | ({} if alone or code in made else dict(constant(predictor, category.column, level)))
-                | {category.name: code}
-                for code, level in enumerate(labels)
-            ]
-        else:
-            values = _counted(name, rules, head) if at is None else list(at)
-            labels = tuple(map(str, values))
-            self._changes = [
-                constant(predictor, name, v) if name in predictor.readings else {name: float(str(v))} for v in values
-            ]
-        if not labels or (pairs and not 2 <= len(labels) <= limits.PAIRED_LEVELS):
+        self._levels, self._changes = settings(predictor, column, head, at)
+        labels, name = self._levels, self._levels.name
+        if not len(labels) or (pairs and not 2 <= len(labels) <= limits.PAIRED_LEVELS):
             problem = f"There are {len(labels):,} levels of {quoted(name)} to compare."
             raise LeastwiseError(problem, f"Name from 2 to {limits.PAIRED_LEVELS} of them with at=[...] or --at.")
-        texts = category and category.reading.kind == "category" and category.name == category.column
-        self._levels = typed(
-            str(column) if name not in predictor.readings else name, labels, pl.String() if texts else None
-        )
         self.predictor, self.changed, self.lines, self._pairs = predictor, list(self._changes[0]), len(labels), pairs
 
     def sums(self, averager: Averager, batch: Batch, groups: Groups) -> Figures:
@@ -226,22 +204,3 @@ class Scenario(Question):
 def _is_sloped(held: Design, name: str) -> bool:
     offsets = (rule for offset in held.offsets for rule in rule_names(offset))
     return name in offsets or any(name in term.rules for term in held.terms)
-
-
-def _are_whole(cells: pl.Series | None, rule: NumberRule) -> bool:
-    """Whether the first rows hold whole numbers only."""
-    return cells is None or bool(rule.reading.derived) or not (values_of(cells, rule.reading) % 1 > 0).any()
-
-
-def _counted(name: str, rules: Sequence[Rule], head: Mapping[str, pl.Series]) -> list[object]:
-    """The values of a number column that has only a few."""
-    for rule in rules:
-        few = isinstance(rule, NumberRule) and rule.name == name and rule.reading.kind != "date"
-        if (
-            isinstance(rule, NumberRule)
-            and few
-            and rule.high - rule.low <= _COUNTED
-            and _are_whole(head.get(rule.column), rule)
-        ):
-            return list(range(int(rule.low), int(rule.high) + 1))
-    raise LeastwiseError(f"{quoted(name)} has no levels in the model.", "Give the values to try with at=[...] or --at.")
