@@ -89,7 +89,7 @@ def test_one_coefficient_or_term_is_tested_as_in_the_tables():
     model = lw.fit("y ~ poly(x, 2) + g", ROWS, se="hc3")
     row, test = model.coefficients.row(2, named=True), model.test("x^2")
     assert all(getattr(test, name) == close(row[name], 1e-9) for name in list(row)[2:8])
-    for texts in (["g"], ["g[b] = 0", "g[c] = 0", "g[b] = g[c]"]):
+    for texts in (["g"], ["g[b] = 0, g[c]"], [["g[b]", "g[c]"]], ["g[b] = 0", "g[c] = 0", "g[b] = g[c]"]):
         assert (model.test(*texts).df, model.test(*texts).p_value) == close((2, model.terms["p_value"][1]), 1e-8)
 
 
@@ -167,7 +167,10 @@ def test_means_at_given_values_and_of_a_switch():
     model = lw.fit("y ~ x + flag", ROWS)
     assert model.means(ROWS, "x", at=[1, 3.5], pairs=True)["estimate"][0] == close(2.5 * model.theta[1], 1e-9)
     assert model.means(ROWS, "flag")["flag"].to_list() == [0, 1]
-    assert model.scenario(ROWS, {"x": "3 kg"}).equals(model.scenario(ROWS, {"x": 3}))
+    weighed = ROWS.with_columns(x=pl.format("{} kg", "x"))
+    heavy = lw.fit("y ~ x + h", data=weighed)
+    assert heavy.scenario(weighed, {"x": "3 kg"}).equals(heavy.scenario(weighed, {"x": 3}))
+    assert heavy.slopes(weighed, "h")["estimate"][0] == close(heavy.theta[2], 1e-9)
     seasons = lw.fit("y ~ month(day) + year(day)", ROWS)
     assert seasons.means(ROWS, "month(day)", at=[1, 3], pairs=True)["estimate"][0] == close(seasons.theta[2], 1e-9)
     assert seasons.means(ROWS, "year(day)")["year(day)"].to_list() == [2019, 2020, 2021, 2022]

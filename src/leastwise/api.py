@@ -46,28 +46,28 @@ Path = str | os.PathLike[str]
 
 
 @overload
-def fit(data: Any, y: Any = None, *, by: str, **options: Any) -> "Models": ...
+def fit(*given: Any, by: str, **options: Any) -> "Models": ...
 @overload
-def fit(data: Any, y: Any = None, **options: Any) -> "Model": ...
-def fit(data: Any, y: Any = None, **options: Any) -> "Model | Models":
-    """Fit a model to a file, a glob, a frame, or arrays `X` and `y`.
+def fit(*given: Any, **options: Any) -> "Model": ...
+def fit(*given: Any, **options: Any) -> "Model | Models":
+    """Fit a model: `fit(data, target="y")`, `fit("y ~ x", data)` or `fit(X, y)`.
 
-    Name the column to explain with `target=`, or give `formula=`. The options are the command's, with `_` for `-`.
+    The data is a file, a glob or a frame. The options are the command's, with `_` for `-`.
     """
-    source, checked = _arguments(data, y, options)
+    source, checked = _arguments(given, options)
     if checked.costs:
         raise LeastwiseError("--costs needs out-of-fold predictions.", "Use analyze, which makes them.")
     return Model(*fitting.fit(source, checked)) if checked.by is None else Models(*fit_groups(source, checked))
 
 
-def analyze(data: Any, y: Any = None, **options: Any) -> "Analysis":
+def analyze(*given: Any, **options: Any) -> "Analysis":
     """As `fit`, and also cross-validate, simplify, check and explain the model."""
     from leastwise.pipeline import analyze as analyzing
 
     if options.get("by") is not None:
         hint = "Compare the groups with fit --by, analyze one with --where, or let terms interact with the group."
         raise LeastwiseError("An analysis is of one model, so analyze takes no --by.", hint)
-    return Analysis(*analyzing.analyze(*_arguments(data, y, options)))
+    return Analysis(*analyzing.analyze(*_arguments(given, options)))
 
 
 def load(path: Path) -> "Model | Models":
@@ -103,11 +103,16 @@ def _running(options: Mapping[str, object]) -> RunOptions:
     return read_options(options, RunOptions)
 
 
-def _arguments(data: Any, y: Any, options: dict[str, Any]) -> tuple[object, Options]:
-    if isinstance(data, str) and "~" in data and y is not None:
+def _arguments(given: Sequence[object], options: dict[str, object]) -> tuple[object, Options]:
+    """`given` is the data and y, either of which may be a keyword instead, after a formula if there is one."""
+    values = [*given, *(options.pop(name) for name in ("data", "y") if name in options)]
+    if len(values) > 1 and isinstance(values[0], str) and "~" in values[0] and values[1] is not None:
         if options.get("formula") is not None:
             raise LeastwiseError("The formula is given twice.", 'Write lw.fit("y ~ x", data).')
-        data, y, options = y, None, options | {"formula": data}
+        options["formula"] = values.pop(0)
+    if len(values) not in (1, 2):
+        raise LeastwiseError("Give the data, or X and y, and the rest as keywords.", 'Write lw.fit(data, target="y").')
+    data, y = [*values, None][:2]
     if isinstance(y, str):
         raise LeastwiseError("The second argument is the values of y, not a name.", "Write target=... or formula=... .")
     return data if y is None else (data, y), read_options(options)
@@ -239,9 +244,10 @@ class Model(_Predicting):
         """Scores on rows that have the target, shaped like `metrics["test"]`."""
         return apply.evaluate(self._calling(options), rows, _running(options))
 
-    def test(self, *hypothesis: str, level: float | None = None) -> Test:
+    def test(self, *hypothesis: str | Sequence[str], level: float | None = None) -> Test:
         """Test `"a = b"`, in any arithmetic of the coefficients. Several hypotheses are tested jointly."""
-        return hypotheses.test(self.fitted, hypothesis, self._level(level))
+        texts = [text for each in hypothesis for text in (each if isinstance(each, list | tuple) else [each])]
+        return hypotheses.test(self.fitted, texts, self._level(level))
 
     def slopes(
         self, rows: Any, column: str, by: Names = None, elasticity: bool = False, **options: Any

@@ -89,7 +89,7 @@ def gathered(
         places[order] = np.arange(len(order))
         frame = _coefficients(stack, pooled, places[stack.groups])
     tests = differences(alike, pooled, obstacle)
-    keys = values.cast(pl.String) if values.dtype.is_temporal() else values
+    keys = values.cast(pl.String).str.strip_suffix(" 00:00:00.000000") if values.dtype.is_temporal() else values
     kept = Division(division.column, division.reading, tuple(levels[group] for group in order))
     comparison = Comparison(kept, keys.gather(order).to_list(), pooled, tests, skipped)
     return Fits(comparison, [models.get(group) or partial(make, group) for group in order], frame)

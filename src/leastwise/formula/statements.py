@@ -37,19 +37,17 @@ def parse_condition(text: str, columns: Collection[str]) -> Expression:
 
 
 def parse_hypothesis(text: str, spellings: Mapping[str, str]) -> list[Expression]:
-    """What `a = b` or `a = b = c` says is zero, in the coefficients that `spellings` names. `a` means `a = 0`."""
+    """What `a = b`, `a = b = c` or `a = 0, b = 0` says is zero. `spellings` names the coefficients."""
     cursor = Cursor(text, "hypothesis", spellings)
     start, variables = cursor.next, _Coefficients(cursor, spellings.values())
-    sides = [variables.expression(SUM)]
-    while cursor.accept("=", "=="):
-        sides.append(variables.expression(SUM))
-    one_sided = cursor.next.kind in COMPARISONS
-    cursor.expect(
-        "end", "'=' or an operator", "Tests are two-sided: write a = b." if one_sided else variables.hint(text)
-    )
-    zeros: list[Expression] = [
-        Operation("-", pair) for pair in pairwise(sides if sides[1:] else [*sides, Constant(0.0)])
-    ]
+    zeros: list[Expression] = []
+    while not zeros or cursor.accept(","):
+        sides = [variables.expression(SUM)]
+        while cursor.accept("=", "=="):
+            sides.append(variables.expression(SUM))
+        zeros += [Operation("-", pair) for pair in pairwise(sides if sides[1:] else [*sides, Constant(0.0)])]
+    hint = "Tests are two-sided: write a = b." if cursor.next.kind in COMPARISONS else variables.hint(text)
+    cursor.expect("end", "'=' or an operator", hint)
     for zero in zeros:
         if not any(isinstance(part, Name) for part in walk(zero)):
             raise cursor.error(start, "The hypothesis names no coefficient", variables.hint(text))

@@ -12,13 +12,14 @@ import polars as pl
 from leastwise import limits
 from leastwise.clean.batch import Batch, Column, Numbers
 from leastwise.clean.reading import Derived
-from leastwise.clean.recipe import NumberRule, Rows
+from leastwise.clean.recipe import CategoryRule, NumberRule, Rows
 from leastwise.core.distributions import critical, two_sided
 from leastwise.design.terms import Design, rule_names
 from leastwise.errors import LeastwiseError
 from leastwise.model.predict import Predictor
 from leastwise.questions.averages import (
     Averager,
+    Change,
     Figures,
     Groups,
     in_proportion,
@@ -100,38 +101,45 @@ class Question(ABC):
 
 
 class Slopes(Question):
-    """The average derivative of the prediction in a number. For a column of 0 and 1, the step from one to the other."""
+    """The average derivative of the prediction in a number. For a column of two values, the step between them."""
 
     def __init__(
         self, predictor: Predictor, column: object, head: Mapping[str, pl.Series], *, elasticity: bool
     ) -> None:
         name, rules = rules_for(predictor, column)
-        rule = next((rule for rule in rules if rule.name == name), None)
-        self._held = Held(predictor)
-        if not isinstance(rule, NumberRule) or not _is_sloped(self._held.predictor.fitted.design, name):
+        self.predictor, self._held, self._elastic = predictor, Held(predictor), elasticity
+        rule = next((rule for rule in rules if rule.name == name), rules[0])
+        self.changed = [rule.name]
+        self._rule: NumberRule | None = None
+        self._ends: list[Change] = []
+        if isinstance(rule, CategoryRule):
+            self._ends = settings(predictor, name, head, None)[1] if len(rule.levels) - bool(rule.missing) == 2 else []
+        elif rule.name == name and (rule.low, rule.high) == (0, 1) and is_whole(rule, head):
+            self._ends = [{name: 0.0}, {name: 1.0}]
+        elif rule.name == name and _is_sloped(self._held.predictor.fitted.design, name):
+            self._rule = rule
+        if not self._rule and not self._ends:
             problem = f"{quoted(name)} has no slope: the model takes it as levels or steps."
             raise LeastwiseError(problem, "Compare levels with means(..., pairs=True), or change it in a scenario.")
-        self.predictor, self.changed, self._rule, self._elastic = predictor, [name], rule, elasticity
-        self._switch = (rule.low, rule.high) == (0, 1) and is_whole(rule, head)
-        if elasticity and (self._switch or rule.reading.kind == "date"):
+        if elasticity and (self._ends or rule.reading.kind == "date"):
             raise LeastwiseError(
-                f"{quoted(name)} has no elasticity, since a percentage of it means nothing.", "Leave that out."
+                f"{quoted(name)} has no elasticity: a percentage of it means nothing.", "Ask for its slope."
             )
 
     def averager(self, rows: Rows) -> Averager:
-        return super().averager(rows) if self._switch else Averager(self._held.predictor, self._held.rows(rows))
+        return Averager(self._held.predictor, self._held.rows(rows)) if self._rule else super().averager(rows)
 
     def sums(self, averager: Averager, batch: Batch, groups: Groups) -> Figures:
-        scale, name = in_target_units(averager), self._rule.name
-        if self._switch:
-            both = averager.at([{name: 1.0}, {name: 0.0}], scale, groups)
-            return both[:1] - both[1:]
+        scale, rule = in_target_units(averager), self._rule
+        if rule is None:
+            both = averager.at(self._ends[:2], scale, groups)
+            return both[1:] - both[:1]
         if self._elastic:
-            return averager.slope(self._rule, in_proportion(scale), groups, averager.rows.values[name])
-        return averager.slope(self._rule, scale, groups)
+            return averager.slope(rule, in_proportion(scale), groups, averager.rows.values[rule.name])
+        return averager.slope(rule, scale, groups)
 
     def answer(self, averages: Figures) -> Answer:
-        return Answer(averages, self.differences) if self._switch else Answer(averages)
+        return Answer(averages) if self._rule else Answer(averages, self.differences)
 
 
 class Means(Question):

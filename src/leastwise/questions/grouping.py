@@ -46,8 +46,10 @@ def typed(name: str, labels: Sequence[str | None], like: pl.DataType | None = No
         return texts == "true"
     if like == pl.Date:
         return texts.str.to_date("%Y-%m-%d")
+    if isinstance(like, pl.Datetime):
+        return texts.str.to_datetime(time_unit=like.time_unit, time_zone=like.time_zone)
     if isinstance(like, pl.Enum):
-        return texts.cast(pl.Enum(like.categories.str.strip_chars().unique(maintain_order=True)))
+        return texts.cast(pl.Enum(dict.fromkeys(filter(None, map(str.strip, like.categories)))))
     if like is None or like.is_numeric():
         plain = texts.str.replace(r"\.0+$", "")
         for kind in (pl.Int64, pl.Float64):

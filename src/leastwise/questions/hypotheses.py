@@ -46,9 +46,9 @@ class Coefficients:
         return cls([each.name for each in table], np.array([each.estimate for each in table], float), lines)
 
 
-def test(fitted: Fitted, texts: Sequence[str], level: float) -> Test:
+def test(fitted: Fitted, given: Sequence[object], level: float) -> Test:
     """Several texts, `a = b = c`, or the name of a term with several coefficients make a joint test."""
-    if not texts or not all(isinstance(text, str) for text in texts):
+    if not (texts := [text for text in given if isinstance(text, str)]) or len(texts) < len(given):
         raise LeastwiseError("Give each hypothesis as a text.", 'Write test("a = b"), or test("a = 0", "b = 0").')
     coefficients, inference = Coefficients.of(fitted), fitted.account.inference
     zeros = [zero for text in texts for zero in _zeros(text, fitted)]
