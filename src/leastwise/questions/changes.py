@@ -11,6 +11,7 @@ from leastwise.clean.computing import day_of
 from leastwise.clean.levels import TRUTHS, encode, keys_of, level_index
 from leastwise.clean.reading import Derived, Reading, values_of
 from leastwise.clean.recipe import CategoryRule, NumberRule, Recipe, Rule
+from leastwise.design.terms import rule_names
 from leastwise.errors import LeastwiseError
 from leastwise.formula.spelling import columns_of
 from leastwise.formula.statements import parse_expression
@@ -26,8 +27,13 @@ _PLAIN, _FEW = Reading("number"), 20
 
 def rules_for(predictor: Predictor, name: object) -> tuple[str, list[Rule]]:
     """The model's name for a column and all its rules, or for something derived, such as `month(day)`, its one."""
-    rules = predictor.fitted.recipe.rules
-    names = dict.fromkeys([*predictor.readings, *rules])
+    design = predictor.fitted.design
+    read = {
+        *(n for term in design.terms for n in term.rules),
+        *(n for each in design.offsets for n in rule_names(each)),
+    }
+    rules = {name: rule for name, rule in predictor.fitted.recipe.rules.items() if name in read}
+    names = dict.fromkeys([*(rule.column for rule in rules.values()), *rules])
     found = match_column(str(name), names) or match_column(f"C({name})", names)
     if found is None:
         accounts = predictor.fitted.account.columns

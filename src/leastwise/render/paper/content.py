@@ -154,6 +154,7 @@ def _cautions(names: Sequence[str], models: Sequence[Account], found: list[dict[
             f"{UNDEFINED} marks what the data cannot estimate": any(each.estimate is None for each in own.values()),
             "Terms were selected on the same rows, so p-values are too small": inference.after_selection,
             f"Only rows with {account.where}": account.where,
+            "Curved, so the coefficients are average slopes and differences, shrunk": account.shape == "curved",
             "Fitted with Firth's penalty": inference.method == "firth",
             f"Shrunk by a {penalty and penalty.kind} penalty, and so without errors": penalty,
         }

@@ -11,19 +11,28 @@ def _ruled(content: Content) -> set[int]:
     return {0, len(content.estimates), len(content.rows) - 1}
 
 
+def _widths(content: Content) -> list[int]:
+    return [min(max(width(str(cell)) for cell in cells) + 3, 60) for cells in zip(*content.rows)]
+
+
 def word(content: Content) -> bytes:
     import docx
     from docx.enum.text import WD_ALIGN_PARAGRAPH
     from docx.oxml import parse_xml
     from docx.oxml.ns import nsdecls
-    from docx.shared import Pt
+    from docx.shared import Emu, Pt
 
     document, ruled = docx.Document(), _ruled(content)
     document.core_properties.author = document.core_properties.comments = ""
     document.styles["Normal"].paragraph_format.space_after = Pt(0)
+    document.styles["Normal"].font.size = Pt(10)
     if content.title:
         document.add_paragraph(content.title, "Caption")
     table = document.add_table(0, len(content.head))
+    widths, page = _widths(content), document.sections[0]
+    room = (page.page_width or 0) - (page.left_margin or 0) - (page.right_margin or 0)
+    for line, share in zip(table.columns, widths):
+        line.width = Emu(room * share // sum(widths))
     for at, row in enumerate(content.rows):
         sides = "".join(
             f'<w:{side} w:val="single" w:sz="6"/>' for side in ["top"] * (not at) + ["bottom"] * (at in ruled)
@@ -61,6 +70,7 @@ def excel(content: Content) -> bytes:
                     sheet.write_string(first + at, column, cell, style)
         for at, note in enumerate(content.notes, first + len(content.rows)):
             sheet.write_string(at, 0, note)
-        for column, cells in enumerate(zip(*content.rows)):
-            sheet.set_column(column, column, min(max(width(str(cell)) for cell in cells) + 3, 80))
+        for column, share in enumerate(_widths(content)):
+            sheet.set_column(column, column, share)
+        sheet.fit_to_pages(1, 0)
     return out.getvalue()
