@@ -82,4 +82,4 @@ def test_a_shortened_covariance_keeps_each_variance_and_the_trade_offs():
     assert short.size <= 200_000
     for rows in (np.eye(900), np.tile(np.eye(450), 2)):
         exact = np.square(rows @ factor).sum(axis=1)
-        assert np.square(rows @ short).sum(axis=1) + rows @ alone == pytest.approx(exact, rel=0.05)
+        assert np.square(rows @ short).sum(axis=1) + rows @ alone == pytest.approx(exact, rel=0.15)

@@ -17,7 +17,7 @@ from leastwise.families import Family
 from leastwise.families.family import Seen
 
 # Twice the log likelihood that a category of many levels, or a pair, must promise to be tried.
-LEVELS_EVIDENCE, PAIR_EVIDENCE = 6.0, 5.0
+LEVELS_EVIDENCE, PAIR_EVIDENCE = 6.0, 5.5
 MOST_PAIRS = 12
 # The cells that such categories may add beside the one that is solved away, and those that pairs may add.
 _LEVEL_CELLS, PAIR_CELLS, _LONE_CELLS = 400, 1_000, 100
@@ -25,7 +25,7 @@ _FINER_CELLS = 800
 _FIRST_SIZE = 0.02
 # The furthest that one step moves a row's linear predictor where the weights follow it.
 _STRIDE = 3.0
-UNEVEN = 2.0
+UNEVEN = 1.5
 AGAIN, LAST, FULL, FINER = True, 2, 0.25, 4.0
 
 

@@ -24,7 +24,7 @@ _MOST_LEVELS, _MOST_STEMS, _MOST_CODES = 2_500, 300, 1_000
 # A category of more levels than this may be one of names.
 _NAMES = 60
 # The knots of a curve on 3,000 rows, and of all curves together.
-KNOTS, _ALL_KNOTS = 18, 900
+KNOTS, _ALL_KNOTS = 22, 900
 
 
 def widened(prepared: Prepared, straight: Encoder) -> Recipe:
@@ -66,6 +66,10 @@ def _category(
     new = (tally.counts >= 2) & ~np.isin(tally.keys, keys_of(levels, reading.matching))
     levels += tally.labels.filter(new).head(max(_MOST_LEVELS - len(levels), 0)).to_list()
     stems = [_stems(tally, words) for words in range(1, MOST_WORDS + 1)] if len(tally.keys) > _NAMES else []
+    # Further words that tell no more names apart are not worth their levels.
+    stems = [
+        each for at, each in enumerate(stems) if not at or len(each) > len(stems[at - 1]) or len(each) == _MOST_STEMS
+    ]
     levels += [stem for each in stems for stem in each]
     if not levels:
         return None
@@ -143,9 +147,10 @@ def trimmed(recipe: Recipe, parts: Sequence[Part], kept: Collection[str]) -> tup
     """The recipe without the names that these parts do not tell apart, as where only their first words matter."""
     axes = {axis: axis for part in parts for axis in part}
     rules: dict[str, Rule] = {}
+    filling = recipe.fills.names if recipe.fills else []
     for name, rule in recipe.rules.items():
         own = [axis for axis in axes if axis.rule == name]
-        if own and isinstance(rule, CategoryRule) and len(rule.levels) > _NAMES and name not in kept:
+        if own and isinstance(rule, CategoryRule) and len(rule.levels) > _NAMES and name not in (*kept, *filling):
             rule, stays = _needed(rule, np.array([axis.groups for axis in own]))
             axes |= {axis: replace(axis, groups=tuple(np.array(axis.groups)[stays].tolist())) for axis in own}
         rules[name] = rule
@@ -153,16 +158,16 @@ def trimmed(recipe: Recipe, parts: Sequence[Part], kept: Collection[str]) -> tup
 
 
 def _needed(rule: CategoryRule, groups: np.ndarray) -> tuple[CategoryRule, np.ndarray]:
-    """The rule without the names that are in the same cells as the level that they would fall back on."""
-    assert rule.other is not None
-    levels = pl.Series(rule.levels, dtype=pl.String)
-    codes = np.arange(len(levels))
-    stays = levels.str.ends_with(MORE).to_numpy() & bool(rule.stems) | np.isin(
-        codes, (0, rule.other, rule.missing or 0)
-    )
-    fallback = codes[stays][_only(rule, stays, np.array(rule.shares)).codes_of(levels)]
-    stays |= (groups != groups[:, fallback]).any(axis=0)
-    return _only(rule, stays, np.bincount(np.where(stays, codes, fallback), rule.shares, len(codes))), stays
+    """The rule without the levels that are in the same cells as the one that they would fall back on."""
+    levels, shares = pl.Series(rule.levels, dtype=pl.String), np.array(rule.shares)
+    codes, is_stem = np.arange(len(levels)), levels.str.ends_with(MORE).to_numpy() & bool(rule.stems)
+    words = np.where(is_stem, [len(level.split()) - 1 for level in rule.levels], MOST_WORDS + 1)
+    stays = np.isin(codes, [code for code in (rule.other, rule.missing) if code is not None])
+    for tier in range(1, MOST_WORDS + 2):
+        fallback = codes[stays][_only(rule, stays, shares).codes_of(levels)]
+        stays |= (words == tier) & (groups != groups[:, fallback]).any(axis=0)
+    rule = replace(rule, stems=int(words[stays & is_stem].max(initial=0)))
+    return _only(rule, stays, np.bincount(np.where(stays, codes, fallback), shares, len(codes))), stays
 
 
 def _only(rule: CategoryRule, stays: np.ndarray, shares: np.ndarray) -> CategoryRule:
