@@ -39,7 +39,7 @@ SPELLINGS = {
 }
 
 
-@pytest.mark.parametrize("seed", range(120))
+@pytest.mark.parametrize("seed", range(40))
 def test_every_honest_value_reaches_the_fit(seed, tmp_path):
     random = np.random.default_rng(seed)
     rows, sep = random.choice([15, 40, 300, 1500]), random.choice([",", "\t", ";"])

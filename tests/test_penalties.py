@@ -87,7 +87,7 @@ def test_a_category_is_kept_or_dropped_whole_at_the_optimum(family, penalty):
 @pytest.mark.parametrize("penalty", PENALTIES)
 def test_a_penalized_fit_is_the_same_whichever_level_is_the_reference(family, penalty):
     frame, _ = numbers(200, 3, family)
-    frame = frame.with_columns(g=pl.col("x0").rank().cut([15, 60, 150], labels=list("abcd")).cast(pl.String)).drop("x0")
+    frame = frame.with_columns(g=np.take(list("abcd"), np.digitize(frame["x0"].rank(), [15, 60, 150]))).drop("x0")
     fits = [penalized(frame, penalty, strength=0.03, reference={"g": level}) for level in "acd"]
     first, *others = (fit.explain(frame)["contribution:g"].to_list() for fit in fits)
     assert np.ptp(first) > 0.5
