@@ -52,6 +52,8 @@ def _comparable(result):
     result = {key: value for key, value in result.items() if key not in ("source", "command")}
     for row in result.get("diagnostics", {}).get("influence", []):
         del row["row"]
+    for row in result.get("misses", []):
+        del row["place"]
     return result
 
 

@@ -24,6 +24,11 @@ MODELS = {
     "transformed": {
         "formula": "log(price) ~ ns(area, 3) + poly(age, 2) + scale(rooms):garden + C(rooms) + I(age/area)"
     },
+    "derived": {
+        "formula": "log(price / area) ~ cut(age, c(-Inf, 30, Inf)) + I(town == 'Oslo') + month(listed) + abs(rooms)",
+        "where": "weight < 3",
+        "se": "robust",
+    },
     "selected": {"target": "price", "features": "area,age,weight,garden", "select": True, "cluster": "town"},
     "no_intercept": {"formula": "price ~ 0 + garden + area + I(2 * area)", "counts": "weight"},
     "logistic": {"formula": "sold ~ area + garden * age", "threshold": 0.4, "test_size": 0.2},
