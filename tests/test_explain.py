@@ -87,7 +87,15 @@ def figures(analysis):
     }
 
 
-@pytest.mark.parametrize("formula", ["y ~ km + flag + g", "y ~ scale(km) + scale(flag) + g", "y ~ km + flag + g - 1"])
+@pytest.mark.parametrize(
+    "formula",
+    [
+        "y ~ km + flag + g",
+        "y ~ scale(km) + scale(flag) + g",
+        "y ~ km + flag + g - 1",
+        "y ~ I(2 - km / 1000) + I(3 * flag) + g",
+    ],
+)
 def test_effects_are_for_round_steps_however_the_model_is_written(table, formula):
     x = plain.matrix(table["km"].to_numpy() / 10_000, table["flag"].to_numpy(), plain.dummies(table["g"]))
     expected = intervals(x, table["y"].to_numpy(), np.eye(5)[1:], level=0.9)

@@ -11,9 +11,9 @@ import numpy as np
 from leastwise.clean.recipe import CategoryRule, NumberRule, Rows
 from leastwise.core.distributions import critical
 from leastwise.design.terms import Term, rule_names
-from leastwise.explain.steps import Step, round_step
+from leastwise.explain.steps import Step, condition, is_straight, round_step
 from leastwise.formula.spelling import label
-from leastwise.formula.tree import Call, Expression, Name
+from leastwise.formula.tree import Call
 from leastwise.model.answers import Test
 from leastwise.model.fitted import Fitted
 from leastwise.model.predict import Predictor
@@ -83,12 +83,12 @@ class Mover:
         if isinstance(rule, CategoryRule):
             return self._between_levels(rule)
         if rule is None:
-            return Move(name, [f"{name} rather than not"], Step("", 1.0, "switch"))
+            return Move(name, [condition(name).words], condition(name))
         values = rows.values[name]
         variables = [part for term in self.readers[name] for part in term.variables if name in rule_names(part)]
         spread = math.sqrt(np.cov(values, aweights=rows.weights, ddof=0))
         step = round_step(rule, values[~rows.gaps[name]] if name in rows.gaps else values, spread, variables)
-        curved = step.kind != "switch" and not all(_is_straight(variable, step) for variable in variables)
+        curved = step.kind != "switch" and not all(is_straight(variable, name, step) for variable in variables)
         return Move(name, [step.words], step, curved=curved)
 
     def _between_levels(self, rule: CategoryRule) -> Move:
@@ -171,10 +171,3 @@ class Mover:
         found = judged(self._predictor, figures, [move.name], alone=alone)
         reach = found.errors * critical(inference.level, inference.df)
         return np.array([found.values, found.values - reach, found.values + reach])
-
-
-def _is_straight(variable: Expression, step: Step) -> bool:
-    """Whether it is the column itself or, for a step in proportion, its log."""
-    if isinstance(variable, Call) and variable.function == "scale":
-        variable = variable.argument
-    return isinstance(variable.argument if step.kind == "ratio" and isinstance(variable, Call) else variable, Name)

@@ -52,4 +52,6 @@ def split_by(name: str, rule: Rule | None, rows: Rows) -> Split | None:
 
 
 def _shown(value: float, rule: NumberRule | None) -> str:
-    return day(value + rule.origin) if rule and rule.reading.kind == "date" else number(value)
+    if rule and rule.reading.kind == "date":
+        return day(value + rule.origin)
+    return f"{value:.0f}" if value % 1 == 0 and abs(value) < 1e4 else number(value)

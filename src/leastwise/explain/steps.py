@@ -7,7 +7,8 @@ from typing import Literal
 import numpy as np
 
 from leastwise.clean.recipe import NumberRule
-from leastwise.formula.tree import Call, Expression, Name
+from leastwise.formula.spelling import label
+from leastwise.formula.tree import Call, Expression, Operation, is_leaf, leaves, parts_of
 from leastwise.wording import number
 
 _PERIODS = {"year": 365.25, "month": 365.25 / 12, "week": 7.0, "day": 1.0, "hour": 1 / 24, "minute": 1 / 1440}
@@ -22,9 +23,13 @@ class Step:
     kind: Literal["amount", "ratio", "switch"] = "amount"
 
 
+def condition(name: str) -> Step:
+    return Step(f"{name} being true rather than false", 1.0, "switch")
+
+
 def round_step(rule: NumberRule, values: np.ndarray, spread: float, variables: list[Expression]) -> Step:
     """`values` are a sample of the column, `spread` its standard deviation, and `variables` all that read it."""
-    if all(_is_of_log(variable) for variable in variables):
+    if all(_is_of_log(variable, rule.name) for variable in variables):
         return Step(f"10% more {rule.name}", math.log(1.1), "ratio")
     extent = rule.high - rule.low
     if rule.reading.kind == "date":
@@ -32,18 +37,38 @@ def round_step(rule: NumberRule, values: np.ndarray, spread: float, variables: l
         return Step(f"One {period} later in {rule.name}", _PERIODS[period])
     whole = extent >= 1 and not (values % 1).any()
     if whole and (rule.low, rule.high) == (0, 1):
-        derived = rule.reading.derived
-        return Step(f"{rule.name} rather than not" if derived else f"{rule.name} being 1 rather than 0", 1.0, "switch")
+        return (
+            condition(rule.name) if rule.reading.derived else Step(f"{rule.name} being 1 rather than 0", 1.0, "switch")
+        )
     size = 10.0 ** math.floor(math.log10(spread or extent or 1.0))
     size = max(size, 1.0) if whole else size
     amount = " ".join(filter(None, [number(size / rule.reading.style.scale), rule.reading.style.unit]))
     return Step(f"{amount} more {rule.name}", size)
 
 
-def _is_of_log(variable: Expression) -> bool:
-    match variable:
-        case Call("log" | "log2" | "log10", Name()):
-            return True
-        case Call("poly" | "ns" | "scale" | "I", inner):
-            return _is_of_log(inner)
-    return False
+def _is_of_log(part: Expression, name: str) -> bool:
+    """Whether it reads the rule only through its logarithm."""
+    if is_leaf(part):
+        return label(part) != name
+    return _is_log(part) or all(_is_of_log(inner, name) for inner in parts_of(part))
+
+
+def _is_log(part: Expression) -> bool:
+    return isinstance(part, Call) and part.function in ("log", "log2", "log10") and is_leaf(part.argument)
+
+
+def is_straight(part: Expression, name: str, step: Step) -> bool:
+    """Whether the step moves it equally at every value of the rule."""
+    if is_leaf(part) or name not in map(label, leaves(part)) or (step.kind == "ratio" and _is_log(part)):
+        return True
+    reading = [inner for inner in parts_of(part) if name in map(label, leaves(inner))]
+    match part:
+        case Call("I" | "scale") | Operation("+" | "-"):
+            linear = True
+        case Operation("*"):
+            linear = len(reading) == 1
+        case Operation("/", [numerator, _]):
+            linear = reading == [numerator]
+        case _:
+            linear = False
+    return linear and all(is_straight(inner, name, step) for inner in reading)
