@@ -19,7 +19,7 @@ def analyzed(columns, **options):
 
 def stated_move(finding):
     name, *figures = re.search(
-        r"coefficient of (\S+) moves from (\S+) to (?:about )?(\S+)\.$", finding["message"]
+        r"coefficient of (\S+) moves from (\S+) to (?:about )?(\S+)\.$", finding["detail"]
     ).groups()
     return name, *map(float, figures)
 
@@ -29,7 +29,8 @@ def test_the_car_with_six_million_kilometres_is_named(shared):
     line = next(at for at, text in enumerate(path.read_text().splitlines(), 1) if ",6500000," in text)
     (finding,) = findings(lw.analyze(path, target="Price").to_dict(), "influential")
     assert (finding["severity"], finding["rows"][0], finding["columns"][0]) == ("high", line, "Odometer")
-    assert "Odometer 6,500,000" in finding["message"]
+    assert "make more Odometer seem to go with higher Price, where the other rows say lower" in finding["message"]
+    assert f"line {line} (Odometer 6,500,000)" in finding["message"]
 
 
 @pytest.mark.parametrize("role", ["weights", "counts"])

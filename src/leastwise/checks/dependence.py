@@ -32,14 +32,14 @@ def aliased(encoder: Encoder, summary: Summary, solution: Solution) -> list[Find
     told, untold = list(repeaters)[:_MOST_FINDINGS], list(repeaters)[_MOST_FINDINGS:]
     findings = [_relation_finding(encoder, repeaters[right], right, supports[right]) for right in told]
     if rest := [column for right in untold for column in repeaters[right]]:
-        message = f"{listed(encoder.names[at] for at in rest)} also repeat earlier columns, and are not estimable."
+        message = f"{listed(encoder.names[at] for at in rest)} also repeat earlier columns, and get no effect."
         findings.append(Finding("aliased", "low", encoder.inputs(rest), message, "Leave out the finer column."))
     return findings
 
 
 def _relation_finding(encoder: Encoder, columns: list[int], right: str, support: list[int]) -> Finding:
     first, *others = (encoder.names[column] for column in columns)
-    message = f"{first}{right}, so it is not estimable."
+    message = f"{first}{right}, so its own effect cannot be told."
     if others:
         message += f" The same holds for {listed(others)}."
     inputs = encoder.inputs(columns + support)
@@ -105,10 +105,8 @@ def _partners(estimate: Estimate, factor: np.ndarray, index: int, among: list[in
 
 
 def _group_finding(group: list[Term], vif: float) -> Finding:
-    lead, *others = (term.name for term in group)
-    message = (
-        f"{lead} moves together with {listed(others)} (VIF {number(vif)}), so their effects are hard to tell apart: "
-        f"its interval is {number(vif**0.5, 2)} times as wide as it would be otherwise."
-    )
+    lead, *others = dict.fromkeys(listed(term.inputs) for term in group)
+    message = f"{lead} moves together with {listed(others)}, so their effects are hard to tell apart."
+    detail = f"The VIF of {group[0].name} is {number(vif)}, so its interval is {number(vif**0.5, 2)} times as wide."
     remedy = "Predictions are not harmed. To read their effects apart, keep one of them or combine them."
-    return Finding("collinearity", "medium", inputs_of(group), message, remedy, vif)
+    return Finding("collinearity", "medium", inputs_of(group), message, remedy, vif, detail=detail)

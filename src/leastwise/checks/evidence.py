@@ -21,9 +21,10 @@ class FewRows(RowlessCheck):
         if not count or estimate.penalty or (each := float(rows / count)) >= _COMFORTABLE:
             return Verdict()
         severity: Severity = "high" if each < enough / 2 else "medium" if each < enough else "low"
-        message = f"{what} must support {counted(count, 'coefficient')}: {number(each, 2)} each, "
+        message = f"{what} are few for a model of this size, so its effects may be chance."
+        detail = f"They must support {counted(count, 'coefficient')}: {number(each, 2)} each, where ten is comfortable."
         remedy = "Use fewer terms, as with --select, or --penalty ridge."
-        return Verdict([Finding("few_rows", severity, [], message + "where ten is comfortable.", remedy, each)])
+        return Verdict([Finding("few_rows", severity, [], message, remedy, each, detail=detail)])
 
 
 class Overfit(RowlessCheck):
@@ -41,9 +42,10 @@ class Overfit(RowlessCheck):
             return Verdict()
         severity: Severity = "high" if gap > 0.25 and growth > ordinary**2 else "medium"
         after = f"{unseen:.2f}" if unseen > -10 else "far below zero"
-        message = f"The model does worse on rows that it has not seen: {name} falls from {seen:.2f} to {after}."
-        remedy = "Go by the cross-validated score. Fewer terms (--select) or a stronger --penalty narrow the gap."
-        return Verdict([Finding("overfit", severity, [], message, remedy, gap)])
+        message = "The model has learned chance patterns: it does worse on rows that it has not seen."
+        detail = f"{name} falls from {seen:.2f} on the training rows to {after} in cross-validation."
+        remedy = "Go by the score on those. Fewer terms (--select) or a stronger --penalty narrow the gap."
+        return Verdict([Finding("overfit", severity, [], message, remedy, gap, detail=detail)])
 
 
 class FragileScore(RowlessCheck):
@@ -64,14 +66,13 @@ class FragileScore(RowlessCheck):
             return Verdict()
         named = case.at(worst.positions)
         places = listed(named.place(row) for row in range(count))
-        message = f"Just {counted(count, 'row')} make {share:.0%} of the cross-validated squared error: {places}."
+        message = f"Just {counted(count, 'row')} are missed so badly that they decide the model's score: {places}."
+        detail = f"They make {share:.0%} of the cross-validated squared error."
         if r2 is not None and r2 > -10:
-            message += (
-                f" If they were predicted well, R² would be {1 - (1 - r2) * (1 - share):.2f} instead of {r2:.2f}."
-            )
-        remedy = "Check those rows, and go by the mean absolute error, which they sway less."
+            detail += f" If they were predicted well, R² would be {1 - (1 - r2) * (1 - share):.2f} instead of {r2:.2f}."
+        remedy = "Check those rows, and go by the average error, which they sway less."
         lines = [int(at) for at in named.places]
-        return Verdict([Finding("fragile_score", "medium", [case.target], message, remedy, share, lines)])
+        return Verdict([Finding("fragile_score", "medium", [case.target], message, remedy, share, lines, detail)])
 
 
 class Imbalance(RowlessCheck):
@@ -89,6 +90,6 @@ class Imbalance(RowlessCheck):
         found, missed = min(positives, negatives, key=sum)
         if found + missed:
             message += f" It finds {found / (found + missed):.0%} of the rare class."
-        remedy = "Go by AUC, precision and recall, and set --threshold by what each kind of mistake costs."
+        remedy = "Go by how many it finds and how many alarms are false. --costs finds the best threshold."
         severity: Severity = "medium" if baseline >= 0.9 else "low"
         return Verdict([Finding("imbalance", severity, [case.target], message, remedy, baseline)])

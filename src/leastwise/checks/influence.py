@@ -49,16 +49,36 @@ def _influential(estimate: Estimate, rows: Rows, cooks: np.ndarray) -> list[Find
     matrix, largest, single = estimate.encoder.matrix(rows), float(cooks[0]), len(rows) == 1
     oddities = [_oddest(estimate, rows, matrix, row) for row in range(len(rows))]
     named = [f"{rows.place(row)} ({column} {value})" for row, (column, value) in enumerate(oddities)]
-    message = (
-        f"{counted(len(rows), 'row')} {'pulls' if single else 'pull'} the fit far more than the rest: "
-        f"{listed(named, 4)}. {'Its' if single else 'The largest'} Cook's distance is {number(largest, 2)}."
-    )
-    if move := _largest_move(estimate, _change_without(estimate, rows, matrix)):
-        message += f" Without {'it' if single else 'them'}, {move}."
+    change, subject = _change_without(estimate, rows, matrix), counted(len(rows), "unusual row")
+    detail = f"{'Its' if single else 'The largest'} Cook's distance is {number(largest, 2)}."
+    verb, harm = "sway", "the predictions"
+    if most := _most_moved(estimate, change):
+        before, after = estimate.theta[most], estimate.theta[most] + change[most]
+        about = "" if estimate.family.fixed_weights else "about "
+        detail += f" Without {'it' if single else 'them'}, the coefficient of {estimate.encoder.names[most]} moves "
+        detail += f"from {number(before)} to {about}{number(after)}."
+        verb, harm = _harm(estimate, most, before, after)
+    message = f"{subject} {verb + 's' * single} {harm}: {listed(named, 4)}."
     severity: Severity = "high" if largest > 1 else "medium" if largest > 0.1 else "low"
-    remedy = "Look for typing errors there. If the values are real, compare the fits with and without them."
-    columns = list(dict.fromkeys(column for column, _ in oddities))
-    return [Finding("influential", severity, columns, message, remedy, largest, [int(place) for place in rows.places])]
+    remedy = (
+        f"Check {'it' if single else 'them'} for typing errors. If the values are real, compare a fit without them."
+    )
+    columns, places = list(dict.fromkeys(column for column, _ in oddities)), [int(place) for place in rows.places]
+    return [Finding("influential", severity, columns, message, remedy, largest, places, detail)]
+
+
+def _harm(estimate: Estimate, column: int, before: float, after: float) -> tuple[str, str]:
+    """What the rows do to a coefficient, as a verb and the rest. Only a plain slope has a direction to speak of."""
+    encoder, family = estimate.encoder, estimate.family
+    inputs = encoder.inputs([column])
+    name, (_, outcome) = listed(inputs), family.subject
+    alone = sum(inputs[0] in term.inputs for term in encoder.design.terms) == 1
+    if not alone or [encoder.names[column]] != inputs:
+        return "sway", f"what the model says of {name}"
+    if before * after < 0:
+        seems, really = family.directions[:: 1 if before > 0 else -1]
+        return "make", f"more {name} seem to go with {seems} {outcome}, where the other rows say {really}"
+    return "make", f"{name} seem to matter {'more' if abs(before) > abs(after) else 'less'} than the other rows say"
 
 
 def _change_without(estimate: Estimate, rows: Rows, matrix: np.ndarray) -> np.ndarray:
@@ -80,17 +100,12 @@ def _change_without(estimate: Estimate, rows: Rows, matrix: np.ndarray) -> np.nd
     return np.where(lost, np.nan, change)
 
 
-def _largest_move(estimate: Estimate, change: np.ndarray) -> str | None:
-    """The coefficient that moves by the most standard errors, the intercept aside."""
+def _most_moved(estimate: Estimate, change: np.ndarray) -> int:
+    """The coefficient that moves by the most standard errors, or 0 if only the intercept moves."""
     errors = estimate.classical().std_errors
     moves = np.nan_to_num(np.abs(change) / np.where(errors > 0, errors, np.nan))
     moves[0] = 0.0
-    if not moves.any():
-        return None
-    most = int(np.argmax(moves))
-    before, after = number(estimate.theta[most]), number(estimate.theta[most] + change[most])
-    after = after if estimate.family.fixed_weights else f"about {after}"
-    return f"the coefficient of {estimate.encoder.names[most]} moves from {before} to {after}"
+    return int(np.argmax(moves))
 
 
 def _oddest(estimate: Estimate, rows: Rows, matrix: np.ndarray, row: int) -> tuple[str, str]:

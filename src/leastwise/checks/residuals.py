@@ -73,14 +73,13 @@ def _non_normal(case: Case, skewness: float, kurtosis: float, rows: float) -> li
     verdict = "Large errors are more common than a bell curve allows"
     if leans:
         verdict = f"The model's large misses are mostly too {'low' if skewness > 0 else 'high'}"
-    message = (
-        f"{verdict} (skewness {number(skewness, 2)}, excess kurtosis {number(kurtosis, 2)}), "
-        "so the prediction intervals are only rough."
-    )
+    message = f"{verdict}, so the range given for a single prediction is only rough."
+    detail = f"The residuals have skewness {number(skewness, 2)} and excess kurtosis {number(kurtosis, 2)}."
     advice = "Try a logged target, and look" if case.outcome.prepared.loggable and skewness > 0.5 else "Look"
     remedy = f"{advice} at the rows with the largest errors. The coefficients are little affected."
     severity: Severity = "medium" if size >= 1 else "low"
-    return [Finding("non_normal", severity, [case.target], message, remedy, skewness if leans else kurtosis)]
+    value = skewness if leans else kurtosis
+    return [Finding("non_normal", severity, [case.target], message, remedy, value, detail=detail)]
 
 
 def _autocorrelation(case: Case, durbin_watson: float, rows: float) -> list[Finding]:
@@ -97,8 +96,6 @@ def _autocorrelation(case: Case, durbin_watson: float, rows: float) -> list[Find
     if clustered:
         harm = "rows are not independent"
         remedy = "Clustered errors and folds allow for that within a cluster, though not between clusters."
-    message = (
-        f"The model tends to miss neighbouring rows in {way} "
-        f"(Durbin-Watson {durbin_watson:.2f}, correlation {correlation:.2f}), so {harm}."
-    )
-    return [Finding("autocorrelation", severity, [case.target], message, remedy, durbin_watson)]
+    message = f"The model tends to miss neighbouring rows in {way}, so {harm}."
+    detail = f"Durbin-Watson is {durbin_watson:.2f}, which is a correlation of {correlation:.2f}."
+    return [Finding("autocorrelation", severity, [case.target], message, remedy, durbin_watson, detail=detail)]

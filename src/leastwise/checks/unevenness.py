@@ -139,12 +139,13 @@ def heteroskedasticity(
     where = f"where {clear.what} is {'high' if clear.rising else 'low'}" if clear else "for some rows than for others"
     changed = [row.name for row in compared[estimate.encoder.design.intercept :] if row.changes]
     result = f"the verdict changes for {listed(changed, 4)}" if changed else "no verdict changes"
-    message = (
-        f"The model misses by more {where} (Breusch-Pagan {number(test['statistic'])} on {test['df']} df). "
+    detail = (
+        f"Breusch-Pagan is {number(test['statistic'])} on {test['df']} df. "
         f"With HC3 standard errors, which allow for that, {result}."
     )
     severity: Severity = "medium" if test["variation"] >= _NOTABLE else "low"
-    remedy = "Use --se hc3, or try a logged target." if loggable else "Use --se hc3."
+    harm, remedy = "its intervals", f"Use --se robust{', or try a logged target' * loggable}."
     if estimate.errors and estimate.errors.kind != "classical":
-        severity, remedy = "low", "The standard errors shown allow for this; prediction intervals do not."
-    return [Finding("heteroskedasticity", severity, [case.target], message, remedy, test["statistic"])]
+        severity, harm, remedy = "low", "the ranges of single predictions", "The effects' intervals allow for this."
+    message = f"The model misses by more {where}, so {harm} are too narrow there and too wide elsewhere."
+    return [Finding("heteroskedasticity", severity, [case.target], message, remedy, test["statistic"], detail=detail)]

@@ -49,14 +49,11 @@ class Firth(Descent):
 
     def _finding(self) -> Finding:
         encoder, mild = self.base.encoder, self._seen.deviance > 0.3 * self.base.plain.weight
-        message = (
-            f"{listed(encoder.names[column] for column in self._separated)}: some rows are predicted perfectly, so "
-            "ordinary coefficients would be infinite. This is Firth's fit, which keeps them finite."
-        )
+        inputs, names = encoder.inputs(np.sort(self._separated)), listed(encoder.names[at] for at in self._separated)
+        message = f"Some rows are predicted perfectly from {listed(inputs)}, so the size of that effect is a guess."
+        detail = f"{names}: ordinary coefficients would be infinite. This is Firth's fit, which keeps them finite."
         remedy = "Check that these columns are known before the outcome. Pool rare levels, or use --penalty ridge."
-        return Finding(
-            "separation", "medium" if mild else "high", encoder.inputs(np.sort(self._separated)), message, remedy
-        )
+        return Finding("separation", "medium" if mild else "high", inputs, message, remedy, detail=detail)
 
 
 def _extrapolated(history: list[tuple[np.ndarray, np.ndarray]], summary: Summary) -> np.ndarray:

@@ -61,13 +61,12 @@ def hc_errors(estimate: Estimate, whitener: Whitener, kind: ErrorKind, sums: Mea
     errors = _covariance(estimate, whitener, kind, meat + estimate.variance * lone, df)
     resting = _resting(estimate, whitener, lone)
     encoder, (numbers, texts) = estimate.encoder, zip(*places[:5])
-    message = (
-        f"{counted(count, 'row')} with leverage 1 ({listed(texts)}): the model fits such a row exactly, so "
-        f"{kind.upper()} errors leave it out, and {listed(compress(encoder.names, resting))} can have none."
-    )
+    names = listed(compress(encoder.names, resting))
+    message = f"Only {counted(count, 'row')} ({listed(texts)}) can tell of {names}, so no interval can be given there."
+    detail = f"The model fits a row of leverage 1 exactly, so {kind.upper()} errors leave it out."
     remedy = "Pool the rare level that it stands for, or add rows like it."
     columns = encoder.inputs(np.flatnonzero(resting))
-    finding = Finding("leverage_one", "low", columns, message, remedy, float(count), list(numbers))
+    finding = Finding("leverage_one", "low", columns, message, remedy, float(count), list(numbers), detail)
     return replace(errors, undefined=errors.undefined | resting, findings=[finding])
 
 

@@ -48,10 +48,11 @@ def nonlinearity(leads: Leads, found: Found) -> list[Finding]:
     for (form, *others), share in _additions(leads, found, slice(None)).items():
         if share > notable / 2 and isinstance(form, Call) and not others:
             name, share = label(form.argument), min(share, 1.0)
-            message = f"A straight line does not suit {name}: a curve explains {percent(share)} of what it misses."
-            remedy = f"Use {source(form)} in a formula, or --shape curved. Until then, its slope is only an average."
+            message = f"A straight line does not suit {name}, so its slope is only an average."
+            remedy = "Use --shape curved, or give it a curve in a formula."
+            detail = f"{source(form)} explains {percent(share)} of what the line misses."
             severity: Severity = "medium" if share > notable else "low"
-            findings.append(Finding("nonlinearity", severity, [name], message, remedy, share))
+            findings.append(Finding("nonlinearity", severity, [name], message, remedy, share, detail=detail))
     return findings[:_MOST_CHANGES]
 
 

@@ -64,7 +64,10 @@ class TermTest(Record, frozen=True):
 
 
 class Finding(Record, frozen=True):
-    """`value` is the number behind the verdict, and `rows` are places in the user's file."""
+    """`message` is the consequence in plain words, and `detail` the evidence in a statistician's.
+
+    `value` is the number behind the verdict, and `rows` are places in the user's file.
+    """
 
     code: str
     severity: Severity
@@ -73,6 +76,7 @@ class Finding(Record, frozen=True):
     remedy: str
     value: float | None = None
     rows: list[int] = msgspec.field(default_factory=list)
+    detail: str = ""
 
 
 def by_severity(findings: list[Finding]) -> list[Finding]:

@@ -65,7 +65,7 @@ KEYS: dict[type, str] = {
     results.ColumnAccount: "column kind used note reason",
     results.Coefficient: "name term estimate std_error statistic p_value ci_low ci_high standardized note",
     results.TermTest: "term df statistic p_value vif",
-    results.Finding: "code severity columns message remedy value rows",
+    results.Finding: "code severity columns message remedy value rows detail",
     results.Selection: "steps kept full simplified",
     results.Removal: "term reason value",
     results.Candidate: "metrics coefficients",
