@@ -33,7 +33,7 @@ MISTAKES = [
     ({"target": "one"}, "constant"),
     ({"target": "empty"}, "no values"),
     ({"target": "day"}, "holds dates"),
-    ({"target": "v"}, "--positive"),
+    ({"target": "v", "family": "logistic"}, "--positive"),
 ]
 
 

@@ -127,7 +127,7 @@ def _frame(records: Sequence[msgspec.Struct], kind: type[msgspec.Struct]) -> pl.
         float: pl.Float64,
         float | None: pl.Float64,
     }
-    schema = {field.name: types.get(field.type, pl.String) for field in msgspec.structs.fields(kind)}
+    schema = {field.encode_name: types.get(field.type, pl.String) for field in msgspec.structs.fields(kind)}
     return pl.DataFrame([msgspec.structs.astuple(record) for record in records], schema, orient="row")
 
 

@@ -85,6 +85,8 @@ class Options(RunOptions, frozen=True):
     folds: Annotated[int, Meta(ge=2, le=limits.FOLDS)] = 5
     family: str = "auto"
     exposure: str | None = None
+    quantile: Share | None = None
+    order: tuple[str, ...] = ()
     shape: Literal["auto", "straight", "curved"] | None = None
     positive: str | None = None
     threshold: Annotated[float, Meta(ge=0, le=1)] = 0.5
@@ -229,6 +231,7 @@ _SPELLINGS: dict[str, Callable[[object], object]] = {
     "costs": _costs,
     "labels": lambda value: _pairs(value, "--labels NAME=LABEL"),
     "map": _mappings,
+    "order": lambda value: texts if len(texts := _texts(value)) != 1 else str(texts[0]).split(","),
     "reference": lambda value: {k: _label(v) for k, v in _pairs(value, "--reference COLUMN=LEVEL").items()},
     **dict.fromkeys(["na", "spellings"], _missing_marks),
     "se": lambda value: "hc3" if _word(value) == "robust" else _word(value),

@@ -67,17 +67,20 @@ class _Estimator(BaseEstimator):
 
     def _fit(
         self, X: Features, y: ArrayLike, values: np.ndarray, sample_weight: ArrayLike | None, **fixed: object
-    ) -> tuple[np.ndarray, float]:
-        """Set `model_`, and return the coefficients and the intercept."""
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Set `model_`, and return the coefficients and the intercept of each class that has its own."""
         columns = self._columns(X, reset=True)
         self._names = list(columns)
         name = getattr(y, "name", None)
         target = _add(columns, (isinstance(name, str) and name.strip()) or "y", values)
         weights = None if sample_weight is None else _add(columns, "sample_weight", _weights(sample_weight, values))
-        self.model_ = api.fit(columns, target=target, weights=weights, **self.get_params(), **fixed)
+        self.model_ = api.fit(columns, target=target, weights=weights, **self.get_params() | fixed)
         self.coef_names_ = np.array(self._names, object)
-        theta = dict(zip(self.model_.coefficients["name"], np.nan_to_num(self.model_.theta)))
-        return _by_column(self.model_, theta, self._names), float(theta.get(INTERCEPT, 0.0))
+        lines: dict[str | None, dict[str, float]] = {}
+        for each in self.model_.fitted.account.coefficients:
+            lines.setdefault(each.class_, {})[each.name] = each.estimate or 0.0
+        slopes = [_by_column(self.model_, theta, self._names) for theta in lines.values()]
+        return np.array(slopes), np.array([theta.get(INTERCEPT, 0.0) for theta in lines.values()])
 
     def _columns(self, X: Features, *, reset: bool) -> dict[str, pl.Series | np.ndarray]:
         if not hasattr(X, "columns"):
@@ -91,16 +94,24 @@ class _Estimator(BaseEstimator):
         return dict(zip(self._names, self._columns(X, reset=False).values()))
 
 
+@dataclass(repr=False, eq=False, kw_only=True)
 class Regressor(RegressorMixin, _Estimator):
-    """Linear regression by `leastwise.fit`, whose options are the parameters.
+    """Regression of a number by `leastwise.fit`, whose options are the parameters.
 
     A formula calls the target by `y`'s name, or else `y`, and an array's columns `x1`, `x2`, ... After `fit`, `model_`
     is the `leastwise.Model`. `coef_` has one value for each column of X, which `coef_names_` names: a number's slope,
     the gap between a category's highest and lowest level, and 0 for a column that is left out or not estimable.
+    The `exposure` is a column of X.
     """
 
+    family: str = "auto"
+    exposure: str | None = None
+    quantile: float | None = None
+
     def fit(self, X: Features, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
-        self.coef_, self.intercept_ = self._fit(X, y, _target(self, y), sample_weight, family="linear")
+        family = "linear" if self.family == "auto" and not (self.exposure or self.quantile) else self.family
+        coef, intercept = self._fit(X, y, _target(self, y), sample_weight, family=family)
+        self.coef_, self.intercept_ = coef[0], float(intercept[0])
         return self
 
     def predict(self, X: Features) -> np.ndarray:
@@ -114,46 +125,60 @@ class Regressor(RegressorMixin, _Estimator):
 
 @dataclass(repr=False, eq=False, kw_only=True)
 class Classifier(ClassifierMixin, _Estimator):
-    """Logistic regression of two classes, with parameters and attributes as for `Regressor`.
+    """Logistic or multinomial regression, with parameters and attributes as for `Regressor`.
 
-    The coefficients are for `classes_[1]`, which is predicted where its probability reaches `threshold`.
+    With two classes the coefficients are for `classes_[1]`, which is predicted where its probability reaches
+    `threshold`. With more, each class has a line of them, which is 0 for the first. The `family` may also be
+    `probit`, or `ordinal`, which takes the classes in their sorted order and has one line.
     """
 
+    family: str = "auto"
     threshold: float = 0.5
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.classifier_tags.multi_class = False
-        return tags
 
     def fit(self, X: Features, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         values = _target(self, y)
         check_classification_targets(values)
         classes = np.unique(values if sample_weight is None else values[_weights(sample_weight, values) != 0])
-        if len(classes) != 2:
-            found = "one class" if len(classes) == 1 else f"{len(classes):,} classes"
-            raise LeastwiseError("Only binary classification is supported.", f"y has {found}.")
-        coef, intercept = self._fit(X, y, values, sample_weight, family="logistic", positive=classes[1])
-        self.classes_, self.coef_, self.intercept_ = classes, coef[None, :], np.array([intercept])
+        if len(classes) == 1:
+            raise LeastwiseError("A classifier needs two classes or more.", "y has one class.")
+        if len(classes) == 2:
+            coef, intercept = self._fit(
+                X, y, values, sample_weight, family=self.family.replace("auto", "logistic"), positive=classes[1]
+            )
+        else:
+            codes = np.minimum(classes.searchsorted(values), len(classes) - 1)
+            coef, intercept = self._fit(X, y, codes, sample_weight, family=self.family.replace("auto", "multinomial"))
+        first = int(len(coef) > 1)
+        self.classes_, self.coef_, self.intercept_ = (
+            classes,
+            np.pad(coef, ((first, 0), (0, 0))),
+            np.pad(intercept, (first, 0)),
+        )
         return self
 
     def decision_function(self, X: Features) -> np.ndarray:
-        """The log-odds of `classes_[1]`."""
+        """For two classes the linear predictor of `classes_[1]`. For more, the log of each probability."""
         rows = self._rows(X)
-        return _linear(self.model_, rows)
+        return (
+            _linear(self.model_, rows) if len(self.classes_) == 2 else np.log(np.maximum(self.predict_proba(X), 1e-300))
+        )
 
     def predict_proba(self, X: Features) -> np.ndarray:
-        odds = self.decision_function(X)
-        return self.model_.fitted.family.outcome(np.column_stack([-odds, odds]))
+        rows = self._rows(X)
+        if len(self.classes_) > 2:
+            return self.model_.predict(rows).select(pl.selectors.starts_with("probability:")).to_numpy()
+        eta = _linear(self.model_, rows)
+        return self.model_.fitted.family.outcome(np.column_stack([-eta, eta]))
 
     def predict(self, X: Features) -> np.ndarray:
-        chance = self.predict_proba(X)[:, 1]
-        if np.isnan(chance).any():
+        chances = self.predict_proba(X)
+        if (lost := np.isnan(chances[:, 1])).any():
             raise LeastwiseError(
-                f"Row {np.isnan(chance).argmax() + 1:,} has no prediction, and a class cannot be missing.",
+                f"Row {lost.argmax() + 1:,} has no prediction, and a class cannot be missing.",
                 "Use missing='impute', or see the note that model_.predict gives.",
             )
-        return self.classes_[(chance >= self.model_.fitted.family.target.threshold).astype(int)]
+        called = chances[:, 1] >= self.threshold if len(self.classes_) == 2 else chances.argmax(axis=1)
+        return self.classes_[called.astype(int)]
 
 
 def _by_column(model: api.Model, theta: dict[str, float], columns: list[str]) -> np.ndarray:

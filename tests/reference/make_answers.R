@@ -80,7 +80,10 @@ term_table <- function(fit, case, V, df) {
   term <- labels(terms(fit))
   if (anyNA(coef(fit)) || !length(term)) return(NULL)
   logistic <- inherits(fit, "glm")
-  if (logistic || !identical(V, vcov(fit))) {
+  if (logistic && identical(V, vcov(fit, complete = FALSE))) {
+    tests <- Anova(fit)[term, ]
+    statistic <- tests$`LR Chisq`
+  } else if (logistic || !identical(V, vcov(fit))) {
     tests <- car:::Anova.default(fit, vcov. = V, test.statistic = if (logistic) "Chisq" else "F")[term, ]
     statistic <- tests[[2]]
   } else {

@@ -75,8 +75,9 @@ coefficient_table <- function(estimate, V, df) {
 }
 
 ratio_tests <- function(fit, case) {
-  if (errors_of(case) != "classical") return(NULL)
-  tests <- suppressWarnings(car::Anova(fit))
+  # car takes a multinomial model's first column for its intercept.
+  if (errors_of(case) != "classical" || (inherits(fit, "multinom") && !attr(terms(fit), "intercept"))) return(NULL)
+  capture.output(tests <- suppressWarnings(car::Anova(fit)))
   data.frame(term = rownames(tests), statistic = tests[[1]], df = tests[[2]], p_value = tests[[3]])
 }
 
@@ -196,7 +197,7 @@ cases <- list(
   case(MADE, "ordinal", "rating ~ x + h", counts = "n"),
   case(CLAIMS, "quantile", "charges ~ age + bmi + smoker", quantile = 0.9),
   case(MADE, "quantile", "wild ~ x + z"),
-  case(MADE, "quantile", "wild ~ x * h + z + g", quantile = 0.23),
+  case(MADE, "quantile", "wild ~ x * h + z + g", quantile = 0.237),
   case(MADE, "quantile", "cost ~ 0 + z + x", quantile = 0.97),
   case(MADE, "quantile", "wild ~ x + z + g", weights = "w"),
   case(MADE, "quantile", "wild ~ x + z", counts = "n", quantile = 0.75)

@@ -12,10 +12,12 @@ from leastwise import limits
 from leastwise.clean.classes import event_of
 from leastwise.clean.dates import day
 from leastwise.clean.levels import MISSING_WORDS, Matching, keys_of, level_index
+from leastwise.clean.many import are_numbers
 from leastwise.clean.profile import LevelProfile, NumberProfile, Profile
 from leastwise.clean.reading import Reading
 from leastwise.clean.recipe import MISSING, OTHER, CategoryRule, NumberRule, TargetRule
 from leastwise.errors import LeastwiseError
+from leastwise.sources.columns import ordered_levels
 from leastwise.wording import argument, counted, listed, quoted
 
 FEWEST_ROWS = 5
@@ -160,20 +162,20 @@ def _ordered(levels: list[str], declared: Sequence[str], matching: Matching) -> 
 
 
 def target_rule(
-    name: str, reading: Reading, profile: Profile, family: str, positive: str | None, dtype: pl.DataType
+    name: str, reading: Reading, profile: Profile, wanted: str, positive: str | None, dtype: pl.DataType
 ) -> TargetRule:
-    """Decide whether the target is a number or two classes, and which class is modelled."""
+    """Whether the target is a number or has classes, given how many are `wanted`. Three or more come unsorted."""
     if reading.kind == "date":
         raise LeastwiseError(f"The target {quoted(name)} holds dates.", "Turn them into a number, such as days.")
     if not profile.present:
         raise LeastwiseError(f"The target {quoted(name)} has no values.", "Choose another --target.")
     if isinstance(profile, LevelProfile):
-        return _text_target(name, reading, profile, positive, dtype)
-    return _number_target(name, reading, profile, family, positive)
+        return _text_target(name, reading, profile, wanted, positive, dtype)
+    return _number_target(name, reading, profile, wanted, positive)
 
 
 def _number_target(
-    name: str, reading: Reading, profile: NumberProfile, family: str, positive: str | None
+    name: str, reading: Reading, profile: NumberProfile, wanted: str, positive: str | None
 ) -> TargetRule:
     low, high = _label(profile.low), _label(profile.high)
     if positive is not None:
@@ -183,11 +185,11 @@ def _number_target(
         if profile.between or value not in (low, high):
             return TargetRule(name, reading, (f"not {_label(value)}", _label(value)), True)
         return TargetRule(name, reading, (high, low) if value == low else (low, high))
-    if not profile.between and ((low, high) == (0, 1) or family == "logistic"):
+    if not profile.between and wanted != "none" and ((low, high) == (0, 1) or wanted in ("two", "many")):
         return TargetRule(name, reading, (low, high))
-    if family == "logistic":
+    if wanted == "two":
         raise LeastwiseError(
-            f"A logistic model needs a target of two values, and {quoted(name)} has more.",
+            f"This family needs a target of two values, and {quoted(name)} has more.",
             "Give --positive VALUE to fit one value against the rest, or use --family linear.",
         )
     return TargetRule(name, reading)
@@ -198,11 +200,11 @@ def _label(value: float) -> int | float:
 
 
 def _text_target(
-    name: str, reading: Reading, profile: LevelProfile, positive: str | None, dtype: pl.DataType
+    name: str, reading: Reading, profile: LevelProfile, wanted: str, positive: str | None, dtype: pl.DataType
 ) -> TargetRule:
     labels = profile.tally.labels.head(MOST_LEVELS).to_list()
     words = [label for label, found in zip(labels, level_index(MISSING_WORDS).find(keys_of(labels))) if found < 0]
-    if len(words) == 2 < len(labels):
+    if len(words) == 2 < len(labels) and wanted != "many" and not ordered_levels(dtype):
         reading, labels = replace(reading, marks=reading.marks + MISSING_WORDS), words
     values = listed(map(quoted, labels), 8)
     if len(labels) == 1:
@@ -212,6 +214,8 @@ def _text_target(
         if found < 0:
             raise LeastwiseError(f"The target {quoted(name)} never is {quoted(positive)}.", f"It holds {values}.")
         chosen = labels[found]
+    elif len(labels) > 2 and (wanted == "many" or (wanted == "auto" and _are_classes(labels))):
+        return TargetRule(name, reading, tuple(labels))
     elif len(labels) > 2:
         raise LeastwiseError(
             f"The target {quoted(name)} is text with {len(profile.tally.keys):,} values: {values}.", _ways_out(labels)
@@ -222,6 +226,12 @@ def _text_target(
         return TargetRule(name, reading, (f"not {chosen}", chosen), True)
     pair = (next(label for label in labels if label != chosen), chosen)
     return TargetRule(name, reading, (pair[0] == "true", pair[1] == "true") if dtype == pl.Boolean else pair)
+
+
+def _are_classes(labels: list[str]) -> bool:
+    """Few enough, and not numbers with a word or two among them."""
+    numbers = sum(are_numbers([label]) for label in labels)
+    return len(labels) <= limits.CLASSES and not len(labels) / 2 < numbers < len(labels)
 
 
 def _ways_out(labels: list[str]) -> str:

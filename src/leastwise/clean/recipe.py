@@ -94,14 +94,14 @@ def input_of(rule: Rule) -> str:
 
 
 class TargetRule(Record, frozen=True):
-    """`classes` are the labels for 0 and 1 of a two-valued target. With `rest`, every other value counts as 0.
+    """`classes` are the labels for 0, 1 and so on. With `rest`, every other value counts as 0.
 
     A target that is `computed` from other columns is added to each batch under the name `column`.
     """
 
     column: str
     reading: Reading
-    classes: tuple[Label, Label] | None = None
+    classes: tuple[Label, ...] | None = None
     rest: bool = False
     computed: Derived | None = None
 
@@ -116,8 +116,10 @@ class TargetRule(Record, frozen=True):
         if isinstance(column, Numbers):
             if self.classes is None or self.classes == (0, 1):
                 return column.values
-            negative = ~np.isnan(column.values) if self.rest else column.values == self.classes[0]
-            return np.where(column.values == self.classes[1], 1.0, np.where(negative, 0.0, np.nan))
+            codes = np.where(np.isnan(column.values) | (not self.rest), np.nan, 0.0)
+            for code in range(self.rest, len(self.classes)):
+                codes[column.values == self.classes[code]] = code
+            return codes
         found = level_index(tuple(map(str, self.classes or ())), self.reading.matching).find(column.keys)
         unlisted = np.where(self.rest & (column.keys != MISSING_KEY), 0.0, np.nan)
         return np.where(found >= 0, found, unlisted).take(column.codes)

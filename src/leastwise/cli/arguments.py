@@ -47,9 +47,16 @@ OPTIONS: dict[str, dict[str, tuple[type, str, str]]] = {
         "folds": (int, "N", "Folds of cross-validation (default 5)."),
     },
     "Model": {
-        "family": (str, "NAME", "auto (default), linear, logistic, poisson, negative-binomial or gamma."),
+        "family": (
+            str,
+            "NAME",
+            "auto (default), linear, logistic, probit, poisson, negative-binomial, gamma, "
+            "multinomial, ordinal or quantile.",
+        ),
         "exposure": (str, "COL", "What counts are in proportion to, such as years at risk. Implies poisson."),
         "shape": (str, "SHAPE", "straight, curved, or auto for curves if they are clearly better (analyze's default)."),
+        "quantile": (float, "SHARE", "The quantile to model, such as 0.9. Implies quantile, whose default is 0.5."),
+        "order": (list, "LEVELS", "The target's classes from the lowest up. Implies ordinal."),
         "positive": (str, "LEVEL", "The class to model, against all the others."),
         "threshold": (float, "P", "The probability at which that class is predicted (default 0.5)."),
         "costs": (str, "A,B", "Of a false alarm and of a miss, for which analyze finds the best threshold."),

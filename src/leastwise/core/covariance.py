@@ -83,16 +83,22 @@ def cluster_sums(white: Block, scores: np.ndarray, clusters: np.ndarray, count: 
     return members @ sparse.hstack(parts, format="csr")
 
 
+def cluster_lines(sums: "csr_array", layout: Layout) -> np.ndarray:
+    """Some of `cluster_sums`, with a line for each model column."""
+    part, dense = sums.toarray().T, len(layout.dense)
+    lines = np.empty((layout.width, part.shape[1]))
+    lines[layout.dense] = part[:dense]
+    if layout.packs:
+        lines[layout.coded] = layout.cells_to_columns(part[dense:])
+    return lines
+
+
 def cluster_meat(sums: "csr_array", layout: Layout) -> np.ndarray:
     """The cross-products of `cluster_sums`, by model column."""
-    meat, dense = np.zeros((layout.width, layout.width)), len(layout.dense)
+    meat = np.zeros((layout.width, layout.width))
     step = max(1, 4_000_000 // sums.shape[1])
     for start in range(0, sums.shape[0], step):
-        part = sums[start : start + step].toarray().T
-        lines = np.empty((layout.width, part.shape[1]))
-        lines[layout.dense] = part[:dense]
-        if layout.packs:
-            lines[layout.coded] = layout.cells_to_columns(part[dense:])
+        lines = cluster_lines(sums[start : start + step], layout)
         meat += lines @ lines.T
     return meat
 

@@ -70,14 +70,15 @@ class Problem:
     ratio: float
     intercept: bool
 
-    def strengths(self, plain: Summary) -> np.ndarray:
-        """A falling path, from the strength that leaves nothing to one that hardly shrinks."""
-        _, slopes = self._scaled(plain, plain, self._whitening(plain))
+    def strengths(self, summary: Summary, plain: Summary) -> np.ndarray:
+        """A path from the strength that leaves nothing to one that hardly shrinks. `summary` has no terms."""
+        _, slopes = self._scaled(summary, plain, self._whitening(plain))
         reach = float((self._lengths(slopes) / np.sqrt(self._sizes)).max())
         top = bottom = reach / self.ratio if self.ratio and reach else np.inf
-        # A ridge leaves nothing only at infinity, so its range comes from the scaled columns' variance of 1.
+        # A ridge leaves nothing only at infinity, so its range comes from the scaled columns' weighted variance.
+        weight = 10 ** np.round(np.log10(summary.weight / plain.weight) + 0.4)
         if self.ratio < 1:
-            top, bottom = min(top, 1e4 / (1 - self.ratio)), min(bottom, 0.1 / (1 - self.ratio))
+            top, bottom = min(top, 1e4 * weight / (1 - self.ratio)), min(bottom, 0.1 * weight / (1 - self.ratio))
         elif not reach:
             top = bottom = 1.0
         bottom *= 1e-4 if plain.rows > plain.width else 1e-2
@@ -98,6 +99,10 @@ class Problem:
         if self.intercept:
             beta[0] = summary.shift[-1] + summary.means[-1] - summary.means[:-1] @ beta
         return beta, tolerance
+
+    def moved(self, change: np.ndarray, plain: Summary) -> float:
+        """The mean square of a change in the rows' linear predictors."""
+        return max(float(change @ plain.gram[:-1, :-1] @ change), 0.0) / plain.weight
 
     def cost(self, beta: np.ndarray, plain: Summary) -> float:
         """The penalty on these coefficients, at a strength of 1."""

@@ -88,3 +88,12 @@ class Program:
 def _stride(first: np.ndarray, second: np.ndarray) -> float:
     """How far to go, at most 1, so that values with these relative changes stay positive."""
     return _INSIDE / max(-min(first.min(), second.min()), _INSIDE)
+
+
+def ranked(values: np.ndarray, counts: np.ndarray | None, shares: np.ndarray) -> np.ndarray:
+    """Quantiles by R's default rule, of values that repeat `counts` times."""
+    order = np.argsort(values)
+    ends = np.cumsum(np.ones(len(values)) if counts is None else counts[order])
+    at = (ends[-1] - 1) * shares
+    below, above = (values[order][np.searchsorted(ends, rank, "right")] for rank in (np.floor(at), np.ceil(at)))
+    return below + (above - below) * (at % 1)

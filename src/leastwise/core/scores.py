@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Any, Protocol, Self
 
 import numpy as np
 
@@ -12,6 +12,12 @@ EXACT_RANKS = 100_000
 _BINS = 2**16
 # Figures by name, as the JSON has them.
 Scores = dict[str, Any]
+
+
+class Tally(Protocol):
+    """Sums that merge, and give scores."""
+
+    def scores(self) -> Scores: ...
 
 
 class Additive:

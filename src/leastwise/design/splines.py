@@ -4,14 +4,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from leastwise.core.quantile import ranked
+
 
 def choose_knots(values: np.ndarray, counts: np.ndarray | None, df: int, low: float, high: float) -> tuple[float, ...]:
     """The two ends, with df - 1 quantiles between them. One that falls on an end moves an eighth of the way in."""
-    order = np.argsort(values)
-    ends = np.cumsum(np.ones(len(values)) if counts is None else counts[order])
-    at = (ends[-1] - 1) * np.arange(1, df) / df
-    below, above = (values[order][np.searchsorted(ends, rank, "right")] for rank in (np.floor(at), np.ceil(at)))
-    inner = below + (above - below) * (at % 1)
+    inner = ranked(values, counts, np.arange(1, df) / df)
     for end, beyond in ((low, inner[inner > low]), (high, inner[inner < high][::-1])):
         nearest = beyond[0] if len(beyond) else low + high - end
         inner = np.where(inner == end, end + (nearest - end) / 8, inner)

@@ -78,7 +78,7 @@ def _recipe(prepared: Prepared, folded: Folded, lacking: dict[str, float]) -> Re
     pure_names = {encoder.names[at] for at in pure}
     hidden = {name for name in wanted if pure_names & set(_level_names(recipe, name))}
     fills = learn_fills(recipe, sample, wanted - hidden)
-    if prepared.request.options.penalty:
+    if prepared.request.options.penalty or family.solver:
         return replace(recipe, fills=fills)
 
     seen = gap_counts(recipe, sample)

@@ -2,22 +2,24 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
+from msgspec import structs
 
 from leastwise.core import distributions
 from leastwise.core.covariance import inflations, wald
 from leastwise.core.scores import Scores
 from leastwise.core.solve import Solution, solve
+from leastwise.core.stacks import Swept
 from leastwise.core.summary import Summary
 from leastwise.core.wide import Wide, product
 from leastwise.design.encoder import Encoder
 from leastwise.design.terms import INTERCEPT
-from leastwise.families import Family
-from leastwise.model.results import Coefficient, ErrorKind, Finding, Method, Penalty, TermTest
+from leastwise.families import Family, Linear, Logistic
+from leastwise.model.results import Coefficient, ErrorKind, Finding, Method, Penalty, TermTest, TestKind
 
 # A statistic and its p-value.
 Test = tuple[float | None, float | None]
@@ -57,6 +59,8 @@ class Estimate:
     `beta` is for the shifted columns and `theta` for the user's. A penalized fit has no `solution` and no `errors`.
     `linear` is the solution of `plain`, which says what is aliased. A fit by least squares has no `deviance`.
     `profiles`, by column, and likelihood `ratios`, by term, take the place of Wald's figures.
+    With several linear predictors, all but `encoder`, `plain` and `linear` are laid out by `places`. The `restrained`
+    terms have a prior, whose `prior_cost` is part of the deviance.
     """
 
     family: Family
@@ -72,13 +76,56 @@ class Estimate:
     deviance: float | None = None
     penalty: Penalty | None = None
     separated: Sequence[int] = ()
+    restrained: Sequence[int] = ()
+    prior_cost: float = 0.0
     profiles: dict[int, Profile] = field(default_factory=dict)
     ratios: dict[str, float] = field(default_factory=dict)
     findings: list[Finding] = field(default_factory=list)
 
     @property
     def live(self) -> np.ndarray:
-        return self.encoder.allowed if self.solution is None else self.solution.live
+        return self.allowed if self.solution is None else self.solution.live
+
+    @cached_property
+    def places(self) -> np.ndarray:
+        """Where in beta each model column's coefficients are, with a column for each linear predictor."""
+        return self.family.places(self.encoder.width).reshape(self.encoder.width, -1)
+
+    def lifted(self, by_column: np.ndarray) -> np.ndarray:
+        """Values for the model's columns, as values for their coefficients."""
+        out = np.empty(self.places.max() + 1, by_column.dtype)
+        out[self.places] = by_column[:, None]
+        return out
+
+    @property
+    def allowed(self) -> np.ndarray:
+        return self.lifted(self.encoder.allowed)
+
+    @cached_property
+    def spans(self) -> list[np.ndarray]:
+        """Each term's coefficients."""
+        spans = self.encoder.spans
+        return spans if self.family.predictors == 1 else [np.unique(self.places[span]) for span in spans]
+
+    def among(self, columns: np.ndarray) -> np.ndarray:
+        """The coefficients of a model that has only these columns, in its own order."""
+        own = self.family.places(len(columns)).reshape(len(columns), -1)
+        out = np.empty(own.max() + 1, np.intp)
+        out[own] = self.places[columns]
+        return out
+
+    @property
+    def columnwise(self) -> "Estimate":
+        """An estimate with one coefficient for each column, for questions about the columns alone."""
+        if self.family.predictors == 1:
+            return self
+        return replace(self, family=Linear(self.family.target), summary=self.plain, solution=self.linear)
+
+    def centred(self, coefficients: np.ndarray) -> np.ndarray:
+        """Their weighted cross-products once the intercepts are taken out. -1 is the target."""
+        if (count := self.family.predictors) == 1:
+            return self.summary.centred(coefficients)
+        return Swept(self.summary, count).summary().centred(np.where(coefficients < 0, -1, coefficients - count + 1))
 
     @property
     def residual_df(self) -> float:
@@ -114,7 +161,7 @@ class Estimate:
     def groups(self) -> list[np.ndarray]:
         """Each term's estimable columns."""
         live = self.live
-        return [span[live[span]] for span in self.encoder.spans]
+        return [span[live[span]] for span in self.spans]
 
     def classical(self) -> Covariance:
         assert self.solution
@@ -142,6 +189,8 @@ def wald_figures(theta: np.ndarray, errors: np.ndarray, df: distributions.Freedo
 
 def coefficients(estimate: Estimate, level: float, errors: Covariance | None = None) -> list[Coefficient]:
     encoder, errors = estimate.encoder, errors or estimate.errors
+    if estimate.family.predictors > 1:
+        return _listed(estimate, level)
     theta = np.where(estimate.live, estimate.theta, np.nan)
     std = errors.std_errors if errors else np.full(len(theta), np.nan)
     df = errors.df if errors else None
@@ -161,6 +210,31 @@ def coefficients(estimate: Estimate, level: float, errors: Covariance | None = N
     ]
     table = list(map(Coefficient, encoder.names, terms, values, std_errors, statistics, *rest, notes))
     return table if encoder.design.intercept else table[1:]
+
+
+def _listed(estimate: Estimate, level: float) -> list[Coefficient]:
+    """The table of several linear predictors, from the table of each."""
+    shift, errors, tables = estimate.encoder.shift[:-1], estimate.errors, []
+    for own in estimate.places.T:
+        beta, fit = estimate.beta[own], estimate.solution and replace(estimate.solution, live=estimate.live[own])
+        lines = errors and replace(errors, factor=errors.factor[own], undefined=errors.undefined[own])
+        one = replace(
+            estimate,
+            family=Logistic(estimate.family.target),
+            theta=np.append(beta[0] - shift @ beta, beta[1:]),
+            solution=fit,
+            errors=lines and replace(lines, intercept=lines.factor[0] - shift @ lines.factor),
+        )
+        tables.append(coefficients(one, level))
+    rows, first = [], not estimate.encoder.design.intercept
+    for column, predictor, label, name, sign in estimate.family.listing(estimate.encoder.width):
+        if column >= first:
+            row = tables[predictor][column - first]
+            if sign < 0:
+                values = (None if v is None else -v for v in (row.estimate, row.statistic, row.ci_high, row.ci_low))
+                row = structs.replace(row, **dict(zip(("estimate", "statistic", "ci_low", "ci_high"), values)))
+            rows.append(structs.replace(row, name=name or row.name, class_=label))
+    return rows
 
 
 def _surer(estimate: Estimate, profile: Profile, robust: Profile) -> Profile:
@@ -206,16 +280,22 @@ def term_tests(estimate: Estimate) -> list[TermTest]:
     for term, group, vif in zip(terms, groups, finite_list(vifs(estimate, list(range(len(terms)))))):
         above = [columns for other, columns in products if other.contains(term)]
         statistic, p_value = _wald(estimate, group, np.concatenate(above) if above else None)
-        if (ratio := estimate.ratios.get(term.name)) is not None and not above and estimate.errors:
+        kind: TestKind = "Wald" if estimate.errors and estimate.errors.df is None else "F"
+        if (
+            (ratio := estimate.ratios.get(term.name)) is not None
+            and estimate.errors
+            and not (above and estimate.separated)
+        ):
             statistic = ratio if estimate.errors.kind == "classical" else min(ratio, statistic or ratio)
             p_value = float(distributions.joint(statistic, len(group), None))
-        tests.append(TermTest(term.name, len(group), statistic, p_value, vif))
+            kind = "likelihood ratio" if statistic == ratio else kind
+        tests.append(TermTest(term.name, len(group), statistic, p_value, vif, None if statistic is None else kind))
     return tests
 
 
 def vifs(estimate: Estimate, among: list[int]) -> np.ndarray:
     """The VIF of these terms among themselves. A filled number's is its own, without its indicator."""
-    encoder = estimate.encoder
+    encoder, estimate = estimate.encoder, estimate.columnwise
     if estimate.solution is None or not among:
         return np.full(len(among), np.nan)
     solution = centred_solution(estimate, among)
@@ -236,8 +316,9 @@ def fit_scores(estimate: Estimate, log_weights: float, seen: Scores) -> Scores:
     plain, rank, rows = estimate.plain, int(estimate.live.sum()), estimate.plain.rows
     scores: Scores = {"rows": round(rows)}
     if estimate.deviance is not None:
-        likelihood = seen.get("log_likelihood", -estimate.deviance / 2)
-        scores |= {"deviance": estimate.deviance, "log_likelihood": math.nan if likelihood is None else likelihood}
+        deviance = estimate.deviance - estimate.prior_cost
+        likelihood = seen.get("log_likelihood", -deviance / 2)
+        scores |= {"deviance": deviance, "log_likelihood": math.nan if likelihood is None else likelihood}
         scores |= estimate.family.learned | ({"dispersion": estimate.dispersion} if "mean_deviance" in seen else {})
         rank += estimate.family.other_parameters
     else:

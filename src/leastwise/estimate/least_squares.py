@@ -4,7 +4,6 @@ import numpy as np
 
 from leastwise.core.solve import solve
 from leastwise.core.summary import Summary, total
-from leastwise.design.encoder import Encoder
 from leastwise.design.folded import Folded
 from leastwise.estimate.estimator import Estimator, Trained
 from leastwise.estimate.gaps import with_fills
@@ -27,24 +26,27 @@ class LeastSquares(Estimator):
         fit = solve(summary, encoder.allowed, wanted_digits(folded))
         return Estimate(self.prepared.family, encoder, plain, summary, fit.beta, fit.theta, "least squares", fit, fit)
 
+    def with_errors(self, estimate: Estimate) -> Estimate:
+        return with_errors(self.prepared, estimate)
+
     def trainings(self, folded: Folded, estimate: Estimate) -> list[Summary]:
         """For each fold, a summary that solves to the fit without it."""
         return [total(folded.weighed or folded.folds, [fold]) for fold in range(self.folds)]
 
     def train(self, folded: Folded) -> Trained:
-        encoder, estimate = folded.encoder, self.estimate(folded)
+        estimate = self.estimate(folded)
         trainings = self.trainings(folded, estimate) if self.folds else []
-        in_folds = [_filled(encoder, each, solve(each, encoder.allowed, FOLD_DIGITS).beta) for each in trainings]
-        return Trained(with_errors(self.prepared, estimate), np.column_stack([estimate.beta, *in_folds]), trainings)
+        in_folds = [_filled(estimate, each, solve(each, estimate.allowed, FOLD_DIGITS).beta) for each in trainings]
+        return Trained(self.with_errors(estimate), np.column_stack([estimate.beta, *in_folds]), trainings)
 
     def simplify(self, folded: Folded, full: Trained) -> Trained:
         """Each fold repeats the selection, with the full model's ratios of robust to classical evidence."""
         encoder, options = folded.encoder, self.prepared.request.options
         simple, steps = self._selected(folded, full.estimate)
-        beta, ratios = np.zeros(encoder.width), calibration(full.estimate)
-        beta[encoder.restricted(simple.encoder.design.terms)[1]] = simple.beta
+        beta, ratios = np.zeros(len(full.betas)), calibration(full.estimate)
+        beta[full.estimate.among(encoder.restricted(simple.encoder.design.terms)[1])] = simple.beta
         in_folds = [
-            _filled(encoder, each, select(full.estimate, each, options, ratios).beta) for each in full.trainings
+            _filled(full.estimate, each, select(full.estimate, each, options, ratios).beta) for each in full.trainings
         ]
         return Trained(simple, np.column_stack([beta, *in_folds]), steps=steps)
 
@@ -60,15 +62,17 @@ class LeastSquares(Estimator):
             if not selected.steps:
                 return estimate, steps
             terms, steps = [encoder.design.terms[index] for index in selected.kept], steps + selected.steps
-            start = selected.beta[encoder.restricted(terms)[1]]
-            estimate = with_errors(prepared, self.estimate(with_fills(prepared, folded.restricted(terms)), start))
+            start = selected.beta[estimate.among(encoder.restricted(terms)[1])]
+            estimate = self.with_errors(self.estimate(with_fills(prepared, folded.restricted(terms)), start))
             if not robust and estimate.summary is estimate.plain:
                 return estimate, steps
 
 
-def _filled(encoder: Encoder, training: Summary, beta: np.ndarray) -> np.ndarray:
+def _filled(estimate: Estimate, training: Summary, beta: np.ndarray) -> np.ndarray:
     """A fold's coefficients, in which a level that it never saw has the average effect, as in prediction."""
-    beta, seen = beta.copy(), training.gram[0]
+    if estimate.family.predictors > 1:
+        return beta
+    encoder, beta, seen = estimate.encoder, beta.copy(), training.gram[0]
     for term, span in zip(encoder.design.terms, encoder.spans):
         if len(term.variables) == 1 and span[0] not in encoder.layout.dense and not seen[span].all():
             beta[span[seen[span] == 0]] = seen[span] @ beta[span] / training.weight

@@ -7,6 +7,7 @@ from typing import ClassVar
 import numpy as np
 
 from leastwise.clean.recipe import Rows
+from leastwise.clean.trust import Training
 from leastwise.core.covariance import Whitener
 from leastwise.core.solve import solve
 from leastwise.core.summary import Summary, summarize, total
@@ -17,6 +18,7 @@ from leastwise.estimate.firth import Firth
 from leastwise.estimate.inference import Estimate
 from leastwise.estimate.least_squares import FOLD_DIGITS, LeastSquares
 from leastwise.estimate.newton import SETTLED, Descent, Reweighting, tuned
+from leastwise.estimate.ratios import ROUGH, with_ratios
 from leastwise.families import Family
 from leastwise.passes.data import Data, reduce_rows
 
@@ -43,22 +45,29 @@ class Likelihood(LeastSquares):
     def _maximum(self, linear: Estimate, start: np.ndarray | None) -> Estimate:
         data, coded = self.prepared.data, linear.encoder.layout.coded
         newton, start = (
-            _Newton(data, linear, self.settled),
+            Newton(data, linear, self.settled),
             None if start is None else np.where(linear.live, start, 0.0),
         )
         try:
             if len(pure := coded[linear.family.separating(linear.plain, coded) & linear.live[coded]]):
-                raise _Separated(pure)
+                raise Separated(pure)
             return newton.run(np.where(linear.live, newton.from_sample(), 0.0) if start is None else start)
-        except _Separated as separated:
+        except Separated as separated:
             return Firth(data, linear, separated.columns, self.settled).run(newton.first() if start is None else start)
+
+    def with_errors(self, estimate: Estimate) -> Estimate:
+        data, estimate = self.prepared.data, super().with_errors(estimate)
+        classical = estimate.errors and estimate.errors.kind == "classical"
+        if not classical or estimate.separated or isinstance(estimate.encoder.recipe, Training):
+            return estimate
+        return with_ratios(data, estimate, lambda base: Newton(data, base, ROUGH).least)
 
     def trainings(self, folded: Folded, estimate: Estimate) -> list[Summary]:
         """Summaries at the converged fit, which solve to one Newton step from it.
 
         Where that step is long, as it is near separation, its weights would tell of the held-out rows.
         """
-        folds, reach = self._reweighted(estimate, self.folds), _Newton(self.prepared.data, estimate).reach
+        folds, reach = self._reweighted(estimate, self.folds), Newton(self.prepared.data, estimate).reach
         trainings = [total(folds, [fold]) for fold in range(len(folds))]
         for fold, training in enumerate(trainings):
             step = solve(training, estimate.live, FOLD_DIGITS)
@@ -104,20 +113,20 @@ def _guessed(family: Family, encoder: Encoder, null: float, rows: Rows) -> Summa
     return summarize(block, weights if rows.weights is None else weights * rows.weights, encoder.shift, rows.total)
 
 
-class _Separated(Exception):
+class Separated(Exception):
     """Some rows can be fitted ever better along `columns`, with no row fitted worse."""
 
     def __init__(self, columns: np.ndarray) -> None:
         self.columns = columns
 
 
-class _Newton(Descent):
+class Newton(Descent):
     def __init__(self, data: Data, base: Estimate, settled: float = SETTLED) -> None:
         super().__init__(data, base, settled)
         self._passes, self.observed = 0, not base.family.canonical
 
     def measure(self, beta: np.ndarray, stride: np.ndarray | None) -> tuple[float, float]:
-        self._passes += 1
+        self._passes, self._point = self._passes + 1, beta
         drifts = self._passes > 4 and stride is not None and self.reach(stride).max() > 1e-3
         self._seen, self._fit = self.solved(beta, direction=stride if drifts else None)
         return self._seen.deviance, 1e-9 * self._seen.deviance + 1e-12 * self._seen.summaries[0].weight
@@ -128,13 +137,21 @@ class _Newton(Descent):
         separates = bool(moves) and min(low for low, _ in moves) >= -1e-7 * max(high for _, high in moves)
         perfect = self.base.family.target.classes and deviance < 1e-9 * plain.weight / plain.rows
         if stride is not None and (separates or perfect or (fit.live != self.base.live).any()):
-            reach = self.reach(stride)
-            raise _Separated(np.flatnonzero(reach[1:] >= 0.05 * reach[1:].max()) + 1)
+            first = self.base.family.predictors
+            slopes = self.reach(stride)[first:]
+            raise Separated(np.flatnonzero(slopes >= 0.05 * slopes.max(initial=0.0)) + first)
         # Steps square their error, so the next point is the answer, and lacks only its expected information.
         if self.observed and self.has_settled((fit.beta - beta) * self.settled**0.4, summary):
-            self.observed = False
+            self.observed, self._point = False, fit.beta
             return self.answer(*self.solved(fit.beta))
         return self.answer(self._seen, fit) if self.has_settled(fit.beta - beta, summary) else fit.beta
+
+    def least(self, start: np.ndarray) -> float:
+        """The least deviance: that of the last pass, less what its step would save."""
+        found = self.run(start)
+        step = found.beta - self._point
+        assert found.deviance is not None
+        return found.deviance - float(step @ found.summary.gram[:-1, :-1] @ step)
 
     def first(self, sample: Rows | None = None) -> np.ndarray:
         """The family's start, or else a step from its guess at each row."""

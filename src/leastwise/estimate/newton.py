@@ -9,14 +9,17 @@ from typing import NamedTuple
 import numpy as np
 
 from leastwise.clean.recipe import Rows
+from leastwise.core.block import Block
 from leastwise.core.covariance import Whitener
 from leastwise.core.scores import weighted_sum
 from leastwise.core.solve import Solution, solve
+from leastwise.core.stacks import stacked_cross, stacked_sums, stepping
 from leastwise.core.summary import Summary
 from leastwise.design.encoder import Encoder
 from leastwise.errors import LeastwiseError
 from leastwise.estimate.inference import Estimate
 from leastwise.families.family import Family, Seen
+from leastwise.families.many import ManyClasses
 from leastwise.passes.data import Data, fold_summaries
 
 # An iteration ends once no coefficient's step moves the linear predictor this far.
@@ -62,8 +65,12 @@ class Reweighting:
     observed: bool = False
 
     def __call__(self, rows: Rows) -> Reweighted:
-        block, prior = self.encoder.block(rows, wide=self.wide), rows.weights
-        eta, hat = block.eta(self.beta), None
+        return self.on(self.encoder.block(rows, wide=self.wide), rows)
+
+    def on(self, block: Block, rows: Rows) -> Reweighted:
+        if isinstance(self.family, ManyClasses):
+            return self._stacked(self.family, block, rows)
+        eta, hat, prior = block.eta(self.beta), None, rows.weights
         if self.whitener:
             # The leverage of one unit of prior weight, since that weight multiplies the adjustment below.
             hat = working(self.family, eta, rows.y, rows)[0] * self.whitener.squares(self.whitener.whiten(block))
@@ -77,6 +84,19 @@ class Reweighting:
         summaries = fold_summaries(block, rows, weights, self.encoder.shift, self.folds, self.seed)
         deviance = 2 * weighted_sum(self.family.losses(damped(eta, rows), rows.y), prior)
         return Reweighted(summaries, deviance, [(move.min(), move.max()) for move in moves])
+
+    def _stacked(self, family: ManyClasses, block: Block, rows: Rows) -> Reweighted:
+        eta, places = family.eta(block, self.beta), family.places(self.encoder.width)
+        deviance, (scores, pairs) = (
+            2 * weighted_sum(family.losses(eta, rows.y), rows.weights),
+            family.slopes(eta, rows.y),
+        )
+        if (prior := rows.weights) is not None:
+            scores, pairs = scores * prior, ((first, second, own * prior) for first, second, own in pairs)
+        sums = stacked_cross(block, places, pairs), stacked_sums(block, places, scores)
+        moves = [] if self.direction is None else [block.times(self.direction[places])]
+        ends = [(family.gains(move, rows.y).min(), np.abs(move).max()) for move in moves]
+        return Reweighted((stepping(*sums, self.beta, np.nan_to_num(deviance), rows.total),), deviance, ends)
 
 
 class Descent(ABC):
@@ -129,7 +149,7 @@ class Descent(ABC):
         plain = self.base.plain
         sizes = np.sqrt(np.diag(plain.gram)[:-1] / plain.weight)
         sizes[self.base.encoder.layout.coded] = 1.0
-        return np.abs(change) * sizes
+        return np.abs(change) * self.base.lifted(sizes)
 
     def has_settled(self, change: np.ndarray, summary: Summary) -> bool:
         # Collinear coefficients can jitter while no row's prediction does.

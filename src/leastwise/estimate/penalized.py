@@ -9,7 +9,8 @@ import numpy as np
 from leastwise.clean.filter import folds_of
 from leastwise.clean.recipe import Rows
 from leastwise.core.penalties import Effort, Problem
-from leastwise.core.summary import Summary, summarize, total
+from leastwise.core.stacks import StackedProblem
+from leastwise.core.summary import Summary, total
 from leastwise.design.encoder import Encoder
 from leastwise.design.folded import Folded
 from leastwise.errors import LeastwiseError
@@ -17,6 +18,7 @@ from leastwise.estimate.estimator import Estimator, Trained
 from leastwise.estimate.inference import Estimate, residual_squares
 from leastwise.estimate.newton import Descent, Reweighting, tuned, unconverged
 from leastwise.families import Family
+from leastwise.families.many import ManyClasses
 from leastwise.model.results import Penalty
 from leastwise.passes.data import Data
 from leastwise.prepare.prepared import Prepared
@@ -46,25 +48,27 @@ class Penalized(Estimator):
         if encoder.width == 1:
             raise LeastwiseError("A penalty needs at least one term.", "Leave out --penalty.")
         ratio = {"ridge": 0.0, "lasso": 1.0}.get(options.penalty or "", options.l1_ratio)
-        groups = np.repeat(np.arange(len(encoder.spans)), [len(span) for span in encoder.spans])
-        problem = Problem(groups, ratio, encoder.design.intercept)
-        strengths = problem.strengths(plain) if options.strength is None else np.array([options.strength])
+        data, family = self.prepared.data, self.prepared.family
+        null = family.null_beta(plain, intercept=encoder.design.intercept)
+        estimate = Estimate(family, encoder, plain, plain, null, null, "penalized")
+        problem, strengths = _problem(estimate, ratio), np.array([options.strength])
+        if options.strength is None:
+            step = Reweighting(family, encoder, null)
+            bare = plain if family.fixed_weights else data.reduce("fitting", encoder, step).summaries[0]
+            strengths = problem.strengths(bare, plain)
 
         strength, in_folds = float(strengths[0]), []
         if len(folded.folds) > 1:
             strength, fold_betas = self._cross_validate(folded, problem, strengths)
             in_folds = [fold_betas] if self.folds else []
         penalty = Penalty(options.penalty or "", strength, ratio, "user" if options.strength else "cross-validation")
-        family = self.prepared.family
-        null = _null(family, encoder, plain)
-        estimate = Estimate(family, encoder, plain, plain, null, null, "penalized", penalty=penalty)
+        estimate = replace(estimate, penalty=penalty)
         if family.fixed_weights:
             path, tolerance = problem.path(plain, plain, np.array([strength]), _FINE)
             if tolerance > _CONVERGED:
                 raise unconverged()
             estimate = _at(estimate, path[:, 0])
         else:
-            data = self.prepared.data
             estimate = _Proximal(data, estimate, problem, strength).run(null)
             estimate = tuned(data, estimate, lambda near: _Proximal(data, near, problem, strength).run(near.beta))
         return Trained(estimate, np.column_stack([estimate.beta, *in_folds]))
@@ -87,10 +91,18 @@ class Penalized(Estimator):
         else:
             paths, lost = _reweighted_paths(self.prepared, folded, problem, strengths, sets)
         best = _least(lost, ())
-        fold_betas = np.zeros((folded.encoder.width, len(folded.folds)))
+        fold_betas = np.zeros((len(paths[sets[0]]), len(folded.folds)))
         for fold in folds:
             fold_betas[:, fold] = paths[fold,][:, _least(lost, (fold,)) if nested else best]
         return float(strengths[best]), fold_betas
+
+
+def _problem(estimate: Estimate, ratio: float) -> Problem:
+    family, intercept = estimate.family, estimate.encoder.design.intercept
+    groups = np.repeat(np.arange(len(estimate.spans)), [len(span) for span in estimate.spans])
+    if isinstance(family, ManyClasses):
+        return StackedProblem(groups, ratio, intercept, estimate.places, family.spread())
+    return Problem(groups, ratio, intercept)
 
 
 class _Proximal(Descent):
@@ -103,12 +115,14 @@ class _Proximal(Descent):
     def measure(self, beta: np.ndarray, stride: np.ndarray | None) -> tuple[float, float]:
         base = self.base
         self._seen = seen = self.data.reduce("fitting", base.encoder, Reweighting(base.family, base.encoder, beta))
-        return seen.deviance / (2 * base.plain.weight) + self._strength * self._problem.cost(beta, base.plain), 1e-6
+        return seen.deviance / (2 * base.plain.weight) + self._strength * self._problem.cost(
+            beta, base.plain
+        ), 1e-6 * base.family.grain
 
     def advance(self, beta: np.ndarray, stride: np.ndarray | None) -> np.ndarray | Estimate:
         plain, summary, effort = self.base.plain, self._seen.summaries[0], self._effort
         path, tolerance = self._problem.path(summary, plain, np.array([self._strength]), effort, beta[:, None])
-        moved = _mean_square(plain, path[:, 0] - beta)
+        moved = self._problem.moved(path[:, 0] - beta, plain) / self.base.family.grain**2
         if effort is _FINE and tolerance <= _CONVERGED and moved < max(1e-16, (100 * tolerance) ** 2):
             return _at(replace(self.base, summary=summary, deviance=self._seen.deviance), path[:, 0])
         self._effort = _FINE if moved < 1e-2 else effort
@@ -116,12 +130,8 @@ class _Proximal(Descent):
 
 
 def _at(estimate: Estimate, beta: np.ndarray) -> Estimate:
-    return replace(estimate, beta=beta, theta=np.append(beta[0] - estimate.encoder.shift[1:-1] @ beta[1:], beta[1:]))
-
-
-def _mean_square(plain: Summary, change: np.ndarray) -> float:
-    """Of the change in the rows' linear predictors."""
-    return float(residual_squares(plain, change, 0.0)) / plain.weight
+    shift = estimate.lifted(estimate.encoder.shift[:-1])
+    return replace(estimate, beta=beta, theta=np.append(beta[0] - shift @ beta, beta[1:]))
 
 
 def _least(lost: Losses, outer: Held) -> int:
@@ -145,7 +155,7 @@ def _reweighted_paths(
     data, family, encoder = prepared.data, prepared.family, folded.encoder
     split = len(folded.folds), data.seed
     plains = {held: total(folded.folds, held) for held in sets}
-    anchors = {held: _null(family, encoder, plain) for held, plain in plains.items()}
+    anchors = {held: family.null_beta(plain, intercept=encoder.design.intercept) for held, plain in plains.items()}
     paths: Paths = {}
     for _ in range(_MOST_ROUNDS):
         summaries = data.reduce("fitting folds", encoder, partial(_working, family, encoder, anchors, split))
@@ -154,26 +164,19 @@ def _reweighted_paths(
         lost = data.reduce("scoring strengths", encoder, partial(_held_losses, family, encoder, paths, split))
         best = _least(lost, ())
         previous, anchors = anchors, {held: path[:, best] for held, path in paths.items()}
-        if all(_mean_square(plains[held], anchors[held] - previous[held]) < 1e-2 for held in sets):
+        if all(problem.moved(anchors[held] - previous[held], plains[held]) < 1e-2 * family.grain**2 for held in sets):
             break
     return paths, lost
-
-
-def _null(family: Family, encoder: Encoder, plain: Summary) -> np.ndarray:
-    return np.append(family.null_eta(plain) * encoder.design.intercept, np.zeros(encoder.width - 1))
 
 
 def _working(
     family: Family, encoder: Encoder, anchors: dict[Held, np.ndarray], split: tuple[int, int], rows: Rows
 ) -> dict[Held, Summary]:
     whole, fold, summaries = encoder.block(rows), folds_of(rows, *split), {}
+    bare = replace(rows, values={}, gaps={}, unknown={}, shares={})
     for held, beta in anchors.items():
         members = np.flatnonzero(~np.isin(fold, held))
-        block = whole.take(members)
-        weights, target = family.working(block.eta(beta), rows.y[members])
-        block.values[-1] = target - block.offset
-        weights = weights if rows.weights is None else weights * rows.weights[members]
-        summaries[held] = summarize(block, weights, encoder.shift, len(members))
+        summaries[held] = Reweighting(family, encoder, beta).on(whole.take(members), bare.take(members)).summaries[0]
     return summaries
 
 
@@ -183,8 +186,10 @@ def _held_losses(family: Family, encoder: Encoder, paths: Paths, split: tuple[in
     lost: Losses = {}
     for index in np.unique(fold).tolist():
         members = np.flatnonzero(fold == index)
-        block, y = whole.take(members), rows.y[members, None]
+        block, y = whole.take(members), rows.y[members]
         for held, path in paths.items():
             if index in held:
-                lost[held, index] = weights[members] @ family.losses(block.eta(path), y)
+                eta = family.eta(block, path)
+                losses = family.losses(eta.reshape(-1, *eta.shape[2:]), np.repeat(y, path.shape[1]))
+                lost[held, index] = weights[members] @ np.nan_to_num(losses, nan=1e100).reshape(len(y), -1)
     return lost

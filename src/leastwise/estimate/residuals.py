@@ -36,12 +36,13 @@ class Viewer:
 
     @classmethod
     def of(cls, estimate: Estimate) -> "Viewer":
-        whitener = Whitener(estimate.encoder.layout, estimate.solution.factor) if estimate.solution else None
+        solution = estimate.solution if estimate.family.predictors == 1 else None
+        whitener = Whitener(estimate.encoder.layout, solution.factor) if solution else None
         return cls(estimate.encoder, estimate.beta, estimate.family, whitener)
 
     def view(self, rows: Rows) -> Residuals:
         block = self.encoder.block(rows)
-        eta, precisions = block.eta(self.beta), 1.0 if rows.precisions is None else rows.precisions
+        eta, precisions = self.family.eta(block, self.beta), 1.0 if rows.precisions is None else rows.precisions
         y = self.encoder.response(rows)
         residuals, (scores, weights) = (
             y - self.family.derivatives(damped(eta, rows))[0],

@@ -55,10 +55,10 @@ def hc_errors(estimate: Estimate, whitener: Whitener, kind: ErrorKind, sums: Mea
     if kind == "hc1":
         meat = meat * (estimate.plain.rows / df)
     if lone is None:
-        return _covariance(estimate, whitener, kind, meat, df)
+        return sandwiched(estimate, whitener, kind, meat, df)
 
     # Such rows get the model's variance, or a prediction for their level would seem to be certain.
-    errors = _covariance(estimate, whitener, kind, meat + estimate.variance * lone, df)
+    errors = sandwiched(estimate, whitener, kind, meat + estimate.variance * lone, df)
     resting = _resting(estimate, whitener, lone)
     encoder, (numbers, texts) = estimate.encoder, zip(*places[:5])
     names = listed(compress(encoder.names, resting))
@@ -78,7 +78,7 @@ def _resting(estimate: Estimate, whitener: Whitener, lone: np.ndarray) -> np.nda
     return np.einsum("ij,ij->i", reach @ lone, reach) > 1e-8 * np.einsum("ij,ij->i", lines, lines)
 
 
-def _covariance(
+def sandwiched(
     estimate: Estimate, whitener: Whitener, kind: ErrorKind, meat: np.ndarray, df: float, clusters: int | None = None
 ) -> Covariance:
     """The sandwich. An error that is nothing but rounding, as where each cluster has its own level, is undefined."""
@@ -89,36 +89,46 @@ def _covariance(
     return replace(errors, undefined=errors.undefined | vanished)
 
 
+def error_kind(prepared: Prepared) -> ErrorKind:
+    """What the user or the family asks for, clusters aside. Weights that no scale takes up must not count as rows."""
+    options, family = prepared.request.options, prepared.family
+    return options.se or ("hc1" if options.weights and not family.free_scale else family.default_errors)
+
+
 def with_errors(prepared: Prepared, estimate: Estimate) -> Estimate:
     """The estimate with the errors that the user or its family asks for. A penalized one has none."""
     if estimate.solution is None:
         return estimate
-    options, family = prepared.request.options, estimate.family
-    kind = options.se or ("hc1" if options.weights and not family.free_scale else family.default_errors)
+    options, kind = prepared.request.options, error_kind(prepared)
     if (kind != "classical" or prepared.clusters) and estimate.residual_df > 0 and estimate.variance > 0:
-        errors = _robust(prepared.data, estimate, kind, prepared.clusters)
+        data, count = prepared.data, prepared.clusters
+        errors = clustered(data, estimate, count) if count else _robust(data, estimate, kind)
     else:
         errors = estimate.classical()
     estimate = replace(estimate, errors=with_fill_errors(prepared, estimate, errors))
     return with_profiles(prepared.data, estimate, options.level) if estimate.separated else estimate
 
 
-def _robust(data: Data, estimate: Estimate, kind: ErrorKind, clusters: int | None) -> Covariance:
+def _robust(data: Data, estimate: Estimate, kind: ErrorKind) -> Covariance:
     viewer = Viewer.of(estimate)
     assert viewer.whitener
-    if clusters is None:
-        sums = data.reduce("robust errors", estimate.encoder, partial(_hc_pass, viewer, _POWERS[kind]))
-        return hc_errors(estimate, viewer.whitener, kind, sums)
+    sums = data.reduce("robust errors", estimate.encoder, partial(_hc_pass, viewer, _POWERS[kind]))
+    return hc_errors(estimate, viewer.whitener, kind, sums)
+
+
+def clustered(data: Data, estimate: Estimate, clusters: int) -> Covariance:
+    viewer = Viewer.of(estimate)
+    assert viewer.whitener
     scores = data.reduce("clustered errors", estimate.encoder, partial(_cluster_pass, viewer, clusters))
     adjustment = clusters / (clusters - 1) * (estimate.plain.rows - 1) / estimate.residual_df
     meat = cluster_meat(scores, estimate.encoder.layout) * adjustment
     if data.plan.whole_clusters:
-        return _covariance(estimate, viewer.whitener, "cluster", meat, clusters - 1, clusters)
+        return sandwiched(estimate, viewer.whitener, "cluster", meat, clusters - 1, clusters)
 
     # A cluster's residuals sum to 0, and so say nothing of how sure its level is. That gets the model's variance.
     totals, weights = data.reduce("clustered errors", estimate.encoder, partial(_cluster_totals, viewer, clusters))
     lone = cluster_meat(totals.multiply(np.maximum(weights, 1e-300)[:, None] ** -0.5).tocsr(), estimate.encoder.layout)
-    errors = _covariance(estimate, viewer.whitener, "cluster", meat + estimate.variance * lone, clusters - 1, clusters)
+    errors = sandwiched(estimate, viewer.whitener, "cluster", meat + estimate.variance * lone, clusters - 1, clusters)
     return replace(errors, undefined=errors.undefined | _resting(estimate, viewer.whitener, lone))
 
 

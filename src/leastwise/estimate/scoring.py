@@ -9,7 +9,7 @@ import numpy as np
 from leastwise.clean.filter import folds_of
 from leastwise.clean.recipe import Rows
 from leastwise.core.merging import Largest
-from leastwise.core.scores import Calls, Errors, Scores
+from leastwise.core.scores import Errors, Scores, Tally
 from leastwise.design.encoder import Encoder
 from leastwise.estimate.inference import finite
 from leastwise.estimate.smearing import Smearing, smearing_sums
@@ -34,7 +34,7 @@ class HeldOut(NamedTuple):
 class Scored(NamedTuple):
     """One model's sums over one part of the rows, and out of fold the rows with the `worst` squared errors."""
 
-    sums: Errors | Calls
+    sums: Tally
     worst: Largest | None = None
     held_out: list[HeldOut] | None = None
 
@@ -73,7 +73,7 @@ class Scorer:
                 self.family.tally(seen._replace(eta=eta, smearing=self._factor(rows, model, 0)))
             )
             if fit is not None:
-                eta = np.take_along_axis(etas[:, model], fit[:, None], axis=1)[:, 0]
+                eta = etas[np.arange(len(rows)), model, fit]
                 factors = self._factor(rows, model, fit)
                 held = HeldOut(rows.places, rows.origins, (fit - 1).astype(np.int8), np.array(rows.y), eta, factors)
                 scored = self._held_out(rows, seen._replace(eta=eta, smearing=factors))
@@ -98,7 +98,8 @@ class Scorer:
 
     def _etas(self, rows: Rows, fits: int) -> np.ndarray:
         betas = self.betas[:, :, :fits].reshape(len(self.betas), -1)
-        return self.encoder.apply(rows, lambda block: block.eta(betas)).reshape(len(rows), -1, fits)
+        etas = self.encoder.apply(rows, lambda block: self.family.eta(block, betas))
+        return etas.reshape(len(rows), -1, fits, *etas.shape[2:])
 
     def _held_out(self, rows: Rows, seen: Seen) -> Scored:
         sums = self.family.tally(seen)

@@ -73,7 +73,7 @@ class _Selector:
             whole: [index for index, term in enumerate(terms) if terms[whole].contains(term)]
             for whole in np.flatnonzero(~self._main)
         }
-        self.fit = Shrinking(summary, encoder.allowed, encoder.spans)
+        self.fit = Shrinking(summary, full.allowed, full.spans)
         self.kept = np.ones(len(terms), bool)
         self.steps: list[Removal] = []
 
@@ -143,11 +143,12 @@ class _Selector:
     def _main_effects(self) -> Shrinking:
         """The fit that VIFs come from, which has an intercept and no interactions."""
         encoder = self._encoder
-        if self._main.all() and encoder.design.intercept:
+        single = self._full.family.predictors == 1
+        if single and self._main.all() and encoder.design.intercept:
             return self.fit
         allowed = np.zeros(encoder.width, bool)
         allowed[np.concatenate([[0], *(encoder.spans[term] for term in np.flatnonzero(self._main & self.kept))])] = True
-        return Shrinking(self._summary, allowed, encoder.spans)
+        return Shrinking(self._summary if single else self._full.plain, allowed, encoder.spans)
 
     def _total(self) -> float:
         full = self._full

@@ -8,6 +8,7 @@ from leastwise.checks.dependence import aliased, collinearity, tripwire
 from leastwise.clean.dates import day
 from leastwise.clean.recipe import NumberRule, Recipe
 from leastwise.design.spreads import spreads
+from leastwise.estimate.classes import PRIOR
 from leastwise.estimate.inference import Estimate, coefficients, finite, term_tests
 from leastwise.estimate.outcome import Outcome
 from leastwise.estimate.selection import MAX_VIF
@@ -35,7 +36,7 @@ def describe(outcome: Outcome) -> Fitted:
     columns, findings = prepared.ledger.close(used)
     findings += estimate.findings + (aliased(encoder, estimate.plain, estimate.linear) if estimate.linear else [])
     findings += errors.findings if errors else []
-    findings += collinearity(estimate, options.max_vif or MAX_VIF) if selection else []
+    findings += collinearity(estimate.columnwise, options.max_vif or MAX_VIF) if selection else []
 
     exact = estimate.solution is not None and family.fixed_weights and estimate.solution.rss == 0
     kind, df = (errors.kind, errors.df) if errors else (None, None)
@@ -54,7 +55,7 @@ def describe(outcome: Outcome) -> Fitted:
         where=options.where,
         family=family.name,
         link=family.link,
-        positive=family.target.classes[1] if family.target.classes else None,
+        positive=family.target.classes[1] if len(family.target.classes) == 2 else None,
         formula=encoder.design.formula,
         source=prepared.ledger.survey.source,
         rows=prepared.rows,
@@ -68,7 +69,7 @@ def describe(outcome: Outcome) -> Fitted:
         penalty=estimate.penalty,
         notes=_notes(estimate, inference, estimates.smearing),
     )
-    if estimate.solution and kind != "classical":
+    if estimate.solution and kind != "classical" and family.predictors == 1:
         estimates = replace(estimates, bread=estimate.solution.factor)
     return Fitted(family, encoder.recipe.saved, encoder.design, estimates, account)
 
@@ -91,7 +92,10 @@ def _estimates(outcome: Outcome) -> Estimates:
     )
     factor = estimate.errors.factor if estimate.errors and estimate.residual_df > 0 else None
     wire = tripwire(estimate.encoder, estimate.plain, estimate.linear) if estimate.linear else None
-    means, unknown = estimate.plain.means[:-1], spreads(estimate.encoder, estimate.plain, estimate.beta)
+    means, unknown = (
+        estimate.plain.means[:-1],
+        spreads(estimate.encoder, estimate.plain, estimate.beta[estimate.places[:, 0]]),
+    )
     estimates = Estimates(estimate.encoder.shift[:-1], estimate.beta, means, factor, sigma, 1.0, wire, unknown)
     if smearing is None:
         return estimates
@@ -110,6 +114,8 @@ def _notes(estimate: Estimate, inference: Inference, smearing: float) -> list[st
     notes = list(estimate.family.notes)
     if inference.method == "firth":
         notes.append("This is Firth's fit, since ordinary coefficients would be infinite.")
+    if inference.method == "weak prior":
+        notes.append(f"Terms that separate the classes have a normal prior, with a deviation of {PRIOR} in log odds.")
     if inference.exact_fit:
         notes.append("The fit is exact: what remains is within the rounding of the data, so there are no tests.")
     if inference.after_selection:

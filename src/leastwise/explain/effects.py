@@ -22,6 +22,8 @@ _SUFFIXES = {"target": "", "percent": "%", "points": " percentage points"}
 
 def effects(fitted: Fitted, order: list[str], sample: Rows) -> list[Effect]:
     """In the given order of terms."""
+    if fitted.family.predictors > 1 and fitted.family.averages_effects:
+        return []
     mover = Mover(fitted, order, sample)
     speaker = _Speaker(fitted, mover)
     return [effect for name in order if name in mover.estimated for effect in speaker.of(mover.terms[name])]

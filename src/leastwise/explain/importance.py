@@ -35,8 +35,8 @@ def importance(estimate: Estimate, train: Scores, seed: int) -> tuple[dict[str, 
 
 
 def _variances(estimate: Estimate) -> np.ndarray:
-    beta, plain = estimate.beta, estimate.plain
-    return np.array([beta[group] @ plain.centred(group) @ beta[group] for group in estimate.groups])
+    beta, plain = estimate.beta[estimate.places], estimate.plain
+    return np.array([np.vdot(beta[span], plain.centred(span) @ beta[span]) for span in estimate.encoder.spans])
 
 
 def _shapley(estimate: Estimate, seed: int) -> tuple[np.ndarray, int | None]:
@@ -61,7 +61,7 @@ def _shapley(estimate: Estimate, seed: int) -> tuple[np.ndarray, int | None]:
 
 def _scaled_products(estimate: Estimate, columns: np.ndarray) -> np.ndarray:
     summary = estimate.summary
-    matrix = summary.centred(columns) if estimate.encoder.design.intercept else summary.gram[np.ix_(columns, columns)]
+    matrix = estimate.centred(columns) if estimate.encoder.design.intercept else summary.gram[np.ix_(columns, columns)]
     scale = np.maximum(np.diag(matrix), 1e-300) ** -0.5
     matrix *= scale
     matrix *= scale[:, None]

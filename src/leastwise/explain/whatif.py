@@ -154,7 +154,7 @@ class WhatIf:
         contributes its `offset` plus its own part of x · beta.
         """
         estimates = self.fitted.estimates
-        if not inputs:
+        if not inputs or self.fitted.family.predictors > 1:
             return None
         spread, level = estimates.spread, self.fitted.account.inference.level
         return {

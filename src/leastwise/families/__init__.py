@@ -1,13 +1,17 @@
 """A file for each family of models. No other package asks which family it has."""
 
 from leastwise.errors import LeastwiseError
-from leastwise.families.family import Family, Target
+from leastwise.families.family import ClassesWanted, Family, Target
 from leastwise.families.gamma import Gamma
 from leastwise.families.linear import Linear, LinearProbability, Logged
 from leastwise.families.logistic import Logistic
+from leastwise.families.multinomial import Multinomial
 from leastwise.families.multiplied import Multiplied
 from leastwise.families.negative_binomial import NegativeBinomial
+from leastwise.families.ordinal import Ordinal
 from leastwise.families.poisson import Poisson
+from leastwise.families.quantile import Quantile
+from leastwise.options import Options
 from leastwise.wording import listed, quoted
 
 # The first family that takes a target is its default.
@@ -19,34 +23,38 @@ FAMILIES: tuple[type[Family], ...] = (
     Poisson,
     NegativeBinomial,
     Gamma,
+    Quantile,
+    Ordinal,
+    Multinomial,
 )
 _OTHER_NAMES = {"gaussian": "linear", "binomial": "logistic"}
 
 
-def family_name(given: str, exposure: str | None) -> str:
-    """The name that `--family given` stands for, which may be `auto`."""
-    name, names = _OTHER_NAMES.get(given, given), dict.fromkeys(["auto", *(kind.name for kind in FAMILIES)])
-    if name not in names:
-        raise LeastwiseError(f"--family cannot be {quoted(given)}.", f"Choose from {', '.join(map(quoted, names))}.")
-    if exposure is None:
-        return name
-    rates = [kind.name for kind in FAMILIES if issubclass(kind, Multiplied)]
-    if name not in ("auto", *rates):
-        raise LeastwiseError(
-            f"--exposure multiplies the mean, as the terms of a {listed(rates)} model do, and those of {name} do not.",
-            "Use one of those families, or write offset(...) in a formula.",
-        )
-    return Poisson.name if name == "auto" else name
+def family_name(options: Options) -> str:
+    """What `--family` stands for, or what an option that only some families take implies. It may be `auto`."""
+    name = _OTHER_NAMES.get(options.family, options.family)
+    if name not in (names := dict.fromkeys(["auto", *(kind.name for kind in FAMILIES)])):
+        raise LeastwiseError(f"--family cannot be {quoted(name)}.", f"Choose from {', '.join(map(quoted, names))}.")
+    for option, owner in (("exposure", Multiplied), ("quantile", Quantile), ("order", Ordinal)):
+        owners = [kind.name for kind in FAMILIES if issubclass(kind, owner)]
+        if getattr(options, option) and (name := owners[0] if name == "auto" else name) not in owners:
+            hint = "Leave it out, or write offset(...) in a formula." if owner is Multiplied else "Leave it out."
+            raise LeastwiseError(f"--{option} is for {listed(owners)} models, and this one is {name}.", hint)
+    return name
+
+
+def classes_wanted(name: str) -> ClassesWanted:
+    return "auto" if name == "auto" else named(name).classes_wanted
 
 
 def family_for(name: str, target: Target) -> Family:
     """The family that `--family name` means for this target."""
     for kind in FAMILIES:
-        if name in ("auto", kind.name) and kind.takes(target):
+        if (name == kind.name or (name == "auto" and kind.suits(target))) and kind.takes(target):
             return kind(target)
     what = f"has {len(target.classes)} classes" if target.classes else f"is inside {target.function}()"
     hint = "Leave out --family." if target.classes else "Use the column as it is: the family has its own link."
-    raise LeastwiseError(f"The target {quoted(target.column)} {what}, which a {name} model does not take.", hint)
+    raise LeastwiseError(f"The target {quoted(target.column)} {what}, which the {name} family does not take.", hint)
 
 
 def named(name: str) -> type[Family]:

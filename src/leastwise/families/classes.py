@@ -7,6 +7,13 @@ from leastwise.core.scores import Calls
 from leastwise.families.family import Columns, Family, Forecast, Seen, Target
 
 
+def labelled(target: Target, codes: np.ndarray) -> pl.Series:
+    """The classes that have these numbers, and null for NaN."""
+    classes = target.classes
+    labels = pl.Series("prediction", [*map(str, classes)] if isinstance(classes[0], str) else classes, strict=False)
+    return labels.gather(pl.Series(codes, nan_to_null=True).cast(pl.UInt32))
+
+
 class TwoClasses(Family):
     bell_shaped = False
     unit = "points"
@@ -21,12 +28,11 @@ class TwoClasses(Family):
         return eta.copy()
 
     def predictions(self, forecast: Forecast) -> Columns:
-        eta, reach, classes = forecast.eta, forecast.reach * forecast.error, self.target.classes
+        eta, reach = forecast.eta, forecast.reach * forecast.error
         chance, nothing = self.outcome(eta), np.full(len(eta), np.nan)
-        labels = pl.Series("prediction", [*map(str, classes)] if isinstance(classes[0], str) else classes, strict=False)
-        calls = pl.Series(np.where(np.isnan(chance), np.nan, chance >= self.target.threshold), nan_to_null=True)
+        calls = np.where(np.isnan(chance), np.nan, chance >= self.target.threshold)
         return {
-            "prediction": labels.gather(calls.cast(pl.UInt32)),
+            "prediction": labelled(self.target, calls),
             "lower": nothing,
             "upper": nothing,
             "mean_lower": self.outcome(eta - reach),

@@ -8,7 +8,9 @@ from typing import ClassVar, Literal, NamedTuple, Self
 import numpy as np
 import polars as pl
 
-from leastwise.core.scores import Calls, Errors, Scores
+from leastwise.core.block import Block
+from leastwise.core.pieces import Pieces
+from leastwise.core.scores import Errors, Scores, Tally
 from leastwise.core.solve import Solution
 from leastwise.core.summary import Summary
 from leastwise.wording import counted
@@ -16,6 +18,7 @@ from leastwise.wording import counted
 Label = bool | int | float | str
 Unit = Literal["target", "percent", "points"]
 DefaultErrors = Literal["classical", "hc1", "hc3"]
+ClassesWanted = Literal["auto", "any", "none", "two", "many"]
 Columns = dict[str, np.ndarray | pl.Series]
 Scalars = np.ndarray | float
 
@@ -25,6 +28,7 @@ class Target:
     """`function` is what the formula applies to the column. Of two `classes`, the second is called at `threshold`.
 
     `offset` is the training rows' average offset, and `whole` says that their targets are known to be whole numbers.
+    Three or more classes may be `ordered`, and have these `shares` of the training rows' weight.
     """
 
     column: str
@@ -34,6 +38,22 @@ class Target:
     exposure: str = ""
     offset: float = 0.0
     whole: bool = False
+    quantile: float = 0.5
+    ordered: bool = False
+    shares: tuple[float, ...] = ()
+
+
+class Listed(NamedTuple):
+    """A row of the table of coefficients: `sign` times that of a model `column` in one linear `predictor`.
+
+    It may belong to the class `label`, or have a `name` of its own.
+    """
+
+    column: int
+    predictor: int = 0
+    label: str | None = None
+    name: str | None = None
+    sign: float = 1.0
 
 
 class Seen(NamedTuple):
@@ -74,6 +94,12 @@ class Family(ABC):
     name: ClassVar[str]
     # Weights that do not follow the fit need no iteration: one summary is the whole fit.
     fixed_weights: ClassVar[bool] = True
+    # What finds the coefficients, if not least squares or Newton's method on one linear predictor.
+    solver: ClassVar[Literal["classes", "quantile"] | None] = None
+    # How many classes the target must have.
+    classes_wanted: ClassVar[ClassesWanted] = "any"
+    takes_offsets: ClassVar[bool] = True
+    needs_order: ClassVar[bool] = False
     # The `curvature` of the loss is the weight that `pull` gives, whatever the target.
     canonical: ClassVar[bool] = True
     # A step from `guess` is a safer beginning than `start`.
@@ -117,6 +143,11 @@ class Family(ABC):
     def takes(cls, target: Target) -> bool: ...
 
     @classmethod
+    def suits(cls, target: Target) -> bool:
+        """Whether it may be chosen unasked for a target that it takes."""
+        return True
+
+    @classmethod
     def can_be_logged(cls, lowest: float) -> bool:
         """Whether a logged target is a sensible change, for a target whose least value is this."""
         return cls.unit == "target" and lowest >= 0
@@ -125,6 +156,31 @@ class Family(ABC):
     def link(self) -> str:
         """The name of the function whose inverse `outcome` applies."""
         return "identity"
+
+    @property
+    def predictors(self) -> int:
+        """How many linear predictors there are. With several, eta has a last axis for them."""
+        return 1
+
+    def places(self, width: int) -> np.ndarray:
+        """Where each model column's coefficient is in beta, with a column for each predictor if there are several."""
+        return np.arange(width)
+
+    def listing(self, width: int) -> list[Listed]:
+        return [*map(Listed, range(width))]
+
+    def eta(self, block: Block | Pieces, beta: np.ndarray) -> np.ndarray:
+        """For one beta, or along a second axis for each column of a matrix."""
+        return block.eta(beta)
+
+    def additive(self, beta: np.ndarray, shift: np.ndarray) -> dict[str, np.ndarray]:
+        """The coefficients of each sum that contributions add up to, by what ends the names of their columns."""
+        return {"": beta}
+
+    @property
+    def grain(self) -> float:
+        """The size of a notable change in eta."""
+        return 1.0
 
     def curved(self, lowest: float) -> "list[Family]":
         """The families that a curved model chooses among, for a target whose least value is this."""
@@ -176,6 +232,9 @@ class Family(ABC):
     def null_eta(self, plain: Summary) -> float:
         """The intercept of a model without terms."""
         return self.linked(float(plain.means[-1] + plain.shift[-1])) - self.target.offset * (not self.fixed_weights)
+
+    def null_beta(self, plain: Summary, *, intercept: bool) -> np.ndarray:
+        return np.append(self.null_eta(plain) * intercept, np.zeros(plain.width - 1))
 
     def start(self, plain: Summary, linear: Solution) -> np.ndarray:
         """Coefficients to iterate from: the least squares fit, rescaled as by a first Newton step, and damped."""
@@ -252,7 +311,7 @@ class Family(ABC):
             "mean_upper": self.outcome(eta + mean, smearing),
         }
 
-    def tally(self, seen: Seen) -> Errors | Calls:
+    def tally(self, seen: Seen) -> Tally:
         """The sums that score these rows."""
         return Errors.of(seen.y, np.minimum(self.outcome(seen.eta, seen.smearing), 1e140), seen.weights, seen.counts)
 

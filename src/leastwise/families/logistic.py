@@ -10,7 +10,7 @@ from leastwise.families.family import Scalars
 from leastwise.wording import counted
 
 # Below this a weight only makes the working target overflow; w x z, which drives the fit, stays right.
-_LEAST_WEIGHT = 1e-14
+LEAST_WEIGHT = 1e-14
 
 
 class Logistic(TwoClasses):
@@ -23,6 +23,7 @@ class Logistic(TwoClasses):
     explained = "mcfadden_r2", "McFadden's R²"
     coefficient_unit, scale_words = "log odds", " in log odds"
     averages_effects = True
+    classes_wanted = "two"
     ratio_name = "Odds ratio"
 
     @property
@@ -38,7 +39,7 @@ class Logistic(TwoClasses):
 
     def pull(self, eta: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         chance, weights = self._moments(eta)
-        return y - chance, np.maximum(weights, _LEAST_WEIGHT, out=weights)
+        return y - chance, np.maximum(weights, LEAST_WEIGHT, out=weights)
 
     def tilt(self, eta: np.ndarray) -> Scalars:
         return 0.5 - expit(eta)

@@ -19,6 +19,7 @@ def mean_at(eta: np.ndarray) -> np.ndarray:
 class Multiplied(Family):
     fixed_weights = bell_shaped = False
     guesses = True
+    classes_wanted = "none"
     mean_range = 0.0, np.inf
     least_gain, notable_bend = 0.02, 0.02
     explained = "deviance_r2", "deviance R²"

@@ -6,6 +6,7 @@ from typing import Literal
 import numpy as np
 import polars as pl
 
+from leastwise.core.choices import Choices
 from leastwise.core.scores import Scores
 from leastwise.families.family import Unit
 from leastwise.model.answers import Gain, Miss, Threshold
@@ -126,6 +127,7 @@ class Analyzed:
     misses: list[Miss] = field(default_factory=list)
     out_of_fold: pl.DataFrame | None = None
     decisions: Decisions | None = None
+    choices: Choices | None = None
     threshold: Threshold | None = None
     straight: Fitted | None = None
 

@@ -61,7 +61,7 @@ class Predictor:
     @cached_property
     def places(self) -> np.ndarray:
         """Model columns by linear predictors: where in `beta` each coefficient is."""
-        return np.arange(self.encoder.width)[:, None]
+        return self.fitted.family.places(self.encoder.width).reshape(self.encoder.width, -1)
 
     @cached_property
     def untested(self) -> np.ndarray:
@@ -88,21 +88,25 @@ class Predictor:
         return {column: (names[column], readings[column]) for column in readings}
 
     def linear(self, rows: Rows) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """The prediction on the model's scale, its standard error (NaN if penalized), and where it is not estimable."""
-        estimates = self.fitted.estimates
+        """The prediction on the model's scale, its standard error (NaN if penalized), and where it is not estimable.
+
+        Several linear predictors have a column each, and no error.
+        """
+        estimates, several = self.fitted.estimates, self.fitted.family.predictors > 1
 
         def figures(block: Block | Pieces) -> np.ndarray:
             out = np.full((3, len(block)), np.nan)
-            out[0] = block.eta(estimates.beta)
-            out[1] = np.sqrt(self.variances(block))
+            if not several:
+                out[0], out[1] = block.eta(estimates.beta), np.sqrt(self.variances(block))
             if estimates.tripwire is not None:
                 out[2] = block.times(estimates.tripwire)
             return out.T
 
         with np.errstate(invalid="ignore", over="ignore"):
             out = self.encoder.apply(rows, figures, strict=False)
+            eta = self.eta(rows) if several else out[:, 0]
         error = np.sqrt(out[:, 1] ** 2 + self._unknown(rows)) if rows.gaps or rows.unknown else out[:, 1]
-        return out[:, 0], error, np.abs(out[:, 2]) > 1
+        return eta, error, np.abs(out[:, 2]) > 1
 
     def variances(self, block: Block | Pieces) -> np.ndarray:
         """Of the linear predictor, from the coefficients alone."""
@@ -128,7 +132,9 @@ class Predictor:
         return variances
 
     def eta(self, rows: Rows) -> np.ndarray:
-        return self.encoder.apply(rows, lambda block: block.eta(self.fitted.estimates.beta), strict=False)
+        return self.encoder.apply(
+            rows, lambda block: self.fitted.family.eta(block, self.fitted.estimates.beta), strict=False
+        )
 
     def lacking(self, rows: Rows) -> np.ndarray:
         """The rows that miss a value for which the model has no fill."""
@@ -136,18 +142,26 @@ class Predictor:
         marks = [gaps for name, gaps in rows.gaps.items() if not rules[name].keeps_missing]
         return np.any(marks, axis=0) if marks else np.zeros(len(rows), bool)
 
+    @cached_property
+    def sums(self) -> dict[str, np.ndarray]:
+        """The coefficients of each sum that contributions add up to. Most models have one, whose name is empty."""
+        return self.fitted.family.additive(self.fitted.estimates.beta, self.fitted.estimates.shift)
+
     @property
     def baseline(self) -> float:
-        """The average prediction for the training rows, on the model's scale."""
-        return float(self.fitted.estimates.means @ self.fitted.estimates.beta) + self.fitted.family.target.offset
+        """The average of the first such sum for the training rows."""
+        return self._baseline(next(iter(self.sums.values())))
 
-    def contributions(self, rows: Rows) -> np.ndarray:
-        """Rows by terms: how far each term moves the prediction from the baseline."""
-        estimates, spans = self.fitted.estimates, self.encoder.spans
-        averages = [estimates.means[span] @ estimates.beta[span] for span in spans]
+    def _baseline(self, beta: np.ndarray) -> float:
+        return float(self.fitted.estimates.means @ beta) + self.fitted.family.target.offset
+
+    def contributions(self, rows: Rows, beta: np.ndarray | None = None) -> np.ndarray:
+        """Rows by terms: how far each term moves a sum, by default the first, from its baseline."""
+        own, spans = next(iter(self.sums.values())) if beta is None else beta, self.encoder.spans
+        averages = [self.fitted.estimates.means[span] @ own[span] for span in spans]
         owners = np.repeat(np.arange(-1, len(spans)), [1, *map(len, spans)])
         with np.errstate(invalid="ignore", over="ignore"):
-            return self.encoder.apply(rows, lambda block: block.parts(estimates.beta, owners), strict=False) - averages
+            return self.encoder.apply(rows, lambda block: block.parts(own, owners), strict=False) - averages
 
     def predict(self, chunk: Chunk, matched: Matched, level: float, *, explain: bool) -> pl.DataFrame:
         """One row for each row of the chunk. What cannot be predicted is null, with the reason in `note`."""
@@ -159,7 +173,7 @@ class Predictor:
 
         rules, filled = self.fitted.recipe.rules, self.fitted.recipe.formulas
         notes = [note for rule in rules.values() for note in _notes(rule, reads[rule.column], rows, filled)]
-        lost = ~np.isfinite(eta)
+        lost = ~np.isfinite(eta if eta.ndim == 1 else eta.sum(axis=1))
         if lost.any():
             notes.append((lost.copy(), "a term is undefined for these values, so there is no prediction"))
         lost |= self.lacking(rows)
@@ -174,11 +188,13 @@ class Predictor:
         if other := dict(chunk.passed).get("other table"):
             notes.append((np.arange(len(rows)) == len(rows) - 1, f"another table, from {other}, has no predictions"))
         columns["note"] = _joined(notes, len(rows))
-        if explain:
-            parts = np.concatenate([self.contributions(piece) for piece in pieces])
+        for name, beta in self.sums.items() if explain else ():
+            parts = np.concatenate([self.contributions(piece, beta) for piece in pieces])
             parts[lost] = np.nan
-            columns["baseline"] = np.full(len(rows), self.baseline)
-            columns |= {f"contribution:{term.name}": part for term, part in zip(self.fitted.design.terms, parts.T)}
+            columns[f"baseline{name}"] = np.full(len(rows), self._baseline(beta))
+            columns |= {
+                f"contribution:{term.name}{name}": part for term, part in zip(self.fitted.design.terms, parts.T)
+            }
             if offsets := self.fitted.design.offsets:
                 own = self.encoder.offset(rows, strict=False) - self.fitted.family.target.offset
                 columns[f"contribution:offset({' + '.join(map(label, offsets))})"] = np.where(lost, np.nan, own)

@@ -8,8 +8,17 @@ from leastwise.core.scores import Scores
 from leastwise.records import Record
 
 Severity = Literal["high", "medium", "low"]
-Method = Literal["least squares", "maximum likelihood", "firth", "restricted likelihood", "penalized"]
-ErrorKind = Literal["classical", "hc0", "hc1", "hc2", "hc3", "cluster"]
+Method = Literal[
+    "least squares",
+    "maximum likelihood",
+    "firth",
+    "weak prior",
+    "linear programming",
+    "restricted likelihood",
+    "penalized",
+]
+TestKind = Literal["F", "Wald", "likelihood ratio"]
+ErrorKind = Literal["classical", "hc0", "hc1", "hc2", "hc3", "cluster", "kernel"]
 # For each of `train`, `test` and `cv`. A part that was not scored is None.
 Metrics = dict[str, Scores | None]
 
@@ -39,7 +48,7 @@ class ColumnAccount(Record, frozen=True):
 
 
 class Coefficient(Record, frozen=True):
-    """`note` gives the reason for whatever is None."""
+    """`note` gives the reason for whatever is None. In a multinomial model it belongs to a class."""
 
     name: str
     term: str
@@ -51,16 +60,23 @@ class Coefficient(Record, frozen=True):
     ci_high: float | None
     standardized: float | None
     note: str | None
+    class_: str | None = msgspec.field(default=None, name="class")
+
+    @property
+    def label(self) -> str:
+        """A name that no other coefficient of the model has."""
+        return self.name if self.class_ is None else f"{self.class_}:{self.name}"
 
 
 class TermTest(Record, frozen=True):
-    """A Type II test: F for a linear model, Wald's chi-square for a logistic one."""
+    """A Type II `test`. Wald's and the likelihood ratio are chi-square statistics."""
 
     term: str
     df: int
     statistic: float | None
     p_value: float | None
     vif: float | None
+    test: TestKind | None = None
 
 
 class Finding(Record, frozen=True):

@@ -35,8 +35,8 @@ class Predicted:
             rows = rows.take(ends.searchsorted((np.arange(10_000) + 0.5) * ends[-1] / 10_000))
         pieces = rows.pieces(predictor.encoder.block_rows)
         parts = np.concatenate([predictor.contributions(piece) for piece in pieces])
-        if not len(rows.y):
-            return cls(rows, worth, parts, rows.y, rows.y)
+        if not len(rows.y) or predictor.fitted.family.predictors > 1:
+            return cls(rows, worth, parts, rows.y[:0], rows.y[:0])
         eta, error, _ = map(np.concatenate, zip(*map(predictor.linear, pieces)))
         columns = predictor.outcomes(rows, eta, error, predictor.fitted.account.inference.level, rows.precisions)
         residuals = rows.y - np.asarray(columns.get("probability", columns["prediction"]))

@@ -6,6 +6,7 @@ from typing import Any
 import msgspec
 
 from leastwise.checks.inspection import inspect
+from leastwise.core.choices import Choices
 from leastwise.core.scores import Calls
 from leastwise.estimate.outcome import Outcome
 from leastwise.explain.account import describe
@@ -77,6 +78,7 @@ def _analyzed(outcome: Outcome, shape: str, command: str) -> Analyzed:
         misses=misses(plotted),
         out_of_fold=out_of_fold(outcome),
         decisions=decisions,
+        choices=calls if isinstance(calls, Choices) else None,
         threshold=required(decisions).threshold(*options.costs) if options.costs else None,
     )
     curved = curve(outcome, shape, seen)

@@ -4,25 +4,71 @@ from dataclasses import replace
 from functools import partial
 
 import numpy as np
+from msgspec import structs
 
-from leastwise.clean.recipe import CategoryRule, Recipe, Rows
+from leastwise import limits
+from leastwise.clean.batch import Batch
+from leastwise.clean.many import are_numbers, in_order
+from leastwise.clean.recipe import CategoryRule, Recipe, Rows, TargetRule
 from leastwise.core.scores import weighted_sum
 from leastwise.design.encoder import Encoder
 from leastwise.design.terms import Design, describe_target, rule_names
 from leastwise.errors import LeastwiseError
-from leastwise.families import Family, family_for
+from leastwise.families import Family, Target, classes_wanted, family_for, named
 from leastwise.formula.spelling import label
 from leastwise.passes.data import Data
+from leastwise.passes.runner import Runner
 from leastwise.prepare.learning import learn_terms
 from leastwise.prepare.request import Request
+from leastwise.prepare.survey import Survey
+from leastwise.sources.columns import ordered_levels
 from leastwise.wording import argument, number, quoted
 
 
-def choose_family(request: Request, data: Data, recipe: Recipe) -> Family:
+def with_classes(runner: Runner, survey: Survey, request: Request, rule: TargetRule) -> TargetRule:
+    """The rule with its classes in order, if it has three or more or is a number that must."""
+    options, labels = request.options, rule.classes or ()
+    if not labels and classes_wanted(options.family) == "many":
+        values = sorted(runner.run("listing classes", partial(_distinct, rule)))
+        labels = tuple(map(int, values) if all(value.is_integer() for value in values) else values)
+    if len(labels) < 3:
+        return rule
+    order = options.order or _declared(survey, request)
+    if options.family != "auto" and named(options.family).needs_order and not order and not are_numbers(labels):
+        guess = ",".join(map(str, sorted(labels, key=str)[: limits.CLASSES]))
+        problem = f"The classes of {quoted(rule.column)} have no order."
+        raise LeastwiseError(problem, f"List them from the lowest up, as in --order {argument(guess)}.")
+    reference = options.reference.get(rule.column)
+    classes = in_order(rule.column, labels, rule.reading.matching, () if reference else order, reference)
+    return structs.replace(rule, classes=classes)
+
+
+def _declared(survey: Survey, request: Request) -> tuple[str, ...]:
+    return () if request.definition else ordered_levels(survey.table.head[request.target].dtype)
+
+
+def _distinct(rule: TargetRule, batch: Batch) -> dict[float, int]:
+    """Enough of the target's values to pass the limit."""
+    values = np.unique(rule.values(batch.columns[rule.column]))
+    return dict.fromkeys(values[~np.isnan(values)][: limits.CLASSES + 1].tolist(), 1)
+
+
+def choose_family(survey: Survey, request: Request, data: Data, recipe: Recipe) -> Family:
     options, design = request.options, Design(request.formula.target, (), True, {}, offsets=request.formula.offsets)
-    target = replace(describe_target(design.target, recipe.target, options.threshold), exposure=options.exposure or "")
+    target = replace(
+        describe_target(design.target, recipe.target, options.threshold),
+        exposure=options.exposure or "",
+        quantile=options.quantile or 0.5,
+        ordered=bool(options.order or _declared(survey, request)) and request.target not in options.reference,
+    )
     family = family_for(options.family, target)
-    if not design.offsets and not family.needs:
+    if family.needs_order and request.target in options.reference:
+        raise LeastwiseError("An ordinal model has no reference class.", "Give the classes in order with --order.")
+    if design.offsets and not family.takes_offsets:
+        raise LeastwiseError(f"A {family.name} model takes no offset: it would suit no class.", "Make it a term.")
+    if family.needs_order and not request.formula.intercept:
+        raise LeastwiseError("An ordinal model's cut points are its intercepts.", "Leave out the 0 or the - 1.")
+    if not design.offsets and not family.needs and family.predictors == 1:
         return family
     for offset in design.offsets:
         if any(isinstance(recipe.rules.get(name), CategoryRule | None) for name in rule_names(offset)):
@@ -32,7 +78,37 @@ def choose_family(request: Request, data: Data, recipe: Recipe) -> Family:
     weight, offsets, fractions = data.reduce("checking the target", bare, look)
     if data.test:
         data.reduce("checking the target", bare, look, "test")
-    return replace(family, target=replace(target, offset=float(offsets / weight), whole=not fractions))
+    shares = _class_shares(data, bare, target) if family.predictors > 1 else ()
+    return replace(family, target=replace(target, offset=float(offsets / weight), whole=not fractions, shares=shares))
+
+
+def require_room(family: Family, design: Design) -> None:
+    if family.predictors > 1 and (size := family.places(design.width).max() + 1) > limits.CLASS_COEFFICIENTS:
+        raise LeastwiseError(
+            f"The model would have {size:,} coefficients, and the limit for several classes is "
+            f"{limits.CLASS_COEFFICIENTS:,}.",
+            "Name fewer columns with --features, or fit one class against the rest with --positive.",
+        )
+
+
+def _class_shares(data: Data, encoder: Encoder, target: Target) -> tuple[float, ...]:
+    weights, counts, places = data.reduce("counting classes", encoder, partial(_count, len(target.classes)))
+    if len(rare := np.flatnonzero(counts < 2)):
+        label = target.classes[rare[0]]
+        where = f"only one training row, {places[rare[0]][0]}" if counts[rare[0]] else "no training row"
+        raise LeastwiseError(
+            f"The class {quoted(label)} of {quoted(target.column)} has {where}, so nothing can be learned of it.",
+            f"Mend it if it is mistyped, or leave it out with --na {argument(f'{target.column}={label}')}.",
+        )
+    return tuple((weights / weights.sum()).tolist())
+
+
+def _count(size: int, rows: Rows) -> tuple[np.ndarray, np.ndarray, dict[int, list[str]]]:
+    """Each class's weight and rows, and where those of one row are."""
+    codes = rows.y.astype(np.intp)
+    counts = np.bincount(codes, rows.counts, size)
+    places = {code: [rows.place(int(np.argmax(codes == code)))] for code in np.flatnonzero(counts == 1).tolist()}
+    return np.bincount(codes, rows.weights, size), counts, places
 
 
 def _look(family: Family, encoder: Encoder, rows: Rows) -> np.ndarray:

@@ -24,7 +24,7 @@ from leastwise.options import Options
 from leastwise.passes.data import Data
 from leastwise.passes.runner import Runner
 from leastwise.prepare.clusters import reason_to_spare
-from leastwise.prepare.family import choose_family
+from leastwise.prepare.family import choose_family, require_room, with_classes
 from leastwise.prepare.learning import learn_terms
 from leastwise.prepare.ledger import Ledger
 from leastwise.prepare.request import Request
@@ -81,7 +81,7 @@ class _Training:
 
 def prepare(runner: Runner, survey: Survey, request: Request) -> Prepared:
     options, formula, ledger = request.options, request.formula, Ledger(survey, request)
-    target = target_of(survey, request)
+    target = with_classes(runner, survey, request, target_of(survey, request))
     products = worthwhile_terms(ledger)
     sources, learned = (
         sources_of([*products, formula.offsets], ledger),
@@ -98,7 +98,7 @@ def prepare(runner: Runner, survey: Survey, request: Request) -> Prepared:
 
     rules = learn_rules(sources, training.rules, ledger)
     weights, repeats = ((name, survey.readings[name]) if name else None for name in (options.weights, options.counts))
-    family = choose_family(request, data, Recipe(target, rules, weights, repeats))
+    family = choose_family(survey, request, data, Recipe(target, rules, weights, repeats))
     free = options.cluster if options.cluster in request.chosen & rules.keys() else None
     if free and (reason := reason_to_spare(free, data, Recipe(target, rules, weights, repeats), family)):
         ledger.leave_out(rules.pop(free).column, reason)
@@ -118,6 +118,7 @@ def prepare(runner: Runner, survey: Survey, request: Request) -> Prepared:
             data, plan=replace(data.plan, cluster=(options.cluster, cluster, index), whole_clusters=not fitted)
         )
         clusters = len(labels)
+    require_room(family, design)
     design = learn_terms(data, design, recipe)
     # Without a free scale to take it up, the weights' own would pass for more rows. Classical errors ask for just that.
     if options.weights and not family.free_scale and options.se != "classical":

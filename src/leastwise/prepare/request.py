@@ -137,7 +137,7 @@ def resolve(options: Options, names: Sequence[str]) -> Request:
         **{key: find_columns(getattr(options, key), known) for key in ("features", "drop", "categorical")},
         **{key: {find_column(c, known): v for c, v in getattr(options, key).items()} for key in ("map", "reference")},
     )
-    options, formula = replace(options, family=family_name(options.family, options.exposure)), _formula(options, names)
+    options, formula = replace(options, family=family_name(options)), _formula(options, names)
     if options.exposure is not None:
         formula = replace(
             formula, offsets=tuple(dict.fromkeys([*formula.offsets, Call("log", Name(options.exposure))]))

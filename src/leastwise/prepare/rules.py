@@ -14,6 +14,7 @@ from leastwise.clean.profile import LevelProfile, NumberProfile, Profile
 from leastwise.clean.reading import Derived, Reading, values_of
 from leastwise.clean.recipe import CategoryRule, NumberRule, Rule, TargetRule
 from leastwise.errors import LeastwiseError
+from leastwise.families import classes_wanted
 from leastwise.formula.spelling import columns_of, label
 from leastwise.formula.tree import Call, Constant, Expression, Name, Operation, Product, Text, is_category, leaves
 from leastwise.prepare.ledger import Ledger
@@ -40,10 +41,11 @@ def _target_rule(survey: Survey, request: Request) -> TargetRule:
         raise doubt
     _refuse_coded_answers(survey, request)
     dtype = pl.Float64() if request.definition else survey.table.head[name].dtype
-    rule = choice.target_rule(name, reading, survey.profiles[name], options.family, options.positive, dtype)
+    wanted = classes_wanted(options.family)
+    rule = choice.target_rule(name, reading, survey.profiles[name], wanted, options.positive, dtype)
     if not isinstance(request.formula.target, Call):
         return rule
-    if reading.kind == "category" or options.positive or options.family == "logistic":
+    if reading.kind == "category" or options.positive or wanted in ("two", "many"):
         raise LeastwiseError(f"{label(request.formula.target)} needs a number target.", "Use the column as it is.")
     return TargetRule(name, reading)
 
@@ -52,7 +54,7 @@ def _refuse_coded_answers(survey: Survey, request: Request) -> None:
     """A line through 1 for yes, 2 for no and 9 for no answer means nothing."""
     name, options = request.target, request.options
     suspects = [s for s in survey.doubtful if s.column == name and s.rest.is_two_valued]
-    if suspects and options.family in ("auto", "logistic") and options.positive is None:
+    if suspects and classes_wanted(options.family) in ("auto", "two") and options.positive is None:
         rest, codes = suspects[0].rest, [f"{suspect.code:.15g}" for suspect in suspects]
         marks = " ".join(f"--na {argument(f'{name}={code}')}" for code in codes)
         raise LeastwiseError(

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 from leastwise.explain.whatif import WhatIf
 from leastwise.model.analysis import Analyzed
-from leastwise.render import fit_charts, shape_charts, term_charts
+from leastwise.render import class_charts, fit_charts, shape_charts, term_charts
 from leastwise.render.plots import Chart, label
 
 if TYPE_CHECKING:
@@ -18,11 +18,13 @@ def charts(analyzed: Analyzed, what_if: WhatIf) -> dict[str, Chart]:
         "coefficients": term_charts.coefficients(analyzed),
         "correlations": term_charts.correlations(analyzed),
         "vif": term_charts.vifs(analyzed),
-        **(fit_charts.class_charts(analyzed) if analyzed.ranking else fit_charts.linear_charts(analyzed)),
-        "leverage": fit_charts.leverage(analyzed),
-        **(shape_charts.columns(analyzed) if analyzed.straight else {}),
-        **term_charts.shapes(analyzed, what_if),
     }
+    if analyzed.choices:
+        drawn |= class_charts.charts(analyzed, analyzed.choices, what_if)
+    else:
+        drawn |= fit_charts.class_charts(analyzed) if analyzed.ranking else fit_charts.linear_charts(analyzed)
+        drawn |= {"leverage": fit_charts.leverage(analyzed)}
+        drawn |= (shape_charts.columns(analyzed) if analyzed.straight else {}) | term_charts.shapes(analyzed, what_if)
     return {name: chart for name, chart in drawn.items() if chart}
 
 

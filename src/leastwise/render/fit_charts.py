@@ -96,12 +96,10 @@ def leverage(analyzed: Analyzed) -> Chart | None:
 
 
 def linear_charts(analyzed: Analyzed) -> dict[str, Chart | None]:
-    return {
-        "actual_predicted": actual_predicted(analyzed),
-        "residuals_fitted": residuals_fitted(analyzed),
-        "residual_distribution": residual_distribution(analyzed),
-        "qq": quantiles(analyzed),
-    }
+    charts = {"actual_predicted": actual_predicted(analyzed), "residuals_fitted": residuals_fitted(analyzed)}
+    if not analyzed.fitted.family.bell_shaped:
+        return {**charts}
+    return {**charts, "residual_distribution": residual_distribution(analyzed), "qq": quantiles(analyzed)}
 
 
 def class_charts(analyzed: Analyzed) -> dict[str, Chart]:

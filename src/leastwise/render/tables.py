@@ -8,6 +8,7 @@ from typing import TypeVar
 
 from leastwise import families
 from leastwise.core.scores import Scores
+from leastwise.design.terms import INTERCEPT
 from leastwise.model.analysis import Analyzed, Effect
 from leastwise.model.fitted import Fitted
 from leastwise.model.results import Account, Coefficient, Selection
@@ -20,6 +21,7 @@ SCORES: dict[str, tuple[str, show.Format]] = {
     "rows": ("Rows", show.count),
     "accuracy": ("Accuracy", show.percent),
     "baseline_accuracy": ("Baseline", show.percent),
+    "macro_f1": ("Mean F1", show.score),
     "auc": ("AUC", show.score),
     "precision": ("Precision", show.percent),
     "recall": ("Recall", show.percent),
@@ -28,6 +30,9 @@ SCORES: dict[str, tuple[str, show.Format]] = {
     "brier": ("Brier score", show.figure),
     "log_loss": ("Log loss", show.figure),
     "mcfadden_r2": ("McFadden R²", show.score),
+    "pseudo_r2": ("Pseudo-R²", show.score),
+    "quantile_loss": ("Quantile loss", show.figure),
+    "share_below": ("Rows at or below", show.percent),
     "r2": ("R²", show.score),
     "deviance_r2": ("Deviance R²", show.score),
     "r2_centred": ("R², centred", show.score),
@@ -105,6 +110,19 @@ def all_scores(parts: Mapping[str, Scores]) -> Table:
     return Table("All scores", ["Measure", *parts], rows, notes=_scales(parts))
 
 
+def _leading(scores: Scores) -> tuple[list[str], list[str]]:
+    """The keys that sum up such scores, and those by which to compare two models."""
+    if "auc" in scores:
+        return ["auc", "accuracy", "baseline_accuracy", "precision", "recall"], ["auc", "accuracy", "log_loss", "aic"]
+    if "accuracy" in scores:
+        return ["accuracy", "baseline_accuracy", "macro_f1", "log_loss"], ["accuracy", "log_loss", "aic"]
+    if "pseudo_r2" in scores:
+        return ["pseudo_r2", "quantile_loss", "share_below"], ["pseudo_r2", "quantile_loss", "aic"]
+    if "deviance_r2" in scores:
+        return ["deviance_r2", "r2", "rmse", "mae"], ["deviance_r2", "mean_deviance", "rmse", "aic"]
+    return ["r2", "rmse", "mae", "mape"], ["r2", "adj_r2", "rmse", "aic"]
+
+
 def main_scores(account: Account, straight: Fitted | None = None) -> Table:
     """The few figures that matter, with a row for each part, and one for the model that it was compared with."""
     parts = scored(account.metrics)
@@ -115,17 +133,15 @@ def main_scores(account: Account, straight: Fitted | None = None) -> Table:
             (selection.full, "Full") if account.inference.after_selection else (selection.simplified, "Simplified")
         )
         parts |= {f"{name}, {part.lower()}": scores for part, scores in list(scored(other.metrics).items())[:1]}
-    two_valued = any("auc" in scores for scores in parts.values())
-    keys = (
-        ["auc", "accuracy", "baseline_accuracy", "precision", "recall"]
-        if two_valued
-        else ["deviance_r2", "r2", "rmse", "mae", "mape"]
-    )
+    keys = _leading(next(iter(parts.values())))[0]
     rows = [[name, *(_score(scores, key) for key in keys)] for name, scores in parts.items()]
     return Table("Scores", ["", *(SCORES[key][0] for key in keys)], rows, notes=_scales(parts)).defined()
 
 
 def confusion(scores: Scores, title: str = "Predicted against actual") -> Table:
+    if matrix := scores.get("confusion_matrix"):
+        lines = [[label, *map(show.count, line)] for label, line in zip(scores["classes"], matrix)]
+        return Table(title, ["Actual \\ predicted", *scores["classes"]], lines)
     counts = scores.get("confusion")
     cells = {"Positive": ("true_positive", "false_negative"), "Negative": ("false_positive", "true_negative")}
     rows = [[name, *(show.count(counts[key]) for key in keys)] for name, keys in cells.items()] if counts else []
@@ -146,7 +162,7 @@ def _reasons(coefficients: Sequence[Coefficient], most: int = 10) -> list[str]:
     names = defaultdict(list)
     for coefficient in coefficients:
         if coefficient.note:
-            names[coefficient.note].append(coefficient.name)
+            names[coefficient.note].append(coefficient.label)
     return [f"{listed(group, 4)}: {note}" for note, group in list(names.items())[:most]]
 
 
@@ -167,14 +183,16 @@ def coefficients(account: Account, most: int) -> Table:
     ]
     rows = [
         [
-            c.name,
+            c.label,
             show.figure(c.estimate),
             show.figure(c.std_error),
             show.statistic(c.statistic),
             show.p_value(c.p_value),
             show.figure(c.ci_low),
             show.figure(c.ci_high),
-            show.figure(math.exp(min(c.estimate, 700))) if family.ratio_name and c.estimate is not None else "",
+            show.figure(math.exp(min(c.estimate, 700)))
+            if family.ratio_name and c.estimate is not None and c.term != INTERCEPT
+            else "",
             show.score(c.standardized),
         ]
         for c in shown
@@ -185,7 +203,14 @@ def coefficients(account: Account, most: int) -> Table:
 
 def terms(account: Account, importance: Mapping[str, float] | None = None) -> Table:
     shares = importance or {}
-    head = ["Term", "df", "Chi-square" if account.inference.df is None else "F", "p", "VIF", "Importance"]
+    kinds = {t.test for t in account.terms} - {None}
+    by_f = "F" in kinds if kinds else account.inference.df is not None
+    head = ["Term", "df", "F" if by_f else "Chi-square", "p", "VIF", "Importance"]
+    ratios, notes = [t.term for t in account.terms if t.test == "likelihood ratio"], []
+    if ratios:
+        notes = [f"Likelihood ratio tests{f' for {listed(ratios)}, and Wald tests for the rest' * (len(kinds) > 1)}."]
+    elif "Wald" in kinds:
+        notes = ["Wald tests."]
     rows = [
         [
             t.term,
@@ -197,7 +222,7 @@ def terms(account: Account, importance: Mapping[str, float] | None = None) -> Ta
         ]
         for t in sorted(account.terms, key=lambda test: -shares.get(test.term, 0))
     ]
-    return Table("Terms", head, rows).defined()
+    return Table("Terms", head, rows, notes=notes).defined()
 
 
 def straight_model(analyzed: Analyzed, most: int) -> dict[str, Table]:
@@ -227,11 +252,15 @@ def steps(selection: Selection) -> Table:
 
 def compared(selection: Selection, most: int) -> Table:
     """The coefficients of the full model beside those of the simplified one."""
-    after = {c.name: c for c in selection.simplified.coefficients}
+    after = {c.label: c for c in selection.simplified.coefficients}
     shown = fair_share(selection.full.coefficients, most)
     rows = [
-        [c.name, show.figure(c.estimate), show.p_value(c.p_value)]
-        + ([show.figure(kept.estimate), show.p_value(kept.p_value)] if (kept := after.get(c.name)) else ["dropped", ""])
+        [c.label, show.figure(c.estimate), show.p_value(c.p_value)]
+        + (
+            [show.figure(kept.estimate), show.p_value(kept.p_value)]
+            if (kept := after.get(c.label))
+            else ["dropped", ""]
+        )
         for c in shown
     ]
     note = "The simplified model's p-values come after selection, so they look stronger than they are."
@@ -243,8 +272,7 @@ def compared(selection: Selection, most: int) -> Table:
 def compared_scores(selection: Selection) -> Table:
     models = {"Full": scored(selection.full.metrics), "Simplified": scored(selection.simplified.metrics)}
     rows = [(f"{name}, {part.lower()}", scores) for name, parts in models.items() for part, scores in parts.items()]
-    two_valued = any("auc" in scores for _, scores in rows)
-    keys = ["auc", "accuracy", "log_loss", "aic"] if two_valued else ["deviance_r2", "r2", "adj_r2", "rmse", "aic"]
+    keys = _leading(rows[0][1])[1]
     cells = [[name, *(_score(scores, key) for key in keys)] for name, scores in rows]
     return Table("Full and simplified scores", ["Model", *(SCORES[key][0] for key in keys)], cells).defined()
 

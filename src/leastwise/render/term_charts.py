@@ -11,6 +11,7 @@ from leastwise.render.plots import BLUE, GREY, ORANGE, Chart, Spec, axis, dots, 
 BARS, MATRIX, POINTS, SHAPES = 15, 14, 1_000, 6
 
 
+LEGEND: Spec = {"showlegend": True, "legend": {"orientation": "h", "y": 1.02, "yanchor": "bottom"}}
 _OUTSIDE = " A few far-off rows lie outside the frame."
 
 
@@ -39,7 +40,7 @@ def coefficients(analyzed: Analyzed) -> Chart | None:
     if not top:
         return None
     size, estimate, low, high = np.array([[c.standardized, c.estimate, c.ci_low, c.ci_high] for c in top], float).T
-    tips = [f"{label(c.name)}: {show.rough(c.estimate)} ({show.interval(c.ci_low, c.ci_high)})" for c in top]
+    tips = [f"{label(c.label)}: {show.rough(c.estimate)} ({show.interval(c.ci_low, c.ci_high)})" for c in top]
     whiskers = plots.whiskers(size, low * size / estimate, high * size / estimate)
     marks = dots(size, range(len(top)), tips, error_x=whiskers, hoverinfo="text", marker={"color": BLUE, "size": 7})
     lines = (
@@ -50,7 +51,7 @@ def coefficients(analyzed: Analyzed) -> Chart | None:
         "Coefficients on one scale, per standard deviation. Right of zero goes with more, and left with less."
         + (lines if np.isfinite(low).any() else "")
         + _part(len(top), len(known), "largest"),
-        figure([marks], axis(rangemode="tozero"), names([c.name for c in top]), len(top)),
+        figure([marks], axis(rangemode="tozero"), names([c.label for c in top]), len(top)),
     )
 
 
@@ -111,7 +112,7 @@ def _described(pair: Correlation | None) -> str:
     return f"{label(pair.a)} and {label(pair.b)}<br>r {show.score(pair.r)}, p {show.p_value(pair.p_value)}"
 
 
-def _along(column: Input) -> Spec:
+def across(column: Input) -> Spec:
     """The horizontal axis for an input."""
     if column.kind == "category":
         return names(column.labels, column.name, downward=False, most=20)
@@ -140,12 +141,12 @@ def profile(analyzed: Analyzed, curves: Sweep) -> Chart:
     if account.penalty is None:
         reading += f" Around it is the {show.coverage(account.inference.level)} interval for the average."
     if curves.by is None:
-        return Chart(f"{account.target} by {along.name}", reading, figure(marks, _along(along), y))
+        return Chart(f"{account.target} by {along.name}", reading, figure(marks, across(along), y))
     legend = {"orientation": "h", "y": 1.02, "yanchor": "bottom", "title": {"text": label(curves.by.name, 24)}}
     return Chart(
         f"{account.target} by {along.name} and {curves.by.name}",
         f"{reading} Where the colours differ in shape, the association with {along.name} depends on {curves.by.name}.",
-        figure(marks, _along(along), y, showlegend=True, legend=legend),
+        figure(marks, across(along), y, showlegend=True, legend=legend),
     )
 
 
@@ -153,7 +154,7 @@ def partial_residuals(analyzed: Analyzed, term: str, column: Input) -> Chart:
     points = analyzed.points
     shown = series.thinned(points, POINTS)
     x, part = column.sample[shown], points.contributions[term][shown]
-    partial, along, usual = part + points.residual[shown], _along(column), series.usual(analyzed)[shown]
+    partial, along, usual = part + points.residual[shown], across(column), series.usual(analyzed)[shown]
     reading = f"Each dot is a row, with what the other terms account for taken away. The model's part for {term} is "
     if column.kind == "category":
         levels = [np.flatnonzero(x == code) for code in column.values]

@@ -119,7 +119,8 @@ def _estimates(screen: _Screen, account: Account, terms: Table) -> None:
 def _all_scores(screen: _Screen, account: Account) -> None:
     screen.table(tables.all_scores(tables.scored(account.metrics)))
     part, scores = verdict.best_scores(account)
-    screen.table(tables.confusion(scores, f"Labels ({tables.PARTS[part].lower()}; positive is {account.positive})"))
+    positive = f"; positive is {account.positive}" * (account.positive is not None)
+    screen.table(tables.confusion(scores, f"Labels ({tables.PARTS[part].lower()}{positive})"))
 
 
 def _steps(screen: _Screen, account: Account) -> None:

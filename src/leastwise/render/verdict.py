@@ -10,6 +10,7 @@ from leastwise.render.tables import PARTS, ranked_effects
 from leastwise.wording import counted, listed
 
 CAUTION = "These are associations in this table, not causes."
+_METHODS = {"firth": "Firth's method", "weak prior": "maximum likelihood with a weak prior"}
 _WHERE = {
     "cv": "On rows it had not seen (cross-validation)",
     "test": "On the test rows",
@@ -51,6 +52,9 @@ def performance(account: Account) -> str:
 
 
 def _fit_claims(account: Account, scores: Scores) -> str:
+    if "pseudo_r2" in scores:
+        saved, below = show.percent(scores["pseudo_r2"]), show.percent(scores["share_below"])
+        return f"the model's quantile loss is {saved} less than a constant's, and {below} of rows are at or below it"
     logged = scores.get("scale") == "log"
     r2 = scores.get("r2_target" if logged else "r2_centred", None if logged else scores.get("r2"))
     if r2 is None:
@@ -65,9 +69,10 @@ def _fit_claims(account: Account, scores: Scores) -> str:
 
 
 def _class_claims(account: Account, scores: Scores) -> str:
+    most = "commoner" if "auc" in scores else "commonest"
     claim = (
         f"the model labels {show.percent(scores.get('accuracy'))} of rows correctly, against "
-        f"{show.percent(scores.get('baseline_accuracy'))} for always guessing the commoner class"
+        f"{show.percent(scores.get('baseline_accuracy'))} for always guessing the {most} class"
     )
     if scores.get("recall") is None:
         return claim
@@ -78,7 +83,10 @@ def headline(account: Account) -> list[tuple[str, str]]:
     """Two figures, each with the words that go under it."""
     _, scores = best_scores(account)
     if "accuracy" in scores:
-        return [(show.percent(scores.get("accuracy")), "labelled correctly"), (show.score(scores.get("auc")), "AUC")]
+        key, words = ("auc", "AUC") if "auc" in scores else ("mcfadden_r2", "McFadden's R²")
+        return [(show.percent(scores.get("accuracy")), "labelled correctly"), (show.score(scores.get(key)), words)]
+    if "pseudo_r2" in scores:
+        return [(show.percent(scores["pseudo_r2"]), "pseudo-R²"), (show.percent(scores["share_below"]), "at or below")]
     scale = " on the log scale" if scores.get("scale") == "log" else ""
     error = ("mae", "average error") if "mae" in scores else ("rmse", "RMSE")
     return [
@@ -150,7 +158,7 @@ def method(account: Account) -> str:
     if inference.se == "cluster":
         errors = f"standard errors clustered in {show.count(inference.clusters)} groups"
     df = "" if inference.df is None else f" on {show.count(inference.df)} degrees of freedom"
-    name = "Firth's method" if inference.method == "firth" else inference.method
+    name = _METHODS.get(inference.method, inference.method)
     return f"Fitted by {name}, with {errors}{df}."
 
 

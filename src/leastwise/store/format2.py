@@ -13,6 +13,7 @@ from leastwise.core.spread import Scale, Spread
 from leastwise.design.axes import Axis
 from leastwise.design.terms import Design, Term
 from leastwise.families.means import LogLink, NeverNegative
+from leastwise.families.quantile import Smoothed
 from leastwise.formula import tree
 from leastwise.model import groups, results
 from leastwise.model.answers import Difference
@@ -26,16 +27,16 @@ KEYS: dict[type, str] = {
     groups.Comparison: "division values pooled differences skipped",
     groups.Division: "column reading levels",
     Difference: "term statistic df residual_df p_value note",
-    families.Target: "column function classes threshold exposure offset whole",
-    families.Linear: "type:linear target",
+    families.Target: "column function classes threshold exposure offset whole quantile ordered shares",
+    # A family is saved under its name with its target, unless a later line says more.
+    **{kind: f"type:{kind.name} target" for kind in families.FAMILIES},
     NeverNegative: "type:never-negative target",
     LogLink: "type:log-link target",
     families.Logged: "type:logged target",
     families.LinearProbability: "type:linear-probability target",
-    families.Logistic: "type:logistic target",
-    families.Poisson: "type:poisson target",
     families.NegativeBinomial: "type:negative-binomial target theta",
-    families.Gamma: "type:gamma target",
+    families.Quantile: "type:quantile target baseline density",
+    Smoothed: "type:smoothed-quantile target baseline density bandwidth",
     Recipe: "target rules weights counts fills groups",
     Fills: "given filled guess borrow stretch centre lift covariance slopes",
     Given: "name mean shares",
@@ -63,8 +64,8 @@ KEYS: dict[type, str] = {
     "selection inference penalty notes shape link where",
     results.RowCounts: "read used train test dropped skipped",
     results.ColumnAccount: "column kind used note reason",
-    results.Coefficient: "name term estimate std_error statistic p_value ci_low ci_high standardized note",
-    results.TermTest: "term df statistic p_value vif",
+    results.Coefficient: "name term estimate std_error statistic p_value ci_low ci_high standardized note class=class_",
+    results.TermTest: "term df statistic p_value vif test",
     results.Finding: "code severity columns message remedy value rows detail",
     results.Selection: "steps kept full simplified",
     results.Removal: "term reason value",

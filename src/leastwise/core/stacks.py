@@ -1,0 +1,134 @@
+"""Models with several linear predictors. Their coefficients are one vector, which begins with all the intercepts.
+
+`places` has a row for each model column and a column for each predictor, and says where that coefficient is.
+"""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from leastwise.core.block import Block, Layout
+from leastwise.core.covariance import cluster_lines
+from leastwise.core.penalties import Effort, Problem
+from leastwise.core.summary import Summary, cross
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
+
+# Two predictors, the first no later than the second, and each row's weight where they meet.
+Pairs = Iterable[tuple[int, int, np.ndarray]]
+
+
+def stacked_cross(block: Block, places: np.ndarray, pairs: Pairs) -> np.ndarray:
+    """The sum over rows of W (x) x x', for the symmetric W whose entries are `pairs`."""
+    out = np.zeros((places.max() + 1,) * 2)
+    for first, second, weights in pairs:
+        for sign, members in ((1.0, weights > 0), (-1.0, weights < 0)):
+            if not (count := np.count_nonzero(members)):
+                continue
+            if count > 0.6 * len(block):
+                part = sign * cross(block, np.maximum(sign * weights, 0.0))[:-1, :-1]
+            else:
+                part = sign * cross(block.take(rows := np.flatnonzero(members)), sign * weights[rows])[:-1, :-1]
+            out[np.ix_(places[:, first], places[:, second])] += part
+            if first != second:
+                out[np.ix_(places[:, second], places[:, first])] += part
+    return out
+
+
+def stacked_sums(block: Block, places: np.ndarray, lines: np.ndarray) -> np.ndarray:
+    """The sum over rows of s (x) x, where `lines` holds s for each predictor."""
+    return np.bincount(places.T.ravel(), np.concatenate([block.sums(line) for line in lines]))
+
+
+def spread_over(single: np.ndarray, places: np.ndarray, form: np.ndarray) -> np.ndarray:
+    """The Kronecker product of a matrix over the columns and a `form` over the predictors."""
+    out = np.zeros((places.max() + 1,) * 2)
+    for first, second in zip(*np.nonzero(form)):
+        out[np.ix_(places[:, first], places[:, second])] += form[first, second] * single
+    return out
+
+
+def stacked_meat(sums: "Sequence[csr_array]", layout: Layout, places: np.ndarray) -> np.ndarray:
+    """The cross-products of each predictor's `cluster_sums`, side by side."""
+    size = places.max() + 1
+    meat, step = np.zeros((size, size)), max(1, 4_000_000 // max(size, sums[0].shape[1]))
+    for start in range(0, sums[0].shape[0], step):
+        lines = np.zeros((size, min(step, sums[0].shape[0] - start)))
+        for own, part in zip(places.T, sums):
+            lines[own] += cluster_lines(part[start : start + step], layout)
+        meat += lines @ lines.T
+    return meat
+
+
+def stepping(information: np.ndarray, scores: np.ndarray, beta: np.ndarray, deviance: float, rows: float) -> Summary:
+    """The summary whose solution is Newton's step from `beta`, and whose residual sum is about the deviance there."""
+    pulled = information @ beta + scores
+    gram = np.block([[information, pulled[:, None]], [pulled, np.array(deviance + beta @ (pulled + scores))]])
+    return Summary(gram, np.zeros(len(gram)), rows)
+
+
+@dataclass(frozen=True)
+class Swept:
+    """A stacked `whole` with every intercept but the first solved away, so that it is an ordinary summary."""
+
+    whole: Summary
+    intercepts: int
+
+    @property
+    def kept(self) -> np.ndarray:
+        return np.delete(np.arange(len(self.whole.gram)), slice(1, self.intercepts))
+
+    @property
+    def _fits(self) -> np.ndarray:
+        gram, others = self.whole.gram, slice(1, self.intercepts)
+        return np.linalg.pinv(gram[others, others], hermitian=True) @ gram[others, self.kept]
+
+    def summary(self) -> Summary:
+        gram, kept = self.whole.gram, self.kept
+        swept = gram[np.ix_(kept, kept)] - gram[kept, 1 : self.intercepts] @ self._fits
+        return Summary(swept, np.zeros(len(kept)), self.whole.rows)
+
+    def restored(self, betas: np.ndarray) -> np.ndarray:
+        """Columns of coefficients for `summary`, with the other intercepts that suit them."""
+        fits = self._fits
+        return np.vstack([betas[:1], fits[:, -1:] - fits[:, :-1] @ betas, betas[1:]])
+
+
+@dataclass(frozen=True)
+class StackedProblem(Problem):
+    """A term's coefficients in all the predictors are one group, measured by `form`. No intercept is penalized."""
+
+    places: np.ndarray
+    form: np.ndarray
+
+    def strengths(self, summary: Summary, plain: Summary) -> np.ndarray:
+        return super().strengths(self._swept(summary).summary(), self._plain(plain))
+
+    def path(
+        self, summary: Summary, plain: Summary, strengths: np.ndarray, effort: Effort, start: np.ndarray | None = None
+    ) -> tuple[np.ndarray, float]:
+        swept, others = self._swept(summary), len(self.form) - 1
+        first = None if start is None else start[others:]
+        betas, tolerance = super().path(swept.summary(), self._plain(plain), strengths, effort, first)
+        return swept.restored(betas), tolerance
+
+    def moved(self, change: np.ndarray, plain: Summary) -> float:
+        return max(Problem.moved(self, own, plain) for own in change[self.places].T)
+
+    def cost(self, beta: np.ndarray, plain: Summary) -> float:
+        return super().cost(beta[len(self.form) - 1 :], self._plain(plain))
+
+    def _swept(self, summary: Summary) -> Swept:
+        count, gram = len(self.form), summary.gram.copy()
+        gram[1:count] *= self.intercept
+        return Swept(Summary(gram, summary.shift, summary.rows), count)
+
+    def _plain(self, plain: Summary) -> Summary:
+        """A summary in which the coefficients have the spreads of their columns."""
+        centred = spread_over(plain.centred(np.arange(plain.width)), self.places, self.form)
+        gram = np.pad(centred[len(self.form) :, len(self.form) :], 1)
+        gram[0, 0] = plain.weight
+        return Summary(gram, np.zeros(len(gram)), plain.rows)

@@ -1,0 +1,166 @@
+"""Maximum likelihood for three or more classes. Terms that separate them get a weak prior, to keep them finite."""
+
+from dataclasses import replace
+from functools import partial
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from leastwise.clean.recipe import Rows
+from leastwise.core.block import Block, Layout
+from leastwise.core.covariance import Whitener, cluster_sums
+from leastwise.core.solve import Solution, solve
+from leastwise.core.stacks import spread_over, stacked_cross, stacked_meat
+from leastwise.core.summary import Summary
+from leastwise.design.folded import Folded
+from leastwise.errors import LeastwiseError
+from leastwise.estimate.inference import Estimate
+from leastwise.estimate.least_squares import LeastSquares
+from leastwise.estimate.likelihood import Newton, Separated
+from leastwise.estimate.newton import SETTLED, Reweighted, Reweighting
+from leastwise.estimate.ratios import ROUGH, with_ratios
+from leastwise.estimate.robust import error_kind, sandwiched
+from leastwise.families.many import ManyClasses
+from leastwise.model.results import Finding
+from leastwise.passes.data import Data
+from leastwise.wording import listed
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
+
+# The prior's standard deviation, in log odds for a number's standard deviation or for a level.
+PRIOR = 2.5
+
+
+class Classes(LeastSquares):
+    @property
+    def summed_folds(self) -> int:
+        return 1
+
+    def estimate(self, folded: Folded, start: np.ndarray | None = None) -> Estimate:
+        linear = super().estimate(folded)
+        assert linear.solution
+        base = replace(linear, solution=replace(linear.solution, live=linear.lifted(linear.solution.live)))
+        null = linear.family.null_beta(linear.plain, intercept=linear.encoder.design.intercept)
+        return _maximum(self.prepared.data, base, null if start is None else np.where(base.live, start, 0.0), SETTLED)
+
+    def trainings(self, folded: Folded, estimate: Estimate) -> list[Summary]:
+        return [self._without(fold, estimate) for fold in range(self.folds)]
+
+    def _without(self, fold: int, estimate: Estimate) -> Summary:
+        data = self.prepared.data.without_fold(fold, self.folds)
+        first = _Stacked(data, estimate).solved(estimate.beta)
+        try:
+            return _maximum(data, replace(estimate, solution=first[1]), first[1].beta, 0.1).summary
+        except LeastwiseError:
+            # The other folds may lack a class altogether.
+            return first[0].summaries[0]
+
+    def with_errors(self, estimate: Estimate) -> Estimate:
+        prepared, kind = self.prepared, error_kind(self.prepared)
+        if kind in ("hc2", "hc3"):
+            problem = f"{kind.upper()} errors need one leverage for each row, and several classes have none."
+            raise LeastwiseError(problem, "Use --se hc1.")
+        if (kind == "classical" and not prepared.clusters) or estimate.residual_df <= 0:
+            estimate = replace(estimate, errors=estimate.classical())
+            return with_ratios(prepared.data, estimate, lambda base: _Stacked(prepared.data, base, ROUGH).least)
+        assert estimate.solution and isinstance(estimate.family, ManyClasses)
+        encoder, rows, df, count = estimate.encoder, estimate.plain.rows, estimate.residual_df, prepared.clusters
+        step = Reweighting(estimate.family, encoder, estimate.beta)
+        if count:
+            sums = prepared.data.reduce("clustered errors", encoder, partial(_cluster_scores, step, count))
+            meat = stacked_meat(sums, encoder.layout, estimate.places) * (count / (count - 1) * (rows - 1) / df)
+        else:
+            meat = prepared.data.reduce("robust errors", encoder, partial(_meat, step)) * (rows / df) ** (kind == "hc1")
+        # Separated rows have no scores, and their coefficients would seem certain without the prior's share.
+        factor, meat = estimate.solution.factor, meat + _precision(estimate)
+        whitener = Whitener(Layout(len(factor)), factor)
+        errors = sandwiched(estimate, whitener, "cluster" if count else kind, factor.T @ meat @ factor, df, count)
+        if count and not prepared.data.plan.whole_clusters:
+            # A cluster's scores sum to 0, and so say nothing of how sure its own level is.
+            own = [term.columns == (prepared.request.options.cluster,) for term in encoder.design.terms]
+            levels = estimate.lifted(np.repeat([True, *own], [1, *map(len, encoder.spans)]))
+            errors = replace(errors, undefined=errors.undefined | levels)
+        return replace(estimate, errors=errors)
+
+
+def _maximum(data: Data, base: Estimate, start: np.ndarray, settled: float) -> Estimate:
+    """The prior goes to the terms that separate, and to all if that is not enough."""
+    for everything in (False, True, None):
+        try:
+            found = _Stacked(data, base, settled).run(start)
+            return replace(found, method="weak prior", findings=[_finding(found)]) if found.restrained else found
+        except Separated as separated:
+            drifting = {*separated.columns.tolist()}
+            terms = [at for at, span in enumerate(base.spans) if everything or drifting.intersection(span)]
+            base = replace(base, restrained=sorted({*base.restrained, *terms}))
+            if everything is None:
+                break
+    raise LeastwiseError("The fit did not converge, so there is no result to show.", "Group the rarest classes.")
+
+
+def _precision(estimate: Estimate) -> np.ndarray:
+    """That of the prior. A category's levels are measured from their mean, so that its reference does not matter."""
+    encoder, plain = estimate.encoder, estimate.plain
+    single = np.zeros((encoder.width,) * 2)
+    for at in estimate.restrained:
+        span = encoder.spans[at]
+        levels = np.eye(len(span)) - all(not full for full in encoder.design.terms[at].full) / (len(span) + 1)
+        numbers = np.diag(plain.squares[span] / plain.weight)
+        single[np.ix_(span, span)] = levels if span[0] in encoder.levels else numbers
+    assert isinstance(estimate.family, ManyClasses)
+    return spread_over(single / PRIOR**2, estimate.places, estimate.family.spread())
+
+
+class _Stacked(Newton):
+    def __init__(self, data: Data, base: Estimate, settled: float = SETTLED) -> None:
+        super().__init__(data, base, settled)
+        self._prior = _precision(base)
+
+    def solved(
+        self, beta: np.ndarray, whitener: Whitener | None = None, direction: np.ndarray | None = None
+    ) -> tuple[Reweighted, Solution]:
+        # Only terms without the prior can drift for ever.
+        free = None if direction is None else direction * (np.diag(self._prior) == 0)
+        step = Reweighting(self.base.family, self.base.encoder, beta, direction=free)
+        seen = self.data.reduce("fitting", step.encoder, step)
+        seen.summaries[0].gram[:-1, :-1] += self._prior
+        fit = solve(seen.summaries[0], self.base.live, 0)
+        return seen._replace(deviance=seen.deviance + float(beta @ self._prior @ beta)), fit
+
+    def answer(self, seen: Reweighted, fit: Solution) -> Estimate:
+        found = super().answer(seen, fit)
+        return replace(found, prior_cost=float(fit.beta @ self._prior @ fit.beta))
+
+
+def _finding(estimate: Estimate) -> Finding:
+    terms = [estimate.encoder.design.terms[at] for at in estimate.restrained]
+    message = (
+        f"{listed(term.name for term in terms)}: some classes are told apart perfectly, so ordinary coefficients would "
+        "be infinite. A weak prior keeps them finite: trust their signs and the predictions more than their sizes."
+    )
+    remedy = "Check that these columns are known before the outcome. Pool rare levels, or use --penalty ridge."
+    return Finding(
+        "separation", "medium", list(dict.fromkeys(c for term in terms for c in term.columns)), message, remedy
+    )
+
+
+def _scores(step: Reweighting, rows: Rows) -> tuple[Block, np.ndarray]:
+    assert isinstance(step.family, ManyClasses)
+    block = step.encoder.block(rows)
+    scores = step.family.slopes(step.family.eta(block, step.beta), rows.y)[0]
+    return block, scores if rows.precisions is None else scores * rows.precisions
+
+
+def _meat(step: Reweighting, rows: Rows) -> np.ndarray:
+    block, scores = _scores(step, rows)
+    repeated = scores if rows.counts is None else scores * rows.counts
+    pairs = ((j, k, scores[j] * repeated[k]) for k in range(len(scores)) for j in range(k + 1))
+    return stacked_cross(block, step.family.places(step.encoder.width), pairs)
+
+
+def _cluster_scores(step: Reweighting, count: int, rows: Rows) -> "tuple[csr_array, ...]":
+    assert rows.clusters is not None
+    block, scores = _scores(step, rows)
+    repeated = scores if rows.counts is None else scores * rows.counts
+    return tuple(cluster_sums(block, line, rows.clusters, count) for line in repeated)

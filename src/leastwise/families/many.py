@@ -1,0 +1,113 @@
+"""What the families of three or more classes share. eta has a column for each of their linear predictors.
+
+The target is the number of a row's class. The coefficients are one vector, laid out by `places`.
+"""
+
+from abc import abstractmethod
+
+import numpy as np
+from scipy.special import xlogy
+
+from leastwise.core.block import Block
+from leastwise.core.choices import Choices
+from leastwise.core.pieces import Pieces
+from leastwise.core.stacks import Pairs
+from leastwise.core.summary import Summary
+from leastwise.families.classes import labelled
+from leastwise.families.family import Columns, Family, Forecast, Scalars, Seen, Target
+from leastwise.wording import counted
+
+# For a class that a fit holds impossible, as when its fold had none of it.
+_WORST_LOSS = 35.0
+
+
+class ManyClasses(Family):
+    fixed_weights = free_scale = bell_shaped = False
+    least_gain, notable_bend = 0.015, 0.01
+    explained = "mcfadden_r2", "McFadden's R²"
+    ratio_name = "Odds ratio"
+    solver, classes_wanted = "classes", "many"
+    mean_range = 0.0, 1.0
+
+    @classmethod
+    def takes(cls, target: Target) -> bool:
+        return len(target.classes) > 2
+
+    @property
+    def predictors(self) -> int:
+        return len(self.target.classes) - 1
+
+    @abstractmethod
+    def chances(self, eta: np.ndarray) -> np.ndarray:
+        """A line for each class."""
+
+    @abstractmethod
+    def chance_slopes(self, eta: np.ndarray, label: int) -> np.ndarray:
+        """The derivatives of one class's chance, with a line for each predictor."""
+
+    @abstractmethod
+    def spread(self) -> np.ndarray:
+        """The quadratic form that measures one column's coefficients in all the predictors."""
+
+    @abstractmethod
+    def slopes(self, eta: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, Pairs]:
+        """Each row's scores, with a line for each predictor, and the second derivatives of its loss."""
+
+    @abstractmethod
+    def intercepts(self) -> np.ndarray:
+        """Those of a model without terms."""
+
+    def curved(self, lowest: float) -> list[Family]:
+        return []
+
+    def eta(self, block: Block | Pieces, beta: np.ndarray) -> np.ndarray:
+        assert isinstance(block, Block)
+        own = np.moveaxis(beta[self.places(block.layout.width)], 1, -1)
+        return block.eta(own.reshape(len(own), -1)).reshape(len(block), *own.shape[1:])
+
+    def null_beta(self, plain: Summary, *, intercept: bool) -> np.ndarray:
+        beta = np.zeros(self.places(plain.width).max() + 1)
+        beta[: self.predictors] = self.intercepts() * intercept
+        return beta
+
+    def pull(self, eta: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Of the chance of a row's own class, taken as one of two."""
+        chance = np.exp(-self.losses(eta, y))
+        return 1 - chance, chance * (1 - chance)
+
+    def derivatives(self, eta: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """There is no one slope."""
+        nothing = np.full(len(eta), np.nan)
+        return self.outcome(eta), nothing, nothing
+
+    def outcome(self, eta: np.ndarray, smearing: Scalars = 1.0) -> np.ndarray:
+        """The average number of a row's class."""
+        return np.arange(self.predictors + 1) @ self.chances(eta)
+
+    def expected(self, eta: np.ndarray, smearing: Scalars) -> tuple[np.ndarray, np.ndarray]:
+        """Each class's chance. Here eta has a line for each predictor."""
+        return self.chances(eta.T), np.array([self.chance_slopes(eta.T, at) for at in range(self.predictors + 1)])
+
+    def null_deviance(self, plain: Summary, working: Summary, *, intercept: bool) -> float:
+        return -2 * plain.weight * float(xlogy(self.target.shares, self.target.shares).sum())
+
+    def telling_rows(self, plain: Summary) -> tuple[float, str, float]:
+        rows = plain.rows * (1 - max(self.target.shares))
+        return rows, f"{counted(round(rows), 'row')} outside the commonest class", 3.0
+
+    def possible(self, lowest: float) -> None:
+        return None
+
+    def predictions(self, forecast: Forecast) -> Columns:
+        with np.errstate(invalid="ignore"):
+            chances = self.chances(forecast.eta)
+        calls = labelled(self.target, np.where(np.isnan(chances[0]), np.nan, chances.argmax(axis=0)))
+        return {"prediction": calls} | {f"probability:{c}": p for c, p in zip(self.target.classes, chances)}
+
+    def tally(self, seen: Seen) -> Choices:
+        labels = tuple(map(str, self.target.classes))
+        losses = np.nan_to_num(self.losses(seen.eta, seen.y), nan=_WORST_LOSS, posinf=_WORST_LOSS)
+        return Choices.of(seen.y, self.chances(seen.eta), losses, seen.weights, seen.counts, labels)
+
+    def ratio(self, change: np.ndarray) -> np.ndarray:
+        return np.exp(change)

@@ -1,0 +1,127 @@
+"""A share `tau` of the rows lies below eta. The loss of a residual r is (tau - (r < 0)) x r."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import ndtr
+
+from leastwise.core.quantile import pinball
+from leastwise.core.scores import Additive, Scores, weighted_sum
+from leastwise.core.summary import Summary
+from leastwise.families.family import Columns, Family, Forecast, Scalars, Seen, Target
+
+
+def bell(values: np.ndarray) -> np.ndarray:
+    return np.exp(-np.square(np.minimum(np.abs(values), 30.0)) / 2) / math.sqrt(2 * math.pi)
+
+
+@dataclass(frozen=True)
+class Misses(Additive):
+    """Weighted sums. `baseline` is the loss without terms, and `perfect` each row's log likelihood at no loss."""
+
+    rows: float
+    weight: float
+    loss: float
+    baseline: float
+    below: float
+    absolute: float
+    perfect: float
+
+    def scores(self) -> Scores:
+        mean = self.loss / self.weight
+        return {
+            "rows": round(self.rows),
+            "pseudo_r2": 1 - self.loss / self.baseline if self.baseline else None,
+            "quantile_loss": mean,
+            "share_below": self.below / self.weight,
+            "mae": self.absolute / self.weight,
+            "log_likelihood": self.perfect - self.rows * (1 + math.log(mean)) if mean > 0 else None,
+        }
+
+
+@dataclass(frozen=True)
+class Quantile(Family):
+    """`baseline` is the target's own quantile, and `density` that of the residuals at 0."""
+
+    baseline: float = 0.0
+    density: float = 1.0
+
+    name = "quantile"
+    solver, classes_wanted = "quantile", "none"
+    fixed_weights = bell_shaped = False
+    least_gain = 0.02
+    explained = "pseudo_r2", "pseudo-R²"
+
+    @classmethod
+    def takes(cls, target: Target) -> bool:
+        return not target.classes and not target.function
+
+    @classmethod
+    def can_be_logged(cls, lowest: float) -> bool:
+        return False
+
+    def curved(self, lowest: float) -> list[Family]:
+        return []
+
+    @property
+    def tau(self) -> float:
+        return self.target.quantile
+
+    @property
+    def grain(self) -> float:
+        return 1 / self.density
+
+    def pull(self, eta: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, Scalars]:
+        """The rows that the fit passes through pull neither way."""
+        return (self.tau - (y < eta)) * (np.abs(y - eta) > 1e-9 * self.grain), self.density
+
+    def losses(self, eta: np.ndarray, y: np.ndarray) -> np.ndarray:
+        return pinball(y - eta, self.tau)
+
+    def possible(self, lowest: float) -> None:
+        return None
+
+    def null_eta(self, plain: Summary) -> float:
+        return self.baseline
+
+    def predictions(self, forecast: Forecast) -> Columns:
+        """A quantile says nothing of where else a new row may fall."""
+        nothing = np.full(len(forecast.eta), np.nan)
+        return super().predictions(forecast) | {"lower": nothing, "upper": nothing}
+
+    def tally(self, seen: Seen) -> Misses:
+        y, residuals = seen.y, seen.y - seen.eta
+        ones, baseline = np.ones(len(y)), pinball(y - seen.offset - self.baseline, self.tau)
+        lines = ones, pinball(residuals, self.tau), baseline, residuals <= 1e-9 * self.grain, np.abs(residuals)
+        rows, (weight, loss, null, below, absolute) = (
+            weighted_sum(ones, seen.counts),
+            (weighted_sum(line, seen.weights) for line in lines),
+        )
+        return Misses(rows, weight, loss, null, below, absolute, rows * math.log(self.tau * (1 - self.tau)))
+
+    @property
+    def learned(self) -> Scores:
+        return {"quantile": self.tau}
+
+    @property
+    def subject(self) -> tuple[str, str]:
+        column = self.target.column
+        what = f"median {column}" if self.tau == 0.5 else f"{self.tau:g} quantile of {column}"
+        return f"the {what}", what
+
+
+@dataclass(frozen=True)
+class Smoothed(Quantile):
+    """The loss blurred by a normal kernel of this `bandwidth`, so that Newton's method can lower it."""
+
+    bandwidth: float = 1.0
+
+    def pull(self, eta: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        scaled = (y - eta) / self.bandwidth
+        # The tail keeps a level whose rows are all far away from having no curvature at all.
+        return self.tau - ndtr(-scaled), (bell(scaled) + 0.01 / (1 + np.abs(scaled))) / self.bandwidth
+
+    def losses(self, eta: np.ndarray, y: np.ndarray) -> np.ndarray:
+        scaled = (y - eta) / self.bandwidth
+        return self.bandwidth * (scaled * (self.tau - ndtr(-scaled)) + bell(scaled))
