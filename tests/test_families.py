@@ -15,6 +15,7 @@ MODELS = {
     "poisson": {"target": "claims", "exposure": "years"},
     "negative-binomial": {"target": "visits", "family": "negative-binomial", "exposure": "years"},
     "gamma": {"target": "cost", "family": "gamma"},
+    "probit": {"target": "bought", "family": "probit"},
     "multinomial": {"target": "choice"},
     "ordinal": {"target": "rating", "family": "ordinal"},
     "quantile": {"target": "wild", "quantile": 0.8},

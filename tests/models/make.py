@@ -39,6 +39,7 @@ MODELS = {
     "poisson": {"formula": "rooms ~ age + garden + offset(area / 400)", "exposure": "weight"},
     "negative_binomial": {"formula": "area ~ age + town", "family": "negative-binomial"},
     "gamma": {"formula": "price ~ log(area) + garden", "family": "gamma"},
+    "probit": {"formula": "sold ~ area + garden", "family": "probit"},
     "quantile": {"formula": "price ~ area + garden", "quantile": 0.9},
     "multinomial": {"formula": "weight ~ area + garden + town", "family": "multinomial"},
     "ordinal": {"formula": "weight ~ area + garden", "order": "1,2,3"},

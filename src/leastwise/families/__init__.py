@@ -10,6 +10,7 @@ from leastwise.families.multiplied import Multiplied
 from leastwise.families.negative_binomial import NegativeBinomial
 from leastwise.families.ordinal import Ordinal
 from leastwise.families.poisson import Poisson
+from leastwise.families.probit import Probit
 from leastwise.families.quantile import Quantile
 from leastwise.options import Options
 from leastwise.wording import listed, quoted
@@ -20,6 +21,7 @@ FAMILIES: tuple[type[Family], ...] = (
     LinearProbability,
     Logged,
     Linear,
+    Probit,
     Poisson,
     NegativeBinomial,
     Gamma,
