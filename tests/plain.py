@@ -44,5 +44,5 @@ def logistic(x, y):
 
 def splits(rows, folds=5, seed=0, clusters=None):
     """Each fold's training rows and held rows. Only the dealing of rows to folds is the product's."""
-    fold = folds_of(SimpleNamespace(positions=range(rows), units=clusters), folds, seed)
+    fold = folds_of(SimpleNamespace(positions=range(rows), units=clusters, progress=None), folds, seed)
     return [(fold != index, fold == index) for index in np.unique(fold)]

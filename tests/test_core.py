@@ -10,13 +10,14 @@ import leastwise as lw
 from leastwise.clean.batch import Numbers
 from leastwise.clean.levels import encode
 from leastwise.core.block import Block, Layout
-from leastwise.core.covariance import Whitener, cluster_meat, cluster_sums
+from leastwise.core.covariance import Whitener
 from leastwise.core.merging import Largest
 from leastwise.core.scores import Spread
 from leastwise.core.solve import solve
 from leastwise.core.strides import side_by_side
 from leastwise.core.summary import Summary, summarize
 from leastwise.core.wide import Wide, product
+from leastwise.estimate.pooled import GroupSums
 
 seeds = pytest.mark.parametrize("seed", range(8))
 
@@ -102,7 +103,10 @@ def test_leverage_and_cluster_sums_without_dummies(seed):
     white = whitener.whiten(block)
     assert np.allclose(whitener.squares(white), np.square(x @ factor).sum(axis=1))
     sums = np.array([scores[clusters == cluster] @ x[clusters == cluster] for cluster in range(9)]) @ factor
-    turn, meat = whitener.unwhitening(), cluster_meat(cluster_sums(white, scores, clusters, 9), block.layout)
+    turn, meat = (
+        whitener.unwhitening(),
+        sum(part @ part.T for part in GroupSums.of(white, scores, clusters, 9).lines(block.layout)),
+    )
     assert np.allclose(turn.T @ meat @ turn, sums.T @ sums, atol=1e-7 * np.square(sums).max())
 
 

@@ -16,6 +16,7 @@ from leastwise.core.scores import Scores
 from leastwise.errors import LeastwiseError
 from leastwise.explain.groups import Fits
 from leastwise.files import refuse_overwrite, replacing, require_page
+from leastwise.model.absorbed import absorbed_effects
 from leastwise.model.analysis import Analyzed, Correlation, Effect, Suggestion
 from leastwise.model.answers import Difference, Gain, Miss, Test, Threshold
 from leastwise.model.decisions import required
@@ -220,6 +221,11 @@ class Model(_Predicting):
     def shapes(self) -> pl.DataFrame:
         """A curved model's effect at every knot, level and cell, on the link's scale. A straight model has no rows."""
         return _frame(list(Shapes(self.fitted).table()) if self.shape == "curved" else [], Point)
+
+    @property
+    def absorbed(self) -> pl.DataFrame:
+        """Each absorbed level's effect, on the link's scale. Those of the first set hold the intercept."""
+        return absorbed_effects(self.fitted)
 
     @property
     def theta(self) -> np.ndarray:

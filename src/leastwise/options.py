@@ -74,6 +74,9 @@ class Options(RunOptions, frozen=True):
     map: dict[str, dict[str, float]] = msgspec.field(default_factory=dict)
     reference: dict[str, str] = msgspec.field(default_factory=dict)
     literal: bool = False
+    absorb: tuple[str, ...] = ()
+    time: str | None = None
+    unit: str | None = None
     where: str | None = None
     by: str | None = None
     na: tuple[str, ...] = ()
@@ -96,8 +99,9 @@ class Options(RunOptions, frozen=True):
     penalty: Literal["ridge", "lasso", "elastic-net"] | None = None
     strength: Annotated[float, Meta(gt=0, lt=1e300)] | None = None
     l1_ratio: Annotated[float, Meta(ge=0, le=1)] = 0.5
-    se: Literal["classical", "hc0", "hc1", "hc2", "hc3"] | None = None
-    cluster: str | None = None
+    se: Literal["classical", "hc0", "hc1", "hc2", "hc3", "hac"] | None = None
+    cluster: tuple[str, ...] = ()
+    lags: Annotated[int, Meta(ge=0)] | None = None
     level: Share = 0.95
     select: bool = False
     max_vif: Annotated[float, Meta(ge=1)] | None = None
@@ -153,7 +157,13 @@ def read_options(keywords: Mapping[str, object], kind: type[Kind] = Options) -> 
         raise LeastwiseError("A curved model finds its own penalties.", "Leave out --penalty, or --shape.")
     if "strength" in values and "penalty" not in values:
         raise LeastwiseError("--strength needs a penalty.", "Add --penalty ridge, lasso or elastic-net.")
-    if "cluster" in values and values.get("se", "hc1") != "hc1":
+    if "time" not in values and (needing := "--unit" if "unit" in values else values.get("se") == "hac" and "--se hac"):
+        raise LeastwiseError(
+            f"{needing} needs the order of the rows.", "Name the column of dates or periods with --time."
+        )
+    if "lags" in values and values.get("se") != "hac":
+        raise LeastwiseError("--lags is how far HAC errors look.", "Add --se hac. A lagged term is written lag(x, 1).")
+    if values.get("cluster") and values.get("se", "hc1") != "hc1":
         raise LeastwiseError("--cluster gives its own standard errors (CR1).", "Leave out --se.")
     return kind(**values)
 
@@ -225,8 +235,8 @@ def _missing_marks(value: object) -> list[object]:
 
 # Lists keep their commas here: only the table can tell whether `a,b` is one column or two.
 _SPELLINGS: dict[str, Callable[[object], object]] = {
-    **dict.fromkeys(["features", "drop", "keep", "categorical", "names", "omit"], _texts),
-    **dict.fromkeys(["target", "positive", "exposure", "weights", "counts", "cluster"], _label),
+    **dict.fromkeys(["features", "drop", "keep", "categorical", "absorb", "cluster", "names", "omit"], _texts),
+    **dict.fromkeys(["target", "positive", "exposure", "weights", "counts", "time", "unit"], _label),
     "by": lambda value: names[0] if len(names := _texts(value)) == 1 else names,
     "costs": _costs,
     "labels": lambda value: _pairs(value, "--labels NAME=LABEL"),

@@ -43,6 +43,7 @@ MODELS = {
     "quantile": {"formula": "price ~ area + garden", "quantile": 0.9},
     "multinomial": {"formula": "weight ~ area + garden + town", "family": "multinomial"},
     "ordinal": {"formula": "weight ~ area + garden", "order": "1,2,3"},
+    "absorbed": {"formula": "log(price) ~ area + age | rooms + garden:weight", "cluster": "rooms,weight"},
     "lasso": {"formula": "price ~ area + age + town", "penalty": "lasso"},
     "logistic_ridge": {"formula": "sold ~ area + age + town", "penalty": "ridge", "strength": 0.05},
 }

@@ -137,7 +137,7 @@ def heteroskedasticity(
         return []
     clear = trend if trend and trend.p_value < 2 * SURE else None
     where = f"where {clear.what} is {'high' if clear.rising else 'low'}" if clear else "for some rows than for others"
-    changed = [row.name for row in compared[estimate.encoder.design.intercept :] if row.changes]
+    changed = [row.name for row in compared[estimate.encoder.design.shows_intercept :] if row.changes]
     result = f"the verdict changes for {listed(changed, 4)}" if changed else "no verdict changes"
     detail = (
         f"Breusch-Pagan is {number(test['statistic'])} on {test['df']} df. "

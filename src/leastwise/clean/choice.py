@@ -118,7 +118,8 @@ def _own_levels(
     if not policy.pools and (len(tally.keys) > limits.LEVELS or not profile.complete):
         raise LeastwiseError(
             f"{quoted(column)} has more than {limits.LEVELS:,} levels, which is the limit.",
-            f"Use --drop {argument(column)}, or leave the choice of columns automatic so that rare levels are pooled.",
+            f"Give each an effect with --absorb {argument(column)}, use --drop, or leave the choice of columns "
+            "automatic so that rare levels are pooled.",
         )
     own = np.ones(len(tally.keys), bool)
     if policy.pools and not is_balanced(profile):

@@ -1,13 +1,13 @@
 """The one row filter: which rows are usable, and which of those train."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from leastwise.clean.batch import Batch, Codes, Numbers, place_array
-from leastwise.clean.levels import LevelIndex
+from leastwise.clean.batch import Batch, Numbers, place_array
+from leastwise.clean.groups import Grouping, levels_of
 from leastwise.clean.reading import Reading, settle
 from leastwise.clean.recipe import Recipe, Rows, TargetRule
 from leastwise.errors import LeastwiseError
@@ -55,12 +55,22 @@ class Portion:
     """One batch's part in the split. `start` is the position of its first training row among all of them.
 
     `held` has a bit for each usable row that is held out. Without it, all after the first `train` are.
+    `idle` has one for each that neither trains nor tests.
     """
 
     start: int
     usable: int
     train: int
     held: np.ndarray | None = None
+    idle: np.ndarray | None = None
+
+    def marks(self) -> tuple[np.ndarray, np.ndarray]:
+        """Which usable rows train, and which test."""
+        if self.held is None:
+            held = np.arange(self.usable) >= self.train
+        else:
+            held = np.unpackbits(self.held, count=self.usable).view(bool)
+        return ~held if self.idle is None else ~(held | np.unpackbits(self.idle, count=self.usable).view(bool)), held
 
 
 def split(usable: Mapping[Key, int], train_rows: int | None, test_size: float | None, seed: int) -> dict[Key, Portion]:
@@ -86,14 +96,16 @@ def split(usable: Mapping[Key, int], train_rows: int | None, test_size: float | 
 class RowPlan:
     """Turns a typed batch into the cleaned rows that train, or that test. Weights are divided by `unit_weight`.
 
-    Folds hold `whole_clusters`, unless each cluster has a coefficient that a fold without it could not estimate.
+    Rows get their levels in these `groupings` too. Folds keep each level of `whole` together, unless
+    they follow `progress`, which is the times and the share of the training rows before each.
     `held` is a fold to leave out, of so many, by this seed.
     """
 
     filter: RowFilter
     shares: Mapping[Key, Portion]
-    cluster: tuple[str, Reading, LevelIndex] | None = None
-    whole_clusters: bool = True
+    groupings: tuple[Grouping, ...] = ()
+    whole: Grouping | None = None
+    progress: tuple[Grouping, np.ndarray] | None = None
     unit_weight: float = 1.0
     held: tuple[int, int, int] | None = None
 
@@ -106,10 +118,7 @@ class RowPlan:
         if share.train == len(batch) and not test and among is None:
             return batch, positions
         rows = np.arange(len(batch)) if share.usable == len(batch) else self.filter.usable(batch)[0]
-        if share.held is not None:
-            rows = rows[np.unpackbits(share.held, count=share.usable) == test]
-        else:
-            rows = rows[share.train :] if test else rows[: share.train]
+        rows = rows[share.marks()[test]]
         if among is not None:
             positions = among[slice(*among.searchsorted([share.start, share.start + share.train]))]
             rows = rows[positions - share.start]
@@ -121,13 +130,26 @@ class RowPlan:
         rows.positions = positions
         if rows.precisions is not None and self.unit_weight != 1:
             rows.precisions = rows.precisions / self.unit_weight
-        if self.cluster:
-            name, reading, index = self.cluster
-            codes = settle(batch.columns[name], reading)
-            assert isinstance(codes, Codes)
-            rows.clusters = index.find(codes.keys).take(codes.codes)
-            rows.units = rows.clusters if self.whole_clusters else None
-        return rows.take(np.flatnonzero(folds_of(rows, *self.held[1:]) != self.held[0])) if self.held else rows
+        rows.levels |= levels_of((each for each in self.groupings if each.name not in rows.levels), batch.columns)
+        if self.progress:
+            rows.progress = self.progress[1].take(self.progress[0].codes(batch.columns))
+        elif self.whole:
+            rows.units = self.whole.codes(batch.columns)
+        if not self.held:
+            return rows
+        fold, folds, seed = self.held
+        return rows.take(self.training(folds_of(rows, folds, seed), fold, folds))
+
+    def training(self, dealt: np.ndarray, held: int, folds: int) -> np.ndarray:
+        """The indices of the rows that train without this fold, given each one's fold."""
+        return np.flatnonzero(~np.isin(dealt, self.withheld([held], folds)))
+
+    def withheld(self, held: Sequence[int], folds: int) -> Sequence[int]:
+        """The folds that do not train when these are held out.
+
+        In time that is all later ones too. The first has none before it, so it always trains and is never scored.
+        """
+        return range(max(min(held), 1), folds) if self.progress else held
 
 
 def observed(batch: Batch, recipe: Recipe) -> Rows:
@@ -148,7 +170,12 @@ def numbers(batch: Batch, name: str) -> np.ndarray:
 
 
 def folds_of(rows: Rows, folds: int, seed: int) -> np.ndarray:
-    """Each row's fold. Every run of `folds` positions, or units, is dealt out from a seeded starting fold."""
+    """Each row's fold. Every run of `folds` positions, or units, is dealt out from a seeded starting fold.
+
+    In time, the folds are spans with about as many rows.
+    """
+    if rows.progress is not None:
+        return (rows.progress * folds + 1e-9).astype(np.uint8)
     places = (place_array(rows.positions) if rows.units is None else rows.units).astype(np.uint64)
     mixed = scrambled(places // np.uint64(folds) + np.uint64(seed << 32))
     return (((mixed >> np.uint64(33)) + places) % np.uint64(folds)).astype(np.uint8)

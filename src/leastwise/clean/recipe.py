@@ -8,6 +8,8 @@ import polars as pl
 
 from leastwise.clean.batch import MISSING_KEY, Batch, Codes, Column, Numbers, place_array, take_places
 from leastwise.clean.fills import Fills
+from leastwise.clean.groups import Grouping, levels_of
+from leastwise.clean.history import Lags
 from leastwise.clean.levels import encode, keys_of, level_index
 from leastwise.clean.reading import Derived, Reading, settle
 from leastwise.clean.stems import stems_of
@@ -133,7 +135,8 @@ class Rows:
     `origins` is one text for all rows, or one for each. `shares` is what a fill adds to the dummy of a rule's level.
     The fields after it are set for rows that train or test. Where a fit allows for gaps, `damping` multiplies the
     linear predictor, and `slack` is what the weighted square of a residual is expected to lack of the variance.
-    Rows with the same number in `units` stay in one fold.
+    Rows with the same number in `units` stay in one fold, unless folds follow `progress`, the share of the training
+    rows that are earlier in time. `levels` are the codes in each absorbed set or other grouping, or -1.
     """
 
     values: dict[str, np.ndarray]
@@ -142,10 +145,11 @@ class Rows:
     places: range | np.ndarray
     origins: str | np.ndarray
     shares: dict[tuple[str, int], np.ndarray] = field(default_factory=dict)
+    levels: dict[str, np.ndarray] = field(default_factory=dict)
     y: np.ndarray = field(default_factory=lambda: np.empty(0))
     precisions: np.ndarray | None = None
     counts: np.ndarray | None = None
-    clusters: np.ndarray | None = None
+    progress: np.ndarray | None = None
     units: np.ndarray | None = None
     positions: range | np.ndarray = range(0)
     damping: np.ndarray | None = None
@@ -207,6 +211,7 @@ class Recipe(Record, frozen=True):
     """`weights` and `counts` name the columns that weighed the training rows, with their readings.
 
     `fills` take the place of the rules' means. The blanks of the rules in `groups` hide no value: they mean "none".
+    `sets` have the levels of the absorbed effects, and `lags` add columns to a table before any rule reads it.
     """
 
     target: TargetRule
@@ -215,6 +220,8 @@ class Recipe(Record, frozen=True):
     counts: tuple[str, Reading] | None = None
     fills: Fills | None = None
     groups: tuple[str, ...] = ()
+    sets: tuple[Grouping, ...] = ()
+    lags: Lags | None = None
 
     @property
     def saved(self) -> "Recipe":
@@ -238,7 +245,7 @@ class Recipe(Record, frozen=True):
 
     def read(self, batch: Batch) -> Rows:
         """The rows with the mean in each gap of a number."""
-        rows = Rows({}, {}, {}, batch.places, batch.origin)
+        rows = Rows({}, {}, {}, batch.places, batch.origin, levels=levels_of(self.sets, batch.columns))
         for name, rule in self.rules.items():
             column = settle(batch.columns[rule.column], rule.reading)
             gaps = column.gaps

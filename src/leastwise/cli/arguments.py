@@ -66,9 +66,15 @@ OPTIONS: dict[str, dict[str, tuple[type, str, str]]] = {
         "strength": (float, "X", "The penalty's strength (default: chosen by cross-validation)."),
         "l1_ratio": (float, "SHARE", "The lasso's share of an elastic net (default 0.5)."),
     },
+    "Groups and time": {
+        "absorb": (list, "COLS", "Give each level an effect without listing it, as in firm,state:year."),
+        "time": (str, "COL", "The order of the rows, for lag(), diff() and hac. Scores are then of later rows."),
+        "unit": (str, "COL", "Whose series each row belongs to."),
+    },
     "Inference": {
-        "se": (str, "KIND", "Standard errors: classical (default), robust (hc3), hc0, hc1 or hc2."),
-        "cluster": (str, "COL", "Cluster the standard errors by this column."),
+        "se": (str, "KIND", "Standard errors: classical (default), robust (hc3), hc0, hc1, hc2 or hac."),
+        "cluster": (list, "COLS", "Cluster the standard errors by one column, or two ways."),
+        "lags": (int, "N", "How many periods apart hac allows errors to be related (default: chosen)."),
         "level": (float, "P", "The coverage of intervals (default 0.95)."),
     },
     "Selection": {

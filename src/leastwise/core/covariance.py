@@ -2,16 +2,12 @@
 
 import math
 from functools import cached_property
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from leastwise.core.block import Block, Layout
 from leastwise.core.solve import Solution, solve
 from leastwise.core.summary import Summary
-
-if TYPE_CHECKING:
-    from scipy.sparse import csr_array
 
 # A row this close to leverage 1 has a coefficient to itself, and its residual says nothing.
 ALONE = 1e-9
@@ -74,33 +70,12 @@ class Whitener:
         return out
 
 
-def cluster_sums(white: Block, scores: np.ndarray, clusters: np.ndarray, count: int) -> "csr_array":
-    """Each cluster's sum of score x row, as a sparse matrix of clusters by dense columns and then cells."""
-    from scipy import sparse
-
-    members = sparse.csr_array((scores, (clusters, np.arange(len(scores)))), shape=(count, len(scores)))
-    parts = [sparse.csr_array(white.values[:-1].T), *([white.indicator().T] if white.codes else [])]
-    return members @ sparse.hstack(parts, format="csr")
-
-
-def cluster_lines(sums: "csr_array", layout: Layout) -> np.ndarray:
-    """Some of `cluster_sums`, with a line for each model column."""
-    part, dense = sums.toarray().T, len(layout.dense)
-    lines = np.empty((layout.width, part.shape[1]))
-    lines[layout.dense] = part[:dense]
-    if layout.packs:
-        lines[layout.coded] = layout.cells_to_columns(part[dense:])
-    return lines
-
-
-def cluster_meat(sums: "csr_array", layout: Layout) -> np.ndarray:
-    """The cross-products of `cluster_sums`, by model column."""
-    meat = np.zeros((layout.width, layout.width))
-    step = max(1, 4_000_000 // sums.shape[1])
-    for start in range(0, sums.shape[0], step):
-        lines = cluster_lines(sums[start : start + step], layout)
-        meat += lines @ lines.T
-    return meat
+def apart_from(lone: np.ndarray, meat: np.ndarray, turn: np.ndarray) -> np.ndarray:
+    """A meat with nothing along `lone`. Two-way clusters leave it negative there, and clipping would spread that."""
+    values, vectors = np.linalg.eigh(turn.T @ lone @ turn)
+    rest = vectors[:, values < 1e-8 * values[-1]]
+    onto = np.linalg.pinv(turn.T) @ rest @ rest.T @ turn.T
+    return onto @ meat @ onto.T
 
 
 def sandwich(solution: Solution, whitener: Whitener, meat: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -3,19 +3,14 @@
 `places` has a row for each model column and a column for each predictor, and says where that coefficient is.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import numpy as np
 
-from leastwise.core.block import Block, Layout
-from leastwise.core.covariance import cluster_lines
+from leastwise.core.block import Block
 from leastwise.core.penalties import Effort, Problem
 from leastwise.core.summary import Summary, cross
-
-if TYPE_CHECKING:
-    from scipy.sparse import csr_array
 
 # Two predictors, the first no later than the second, and each row's weight where they meet.
 Pairs = Iterable[tuple[int, int, np.ndarray]]
@@ -49,18 +44,6 @@ def spread_over(single: np.ndarray, places: np.ndarray, form: np.ndarray) -> np.
     for first, second in zip(*np.nonzero(form)):
         out[np.ix_(places[:, first], places[:, second])] += form[first, second] * single
     return out
-
-
-def stacked_meat(sums: "Sequence[csr_array]", layout: Layout, places: np.ndarray) -> np.ndarray:
-    """The cross-products of each predictor's `cluster_sums`, side by side."""
-    size = places.max() + 1
-    meat, step = np.zeros((size, size)), max(1, 4_000_000 // max(size, sums[0].shape[1]))
-    for start in range(0, sums[0].shape[0], step):
-        lines = np.zeros((size, min(step, sums[0].shape[0] - start)))
-        for own, part in zip(places.T, sums):
-            lines[own] += cluster_lines(part[start : start + step], layout)
-        meat += lines @ lines.T
-    return meat
 
 
 def stepping(information: np.ndarray, scores: np.ndarray, beta: np.ndarray, deviance: float, rows: float) -> Summary:

@@ -55,6 +55,22 @@ class Summary:
         """Cross-products about the means."""
         return self.gram[np.ix_(columns, columns)] - np.outer(self.gram[0, columns], self.means[columns])
 
+    def about_means(self, columns: int) -> "Summary":
+        """The summary, in doubles, in which the first so many columns but the ones are shifted by their means."""
+        shift = self.shift + self.means * np.isin(np.arange(len(self.gram)), range(1, columns))
+        turn = np.eye(len(self.gram))
+        turn[0] -= shift - self.shift
+        return Summary(turn.T @ self.gram @ turn, shift, self.rows)
+
+    def without_spread(self, columns: np.ndarray) -> "Summary":
+        """The summary with these model columns as zeros, or the target as its mean."""
+        if not len(columns):
+            return self
+        kept = ~np.isin(np.arange(len(self.gram)), columns)
+        gram, low = (None if part is None else part * np.outer(kept, kept) for part in (self.gram, self.low))
+        assert gram is not None
+        return Summary(gram, self.shift + np.eye(len(kept))[-1] * self.means * ~kept, self.rows, low)
+
     def take(self, columns: Sequence[int] | np.ndarray, target: int = -1) -> "Summary":
         """The summary of these columns, which begin with 0, and a target."""
         if target == -1 and np.array_equal(columns, np.arange(self.width)):

@@ -40,7 +40,8 @@ class Encoder:
             size = len(term.names)
             self.spans.append(np.arange(start, start + size))
             categories = [category_of(variable, recipe.rules) for variable in term.variables]
-            if size and all(rule and rule.name not in shared for rule in categories):
+            # What absorbed sets leave of a dummy is no dummy.
+            if size and not design.absorbed and all(rule and rule.name not in shared for rule in categories):
                 self._coded.append(term)
                 factors.append((start, size))
             else:
@@ -142,7 +143,8 @@ class Encoder:
                 for line, raw in enumerate(self._lines(term, rows, wide=wide, strict=strict), first):
                     _store(raw, shifts[line], values, low, line)
         codes = [] if expand else [self._joint_code(term, rows) for term in self._coded]
-        return Block(layout, values, [pack.code(codes) for pack in layout.packs], low, self.offset(rows, strict=strict))
+        offset = sum(self.absorbed(rows).values(), self.offset(rows, strict=strict))
+        return Block(layout, values, [pack.code(codes) for pack in layout.packs], low, offset)
 
     def with_target(self, rows: Rows, *, wide: bool = False) -> Block:
         """The block with the target, on the model's scale, in its last line."""
@@ -164,6 +166,15 @@ class Encoder:
         with np.errstate(all="ignore"):
             lines = [narrow(self._variable(offset, rows, strict=strict)[0]) for offset in self.design.offsets]
             return sum(lines, np.zeros(len(rows))) if lines else 0.0
+
+    def absorbed(self, rows: Rows) -> dict[str, np.ndarray]:
+        """Each absorbed set's effect on the rows, once the design has them. They add to a block's offset."""
+        sets = self.design.absorbed
+        return {each.name: each.effects.take(rows.levels[each.name]) for each in sets if each.effects is not None}
+
+    def kept(self, beta: np.ndarray) -> Design:
+        """The design that a model with these coefficients keeps."""
+        return self.design
 
     def numbers(self, expression: Expression, rows: Rows) -> np.ndarray:
         """The values of an expression over number columns."""

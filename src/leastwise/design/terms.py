@@ -5,6 +5,8 @@ import math
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Literal
 
+import numpy as np
+
 from leastwise import limits
 from leastwise.clean.recipe import MISSING, CategoryRule, NumberRule, Rule, TargetRule
 from leastwise.design.axes import Part
@@ -57,6 +59,23 @@ class Term(Record, frozen=True):
         return len(self.variables) > len(other.variables) and set(self.variables) > set(other.variables)
 
 
+class Absorbed(Record, frozen=True):
+    """A set of effects that add to the linear predictor, and average 0 over the training `rows`.
+
+    Each array has an entry for each level of the recipe's set, and a last one of 0 for a new level. `weights` are the
+    fit's own.
+    """
+
+    columns: tuple[str, ...]
+    rows: np.ndarray
+    effects: np.ndarray | None = None
+    weights: np.ndarray | None = None
+
+    @property
+    def name(self) -> str:
+        return ":".join(self.columns)
+
+
 class Design(Record, frozen=True):
     """`learned` holds, by label, the mean and deviation of each `scale` and the knots of each `ns`.
 
@@ -70,6 +89,7 @@ class Design(Record, frozen=True):
     offsets: tuple[Expression, ...] = ()
     less_offsets: bool = False
     shape: Literal["straight", "curved"] = "straight"
+    absorbed: tuple[Absorbed, ...] = ()
 
     @property
     def width(self) -> int:
@@ -77,10 +97,22 @@ class Design(Record, frozen=True):
         return 1 + sum(len(term.names) for term in self.terms)
 
     @property
+    def shows_intercept(self) -> bool:
+        """Absorbed effects take its place among the coefficients."""
+        return self.intercept and not self.absorbed
+
+    @property
+    def absorbed_df(self) -> int:
+        """Beside the intercept's. As in fixest, sets are taken to share no more than that."""
+        return sum(len(each.rows) - 2 for each in self.absorbed)
+
+    @property
     def formula(self) -> str:
         terms = [":".join(map(source, term.variables)) for term in self.terms]
         terms += [f"offset({source(offset)})" for offset in self.offsets]
-        return f"{source(self.target)} ~ {' + '.join(['0'] * (not self.intercept) + terms) or '1'}"
+        sets = " + ".join(":".join(source(Name(column)) for column in each.columns) for each in self.absorbed)
+        right = " + ".join(["0"] * (not self.intercept) + terms) or "1"
+        return f"{source(self.target)} ~ {right}{' | ' * bool(sets)}{sets}"
 
 
 def _plain(leaf: Expression) -> Expression:

@@ -1,5 +1,6 @@
 """Which estimator a request gets."""
 
+from leastwise.estimate.absorbed import Absorbing
 from leastwise.estimate.classes import Classes
 from leastwise.estimate.estimator import Estimator
 from leastwise.estimate.least_squares import LeastSquares
@@ -17,6 +18,8 @@ _ESTIMATORS: dict[str | None, tuple[type[Estimator], type[Estimator]]] = {
 
 
 def estimator_for(prepared: Prepared, folds: int) -> Estimator:
+    if prepared.design.absorbed:
+        return Absorbing(prepared, folds)
     plain, penalized = _ESTIMATORS[prepared.family.solver]
     if prepared.request.options.penalty:
         return penalized(prepared, folds)

@@ -2,15 +2,14 @@
 
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from leastwise.clean.recipe import Rows
 from leastwise.core.block import Block, Layout
-from leastwise.core.covariance import Whitener, cluster_sums
+from leastwise.core.covariance import Whitener
 from leastwise.core.solve import Solution, solve
-from leastwise.core.stacks import spread_over, stacked_cross, stacked_meat
+from leastwise.core.stacks import spread_over, stacked_cross
 from leastwise.core.summary import Summary
 from leastwise.design.folded import Folded
 from leastwise.errors import LeastwiseError
@@ -18,15 +17,13 @@ from leastwise.estimate.inference import Estimate
 from leastwise.estimate.least_squares import LeastSquares
 from leastwise.estimate.likelihood import Newton, Separated
 from leastwise.estimate.newton import SETTLED, Reweighted, Reweighting
+from leastwise.estimate.pooled import Pulls, pooled
 from leastwise.estimate.ratios import ROUGH, with_ratios
 from leastwise.estimate.robust import error_kind, sandwiched
 from leastwise.families.many import ManyClasses
 from leastwise.model.results import Finding
 from leastwise.passes.data import Data
 from leastwise.wording import listed
-
-if TYPE_CHECKING:
-    from scipy.sparse import csr_array
 
 # The prior's standard deviation, in log odds for a number's standard deviation or for a level.
 PRIOR = 2.5
@@ -61,24 +58,23 @@ class Classes(LeastSquares):
         if kind in ("hc2", "hc3"):
             problem = f"{kind.upper()} errors need one leverage for each row, and several classes have none."
             raise LeastwiseError(problem, "Use --se hc1.")
-        if (kind == "classical" and not prepared.clusters) or estimate.residual_df <= 0:
+        if kind == "classical" or estimate.residual_df <= 0:
             estimate = replace(estimate, errors=estimate.classical())
             return with_ratios(prepared.data, estimate, lambda base: _Stacked(prepared.data, base, ROUGH).least)
         assert estimate.solution and isinstance(estimate.family, ManyClasses)
-        encoder, rows, df, count = estimate.encoder, estimate.plain.rows, estimate.residual_df, prepared.clusters
+        encoder, rows, df, count, lags = estimate.encoder, estimate.plain.rows, estimate.residual_df, None, None
         step = Reweighting(estimate.family, encoder, estimate.beta)
-        if count:
-            sums = prepared.data.reduce("clustered errors", encoder, partial(_cluster_scores, step, count))
-            meat = stacked_meat(sums, encoder.layout, estimate.places) * (count / (count - 1) * (rows - 1) / df)
+        if prepared.panel.pooled:
+            meat, df, count, lags = pooled(prepared, estimate, partial(_pooled_scores, step))
         else:
             meat = prepared.data.reduce("robust errors", encoder, partial(_meat, step)) * (rows / df) ** (kind == "hc1")
         # Separated rows have no scores, and their coefficients would seem certain without the prior's share.
         factor, meat = estimate.solution.factor, meat + _precision(estimate)
         whitener = Whitener(Layout(len(factor)), factor)
-        errors = sandwiched(estimate, whitener, "cluster" if count else kind, factor.T @ meat @ factor, df, count)
-        if count and not prepared.data.plan.whole_clusters:
+        errors = replace(sandwiched(estimate, whitener, kind, factor.T @ meat @ factor, df, count), lags=lags)
+        if fitted := [each.columns for each in prepared.panel.pooled if count and prepared.has_coefficients(each)]:
             # A cluster's scores sum to 0, and so say nothing of how sure its own level is.
-            own = [term.columns == (prepared.request.options.cluster,) for term in encoder.design.terms]
+            own = [term.columns in fitted for term in encoder.design.terms]
             levels = estimate.lifted(np.repeat([True, *own], [1, *map(len, encoder.spans)]))
             errors = replace(errors, undefined=errors.undefined | levels)
         return replace(estimate, errors=errors)
@@ -159,8 +155,6 @@ def _meat(step: Reweighting, rows: Rows) -> np.ndarray:
     return stacked_cross(block, step.family.places(step.encoder.width), pairs)
 
 
-def _cluster_scores(step: Reweighting, count: int, rows: Rows) -> "tuple[csr_array, ...]":
-    assert rows.clusters is not None
+def _pooled_scores(step: Reweighting, rows: Rows) -> Pulls:
     block, scores = _scores(step, rows)
-    repeated = scores if rows.counts is None else scores * rows.counts
-    return tuple(cluster_sums(block, line, rows.clusters, count) for line in repeated)
+    return Pulls(block, block, scores)

@@ -15,7 +15,7 @@ from leastwise.estimate.curved_gaps import unknowns, widenings, with_curved_fill
 from leastwise.estimate.curved_rows import assembled, on_all_rows, without_units
 from leastwise.estimate.inference import Estimate
 from leastwise.estimate.new_units import unit_of
-from leastwise.estimate.scoring import HeldOut, Scoreboard, Scored, Scorer, score
+from leastwise.estimate.scoring import Scoreboard, Scored, Scorer, out_of_fold, score
 from leastwise.estimate.stock import Stock
 from leastwise.estimate.structure import Trial, choose, observed
 from leastwise.families import Family
@@ -61,7 +61,7 @@ def fit_curved(prepared: Prepared, straight: Estimate) -> Curved:
     repeats = len(sample) == data.train and telling < max(REPEAT_BELOW, _REPEAT_BELOW_EACH * len(recipe.rules))
     subsets: list[np.ndarray | slice] = [
         slice(None),
-        *(np.flatnonzero(fold != each) for each in range(folds * repeats)),
+        *(data.plan.training(fold, each, folds) for each in range(folds * repeats)),
     ]
     trial, *others = in_order(partial(_chosen, prepared, stock, straight, at) for at in subsets)
 
@@ -87,8 +87,9 @@ def fit_curved(prepared: Prepared, straight: Estimate) -> Curved:
         for each, other in enumerate(others):
             at = np.flatnonzero(fold == each)
             seen.eta[at] = other.weighing.family.straightened(other.predict(at, trial.seen.offset[at]))[0]
-        held = [HeldOut(rows.places, rows.origins, fold.astype(np.int8), rows.y, seen.eta, factor)]
-        board[0, "cv"] = Scored(straight.family.tally(seen), None, held)
+        scored = out_of_fold(straight.family, rows, fold, seen.eta, factor, seen.offset)
+        assert scored
+        board[0, "cv"] = scored
     else:
         seen.eta[:] = family.straightened(encoder.block(rows).eta(betas)[np.arange(len(rows)), fold + 1])[0]
         held = [each._replace(eta=family.straightened(each.eta)[0]) for each in board[0, "cv"].held_out or ()]

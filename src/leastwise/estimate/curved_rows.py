@@ -83,13 +83,18 @@ def on_all_rows(prepared: Prepared, recipe: Recipe, trial: Trial, folds: int) ->
             break
         working = replace(working, beta=working.beta + step.clip(-_STRIDE, _STRIDE))
     return Fits(
-        replace(working, beta=fit.beta), fit, _without_each(fit, crosses) if folds > 1 else [], shares / shares[0]
+        replace(working, beta=fit.beta),
+        fit,
+        _without_each(prepared, fit, crosses) if folds > 1 else [],
+        shares / shares[0],
     )
 
 
-def _without_each(fit: Smoothed, crosses: Sequence[Cross]) -> list[np.ndarray]:
+def _without_each(prepared: Prepared, fit: Smoothed, crosses: Sequence[Cross]) -> list[np.ndarray]:
     rotated = [fit.priors.rotated(cross) for cross in crosses]
-    others = (reduce(add, rotated[:each] + rotated[each + 1 :]) for each in range(len(rotated)))
+    folds = np.arange(len(rotated))
+    trains = (prepared.data.plan.training(folds, each, len(folds)) for each in folds.tolist())
+    others = (reduce(add, (rotated[at] for at in kept)) for kept in trains)
     return [Smoothed(fit.priors, each, fit.rows, fit.sizes).beta for each in others]
 
 
@@ -100,7 +105,7 @@ def without_units(prepared: Prepared, found: Fits, sample: Rows, unit: str) -> n
     pooled = codes == (rule.other if isinstance(rule, CategoryRule) else -1)
     sample = replace(sample, units=np.where(pooled, np.arange(len(sample)), codes))
     crosses = reduce_rows(sample, working.encoder, partial(working.sums, folds, seed))[0]
-    etas = working(sample)[0].eta(np.column_stack(_without_each(found.fit, crosses)))
+    etas = working(sample)[0].eta(np.column_stack(_without_each(prepared, found.fit, crosses)))
     return etas[np.arange(len(sample)), folds_of(sample, folds, seed)]
 
 

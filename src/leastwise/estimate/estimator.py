@@ -18,12 +18,14 @@ class Trained:
     """`betas` is in the full model's columns: fit 0 is on all training rows, and fit k + 1 is without fold k.
 
     `trainings` are the summaries of the fits without a fold, and `steps` what selection removed from the full model.
+    `effects` are each absorbed set's, as levels by fits.
     """
 
     estimate: Estimate
     betas: np.ndarray
     trainings: Sequence[Summary] = ()
     steps: Sequence[Removal] = ()
+    effects: tuple[np.ndarray, ...] = ()
 
 
 @dataclass(frozen=True)

@@ -36,6 +36,7 @@ class Covariance:
     undefined: np.ndarray
     clusters: int | None = None
     findings: list[Finding] = field(default_factory=list)
+    lags: int | None = None
 
     @cached_property
     def std_errors(self) -> np.ndarray:
@@ -61,6 +62,7 @@ class Estimate:
     `profiles`, by column, and likelihood `ratios`, by term, take the place of Wald's figures.
     With several linear predictors, all but `encoder`, `plain` and `linear` are laid out by `places`. The `restrained`
     terms have a prior, whose `prior_cost` is part of the deviance.
+    `absorbed_by` names, by column, the absorbed sets that explain it.
     """
 
     family: Family
@@ -79,6 +81,7 @@ class Estimate:
     restrained: Sequence[int] = ()
     prior_cost: float = 0.0
     profiles: dict[int, Profile] = field(default_factory=dict)
+    absorbed_by: dict[int, str] = field(default_factory=dict)
     ratios: dict[str, float] = field(default_factory=dict)
     findings: list[Finding] = field(default_factory=list)
 
@@ -129,7 +132,11 @@ class Estimate:
 
     @property
     def residual_df(self) -> float:
-        return self.plain.rows - int(self.live.sum())
+        return self.plain.rows - self.rank
+
+    @property
+    def rank(self) -> int:
+        return int(self.live.sum()) + self.encoder.design.absorbed_df
 
     @property
     def variance(self) -> float:
@@ -144,7 +151,8 @@ class Estimate:
     @property
     def total(self) -> float:
         """What a model without terms leaves: its deviance, or its residual sum of squares."""
-        return self.family.null_deviance(self.plain, self.summary, intercept=self.encoder.design.intercept)
+        working = self.plain if self.family.fixed_weights else self.summary
+        return self.family.null_deviance(self.plain, working, intercept=self.encoder.design.intercept)
 
     def explained(self, rss: float) -> float:
         """`total` less `rss`. Where that would cancel and the summary is extended, it is beta @ X'y instead."""
@@ -166,6 +174,9 @@ class Estimate:
     def classical(self) -> Covariance:
         assert self.solution
         sigma, df = math.sqrt(self.variance), self.residual_df if self.family.free_scale else None
+        if self.encoder.design.absorbed and df is None and self.residual_df > 0:
+            # fixest's correction, which for least squares is in the variance already.
+            sigma *= math.sqrt((self.plain.rows - 1) / self.residual_df)
         return Covariance(
             "classical", self.solution.factor * sigma, self.solution.intercept_factor * sigma, df, ~self.live
         )
@@ -205,11 +216,11 @@ def coefficients(estimate: Estimate, level: float, errors: Covariance | None = N
     values, std_errors, statistics, *rest = map(finite_list, figures)
     within = {term.name: term.within for term in encoder.design.terms}
     notes = [
-        _reason(estimate, value, error, within.get(term)) if test is None else None
-        for value, error, test, term in zip(values, std_errors, statistics, terms)
+        _reason(estimate, value, error, estimate.absorbed_by.get(at) or within.get(term)) if test is None else None
+        for at, (value, error, test, term) in enumerate(zip(values, std_errors, statistics, terms))
     ]
     table = list(map(Coefficient, encoder.names, terms, values, std_errors, statistics, *rest, notes))
-    return table if encoder.design.intercept else table[1:]
+    return table if encoder.design.shows_intercept else table[1:]
 
 
 def _listed(estimate: Estimate, level: float) -> list[Coefficient]:
@@ -313,7 +324,7 @@ def centred_solution(estimate: Estimate, among: list[int]) -> Solution:
 
 def fit_scores(estimate: Estimate, log_weights: float, seen: Scores) -> Scores:
     """The training figures that the rows' own, `seen`, lack, on the model's scale and by R's conventions."""
-    plain, rank, rows = estimate.plain, int(estimate.live.sum()), estimate.plain.rows
+    plain, rank, rows = estimate.plain, estimate.rank, estimate.plain.rows
     scores: Scores = {"rows": round(rows)}
     if estimate.deviance is not None:
         deviance = estimate.deviance - estimate.prior_cost
@@ -322,8 +333,8 @@ def fit_scores(estimate: Estimate, log_weights: float, seen: Scores) -> Scores:
         scores |= estimate.family.learned | ({"dispersion": estimate.dispersion} if "mean_deviance" in seen else {})
         rank += estimate.family.other_parameters
     else:
-        intercept = estimate.encoder.design.intercept
-        solved = estimate.solution if estimate.summary is plain else None
+        intercept, absorbed = estimate.encoder.design.intercept, estimate.encoder.design.absorbed
+        solved = estimate.solution if estimate.summary is plain or absorbed else None
         rss = solved.rss if solved else float(residual_squares(plain, estimate.beta))
         variance = estimate.variance if solved or not estimate.variance > 0 else rss / estimate.residual_df
         scores |= {
@@ -331,6 +342,8 @@ def fit_scores(estimate: Estimate, log_weights: float, seen: Scores) -> Scores:
             "mse": rss / plain.weight,
             "rmse": math.sqrt(rss / plain.weight),
         }
+        if absorbed:
+            scores["r2_within"] = 1 - rss / float(estimate.summary.squares[-1] or math.nan)
         if not intercept:
             # Without an intercept nothing is shifted, so a large offset can leave no digit of the spread.
             resolved = plain.squares[-1] > 1e-12 * plain.gram[-1, -1]

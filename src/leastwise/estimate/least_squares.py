@@ -1,5 +1,7 @@
 """Least squares, which is one solve of the summary. Its folds and its selection serve every unpenalized fit."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from leastwise.core.solve import solve
@@ -31,7 +33,11 @@ class LeastSquares(Estimator):
 
     def trainings(self, folded: Folded, estimate: Estimate) -> list[Summary]:
         """For each fold, a summary that solves to the fit without it."""
-        return [total(folded.weighed or folded.folds, [fold]) for fold in range(self.folds)]
+        return self.totals(folded.weighed or folded.folds)
+
+    def totals(self, folds: Sequence[Summary]) -> list[Summary]:
+        """For each fold, the sum of those that train without it."""
+        return [total(folds, self.prepared.data.plan.withheld([fold], len(folds))) for fold in range(len(folds))]
 
     def train(self, folded: Folded) -> Trained:
         estimate = self.estimate(folded)

@@ -10,7 +10,7 @@ from leastwise.clean.recipe import Rows
 from leastwise.clean.trust import Training
 from leastwise.core.covariance import Whitener
 from leastwise.core.solve import solve
-from leastwise.core.summary import Summary, summarize, total
+from leastwise.core.summary import Summary, summarize
 from leastwise.design.encoder import Encoder
 from leastwise.design.folded import Folded
 from leastwise.errors import LeastwiseError
@@ -68,7 +68,7 @@ class Likelihood(LeastSquares):
         Where that step is long, as it is near separation, its weights would tell of the held-out rows.
         """
         folds, reach = self._reweighted(estimate, self.folds), Newton(self.prepared.data, estimate).reach
-        trainings = [total(folds, [fold]) for fold in range(len(folds))]
+        trainings = self.totals(folds)
         for fold, training in enumerate(trainings):
             step = solve(training, estimate.live, FOLD_DIGITS)
             if estimate.separated or reach(np.where(step.live, step.beta - estimate.beta, 0.0)).max() > _FAR:

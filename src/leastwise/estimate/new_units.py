@@ -22,8 +22,8 @@ _MOST_ROWS_EACH = 1_000
 
 
 def unit_of(prepared: Prepared, encoder: Encoder) -> str | None:
-    """The category of a straight model whose levels are most like units, unless folds keep units whole already."""
-    if prepared.clusters and prepared.data.plan.whole_clusters:
+    """The straight model's category whose levels are most like units, unless folds keep them whole or follow time."""
+    if prepared.data.plan.whole or prepared.timeline:
         return None
     terms, found = encoder.design.terms, []
     for term in terms:

@@ -30,8 +30,14 @@ class Outcome:
         """Score the models."""
         kept = int(prepared.request.options.select) if prepared.data.train <= limits.OUT_OF_FOLD_ROWS else None
         betas = np.stack([model.betas for model in models], axis=1)
+        effects = tuple(np.stack(each, axis=1) for each in zip(*(model.effects for model in models)))
         scorer = Scorer(
-            models[0].estimate.family, models[0].estimate.encoder.saved, betas, prepared.data.seed, kept=kept
+            models[0].estimate.family,
+            models[0].estimate.encoder.saved,
+            betas,
+            prepared.data.seed,
+            kept=kept,
+            effects=effects,
         )
         typical_weight = float(np.exp(prepared.log_weights / models[0].estimate.plain.rows))
         smearing, board = score(prepared.data, scorer, typical_weight)

@@ -1,6 +1,7 @@
 """Penalized fits, and the cross-validation that chooses their strength."""
 
 import itertools
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -25,6 +26,8 @@ from leastwise.prepare.prepared import Prepared
 
 # A training set is named by the folds that it leaves out.
 Held = tuple[int, ...]
+# For each, all the folds that do not train: in time, the later ones too.
+Sets = dict[Held, Sequence[int]]
 # Each training set's coefficients, a column for each strength; and their losses on each fold that it leaves out.
 Paths = dict[Held, np.ndarray]
 Losses = dict[tuple[Held, int], np.ndarray]
@@ -86,10 +89,15 @@ class Penalized(Estimator):
         sets: list[Held] = [(fold,) for fold in folds]
         if nested:
             sets += itertools.combinations(folds, 2)
+        plan = self.prepared.data.plan
+        withheld = {held: plan.withheld(held, len(folded.folds)) for held in sets}
         if self.prepared.family.fixed_weights:
-            paths, lost = _linear_paths(folded, problem, strengths, sets)
+            paths, lost = _linear_paths(folded, problem, strengths, withheld)
         else:
-            paths, lost = _reweighted_paths(self.prepared, folded, problem, strengths, sets)
+            paths, lost = _reweighted_paths(self.prepared, folded, problem, strengths, withheld)
+        if plan.progress:
+            # A strength is chosen on earlier folds alone. The second fold has only the first's own rows to go by.
+            lost = {(h, fold): loss for (h, fold), loss in lost.items() if fold == h[0] and (fold or [*h] == folds[:2])}
         best = _least(lost, ())
         fold_betas = np.zeros((len(paths[sets[0]]), len(folded.folds)))
         for fold in folds:
@@ -140,25 +148,25 @@ def _least(lost: Losses, outer: Held) -> int:
     return int(np.argmin(np.sum(inner, axis=0)))
 
 
-def _linear_paths(folded: Folded, problem: Problem, strengths: np.ndarray, sets: list[Held]) -> tuple[Paths, Losses]:
+def _linear_paths(folded: Folded, problem: Problem, strengths: np.ndarray, sets: Sets) -> tuple[Paths, Losses]:
     paths, effort = {}, _ROUGH if len(strengths) > 1 else _FINE
     for held in sets:
-        training = total(folded.folds, held)
+        training = total(folded.folds, sets[held])
         paths[held] = problem.path(training, training, strengths, effort)[0]
     return paths, {(held, fold): residual_squares(folded.folds[fold], paths[held]) for held in sets for fold in held}
 
 
 def _reweighted_paths(
-    prepared: Prepared, folded: Folded, problem: Problem, strengths: np.ndarray, sets: list[Held]
+    prepared: Prepared, folded: Folded, problem: Problem, strengths: np.ndarray, sets: Sets
 ) -> tuple[Paths, Losses]:
     """Paths from the quadratic about each set's own fit at the best strength so far, scored exactly on held rows."""
     data, family, encoder = prepared.data, prepared.family, folded.encoder
     split = len(folded.folds), data.seed
-    plains = {held: total(folded.folds, held) for held in sets}
+    plains = {held: total(folded.folds, sets[held]) for held in sets}
     anchors = {held: family.null_beta(plain, intercept=encoder.design.intercept) for held, plain in plains.items()}
     paths: Paths = {}
     for _ in range(_MOST_ROUNDS):
-        summaries = data.reduce("fitting folds", encoder, partial(_working, family, encoder, anchors, split))
+        summaries = data.reduce("fitting folds", encoder, partial(_working, family, encoder, anchors, sets, split))
         for held in sets:
             paths[held] = problem.path(summaries[held], plains[held], strengths, _ROUGH, paths.get(held))[0]
         lost = data.reduce("scoring strengths", encoder, partial(_held_losses, family, encoder, paths, split))
@@ -170,12 +178,12 @@ def _reweighted_paths(
 
 
 def _working(
-    family: Family, encoder: Encoder, anchors: dict[Held, np.ndarray], split: tuple[int, int], rows: Rows
+    family: Family, encoder: Encoder, anchors: dict[Held, np.ndarray], sets: Sets, split: tuple[int, int], rows: Rows
 ) -> dict[Held, Summary]:
     whole, fold, summaries = encoder.block(rows), folds_of(rows, *split), {}
     bare = replace(rows, values={}, gaps={}, unknown={}, shares={})
     for held, beta in anchors.items():
-        members = np.flatnonzero(~np.isin(fold, held))
+        members = np.flatnonzero(~np.isin(fold, sets[held]))
         summaries[held] = Reweighting(family, encoder, beta).on(whole.take(members), bare.take(members)).summaries[0]
     return summaries
 

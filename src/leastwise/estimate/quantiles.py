@@ -20,7 +20,7 @@ from leastwise.estimate.inference import Estimate
 from leastwise.estimate.least_squares import FOLD_DIGITS, LeastSquares
 from leastwise.estimate.penalized import Penalized
 from leastwise.estimate.plane import optimum
-from leastwise.estimate.robust import clustered, sandwiched
+from leastwise.estimate.robust import error_kind, robust, sandwiched
 from leastwise.families.quantile import Quantile, Smoothed, bell
 from leastwise.passes.data import Data
 
@@ -63,8 +63,8 @@ class Quantiles(LeastSquares):
             return replace(estimate, errors=replace(estimate.classical(), kind="kernel"))
         kernel = replace(estimate, solution=replace(solve(bread, estimate.live), rss=estimate.solution.rss))
         assert kernel.solution
-        if count := self.prepared.clusters:
-            return replace(estimate, errors=clustered(self.prepared.data, kernel, count))
+        if self.prepared.panel.pooled:
+            return replace(estimate, errors=robust(self.prepared, kernel, error_kind(self.prepared)))
         # The meat was summed in the columns that least squares whitens, and the sandwich wants those of the bread.
         white = Whitener(estimate.encoder.layout, estimate.linear.factor).unwhitening()
         live = np.ix_(estimate.live, estimate.live)

@@ -23,6 +23,7 @@ class Residuals:
     residuals: np.ndarray
     scores: np.ndarray
     weights: np.ndarray | float
+    levels: dict[str, np.ndarray]
 
 
 @dataclass(frozen=True)
@@ -51,8 +52,14 @@ class Viewer:
         if rows.damping is not None:
             precisions, weights = precisions * rows.damping, weights * rows.damping
         white = self.whitener.whiten(block) if self.whitener else block
-        return Residuals(block, white, eta, residuals, scores * precisions, weights * precisions)
+        return Residuals(block, white, eta, residuals, scores * precisions, weights * precisions, rows.levels)
 
     def leverage(self, seen: Residuals) -> np.ndarray:
+        """Exact beside one absorbed set. Further sets are taken to be unrelated to it."""
         assert self.whitener
-        return np.minimum(self.whitener.squares(seen.white) * seen.weights, 1.0)
+        leverage = self.whitener.squares(seen.white) * seen.weights
+        for index, each in enumerate(self.encoder.design.absorbed):
+            assert each.weights is not None
+            own = seen.weights * (1 / each.weights.take(seen.levels[each.name]) - 1 / each.weights.sum())
+            leverage += own * (1 - leverage) if index else own
+        return np.minimum(leverage, 1.0)

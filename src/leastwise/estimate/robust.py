@@ -3,24 +3,21 @@
 from dataclasses import replace
 from functools import partial
 from itertools import compress
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from leastwise.clean.recipe import Rows
-from leastwise.core.covariance import ALONE, Whitener, cluster_meat, cluster_sums, sandwich
+from leastwise.core.covariance import ALONE, Whitener, apart_from, sandwich
 from leastwise.core.summary import cross
 from leastwise.estimate.fill_errors import with_fill_errors
 from leastwise.estimate.inference import Covariance, Estimate
+from leastwise.estimate.pooled import Pulls, fitted_exactly, pooled
 from leastwise.estimate.profiles import with_profiles
 from leastwise.estimate.residuals import Residuals, Viewer
 from leastwise.model.results import ErrorKind, Finding
-from leastwise.passes.data import Data
 from leastwise.prepare.prepared import Prepared
 from leastwise.wording import counted, listed
-
-if TYPE_CHECKING:
-    from scipy.sparse import csr_array
 
 # The meat is a sum of squares, so its rounding leaves about 1e-8 of the classical error where the robust one is 0.
 _VANISHED = 1e-7
@@ -90,9 +87,12 @@ def sandwiched(
 
 
 def error_kind(prepared: Prepared) -> ErrorKind:
-    """What the user or the family asks for, clusters aside. Weights that no scale takes up must not count as rows."""
+    """What the user or the family asks for. Weights that no scale takes up must not count as rows."""
     options, family = prepared.request.options, prepared.family
-    return options.se or ("hc1" if options.weights and not family.free_scale else family.default_errors)
+    if prepared.clusters:
+        return "cluster"
+    kind = options.se or ("hc1" if options.weights and not family.free_scale else family.default_errors)
+    return "hc1" if kind == "hc3" and len(prepared.design.absorbed) > 1 else kind
 
 
 def with_errors(prepared: Prepared, estimate: Estimate) -> Estimate:
@@ -100,54 +100,35 @@ def with_errors(prepared: Prepared, estimate: Estimate) -> Estimate:
     if estimate.solution is None:
         return estimate
     options, kind = prepared.request.options, error_kind(prepared)
-    if (kind != "classical" or prepared.clusters) and estimate.residual_df > 0 and estimate.variance > 0:
-        data, count = prepared.data, prepared.clusters
-        errors = clustered(data, estimate, count) if count else _robust(data, estimate, kind)
+    if kind != "classical" and estimate.residual_df > 0 and estimate.variance > 0:
+        errors = robust(prepared, estimate, kind)
     else:
         errors = estimate.classical()
     estimate = replace(estimate, errors=with_fill_errors(prepared, estimate, errors))
     return with_profiles(prepared.data, estimate, options.level) if estimate.separated else estimate
 
 
-def _robust(data: Data, estimate: Estimate, kind: ErrorKind) -> Covariance:
+def robust(prepared: Prepared, estimate: Estimate, kind: ErrorKind) -> Covariance:
     viewer = Viewer.of(estimate)
     assert viewer.whitener
-    sums = data.reduce("robust errors", estimate.encoder, partial(_hc_pass, viewer, _POWERS[kind]))
-    return hc_errors(estimate, viewer.whitener, kind, sums)
-
-
-def clustered(data: Data, estimate: Estimate, clusters: int) -> Covariance:
-    viewer = Viewer.of(estimate)
-    assert viewer.whitener
-    scores = data.reduce("clustered errors", estimate.encoder, partial(_cluster_pass, viewer, clusters))
-    adjustment = clusters / (clusters - 1) * (estimate.plain.rows - 1) / estimate.residual_df
-    meat = cluster_meat(scores, estimate.encoder.layout) * adjustment
-    if data.plan.whole_clusters:
-        return sandwiched(estimate, viewer.whitener, "cluster", meat, clusters - 1, clusters)
-
-    # A cluster's residuals sum to 0, and so say nothing of how sure its level is. That gets the model's variance.
-    totals, weights = data.reduce("clustered errors", estimate.encoder, partial(_cluster_totals, viewer, clusters))
-    lone = cluster_meat(totals.multiply(np.maximum(weights, 1e-300)[:, None] ** -0.5).tocsr(), estimate.encoder.layout)
-    errors = sandwiched(estimate, viewer.whitener, "cluster", meat + estimate.variance * lone, clusters - 1, clusters)
+    if kind in _POWERS:
+        sums = prepared.data.reduce("robust errors", estimate.encoder, partial(_hc_pass, viewer, _POWERS[kind]))
+        return hc_errors(estimate, viewer.whitener, kind, sums)
+    meat, df, clusters, lags = pooled(prepared, estimate, partial(_scores, viewer))
+    if (lone := fitted_exactly(prepared, viewer)) is None:
+        return replace(sandwiched(estimate, viewer.whitener, kind, meat, df, clusters), lags=lags)
+    if len(prepared.panel.pooled) > 1:
+        meat = apart_from(lone, meat, viewer.whitener.unwhitening())
+    # The clusters' own levels get the model's variance, or their predictions would seem to be certain.
+    errors = sandwiched(estimate, viewer.whitener, kind, meat + estimate.variance * lone, df, clusters)
     return replace(errors, undefined=errors.undefined | _resting(estimate, viewer.whitener, lone))
+
+
+def _scores(viewer: Viewer, rows: Rows) -> Pulls:
+    seen = viewer.view(rows)
+    return Pulls(seen.block, seen.white, seen.scores[None])
 
 
 def _hc_pass(viewer: Viewer, power: int, rows: Rows) -> Meat:
     seen = viewer.view(rows)
     return hc_sums(seen, rows, power, viewer.leverage(seen))
-
-
-def _cluster_pass(viewer: Viewer, count: int, rows: Rows) -> "csr_array":
-    assert rows.clusters is not None
-    seen = viewer.view(rows)
-    return cluster_sums(
-        seen.white, seen.scores if rows.counts is None else seen.scores * rows.counts, rows.clusters, count
-    )
-
-
-def _cluster_totals(viewer: Viewer, count: int, rows: Rows) -> "tuple[csr_array, np.ndarray]":
-    """Each cluster's weighted sum of its rows, and its weight."""
-    assert rows.clusters is not None
-    seen = viewer.view(rows)
-    weights = np.broadcast_to(seen.weights if rows.counts is None else seen.weights * rows.counts, len(rows))
-    return cluster_sums(seen.white, weights, rows.clusters, count), np.bincount(rows.clusters, weights, count)

@@ -50,7 +50,8 @@ Scoreboard = dict[tuple[int, str], Scored]
 class Scorer:
     """`betas` is columns x models x fits. Fit 0 is on all training rows, and fit k + 1 is without fold k.
 
-    The out-of-fold predictions of the model numbered `kept` are kept.
+    The out-of-fold predictions of the model numbered `kept` are kept. `effects` are those of the absorbed sets that
+    the encoder does not have, as levels x models x fits.
     """
 
     family: Family
@@ -60,24 +61,23 @@ class Scorer:
     smearing: np.ndarray | None = None
     kept: int | None = None
     smearing_weight: float | None = None
+    effects: tuple[np.ndarray, ...] = ()
 
     def __call__(self, rows: Rows, part: Part = "train") -> Scoreboard:
         folds = self.betas.shape[2] - 1 if part == "train" else 0
         etas = self._etas(rows, folds + 1)
         seen = Seen(rows.y, etas, rows.weights, rows.counts, self.encoder.offset(rows))
         board: Scoreboard = {}
-        fit = folds_of(rows, folds, self.seed).astype(np.intp) + 1 if folds else None
         for model in range(etas.shape[1]):
-            eta = np.ascontiguousarray(etas[:, model, 0])
-            board[model, part] = Scored(
-                self.family.tally(seen._replace(eta=eta, smearing=self._factor(rows, model, 0)))
-            )
-            if fit is not None:
-                eta = etas[np.arange(len(rows)), model, fit]
-                factors = self._factor(rows, model, fit)
-                held = HeldOut(rows.places, rows.origins, (fit - 1).astype(np.int8), np.array(rows.y), eta, factors)
-                scored = self._held_out(rows, seen._replace(eta=eta, smearing=factors))
-                board[model, "cv"] = scored._replace(held_out=[held]) if model == self.kept else scored
+            eta, factor = np.ascontiguousarray(etas[:, model, 0]), self._factor(rows, model, 0)
+            board[model, part] = Scored(self.family.tally(seen._replace(eta=eta, smearing=factor)))
+        if not folds:
+            return board
+        fold = folds_of(rows, folds, self.seed).astype(np.intp)
+        for model in range(etas.shape[1]):
+            eta = etas[np.arange(len(rows)), model, fold + 1]
+            if scored := out_of_fold(self.family, rows, fold, eta, self._factor(rows, model, fold + 1), seen.offset):
+                board[model, "cv"] = scored if model == self.kept else scored._replace(held_out=None)
         return board
 
     def smears(self, typical: float, rows: Rows) -> np.ndarray:
@@ -85,7 +85,8 @@ class Scorer:
         fits = self.betas.shape[2]
         trained = np.ones((len(rows), fits))
         if fits > 1:
-            trained[np.arange(len(rows)), folds_of(rows, fits - 1, self.seed).astype(np.intp) + 1] = 0.0
+            fold, held = folds_of(rows, fits - 1, self.seed)[:, None], np.arange(fits - 1)
+            trained[:, 1:] = fold != held if rows.progress is None else fold < np.maximum(held, 1)
         return smearing_sums(
             self.encoder.response(rows)[:, None, None] - self._etas(rows, fits), trained, rows, typical
         )
@@ -99,16 +100,29 @@ class Scorer:
     def _etas(self, rows: Rows, fits: int) -> np.ndarray:
         betas = self.betas[:, :, :fits].reshape(len(self.betas), -1)
         etas = self.encoder.apply(rows, lambda block: self.family.eta(block, betas))
-        return etas.reshape(len(rows), -1, fits, *etas.shape[2:])
+        etas = etas.reshape(len(rows), -1, fits, *etas.shape[2:])
+        for each, effects in zip(self.encoder.design.absorbed, self.effects):
+            etas += effects.take(rows.levels[each.name], axis=0)[:, :, :fits]
+        return etas
 
-    def _held_out(self, rows: Rows, seen: Seen) -> Scored:
-        sums = self.family.tally(seen)
-        if not isinstance(sums, Errors):
-            return Scored(sums)
-        squares = np.square(rows.y - np.minimum(self.family.outcome(seen.eta, seen.smearing), 1e140))
-        return Scored(
-            sums, Largest.of(squares if rows.weights is None else squares * rows.weights, rows.positions, WORST_ROWS)
-        )
+
+def out_of_fold(
+    family: Family, rows: Rows, fold: np.ndarray, eta: np.ndarray, smearing: Scalars, offset: Scalars
+) -> Scored | None:
+    """The sums of rows that have eta from the fit without their fold. The first fold in time has no such fit."""
+    if rows.progress is not None and not fold.all():
+        later = np.flatnonzero(fold)
+        smearing, offset = (each[later] if isinstance(each, np.ndarray) else each for each in (smearing, offset))
+        rows, fold, eta = rows.take(later), fold[later], eta[later]
+    if not len(rows):
+        return None
+    sums, worst = family.tally(Seen(rows.y, eta, rows.weights, rows.counts, offset, smearing)), None
+    if isinstance(sums, Errors):
+        squares = np.square(rows.y - np.minimum(family.outcome(eta, smearing), 1e140))
+        worst = Largest.of(squares if rows.weights is None else squares * rows.weights, rows.positions, WORST_ROWS)
+    return Scored(
+        sums, worst, [HeldOut(rows.places, rows.origins, fold.astype(np.int8), np.array(rows.y), eta, smearing)]
+    )
 
 
 def score(data: Data, scorer: Scorer, typical_weight: float) -> tuple[Smearing | None, Scoreboard]:

@@ -49,10 +49,15 @@ def describe(outcome: Outcome) -> Fitted:
         options.select,
         "double" if estimate.summary.low is None else "extended",
         exact,
+        {each.name: len(each) for each in prepared.panel.pooled if prepared.clusters},
+        errors.lags if errors else None,
     )
     account = Account(
         target=prepared.request.target,
         where=options.where,
+        absorbed={each.name: len(each) for each in encoder.recipe.sets},
+        time=options.time,
+        unit=options.unit,
         family=family.name,
         link=family.link,
         positive=family.target.classes[1] if len(family.target.classes) == 2 else None,
@@ -71,7 +76,7 @@ def describe(outcome: Outcome) -> Fitted:
     )
     if estimate.solution and kind != "classical" and family.predictors == 1:
         estimates = replace(estimates, bread=estimate.solution.factor)
-    return Fitted(family, encoder.recipe.saved, encoder.design, estimates, account)
+    return Fitted(family, encoder.recipe.saved, encoder.kept(estimate.beta), estimates, account)
 
 
 def _note_fills(prepared: Prepared, recipe: Recipe) -> None:

@@ -35,6 +35,7 @@ def wanted(prepared: Prepared, default: str) -> str:
         f"A curved model needs {_FEWEST_ROWS} training rows.": prepared.data.train < _FEWEST_ROWS,
         f"A curved model takes at most {limits.CURVED_COLUMNS} columns.": columns > limits.CURVED_COLUMNS,
         "A curved model needs a column, and an intercept.": not columns or not formula.intercept,
+        "A curved model has no two-way or HAC errors.": len(prepared.panel.pooled) > bool(prepared.clusters),
         "A curved model cannot absorb effects.": bool(formula.absorbed),
     }
     obstacle = next((words for words, holds in obstacles.items() if holds), None)

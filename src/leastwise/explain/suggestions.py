@@ -64,7 +64,7 @@ def changes(outcome: Outcome, leads: Leads, found: Found) -> Iterator[Change]:
     fold = folds_of(leads.sample, betas.shape[1] - 1, outcome.prepared.data.seed)
     for each, beta in enumerate(betas.T[1:]):
         if wanted:
-            at = np.flatnonzero(fold != each)
+            at = outcome.prepared.data.plan.training(fold, each, betas.shape[1] - 1)
             again = _additions(leads, leads.found(beta, at, CLEAR / 2), at)
             wanted = [term for term in wanted if term in again]
     if wanted := wanted[:_MOST_CHANGES]:

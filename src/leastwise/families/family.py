@@ -153,6 +153,11 @@ class Family(ABC):
         return cls.unit == "target" and lowest >= 0
 
     @property
+    def absorbs(self) -> bool:
+        """Whether its coefficients stay right beside an effect for each of many small groups."""
+        return self.fixed_weights
+
+    @property
     def link(self) -> str:
         """The name of the function whose inverse `outcome` applies."""
         return "identity"

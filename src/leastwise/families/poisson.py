@@ -35,6 +35,11 @@ class Poisson(Multiplied):
     # Real counts mostly vary more than Poisson's, and classical errors would then make false significance.
     default_errors: ClassVar[DefaultErrors] = "hc1"
     ratio_name = "Rate ratio"
+
+    @property
+    def absorbs(self) -> bool:
+        return True
+
     needs = "a target that is not negative"
 
     def impossible(self, y: np.ndarray) -> np.ndarray:

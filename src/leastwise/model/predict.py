@@ -46,6 +46,7 @@ class Predictor:
         """How to type each input column. C(x) is derived from x where the model has both."""
         rules = self.fitted.recipe.rules
         readings = {rule.column: rules.get(rule.column, rule).reading for rule in rules.values()}
+        readings = {part.column: part.reading for each in self.fitted.recipe.sets for part in each.parts} | readings
         return readings | {
             c: r for rule in rules.values() if (d := rule.reading.derived) for c, r in d.readings.items()
         }
@@ -105,7 +106,7 @@ class Predictor:
         with np.errstate(invalid="ignore", over="ignore"):
             out = self.encoder.apply(rows, figures, strict=False)
             eta = self.eta(rows) if several else out[:, 0]
-        error = np.sqrt(out[:, 1] ** 2 + self._unknown(rows)) if rows.gaps or rows.unknown else out[:, 1]
+        error = np.sqrt(out[:, 1] ** 2 + self._unknown(rows)) if rows.gaps or rows.unknown or rows.levels else out[:, 1]
         return eta, error, np.abs(out[:, 2]) > 1
 
     def variances(self, block: Block | Pieces) -> np.ndarray:
@@ -129,6 +130,18 @@ class Predictor:
                 variances += spread * rows.unknown[name]
             if name in rows.gaps and name not in (*recipe.groups, *recipe.formulas):
                 variances += spread * (rows.gaps[name] & ~rows.unknown.get(name, np.False_))
+        for each in self.fitted.design.absorbed:
+            variances += self._effect_variances[each.name].take(rows.levels[each.name])
+        return variances
+
+    @cached_property
+    def _effect_variances(self) -> dict[str, np.ndarray]:
+        """An absorbed effect is as sure as the mean of its rows. A new level's could be any of the others."""
+        variances, sigma = {}, self.fitted.estimates.sigma or 0.0
+        for each in self.fitted.design.absorbed:
+            assert each.effects is not None and each.weights is not None
+            own = sigma**2 * (1 / each.weights[:-1] - 1 / each.weights.sum())
+            variances[each.name] = np.append(own, np.mean(np.square(each.effects[:-1])))
         return variances
 
     def eta(self, rows: Rows) -> np.ndarray:
@@ -173,6 +186,11 @@ class Predictor:
 
         rules, filled = self.fitted.recipe.rules, self.fitted.recipe.formulas
         notes = [note for rule in rules.values() for note in _notes(rule, reads[rule.column], rows, filled)]
+        notes += [
+            (new, f"{name} has a new or blank level: average effect used")
+            for name, own in rows.levels.items()
+            if (new := own < 0).any()
+        ]
         lost = ~np.isfinite(eta if eta.ndim == 1 else eta.sum(axis=1))
         if lost.any():
             notes.append((lost.copy(), "a term is undefined for these values, so there is no prediction"))
@@ -195,6 +213,8 @@ class Predictor:
             columns |= {
                 f"contribution:{term.name}{name}": part for term, part in zip(self.fitted.design.terms, parts.T)
             }
+            for each, effect in (self.encoder.absorbed(rows) if rows.levels else {}).items():
+                columns[f"contribution:absorbed({each})"] = np.where(lost, np.nan, effect)
             if offsets := self.fitted.design.offsets:
                 own = self.encoder.offset(rows, strict=False) - self.fitted.family.target.offset
                 columns[f"contribution:offset({' + '.join(map(label, offsets))})"] = np.where(lost, np.nan, own)

@@ -18,7 +18,7 @@ Method = Literal[
     "penalized",
 ]
 TestKind = Literal["F", "Wald", "likelihood ratio"]
-ErrorKind = Literal["classical", "hc0", "hc1", "hc2", "hc3", "cluster", "kernel"]
+ErrorKind = Literal["classical", "hc0", "hc1", "hc2", "hc3", "cluster", "kernel", "hac"]
 # For each of `train`, `test` and `cv`. A part that was not scored is None.
 Metrics = dict[str, Scores | None]
 
@@ -127,7 +127,10 @@ class Penalty(Record, frozen=True):
 
 
 class Inference(Record, frozen=True):
-    """How errors, tests and intervals were made. `df` is None where they use the normal distribution."""
+    """How errors, tests and intervals were made. `df` is None where they use the normal distribution.
+
+    `clustered` counts each kind of cluster, and `clusters` is the least of those. `lags` is how far HAC errors look.
+    """
 
     method: Method
     se: ErrorKind | None
@@ -137,6 +140,8 @@ class Inference(Record, frozen=True):
     after_selection: bool
     precision: Literal["double", "extended"]
     exact_fit: bool
+    clustered: dict[str, int] = msgspec.field(default_factory=dict)
+    lags: int | None = None
 
 
 class Account(Record, frozen=True):
@@ -158,5 +163,8 @@ class Account(Record, frozen=True):
     penalty: Penalty | None
     notes: list[str]
     where: str | None = None
+    absorbed: dict[str, int] = msgspec.field(default_factory=dict)
+    time: str | None = None
+    unit: str | None = None
     shape: Literal["straight", "curved"] = "straight"
     link: str = ""

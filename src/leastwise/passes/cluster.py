@@ -60,6 +60,7 @@ class Cluster:
 
     def load(self, stage: str, table: Table, wanted: Wanted, function: Reader[tuple[Batch | None, Result]]) -> Result:
         self._release()
+        wanted, function = table.reading(wanted, function)
         with self._explained():
             self._loaded = self._read(tasks.load, self._split(table), self._send(function, wanted))
             total, self._kept = self._collect(stage, self._loaded).result()
@@ -82,7 +83,7 @@ class Cluster:
             raise LeastwiseError("Rows do not travel back from a cluster.", "Name a folder for the parts with --out.")
         with replacing_parts(out, table.paths) as folder, self._explained():
             check_folder(self._client, str(folder.path), os.fspath(out))
-            parts = self._split(table)
+            parts, (wanted, function) = self._split(table), table.reading(wanted, function)
             written = self._read(tasks.write, parts, self._send(function, wanted), folder.names(len(parts)))
             return int(self._collect("predicting", written).result()[0])
 

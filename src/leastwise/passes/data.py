@@ -1,6 +1,6 @@
 """Passes over the training rows that every kind of model uses."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import partial, reduce
 from typing import Literal, TypeVar
@@ -8,7 +8,8 @@ from typing import Literal, TypeVar
 import numpy as np
 
 from leastwise.clean.batch import Batch
-from leastwise.clean.filter import RowPlan, folds_of
+from leastwise.clean.filter import Key, Portion, RowPlan, folds_of
+from leastwise.clean.groups import Grouping
 from leastwise.clean.recipe import Recipe, Rows, concatenate
 from leastwise.core.block import Block
 from leastwise.core.merging import merge
@@ -37,6 +38,30 @@ class Data:
         result = self.runner.run(stage, partial(_visit, self.plan, encoder.recipe, encoder.block_rows, function, part))
         assert result is not None
         return result
+
+    def run(self, stage: str, function: Callable[[Batch], T | None]) -> T:
+        """Merge what `function` gives for each batch's training rows, typed and not cleaned."""
+        return self.runner.run(stage, partial(_typed, self.plan, function))
+
+    def grouped(self, groupings: Iterable[Grouping]) -> "Data":
+        """The same data, whose rows have their levels in these."""
+        return replace(self, plan=replace(self.plan, groupings=tuple(groupings)))
+
+    def holding_out(self, marked: Callable[[Batch], np.ndarray]) -> "Data":
+        """The data in which the marked training rows test."""
+        return self._divided(marked, "test")
+
+    def without(self, marked: Callable[[Batch], np.ndarray]) -> "Data":
+        """The data in which the marked training rows play no part."""
+        return self._divided(marked, None)
+
+    def _divided(self, marked: Callable[[Batch], np.ndarray], part: Part | None) -> "Data":
+        moved = self.runner.run("dividing rows", partial(_moved, self.plan, marked, part))
+        shares, start = {}, 0
+        for key, share in sorted(moved.items()):
+            shares[key], start = replace(share, start=start), start + share.train
+        test = self.test + (self.train - start if part else 0)
+        return replace(self, plan=replace(self.plan, shares=shares), train=start, test=test)
 
     def without_fold(self, fold: int, folds: int) -> "Data":
         """The same data, whose passes visit only the rows that train when this fold is held out."""
@@ -86,6 +111,19 @@ def _visit(
 ) -> T | None:
     rows = plan.rows(batch, recipe, test=part == "test")
     return reduce(merge, map(function, rows.pieces(most))) if len(rows) else None
+
+
+def _typed(plan: RowPlan, function: Callable[[Batch], T | None], batch: Batch) -> T | None:
+    batch = plan.select(batch)[0]
+    return function(batch) if len(batch) else None
+
+
+def _moved(plan: RowPlan, marked: Callable[[Batch], np.ndarray], part: Part | None, batch: Batch) -> dict[Key, Portion]:
+    share = plan.shares[batch.key]
+    train, test = share.marks()
+    leaving = np.flatnonzero(train)[marked(plan.select(batch)[0])]
+    train[leaving], test[leaving] = False, bool(part)
+    return {batch.key: Portion(0, share.usable, int(train.sum()), np.packbits(test), np.packbits(~(train | test)))}
 
 
 def _pick(plan: RowPlan, recipe: Recipe, among: np.ndarray | None, batch: Batch) -> list[Rows]:

@@ -39,6 +39,7 @@ class Threads:
 
     def stream(self, stage: str, table: Table, wanted: Wanted, function: Reader[Result]) -> Generator[Result]:
         """`function(chunk, key)` for each chunk, in order."""
+        wanted, function = table.reading(wanted, function)
 
         def work(reader: Callable[[], Chunk], key: tuple[int, int]) -> tuple[int, float | None, Result]:
             chunk = reader()

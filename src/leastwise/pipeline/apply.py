@@ -25,6 +25,7 @@ from leastwise.names import match_column
 from leastwise.options import RunOptions
 from leastwise.passes.start import running
 from leastwise.passes.threads import Threads
+from leastwise.prepare.lags import with_lags
 from leastwise.prepare.replay import replayed
 from leastwise.prepare.scan import wanted_for
 from leastwise.sources.table import Chunk, Table, Wanted
@@ -42,7 +43,7 @@ def predict(predictor: Predictor, data: Any, options: RunOptions, level: float, 
     if options.scheduler is not None or options.client is not None:
         raise LeastwiseError("Rows do not travel back from a cluster.", "Use predict_to, which writes them in parts.")
     runner = Threads(options)
-    table = runner.open(data)
+    table = with_lags(runner, runner.open(data), predictor.fitted.recipe.lags, options)
     matched = predictor.match(table, options, weighing_in(predictor, table, ("weights",)))
     function = partial(_predicted, predictor, matched, level, explain=explain)
     frames = list(runner.stream("predicting", table, wanted_by(table, matched), function))
@@ -53,7 +54,7 @@ def predict_to(predictor: Predictor, data: Any, out: Any, options: RunOptions, l
     """Write the input's columns and the predictions to a path or a binary stream, and count the rows."""
     stream: IO[bytes] | None = None if isinstance(out, str | os.PathLike) else out
     with running(options) as runner:
-        table = runner.open(data)
+        table = with_lags(runner, runner.open(data), predictor.fitted.recipe.lags, options)
         if stream is None:
             refuse_overwrite(out, table.paths)
         matched = predictor.match(table, options, weighing_in(predictor, table, ("weights",)))
@@ -79,7 +80,7 @@ def predict_to(predictor: Predictor, data: Any, out: Any, options: RunOptions, l
 def evaluate(predictor: Predictor, data: Any, options: RunOptions) -> Scores:
     recipe = predictor.fitted.recipe
     with running(options) as runner:
-        table = runner.open(data)
+        table = with_lags(runner, runner.open(data), predictor.fitted.recipe.lags, options)
         weighing = weighing_in(predictor, table, ("weights", "counts"))
         matched = predictor.match(table, options, recipe.target.inputs | weighing)
         function = partial(_replaying, scoring(predictor, weighing), matched, recipe)

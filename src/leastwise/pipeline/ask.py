@@ -12,6 +12,7 @@ from leastwise.names import find_columns
 from leastwise.options import AskOptions
 from leastwise.passes.start import running
 from leastwise.pipeline.apply import wanted_by, weighing_in
+from leastwise.prepare.lags import with_lags
 from leastwise.prepare.replay import as_labels, natural_readings
 from leastwise.questions.asking import Asking, By
 from leastwise.questions.figures import Question
@@ -22,7 +23,7 @@ Posed = Callable[[Mapping[str, pl.Series]], Question]
 
 def ask(predictor: Predictor, data: object, pose: Posed, options: AskOptions) -> pl.DataFrame:
     with running(options) as runner:
-        table = runner.open(data)
+        table = with_lags(runner, runner.open(data), predictor.fitted.recipe.lags, options)
         weighing = weighing_in(predictor, table, ("weights", "counts"))
         matched = predictor.match(table, options, weighing)
         question = pose({column: table.head[name] for column, (name, _) in matched.items()})

@@ -20,6 +20,7 @@ from leastwise.monitor.reference import with_reference
 from leastwise.options import Options
 from leastwise.passes.start import running
 from leastwise.pipeline.shape import SAMPLE_ROWS, curve, look
+from leastwise.prepare.lags import learn_lags
 from leastwise.prepare.prepared import Prepared
 from leastwise.prepare.regaining import prepare_most_rows
 from leastwise.prepare.request import resolve
@@ -52,7 +53,7 @@ def preparing(data: Any, options: Options) -> Iterator[Prepared]:
         # With X and y, the target is y unless a formula says how to use it.
         if is_pair(data) and options.target is None and options.formula is None:
             options = msgspec.structs.replace(options, target=list(table.head)[-1])
-        request = resolve(options, list(table.head))
+        table, request = learn_lags(runner, table, resolve(options, list(table.head)))
         prepared = prepare_most_rows(runner, survey(runner, table, request), request)
         with blas_for(prepared.data.train, prepared.design.width):
             yield prepared

@@ -12,10 +12,16 @@ Seen = tuple[Leads, Found]
 
 
 def look(outcome: Outcome, sample: Rows) -> Seen | None:
-    """The leads in the residuals, unless the model is penalized or has too few of them."""
+    """The leads in the residuals, unless the model is penalized, absorbs effects or has too few of them."""
     full = outcome.full
     few = full.residual_df < _FEWEST_SPARE_ROWS or len(sample) < _FEWEST_ROWS
-    if full.penalty or few or not full.variance > 0 or not full.family.curved(outcome.prepared.lowest):
+    if (
+        full.penalty
+        or full.encoder.design.absorbed
+        or few
+        or not full.variance > 0
+        or not full.family.curved(outcome.prepared.lowest)
+    ):
         return None
     leads = Leads(full, sample)
     return leads, leads.found(full.beta, slice(None))

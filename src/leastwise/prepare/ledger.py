@@ -105,6 +105,9 @@ class Ledger:
         """Every input column's account, and all findings, for a model that reads the `used` columns."""
         request = self.request
         roles = dict.fromkeys(request.where_inputs, "tested by --where")
+        roles |= dict.fromkeys(request.lag_inputs, "looked back on")
+        for role, sets in (("the cluster", request.clusters), ("absorbed", request.formula.absorbed)):
+            roles |= {column: role for columns in sets for column in columns}
         roles |= dict.fromkeys(request.target_inputs, "in the target" if request.definition else "the target")
         roles |= {column: "the groups" if role == "by" else f"the {role}" for role, column in request.roles.items()}
         roles |= {c: "the exposure" if c == request.options.exposure else "the offset" for c in request.offset_inputs}

@@ -4,21 +4,19 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 
 import numpy as np
-import polars as pl
 
-from leastwise import limits
 from leastwise.clean import choice
 from leastwise.clean.batch import Batch, Numbers
 from leastwise.clean.filter import Key, RowFilter, RowPlan, numbers, split
-from leastwise.clean.levels import LevelIndex
-from leastwise.clean.profile import LevelProfile, NumberProfile, Profile, profile
-from leastwise.clean.reading import Reading, settle
+from leastwise.clean.groups import Grouping
+from leastwise.clean.profile import NumberProfile, Profile, profile
+from leastwise.clean.reading import settle
 from leastwise.clean.recipe import CategoryRule, Recipe, TargetRule
 from leastwise.core.merging import merge
 from leastwise.core.scores import weighted_sum
-from leastwise.design.terms import Design, build_terms, rule_names
+from leastwise.design.terms import Design, build_terms, describe_target, rule_names
 from leastwise.errors import LeastwiseError
-from leastwise.families import Family
+from leastwise.families import Family, family_for
 from leastwise.model.results import RowCounts
 from leastwise.options import Options
 from leastwise.passes.data import Data
@@ -27,9 +25,11 @@ from leastwise.prepare.clusters import reason_to_spare
 from leastwise.prepare.family import choose_family, require_room, with_classes
 from leastwise.prepare.learning import learn_terms
 from leastwise.prepare.ledger import Ledger
+from leastwise.prepare.panel import Panel, find_panel
 from leastwise.prepare.request import Request
-from leastwise.prepare.rules import Sources, as_levels, learn_rules, sources_of, target_of, worthwhile_terms
+from leastwise.prepare.rules import Sources, learn_rules, sources_of, target_of, worthwhile_terms
 from leastwise.prepare.survey import Survey
+from leastwise.prepare.timeline import Timeline, in_time
 from leastwise.wording import counted, listed, number, quoted
 
 
@@ -47,10 +47,20 @@ class Prepared:
     design: Design
     rows: RowCounts
     ledger: Ledger
-    clusters: int | None
+    panel: Panel
+    timeline: Timeline | None
     log_weights: float
     lowest: float
     gaps: dict[str, float]
+
+    @property
+    def clusters(self) -> int | None:
+        """How many there are of the kind that has the fewest."""
+        return min(map(len, self.panel.pooled)) if self.request.clusters else None
+
+    def has_coefficients(self, grouping: Grouping) -> bool:
+        """Whether each of its levels has a coefficient of its own."""
+        return _is_term(grouping, self.recipe)
 
     @property
     def loggable(self) -> bool:
@@ -59,24 +69,17 @@ class Prepared:
 
 @dataclass
 class _Training:
-    """Profiles of the training rows: of the target, of each rule's values and of the clusters."""
+    """Profiles of the training rows: of the target, and of each rule's values."""
 
     target: NumberProfile
     rules: dict[str, Profile] = field(default_factory=dict)
-    clusters: Profile | None = None
     log_weights: float = 0.0
     # The precisions' sum, and how many rows it is over.
     weights: np.ndarray = field(default_factory=lambda: np.zeros(2))
 
     def __add__(self, other: "_Training") -> "_Training":
-        rules, clusters = merge(self.rules, other.rules), merge(self.clusters, other.clusters)
-        return _Training(
-            self.target + other.target,
-            rules,
-            clusters,
-            self.log_weights + other.log_weights,
-            self.weights + other.weights,
-        )
+        rules, logs = merge(self.rules, other.rules), self.log_weights + other.log_weights
+        return _Training(self.target + other.target, rules, logs, self.weights + other.weights)
 
 
 def prepare(runner: Runner, survey: Survey, request: Request) -> Prepared:
@@ -89,35 +92,41 @@ def prepare(runner: Runner, survey: Survey, request: Request) -> Prepared:
     )
     if request.like:
         sources |= {n: (r.column, r.reading) for n, r in request.like.recipe.rules.items() if n in sources}
-    data, counts = _split(runner, survey, request, target, sources)
-    cluster = as_levels(survey.readings[options.cluster]) if options.cluster else None
-    training = _surveyed(data, survey, request, sources) or runner.run(
-        "learning levels", partial(_profiled, data.plan, sources, options, cluster)
+    data, dropped = _split(runner, survey, request, target, sources)
+    data, timeline = in_time(data, survey, request) if options.time else (data, None)
+    kind = family_for(options.family, describe_target(formula.target, target, options.threshold))
+    data, panel = find_panel(data, request, survey.readings, kind)
+    read, used = survey.seen.rows + survey.seen.outside, data.train + data.test
+    counts = RowCounts(read, used, data.train, data.test, dropped | panel.dropped, survey.seen.skipped)
+    training = _surveyed(data, survey, request, sources) or data.run(
+        "learning levels", partial(_profiled, target, sources, options)
     )
     _require_variation(request.target, target, training.target)
 
     rules = learn_rules(sources, training.rules, ledger)
     weights, repeats = ((name, survey.readings[name]) if name else None for name in (options.weights, options.counts))
     family = choose_family(survey, request, data, Recipe(target, rules, weights, repeats))
-    free = options.cluster if options.cluster in request.chosen & rules.keys() else None
-    if free and (reason := reason_to_spare(free, data, Recipe(target, rules, weights, repeats), family)):
-        ledger.leave_out(rules.pop(free).column, reason)
+    for free in (name for name, *others in request.clusters if not others and name in request.chosen & rules.keys()):
+        if reason := reason_to_spare(free, data, Recipe(target, rules, weights, repeats), family):
+            ledger.leave_out(rules.pop(free).column, reason)
     products = [term for term in products if all(name in rules for v in term for name in rule_names(v))]
     if not products and (request.automatic or not formula.intercept):
         raise LeastwiseError(f"No column is left to explain {quoted(request.target)}.", ledger.reasons())
-    recipe = Recipe(target, rules, weights, repeats)
+    sets = tuple(each.grouping for each in panel.sets)
+    recipe = Recipe(target, rules, weights, repeats, sets=sets, lags=request.lags)
     terms, less = build_terms(products, formula.intercept, rules), family.fixed_weights and bool(formula.offsets)
-    design = Design(formula.target, terms, formula.intercept, learned, offsets=formula.offsets, less_offsets=less)
-
-    clusters = None
-    if options.cluster and cluster:
-        labels = _cluster_labels(options.cluster, training.clusters, data, recipe)
-        fitted = any(isinstance(rule, CategoryRule) and rule.column == options.cluster for rule in rules.values())
-        index = LevelIndex(labels, cluster.matching)
-        data = replace(
-            data, plan=replace(data.plan, cluster=(options.cluster, cluster, index), whole_clusters=not fitted)
-        )
-        clusters = len(labels)
+    design = Design(
+        formula.target,
+        terms,
+        formula.intercept,
+        learned,
+        offsets=formula.offsets,
+        less_offsets=less,
+        absorbed=panel.absorbed,
+    )
+    # Folds hold whole clusters, unless each has a coefficient or effects that a fold without it could not estimate.
+    whole = (each for each in panel.pooled if request.clusters and not panel.nested and not _is_term(each, recipe))
+    data = replace(data, plan=replace(data.plan, whole=next(whole, None)))
     require_room(family, design)
     design = learn_terms(data, design, recipe)
     # Without a free scale to take it up, the weights' own would pass for more rows. Classical errors ask for just that.
@@ -125,17 +134,33 @@ def prepare(runner: Runner, survey: Survey, request: Request) -> Prepared:
         data = replace(data, plan=replace(data.plan, unit_weight=float(training.weights[0] / training.weights[1])))
     gaps = {name: training.rules[name].missing for name in rules}
     return Prepared(
-        request, family, data, recipe, design, counts, ledger, clusters, training.log_weights, training.target.low, gaps
+        request,
+        family,
+        data,
+        recipe,
+        design,
+        counts,
+        ledger,
+        panel,
+        timeline,
+        training.log_weights,
+        training.target.low,
+        gaps,
     )
+
+
+def _is_term(grouping: Grouping, recipe: Recipe) -> bool:
+    return any(isinstance(rule, CategoryRule) and rule.column == grouping.name for rule in recipe.rules.values())
 
 
 def _split(
     runner: Runner, survey: Survey, request: Request, target: TargetRule, sources: Sources
-) -> tuple[Data, RowCounts]:
+) -> tuple[Data, dict[str, int]]:
+    """The usable rows, and the others by reason. Rows in time are split later."""
     options, seen = request.options, survey.seen
     used = {} if request.fills else sources
     needed = [*(column for column, reading in used.values() if not reading.derived), *request.roles.values()]
-    needed += request.offset_inputs
+    needed += (*request.offset_inputs, *request.grouping, *request.lagged)
     required = {name: survey.readings[name] for name in needed if survey.profiles[name].missing}
     required |= {name: reading for name, (_, reading) in used.items() if reading.derived}
     weighing = tuple(filter(None, (options.weights, options.counts)))
@@ -144,7 +169,8 @@ def _split(
     usable, dropped = seen.sizes, dict[str, int]()
     if required or weighing or lacks_target:
         usable, dropped = runner.run("counting rows", partial(_count, rule))
-    shares = split(usable, options.train_rows, options.test_size, options.seed)
+    held = (None, None) if options.time else (options.train_rows, options.test_size)
+    shares = split(usable, *held, options.seed)
     rows, train = sum(usable.values()), sum(share.train for share in shares.values())
     if not train:
         reasons = listed(f"{count:,} for {reason}" for reason, count in dropped.items())
@@ -153,8 +179,7 @@ def _split(
             "Use --missing impute, --drop the emptiest columns, or hold out fewer rows.",
         )
     dropped = ({"--where": seen.outside} if seen.outside else {}) | dropped
-    counts = RowCounts(seen.rows + seen.outside, rows, train, rows - train, dropped, seen.skipped)
-    return Data(runner, RowPlan(rule, shares), train, rows - train, options.seed), counts
+    return Data(runner, RowPlan(rule, shares), train, rows - train, options.seed), dropped
 
 
 def _count(rule: RowFilter, batch: Batch) -> tuple[dict[Key, int], dict[str, int]]:
@@ -165,7 +190,7 @@ def _count(rule: RowFilter, batch: Batch) -> tuple[dict[Key, int], dict[str, int
 def _surveyed(data: Data, survey: Survey, request: Request, sources: Sources) -> _Training | None:
     """The survey's profiles, if they serve: where every row trains, once, on its columns as they were read."""
     derived = any(name != column or reading != survey.readings[column] for name, (column, reading) in sources.items())
-    if data.train < survey.seen.rows or derived or request.roles:
+    if data.train < survey.seen.rows or derived or request.options.weights or request.options.counts:
         return None
     target, whole = data.plan.filter.target, survey.profiles[request.target]
     if isinstance(whole, NumberProfile):
@@ -176,12 +201,7 @@ def _surveyed(data: Data, survey: Survey, request: Request, sources: Sources) ->
     return _Training(NumberProfile(data.train, 0, 0.0, 1.0, np.nan), survey.profiles)
 
 
-def _profiled(
-    plan: RowPlan, sources: Sources, options: Options, cluster: Reading | None, batch: Batch
-) -> _Training | None:
-    batch, target = plan.select(batch)[0], plan.filter.target
-    if not len(batch):
-        return None
+def _profiled(target: TargetRule, sources: Sources, options: Options, batch: Batch) -> _Training:
     outcome = profile(Numbers.of(target.values(batch.columns[target.column])))
     assert isinstance(outcome, NumberProfile)
     training = _Training(outcome)
@@ -189,29 +209,11 @@ def _profiled(
     for name, (source, reading) in sources.items():
         column = settle(batch.columns[source], reading)
         training.rules[name] = profile(Numbers.of(column.values) if isinstance(column, Numbers) else column, repeats)
-    if options.cluster and cluster:
-        training.clusters = profile(settle(batch.columns[options.cluster], cluster), repeats, limit=limits.CLUSTERS)
     if options.weights:
         weights = numbers(batch, options.weights)
         training.log_weights = weighted_sum(np.log(weights), repeats)
         training.weights = np.array([weighted_sum(part, repeats) for part in (weights, np.ones(len(weights)))])
     return training
-
-
-def _cluster_labels(name: str, seen: Profile | None, data: Data, recipe: Recipe) -> pl.Series:
-    assert isinstance(seen, LevelProfile)
-    if not seen.complete or len(seen.tally.keys) > limits.CLUSTERS:
-        raise LeastwiseError(
-            f"{quoted(name)} has more than {limits.CLUSTERS:,} clusters, which is the limit.",
-            "Cluster on a coarser column, or use --se hc1.",
-        )
-    if len(seen.tally.keys) < 2:
-        first = data.pick(recipe, np.zeros(1, np.intp)).place(0)
-        raise LeastwiseError(
-            f"{quoted(name)} has a single cluster: from {first} on it is always {quoted(seen.tally.labels[0])}.",
-            "Clustered errors need at least two, and better dozens. Cluster on a finer column, or use --se hc3.",
-        )
-    return seen.tally.labels.sort()
 
 
 def _require_variation(name: str, target: TargetRule, outcome: NumberProfile) -> None:

@@ -8,22 +8,28 @@ from msgspec.structs import replace
 
 from leastwise.clean.identifiers import is_named_as_id
 from leastwise.clean.kinds import Evidence, Setting, Verdict, decide_all, majority, typed_verdict
-from leastwise.clean.levels import MISSING_WORDS, Matching
+from leastwise.clean.levels import MISSING_WORDS, Matching, are_among
 from leastwise.clean.profile import NumberProfile
 from leastwise.clean.reading import Reading, values_of, with_codes
 from leastwise.prepare.request import Request
 from leastwise.prepare.scan import Seen
 from leastwise.sources.table import Table
 
+_WHOLE = r"^\s*-?(0|[1-9][0-9]{0,14})(\.0)?\s*$"
+
 
 @dataclass
 class Judge:
-    """`evidence` is what is known of each text column. In the `cased` ones, letter case tells levels apart."""
+    """`evidence` is what is known of each text column. In the `cased` ones, letter case tells levels apart.
+
+    A column that only groups rows is quickest as numbers, but the `labelled` ones were found to need their text.
+    """
 
     table: Table
     request: Request
     evidence: dict[str, Evidence]
     cased: set[str] = field(default_factory=set)
+    labelled: set[str] = field(default_factory=set)
 
     def decide(self) -> tuple[dict[str, Verdict], dict[str, Reading]]:
         request, head = self.request, self.table.head
@@ -45,6 +51,21 @@ class Judge:
             return whole.high % 1 == 0 and whole.high > first.max()
         return bool(len(first) and whole.total % 1)
 
+    def loses_groups(self, name: str, seen: Seen) -> bool:
+        """Whether a column that only groups rows has values that numbers would lose or merge."""
+        whole, unread = seen.profiles[name], seen.unread.get(name)
+        if name in self.request.amounts or not isinstance(whole, NumberProfile):
+            return False
+        lost = unread is not None and unread.present and not are_among(unread.tally.keys, MISSING_WORDS).all()
+        return bool(lost or max(-whole.low, whole.high) >= 2**53)
+
+    def _groups_by_text(self, name: str, verdict: Verdict) -> bool:
+        if name in self.request.amounts or name not in self.evidence:
+            return False
+        if verdict.reading.kind == "date":
+            return bool(verdict.doubt)
+        return not self.evidence[name].spoken(verdict.reading.marks).values.str.contains(_WHOLE).all()
+
     def _reading(self, name: str, verdict: Verdict) -> Reading:
         request, natural, marks = self.request, verdict.reading, self.request.marks[name]
         if name in request.options.map:
@@ -52,7 +73,8 @@ class Judge:
             return Reading("mapped", marks, mapping=mapping, matching=request.matchings.get(name, "merge"))
         if natural.kind == "category" or name in self.cased:
             return _levels(natural.marks, self._matching(name))
-        if name in request.as_levels or (name in request.coded and self._loses_codes(name, natural)):
+        labels = name in request.as_levels or name in self.labelled or self._groups_by_text(name, verdict)
+        if labels or (name in request.coded and self._loses_codes(name, natural)):
             return _levels(marks + MISSING_WORDS, request.matchings.get(name) or self._matching_of_numbers(name))
         if natural.kind == "date" and verdict.doubt:
             # Either order will do to find the row that settles it.
@@ -67,7 +89,7 @@ class Judge:
     def _matching(self, name: str) -> Matching:
         """For a column of words. Labels that stand for something else are compared as written."""
         request = self.request
-        labels = name in request.as_levels or name in request.coded or name == request.options.cluster
+        labels = name in request.as_levels or name in request.coded or name in request.grouping
         exact = name in self.cased or (name != request.target and (labels or is_named_as_id(name)))
         return request.matchings.get(name) or (
             "exact" if exact and self.table.head[name].dtype != pl.Boolean else "merge"

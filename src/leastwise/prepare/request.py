@@ -1,27 +1,32 @@
 """The user's options, resolved against a table's column names."""
 
+import dataclasses
 import os
+import re
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
 from msgspec.structs import replace
 
+from leastwise import limits
+from leastwise.clean.history import Lags
 from leastwise.clean.levels import Matching, keys_of
 from leastwise.design.encoder import Encoder
 from leastwise.design.values import learners
 from leastwise.errors import LeastwiseError
 from leastwise.families import family_name
+from leastwise.formula.lags import is_lag, looks_back, with_columns
 from leastwise.formula.parser import parse_formula
 from leastwise.formula.spelling import columns_of, label, source
 from leastwise.formula.statements import parse_condition
 from leastwise.formula.tree import Call, Expression, Formula, Name, Product, leaves, walk
 from leastwise.model.results import Finding
-from leastwise.names import find_column, find_columns
+from leastwise.names import find_column, find_columns, match_column
 from leastwise.options import Options, flag
 from leastwise.wording import argument, quoted
 
-ROLES = ("weights", "counts", "cluster", "by")
+ROLES = ("weights", "counts", "by", "time", "unit")
 
 
 @dataclass(frozen=True)
@@ -38,6 +43,7 @@ class Request:
 
     `marks` are each column's `--na` texts, and `matchings` what the options say of the spellings of its levels.
     One group's fit is `like` that of all rows in what its terms learn, so that its coefficients mean the same.
+    `clusters` has the columns of each kind of cluster, and `lags` is what `lag` and `diff` have learned.
     """
 
     options: Options
@@ -47,6 +53,8 @@ class Request:
     matchings: dict[str, Matching]
     where: Expression | None = None
     like: Encoder | None = None
+    clusters: tuple[tuple[str, ...], ...] = ()
+    lags: Lags | None = None
     earlier: Earlier = field(default_factory=Earlier)
 
     @property
@@ -55,7 +63,8 @@ class Request:
 
     @property
     def fills(self) -> bool:
-        return self.options.missing == "impute" or (self.options.missing == "auto" and self.automatic)
+        unasked = self.automatic and not self.formula.absorbed
+        return self.options.missing == "impute" or (self.options.missing == "auto" and unasked)
 
     @cached_property
     def target(self) -> str:
@@ -64,7 +73,8 @@ class Request:
     @cached_property
     def definition(self) -> Expression | None:
         """How the target is computed, if it is no column of the table."""
-        return next(part for part in walk(self.formula.target) if isinstance(part, Name)).definition
+        found = next(part for part in walk(self.formula.target) if isinstance(part, Name)).definition
+        return None if is_lag(found) else found
 
     @property
     def target_inputs(self) -> tuple[str, ...]:
@@ -87,21 +97,51 @@ class Request:
         return {role: column for role in ROLES if (column := getattr(self.options, role))}
 
     @cached_property
+    def lagged(self) -> dict[str, Expression]:
+        """The columns that `lag` and `diff` add to the table."""
+        formula = self.formula
+        parts = (formula.target, *formula.offsets, *(variable for term in formula.terms for variable in term))
+        return {name: call for part in parts for name, call in looks_back(part).items()}
+
+    @property
+    def lag_inputs(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(column for call in self.lagged.values() for column in columns_of(call)))
+
+    @property
+    def order(self) -> tuple[str, ...]:
+        """The unit, if there is one, and the time."""
+        return tuple(filter(None, (self.options.unit, self.options.time)))
+
+    @cached_property
+    def grouping(self) -> tuple[str, ...]:
+        """The columns of the absorbed sets and the clusters, and the unit."""
+        return tuple(column for each in (*self.formula.absorbed, *self.clusters, self.order[:-1]) for column in each)
+
+    @cached_property
+    def amounts(self) -> tuple[str, ...]:
+        """The columns whose values count, and not only which rows share them."""
+        roles = (column for role, column in self.roles.items() if role != "unit")
+        return (
+            *self.target_inputs,
+            *self.predictors,
+            *self.offset_inputs,
+            *roles,
+            *self.where_inputs,
+            *self.lag_inputs,
+        )
+
+    @cached_property
     def columns(self) -> tuple[str, ...]:
         """All that must be read."""
-        return tuple(
-            dict.fromkeys(
-                [*self.target_inputs, *self.predictors, *self.offset_inputs, *self.roles.values(), *self.where_inputs]
-            )
-        )
+        return tuple(dict.fromkeys([*self.amounts, *self.grouping]))
 
     @cached_property
     def as_levels(self) -> frozenset[str]:
         """The columns whose values are labels, whatever they look like."""
-        cluster = (
-            {self.options.cluster} - {*self.formula.written, *self.options.features} if self.options.cluster else set()
-        )
-        return frozenset({*self.options.categorical, *cluster, *filter(None, [self.options.by])})
+        options = self.options
+        named = {*self.formula.written, *options.features, options.time}
+        groups = {*self.grouping} & {*self.predictors} - named
+        return frozenset({*options.categorical, *groups, *filter(None, [options.by])})
 
     @cached_property
     def coded(self) -> frozenset[str]:
@@ -109,12 +149,13 @@ class Request:
         variables = {variable for term in self.formula.terms for variable in term}
         codes = {v for v in variables if isinstance(v, Call) and v.function == "C" and isinstance(v.argument, Name)}
         inside, outside = ({c for v in group for c in columns_of(v)} for group in (codes, variables - codes))
-        return frozenset(inside - outside - {self.target, self.options.weights, self.options.counts})
+        return frozenset(inside - outside - {self.target, self.options.weights, self.options.counts, self.options.time})
 
     @property
     def available(self) -> list[str]:
         """The columns that `.` stands for."""
         taken = {*self.target_inputs, *self.options.drop, self.options.weights, self.options.counts, self.options.by}
+        taken.update(*self.formula.absorbed)
         return [name for name in self.names if name not in taken and name not in self.offset_inputs]
 
     @cached_property
@@ -149,11 +190,73 @@ def resolve(options: Options, names: Sequence[str]) -> Request:
     where = None if options.where is None else parse_condition(options.where, names)
     terms = {":".join(map(label, term)): None for term in formula.terms} if options.keep else {}
     options = replace(options, keep=find_columns(options.keep, known | terms))
-    request = Request(options, formula, tuple(names), _marks(options.na, known), _matchings(options, known), where)
+    clusters, absorbed = _sets(options.cluster, known), (*formula.absorbed, *_sets(options.absorb, known))
+    if absorbed := tuple({frozenset(columns): columns for columns in absorbed}.values()):
+        formula = replace(formula, absorbed=absorbed, intercept=True)
+    marks, matchings = _marks(options.na, known), _matchings(options, known)
+    request = Request(options, formula, tuple(names), marks, matchings, where, clusters=clusters)
     _require_agreement(request)
+    _require_panel(request)
     if options.formula is not None:
         _require_distinct_labels(request)
-    return request
+    return _with_lag_columns(request) if request.lagged else request
+
+
+def _sets(texts: Sequence[str], names: Collection[str]) -> tuple[tuple[str, ...], ...]:
+    """`firm,state:year` as the columns of each set."""
+
+    def split(text: str, marks: str) -> list[str]:
+        return [text] if match_column(text, names) else re.split(marks, text)
+
+    parts = (part for text in texts for part in split(text, ","))
+    sets = (tuple(dict.fromkeys(find_column(name, names) for name in split(part, "[:^]"))) for part in parts)
+    return tuple({frozenset(columns): columns for columns in sets}.values())
+
+
+def _with_lag_columns(request: Request) -> Request:
+    formula, lagged = request.formula, request.lagged
+    if taken := next((name for name in lagged if name in request.names), None):
+        raise LeastwiseError(f"A term and a column are both called {quoted(taken)}.", "Rename the column.")
+    formula = replace(
+        formula,
+        target=with_columns(formula.target),
+        terms=tuple(tuple(map(with_columns, term)) for term in formula.terms),
+        offsets=tuple(map(with_columns, formula.offsets)),
+        written=(*formula.written, *lagged),
+    )
+    return dataclasses.replace(request, formula=formula, marks=request.marks | dict.fromkeys(lagged, ()))
+
+
+def _require_panel(request: Request) -> None:
+    options, absorbed = request.options, request.formula.absorbed
+    refusals = {
+        ("lag() and diff() need the order of the rows.", "Name the column of dates or periods with --time."): (
+            request.lagged and not options.time
+        ),
+        ("lag() and diff() cannot hold scale().", "Write scale(lag(x, 1))."): any(
+            any(learners(call)) for call in request.lagged.values()
+        ),
+        ("--time and --unit name the same column.", "Leave out --unit."): len({*request.order}) < len(request.order),
+        ("Rows that repeat have no order in time.", "Use --weights in place of --counts."): (
+            options.counts and options.se == "hac"
+        ),
+        ("Errors can be clustered one or two ways.", "Name at most two; a:b is one."): len(request.clusters) > 2,
+        (f"At most {limits.ABSORBED_SETS} sets can be absorbed.", "Name fewer."): len(absorbed) > limits.ABSORBED_SETS,
+        ("A penalized model cannot absorb effects.", "Make the column a term, which the penalty then shrinks."): (
+            absorbed and options.penalty
+        ),
+        ("A gap's fill would know nothing of the absorbed effects.", "Leave out --missing impute."): (
+            absorbed and options.missing == "impute"
+        ),
+        ("Leverage is known only beside one absorbed set.", "Use --se hc1, or --cluster."): (
+            len(absorbed) > 1 and options.se in ("hc2", "hc3")
+        ),
+        (f"{quoted(request.target)} is the target, and is also absorbed or a cluster.", "Choose one."): (
+            request.target in request.grouping
+        ),
+    }
+    if words := next((words for words, holds in refusals.items() if holds), None):
+        raise LeastwiseError(*words)
 
 
 def _require_distinct_labels(request: Request) -> None:
@@ -245,6 +348,7 @@ def _flags(name: str, value: object) -> list[str]:
 
 def _formula(options: Options, names: Sequence[str]) -> Formula:
     unavailable = {*options.drop, *filter(None, (options.weights, options.counts, options.by, options.exposure))}
+    unavailable.update(*_sets(options.absorb, names))
     if options.formula is not None:
         formula = parse_formula(options.formula, names, unavailable)
         if options.target not in (None, *columns_of(formula.target)):

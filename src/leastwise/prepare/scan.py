@@ -6,7 +6,6 @@ from typing import Literal
 import numpy as np
 import polars as pl
 
-from leastwise import limits
 from leastwise.clean.batch import Batch, Numbers
 from leastwise.clean.kinds import Evidence
 from leastwise.clean.levels import encode
@@ -74,8 +73,7 @@ class Scan:
             if reading.kind == "mapped":
                 _require_covered(name, typed, batch)
             batch.columns[name] = column = settle(typed.column, reading) if reading.codes else typed.column
-            limit = limits.CLUSTERS if name == self.request.options.cluster else 0
-            seen.profiles[name] = profile(column, target=name == self.request.target, limit=limit)
+            seen.profiles[name] = profile(column, target=name == self.request.target)
             if typed.odd is not None or (name in self.watches and is_text(cells)):
                 seen.unread[name], seen.unusual[name] = _oddities(typed, cells, self.watches.get(name))
         if definition := self.request.definition:

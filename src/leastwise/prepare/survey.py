@@ -95,9 +95,11 @@ def _read(runner: Runner, table: Table, request: Request) -> Survey:
         fuller = {name: whole for name in unsure if (whole := _whole(name, judge.evidence[name], seen))}
         cased = {name for name, found in seen.profiles.items() if name not in judge.cased and _has_cases(found)}
         hidden = {name for name in unsure if name not in closely and judge.may_hide_thousands(name, verdicts, seen)}
-        if not rounds_left or not (fuller or cased or hidden):
+        labelled = {name for name in request.grouping if judge.loses_groups(name, seen)}
+        if not rounds_left or not (fuller or cased or hidden or labelled):
             break
         judge.evidence, judge.cased, closely = judge.evidence | fuller, judge.cased | cased, closely | hidden
+        judge.labelled |= labelled
         verdicts, revised = judge.decide()
         unchanged = not hidden and all(_equivalent(revised[name], readings[name]) for name in readings)
         unsure = [name for name in unsure if revised[name].kind != readings[name].kind or name in hidden]

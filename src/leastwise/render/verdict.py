@@ -156,10 +156,17 @@ def method(account: Account) -> str:
         return f"Penalty: {penalty.kind}, with strength {show.rough(penalty.strength)} (chosen by {chooser}){mix}."
     errors = f"{inference.se} standard errors".replace("hc", "HC")
     if inference.se == "cluster":
-        errors = f"standard errors clustered in {show.count(inference.clusters)} groups"
+        kinds = listed(f"{name} ({show.count(count)} groups)" for name, count in inference.clustered.items())
+        errors = (
+            f"standard errors clustered {f'by {kinds}' if kinds else f'in {show.count(inference.clusters)} groups'}"
+        )
+    if inference.se == "hac":
+        authors = "Driscoll-Kraay" if account.unit else "Newey-West"
+        errors = f"{authors} standard errors ({counted(inference.lags or 0, 'lag')})"
     df = "" if inference.df is None else f" on {show.count(inference.df)} degrees of freedom"
     name = _METHODS.get(inference.method, inference.method)
-    return f"Fitted by {name}, with {errors}{df}."
+    sets = listed((f"{each} ({counted(levels, 'level')})" for each, levels in account.absorbed.items()), 20)
+    return f"Fitted by {name}, with {errors}{df}." + f" Absorbed: {sets}." * bool(sets)
 
 
 def notes(analyzed: Analyzed) -> list[str]:

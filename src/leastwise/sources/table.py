@@ -1,13 +1,16 @@
 """What every source becomes: a table of partitions that are read a chunk at a time."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Literal, Protocol
+from functools import partial
+from typing import Literal, Protocol, TypeVar
 
 import numpy as np
 import polars as pl
 
 HEAD_ROWS = 1_000
+T = TypeVar("T")
+Key = tuple[int, int]
 LINE = "\0line"
 
 Passed = tuple[Literal["total", "other table"], str]
@@ -85,6 +88,24 @@ class FilePart(Part, Protocol):
     def details(self) -> dict[str, str]: ...
 
 
+@dataclass(frozen=True)
+class Added:
+    """Columns that a table does not hold, which `make` gives each chunk from the columns that it `needs`."""
+
+    needs: tuple[str, ...]
+    names: tuple[str, ...]
+    make: Callable[[Mapping[str, pl.Series | np.ndarray]], dict[str, pl.Series]]
+
+    def read(self, wanted: Wanted) -> Wanted:
+        """What to ask of the source."""
+        columns = (name for name in (*wanted.columns, *self.needs) if name not in self.names)
+        return replace(wanted, columns=tuple(dict.fromkeys(columns)))
+
+    def before(self, function: Callable[[Chunk, Key], T], wanted: Wanted, chunk: Chunk, key: Key) -> T:
+        columns = chunk.columns | self.make(chunk.columns)
+        return function(replace(chunk, columns={name: columns[name] for name in wanted.columns}), key)
+
+
 @dataclass
 class Table:
     """An opened source.
@@ -98,3 +119,10 @@ class Table:
     in_memory: bool
     paths: list[str] = field(default_factory=list)
     details: dict[str, str] = field(default_factory=dict)
+    added: Added | None = None
+
+    def reading(self, wanted: Wanted, function: Callable[[Chunk, Key], T]) -> tuple[Wanted, Callable[[Chunk, Key], T]]:
+        """What to ask of the partitions and to do with their chunks, so that `function` gets the wanted columns."""
+        if not self.added:
+            return wanted, function
+        return self.added.read(wanted), partial(self.added.before, function, wanted)

@@ -6,12 +6,15 @@ that has alternatives. A key that a file lacks takes the field's default.
 
 from leastwise import families
 from leastwise.clean.fills import Filled, Fills, Given
+from leastwise.clean.groups import Grouping, Values
+from leastwise.clean.history import History, Lags
 from leastwise.clean.numbers import Style
+from leastwise.clean.periods import Clock
 from leastwise.clean.reading import Derived, Reading
 from leastwise.clean.recipe import CategoryRule, NumberRule, Recipe, TargetRule
 from leastwise.core.spread import Scale, Spread
 from leastwise.design.axes import Axis
-from leastwise.design.terms import Design, Term
+from leastwise.design.terms import Absorbed, Design, Term
 from leastwise.families.means import LogLink, NeverNegative
 from leastwise.families.quantile import Smoothed
 from leastwise.formula import tree
@@ -37,7 +40,12 @@ KEYS: dict[type, str] = {
     families.NegativeBinomial: "type:negative-binomial target theta",
     families.Quantile: "type:quantile target baseline density",
     Smoothed: "type:smoothed-quantile target baseline density bandwidth",
-    Recipe: "target rules weights counts fills groups",
+    Recipe: "target rules weights counts fills groups sets lags",
+    Grouping: "parts cells",
+    Values: "column reading numbers texts",
+    Lags: "calls readings recent",
+    History: "cells clock values levels",
+    Clock: "scale origin step digits",
     Fills: "given filled guess borrow stretch centre lift covariance slopes",
     Given: "name mean shares",
     Filled: "name low high codes",
@@ -47,7 +55,8 @@ KEYS: dict[type, str] = {
     Reading: "kind marks codes style day_first date_format mapping matching derived",
     Derived: "expression readings",
     Style: "decimal unit affixes percent scale typed others clock flagged bounded",
-    Design: "target terms intercept learned offsets less_offsets shape",
+    Design: "target terms intercept learned offsets less_offsets shape absorbed",
+    Absorbed: "columns rows effects weights",
     Term: "name variables full indicators names within parts",
     Axis: "rule view knots groups origin",
     Spread: "scale quantiles rows lowest weight gaps",
@@ -61,7 +70,7 @@ KEYS: dict[type, str] = {
     Estimates: "shift beta means factor sigma smearing tripwire smearing_weight smearing_error spreads bread "
     "alone reported spread",
     results.Account: "target family positive formula source rows columns coefficients terms metrics findings "
-    "selection inference penalty notes shape link where",
+    "selection inference penalty notes shape link where absorbed time unit",
     results.RowCounts: "read used train test dropped skipped",
     results.ColumnAccount: "column kind used note reason",
     results.Coefficient: "name term estimate std_error statistic p_value ci_low ci_high standardized note class=class_",
@@ -70,6 +79,6 @@ KEYS: dict[type, str] = {
     results.Selection: "steps kept full simplified",
     results.Removal: "term reason value",
     results.Candidate: "metrics coefficients",
-    results.Inference: "method se level df clusters after_selection precision exact_fit",
+    results.Inference: "method se level df clusters after_selection precision exact_fit clustered lags",
     results.Penalty: "kind strength l1_ratio chosen_by",
 }

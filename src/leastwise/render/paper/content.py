@@ -84,8 +84,8 @@ def content_of(models: Sequence[Account], options: TableOptions) -> Content:
     for name in dict.fromkeys(name for own in found for name in own):
         top, bottom = zip(*(_pair(own.get(name), digits, _STARS if stars else ()) for own in found))
         estimates += [[labels.get(name, name), *top], *([["", *bottom]] if any(bottom) else [])]
-    held = [{each.term for each in model.coefficients} | set(_absorbed(model)) for model in models]
-    sets = dict.fromkeys([*omit, *(name for model in models for name in _absorbed(model))])
+    held = [{each.term for each in model.coefficients} | set(model.absorbed) for model in models]
+    sets = dict.fromkeys([*omit, *(name for model in models for name in model.absorbed)])
     scores: list[Row] = [[labels.get(term, term), *("Yes" if term in own else "No" for own in held)] for term in sets]
     scores += [
         ["Target", *(labels.get(_target(model), _target(model)) for model in models)],
@@ -134,14 +134,10 @@ def _target(account: Account) -> str:
     return written if account.positive in (None, 1) else f"{written} = {account.positive}"
 
 
-def _absorbed(account: Account) -> list[str]:
-    return []
-
-
 def _errors(account: Account) -> str:
     inference = account.inference
     if inference.se == "cluster":
-        return f"{inference.clusters:,} clusters"
+        return " x ".join(f"{count:,}" for count in inference.clustered.values() or [inference.clusters]) + " clusters"
     return "none" if inference.se is None else inference.se if inference.se == "classical" else inference.se.upper()
 
 

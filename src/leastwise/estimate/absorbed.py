@@ -1,0 +1,198 @@
+"""A model with absorbed effects: least squares, or Newton's method, on what the sets leave of each column."""
+
+from dataclasses import dataclass, field, replace
+from functools import partial
+
+import numpy as np
+
+from leastwise import limits
+from leastwise.clean.recipe import Rows
+from leastwise.core.absorbing import TOLERANCE
+from leastwise.core.levelsums import LevelSums
+from leastwise.core.solve import WANTED_DIGITS, solve
+from leastwise.core.summary import Summary
+from leastwise.design.folded import Folded
+from leastwise.design.within import Within
+from leastwise.errors import LeastwiseError
+from leastwise.estimate.estimator import Trained
+from leastwise.estimate.inference import Estimate
+from leastwise.estimate.least_squares import FOLD_DIGITS, LeastSquares
+from leastwise.estimate.newton import SETTLED, Descent
+from leastwise.estimate.sweeping import Sweep, Swept, solved
+from leastwise.model.results import Finding
+from leastwise.passes.data import Data
+from leastwise.wording import listed
+
+# The sets explain a column if they leave this share of its squares, which is R's tolerance for `lm`.
+_EXPLAINED = 1e-14
+# A share this small is lost in the subtraction that gives it.
+_UNRESOLVED = 1e-9
+_FOLD_SETTLED = 1e-2
+
+
+@dataclass(frozen=True)
+class Absorbing(LeastSquares):
+    """Every fold is a fit of its own, since its effects are. `in_folds` keeps their encoders."""
+
+    in_folds: list[Within] = field(default_factory=list)
+
+    @property
+    def summed_folds(self) -> int:
+        return 1
+
+    def estimate(self, folded: Folded, start: np.ndarray | None = None) -> Estimate:
+        family, whole = self.prepared.family, folded.encoder
+        cells = whole.width * sum(len(each.rows) for each in whole.design.absorbed)
+        if cells * (1 + self.folds) > limits.LEVEL_CELLS:
+            raise LeastwiseError(
+                f"The absorbed levels times the model's columns{' and fits' * bool(self.folds)} are "
+                f"{cells * (1 + self.folds):,}, and the limit is {limits.LEVEL_CELLS:,}.",
+                "Absorb the widest category too, or use fewer terms.",
+            )
+        plain = folded.summary.about_means(whole.width + family.fixed_weights)
+        effects = tuple(np.zeros((whole.width, len(each.rows))) for each in whole.design.absorbed)
+        encoder, nothing = Within(whole.design, whole.recipe, plain.shift, effects), np.zeros(whole.width)
+        base = Estimate(family, encoder, plain, plain, nothing, nothing, "least squares")
+        if family.fixed_weights:
+            return _least_squares(self.prepared.data, base, WANTED_DIGITS)
+        return _Newton(self.prepared.data, base).from_guess()
+
+    def trainings(self, folded: Folded, estimate: Estimate) -> list[Summary]:
+        fits = [self._without(fold, estimate) for fold in range(self.folds)]
+        self.in_folds[:] = [_within(fit) for fit in fits]
+        return [fit.summary for fit in fits]
+
+    def _without(self, fold: int, estimate: Estimate) -> Estimate:
+        data = self.prepared.data.without_fold(fold, self.folds)
+        if estimate.family.fixed_weights:
+            return _least_squares(data, estimate, FOLD_DIGITS)
+        events = data.reduce("fitting folds", estimate.encoder, partial(_events, _within(estimate)))
+        idle = tuple(each.total()[0] == 0 for each in events)
+        return _Newton(data, estimate, _FOLD_SETTLED, idle).run(_packed(_within(estimate), estimate.beta))
+
+    def train(self, folded: Folded) -> Trained:
+        return self._with_effects(super().train(folded))
+
+    def simplify(self, folded: Folded, full: Trained) -> Trained:
+        return self._with_effects(super().simplify(folded, full))
+
+    def _with_effects(self, trained: Trained) -> Trained:
+        fits = [_within(trained.estimate).left_by(trained.estimate.beta)]
+        fits += [encoder.left_by(beta) for encoder, beta in zip(self.in_folds, trained.betas.T[1:])]
+        return replace(trained, effects=tuple(map(np.column_stack, zip(*fits))))
+
+
+def _least_squares(data: Data, base: Estimate, digits: float) -> Estimate:
+    """Where the sets explain so much that subtracting it costs digits, what they leave is summed from the rows."""
+    sweep = Sweep(base.family, _within(base), data.train)
+    swept = solved(sweep, data.reduce("absorbing", sweep.encoder, sweep))
+    found = _estimate(base, swept, swept.summary, _UNRESOLVED * swept.before)
+    assert found.solution
+    share = (swept.summary.squares[1:] / np.where(swept.before > 0, swept.before, np.inf)).min()
+    if share > _UNRESOLVED and found.solution.digits + np.log10(share) >= digits + 1:
+        return found
+    summary = replace(data.summaries(swept.encoder, 1, wide=False).summary, rows=swept.summary.rows)
+    found = _estimate(base, swept, summary, _EXPLAINED * base.plain.squares[1:])
+    assert found.solution
+    # The effects' own small errors would pass for a difference between columns that repeat each other.
+    repeats = found.solution.relations.keys() - found.absorbed_by.keys()
+    if repeats or not found.solution.rss or solve(found.summary, found.live).digits >= digits:
+        return found
+    summary = replace(data.summaries(swept.encoder, 1, wide=True).summary, rows=swept.summary.rows)
+    return _estimate(base, swept, summary, _EXPLAINED * base.plain.squares[1:])
+
+
+class _Newton(Descent):
+    """A point is the coefficients of the whole columns, and then every set's effects."""
+
+    def __init__(self, data: Data, base: Estimate, settled: float = SETTLED, idle: tuple[np.ndarray, ...] = ()) -> None:
+        super().__init__(data, base, settled)
+        self._sweep = Sweep(base.family, _within(base), data.train, None, base.family.null_eta(base.plain), idle)
+        self._moved = 1.0
+
+    def from_guess(self) -> Estimate:
+        self._sums = self.data.reduce("absorbing", self._sweep.encoder, self._sweep)
+        fit = self._stepped(1e-3)
+        return self.run(_packed(_within(fit), fit.beta))
+
+    def measure(self, beta: np.ndarray, stride: np.ndarray | None) -> tuple[float, float]:
+        encoder = self._sweep.encoder
+        own, *effects = np.split(beta, np.cumsum([encoder.width, *self._sweep.sizes[:-1]]))
+        self._sweep = replace(self._sweep, encoder=encoder.leaving(own, effects), beta=own)
+        self._sums = self.data.reduce("absorbing", encoder, self._sweep)
+        return self._sums.deviance, 1e-9 * self._sums.deviance + 1e-12 * self._sums.summary.weight
+
+    def advance(self, beta: np.ndarray, stride: np.ndarray | None) -> np.ndarray | Estimate:
+        """A step need be solved no closer than the next one will be."""
+        tolerance, earlier = np.clip(self._moved**4 / 100, TOLERANCE, 1e-4), self._sweep.beta
+        assert earlier is not None
+        summary = self._sums.summary
+        fit = self._stepped(float(tolerance))
+        change = fit.beta - earlier
+        shifts = zip(_within(fit).effects, self._left, self._weights)
+        squares = change @ fit.summary.gram[:-1, :-1] @ change + sum(
+            np.square(new[-1] - old) @ w for new, old, w in shifts
+        )
+        self._moved = float(np.sqrt(abs(squares) / summary.weight))
+        if self._moved > self.settled or tolerance > max(self.settled**2, TOLERANCE):
+            return _packed(_within(fit), fit.beta)
+        if self.settled == SETTLED and (drifting := np.flatnonzero(self.reach(change)[1:] > 1e-3) + 1).size:
+            raise LeastwiseError(
+                f"{listed(fit.encoder.names[at] for at in drifting)} can have no finite estimate: beside the absorbed "
+                f"effects, it picks out rows in which {fit.encoder.recipe.target.column} is always 0.",
+                "Leave out those rows with --where, or that term.",
+            )
+        return replace(fit, deviance=self._sums.deviance, method="maximum likelihood")
+
+    def _stepped(self, tolerance: float) -> Estimate:
+        """The next pass starts from these effects, so its columns are small and subtracting costs them no digits."""
+        swept, plain = solved(self._sweep, self._sums, tolerance), self.base.plain
+        self._left, self._weights = [lines[-1] for lines in self._sweep.encoder.effects], swept.weights
+        self._sweep = replace(self._sweep, encoder=swept.encoder)
+        floor = _EXPLAINED * plain.squares[1:] * swept.summary.weight / plain.weight
+        floor = np.append(np.maximum(floor, max(_UNRESOLVED, tolerance) * swept.before)[:-1], 0.0)
+        return _estimate(self.base, swept, swept.summary, floor)
+
+
+def _estimate(base: Estimate, swept: Swept, summary: Summary, floor: np.ndarray) -> Estimate:
+    """The fit of a summary, in which a column counts as explained unless its squares are above its `floor`."""
+    encoder, explained = swept.encoder, np.flatnonzero(summary.squares[1:] <= floor) + 1
+    names, by = [each.name for each in encoder.design.absorbed], {}
+    for column in explained[explained < encoder.width].tolist():
+        alone = swept.alone[:, column - 1] <= max(_UNRESOLVED * swept.before[column - 1], floor[column - 1])
+        by[column] = names[alone.argmax()] if alone.any() else listed(names)
+    summary = summary.without_spread(explained)
+    fit = solve(summary, encoder.allowed)
+    found = replace(base, encoder=encoder, summary=summary, beta=fit.beta, theta=fit.theta, solution=fit)
+    return replace(found, absorbed_by=by, findings=_findings(encoder, by, fit.relations.keys() - by.keys()))
+
+
+def _findings(encoder: Within, by: dict[int, str], repeats: set[int]) -> list[Finding]:
+    findings = []
+    for sets in dict.fromkeys(by.values()):
+        columns = [column for column in by if by[column] == sets]
+        message = f"The effects of {sets} explain all of {listed(encoder.names[at] for at in columns)}"
+        remedy = "Only what varies within the absorbed levels can be estimated. To estimate this, absorb less."
+        findings.append(
+            Finding("absorbed", "medium", encoder.inputs(columns), f"{message}: no estimate is left.", remedy)
+        )
+    if columns := sorted(repeats):
+        message = f"Beside the absorbed effects, earlier columns explain {listed(encoder.names[at] for at in columns)}"
+        remedy = "Leave out one of the columns that repeat each other."
+        findings.append(
+            Finding("aliased", "medium", encoder.inputs(columns), f"{message}: no estimate is left.", remedy)
+        )
+    return findings
+
+
+def _within(estimate: Estimate) -> Within:
+    assert isinstance(estimate.encoder, Within)
+    return estimate.encoder
+
+
+def _packed(encoder: Within, beta: np.ndarray) -> np.ndarray:
+    return np.concatenate([beta, *encoder.left_by(beta)])
+
+
+def _events(encoder: Within, rows: Rows) -> tuple[LevelSums, ...]:
+    return tuple(LevelSums.of(rows.levels[each.name], len(each.rows), [rows.y]) for each in encoder.design.absorbed)

@@ -1,0 +1,127 @@
+"""One step of absorbing: a pass for the sums by level and by pair of levels, and the solve that needs no rows."""
+
+from dataclasses import dataclass
+from itertools import combinations
+from typing import NamedTuple
+
+import numpy as np
+
+from leastwise.clean.recipe import Rows
+from leastwise.core.absorbing import TOLERANCE, Dummies
+from leastwise.core.block import Block
+from leastwise.core.levelsums import LevelSums, PairSums
+from leastwise.core.scores import weighted_sum
+from leastwise.core.summary import Summary, summarize
+from leastwise.design.within import Within
+from leastwise.families import Family
+from leastwise.passes.threads import in_order
+
+# Pairs are counted in a full table if that has at most this many cells for each row, and this many in all.
+_CELLS_A_ROW, _MOST_CELLS = 2, 2**26
+
+
+class Sums(NamedTuple):
+    """A set's `levels` have the weights, and then the sums of each column after the ones."""
+
+    summary: Summary
+    levels: tuple[LevelSums, ...]
+    pairs: dict[tuple[int, int], LevelSums | PairSums]
+    deviance: float
+
+
+@dataclass(frozen=True)
+class Sweep:
+    """The pass, over `rows` in all. Weights that follow the fit are taken at `beta`, or else at the family's guess.
+
+    Rows of the levels marked `idle` are passed over.
+    """
+
+    family: Family
+    encoder: Within
+    rows: int
+    beta: np.ndarray | None = None
+    null: float = 0.0
+    idle: tuple[np.ndarray, ...] = ()
+
+    @property
+    def sizes(self) -> list[int]:
+        return [lines.shape[1] for lines in self.encoder.effects]
+
+    @property
+    def order(self) -> list[int]:
+        """The sets, the largest first."""
+        return np.argsort(np.negative(self.sizes), kind="stable").tolist()
+
+    def __call__(self, rows: Rows) -> Sums:
+        names, sizes = [each.name for each in self.encoder.design.absorbed], self.sizes
+        if self.idle:
+            idle = np.any([marks.take(rows.levels[name]) for name, marks in zip(names, self.idle)], axis=0)
+            rows = rows.take(np.flatnonzero(~idle))
+        block, weights, deviance = self._weighed(rows)
+        lines = [weights, *(block.values[1:] if weights is None else block.values[1:] * weights)]
+        codes = [rows.levels[name] for name in names]
+        pairs: dict[tuple[int, int], LevelSums | PairSums] = {}
+        for i, j in combinations(self.order, 2):
+            if (cells := sizes[i] * sizes[j]) <= min(_CELLS_A_ROW * self.rows + 10_000, _MOST_CELLS):
+                pairs[i, j] = LevelSums.of(codes[i] * sizes[j] + codes[j], cells, [weights])
+            else:
+                pairs[i, j] = PairSums.of(codes[i], codes[j], (sizes[i], sizes[j]), weights)
+        levels = tuple(LevelSums.of(own, size, lines) for own, size in zip(codes, sizes))
+        return Sums(summarize(block, weights, self.encoder.shift, rows.total), levels, pairs, deviance)
+
+    def _weighed(self, rows: Rows) -> tuple[Block, np.ndarray | None, float]:
+        family, prior = self.family, rows.weights
+        if family.fixed_weights:
+            return self.encoder.with_target(rows), prior, 0.0
+        block = self.encoder.block(rows)
+        if self.beta is None:
+            eta = family.guess(rows.y, np.full(len(rows), self.null) + block.offset)
+        else:
+            eta = block.eta(self.beta)
+        weights, target = family.working(eta, rows.y)
+        np.subtract(target, block.offset, out=block.values[-1])
+        deviance = 2 * weighted_sum(family.losses(eta, rows.y), prior)
+        return block, weights if prior is None else weights * prior, deviance
+
+
+class Swept(NamedTuple):
+    """The columns with the sets solved away, and their `summary`, whose rows are less the sets' degrees of freedom.
+
+    `before` is each column's sum of squares as the pass saw it, and `alone` what each set would leave of that by
+    itself. `weights` are each set's, by level.
+    """
+
+    encoder: Within
+    summary: Summary
+    before: np.ndarray
+    alone: np.ndarray
+    weights: list[np.ndarray]
+
+
+def solved(sweep: Sweep, sums: Sums, tolerance: float = TOLERANCE) -> Swept:
+    """Each set's effects are centred on its rows, so that a new level's 0 is their average."""
+    totals, order, sizes = [each.total() for each in sums.levels], sweep.order, sweep.sizes
+    pairs = {
+        (order.index(i), order.index(j)): (
+            each.matrix() if isinstance(each, PairSums) else each.total().reshape(sizes[i], sizes[j])
+        )
+        for (i, j), each in sums.pairs.items()
+    }
+    gram, weight = sums.summary.gram, sums.summary.weight
+    before, dummies = np.diag(gram)[1:], Dummies([totals[at][0] for at in order], pairs)
+    found, explained = dummies.solve([totals[at][1:] for at in order], before, in_order, tolerance)
+
+    effects, means, spent = [], np.zeros(len(before)), 0
+    for at, (absorbed, earlier) in enumerate(zip(sweep.encoder.design.absorbed, sweep.encoder.effects)):
+        seen = totals[at][0] > 0
+        lines, rows = earlier + found[order.index(at)], absorbed.rows * seen
+        mean = lines @ rows / rows.sum()
+        effects.append((lines - mean[:, None]) * seen)
+        means, spent = means + mean, spent + int(seen.sum()) - 1
+    within = np.pad(gram[1:, 1:] - explained, (1, 0)) + weight * np.outer(*[np.append(1.0, means)] * 2)
+    alone = np.array(
+        [before - np.square(lines[1:]) @ (1 / np.where(lines[0] > 0, lines[0], np.inf)) for lines in totals]
+    )
+    weights = [lines[0] for lines in totals]
+    summary = Summary(within, sums.summary.shift, sums.summary.rows - spent)
+    return Swept(sweep.encoder.moved(effects, weights), summary, before, alone, weights)
