@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from functools import partial as use
 
 from benchmarks import contestants as c
+from benchmarks import curves
 from benchmarks import questions as q
 from benchmarks.tables import Shape
 
@@ -117,6 +118,18 @@ def cases(fresh: int | None = None) -> list[Case]:
             tolerance=1e-3,
         ),
         Case("lasso mixed", mixed, {ours: use(fit, penalty="lasso"), "LassoCV": c.lasso_cv}, 20, 0.01),
+        Case(
+            "fit curved",
+            Shape(10**6, 20, (), flaw="curved"),
+            {ours: use(fit, shape="curved"), "HistGradientBoosting": curves.boosting, "mgcv bam": curves.bam},
+            3,
+        ),
+        Case(
+            "analyze mixed, curves tried",
+            mixed,
+            {ours: use(c.analyze, form="polars"), "our straight": use(c.analyze, form="polars", shape="straight")},
+            3 / 4,
+        ),
         Case("analyze mixed", mixed, {ours: use(c.analyze, form="polars"), "polars-ds fit": c.polars_ds}),
         Case("analyze logistic", binary, {ours: use(c.analyze, form="polars"), "our logistic fit": fit}, 1 / 5),
         Case(

@@ -56,14 +56,14 @@ def extended_fit(table):
     return run
 
 
-def analyze(table, form, report=False):
+def analyze(table, form, report=False, **options):
     import leastwise as lw
 
     data = getattr(table, form)
     if report:
         analysis = lw.analyze(data, target="y")
         return lambda: analysis.report(f"{table.stem}.html")
-    return lambda: _slope(lw.analyze(data, target="y").model)
+    return lambda: _slope(lw.analyze(data, target="y", **options).model)
 
 
 def validated_fit(table):

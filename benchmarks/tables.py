@@ -14,7 +14,7 @@ _PIECE_ROWS = 500_000
 
 @dataclass(frozen=True)
 class Shape:
-    """Columns x0... are numbers, c0... text categories and y the target. `flaw` is `missing` or `untidy`."""
+    """Columns x0... are numbers, c0... text categories and y the target. `flaw` is `missing`, `untidy` or `curved`."""
 
     rows: int
     numbers: int = 20
@@ -39,7 +39,8 @@ class Table:
         law, draw = np.random.default_rng(self.seed), np.random.default_rng([self.seed, index + 1])
         x = draw.normal(size=(self.shape.numbers, rows))
         slopes = np.append(1.0, law.normal(size=self.shape.numbers - 1))
-        signal, columns = slopes @ x, dict(zip(self.numbers, x.round(6)))
+        bent = np.sin(law.uniform(0.5, 2, (len(x), 1)) * x) * 1.5 if self.shape.flaw == "curved" else x
+        signal, columns = slopes @ bent, dict(zip(self.numbers, x.round(6)))
         for name, levels in zip(self.categories, self.shape.levels):
             codes = draw.integers(levels, size=rows)
             signal += law.normal(size=levels)[codes]
