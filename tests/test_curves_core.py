@@ -66,6 +66,8 @@ def test_pieces_sum_as_the_expanded_matrix_does():
     assert cross.gram == pytest.approx(dense.T @ (dense * weights[:, None]), rel=1e-11)
     assert cross.beside == pytest.approx(lone.T @ (dense * weights[:, None]), rel=1e-11)
     assert cross.diagonal == pytest.approx(weights @ lone)
+    few, whole = Pieces(pieces_of(rows[:50]).placed[:3]).cross(weights[:50], y[:50]), dense[:50]
+    assert few.gram == pytest.approx(whole.T @ (whole * weights[:50, None]), rel=1e-11)
 
 
 def test_a_stray_value_gets_no_knot():

@@ -68,7 +68,7 @@ class Smoothed:
         gram = rotated.gram.take(kept, 0).take(kept, 1) if len(kept) < len(rotated.gram) else rotated.gram.copy()
         # The lone category is solved away: each of its levels is a shrunk mean of what the other columns leave.
         self.shrink = sizes[-1] / (1 + sizes[-1] * rotated.diagonal)
-        self._beside = rotated.beside[:, kept] if sizes[-1] else np.zeros((0, len(kept)))
+        self._beside = rotated.beside.take(kept, 1) if sizes[-1] else np.zeros((0, len(kept)))
         if sizes[-1]:
             root = self._beside * np.sqrt(self.shrink)[:, None]
             gram -= root.T @ root

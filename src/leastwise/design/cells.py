@@ -15,6 +15,9 @@ from leastwise.design.terms import Design, Term
 class CellEncoder(Encoder):
     """Cell 0 is the intercept's. The others are those of the terms' parts, in order, and nothing is shifted."""
 
+    # A block that fits the cache is quickest.
+    block_cells = 2**20
+
     def __init__(self, design: Design, recipe: Recipe) -> None:
         self.design, self.recipe = design, recipe
         self.parts = [part for term in design.terms for part in term.parts]
@@ -26,7 +29,7 @@ class CellEncoder(Encoder):
 
     @property
     def block_rows(self) -> int:
-        return 2**23 // (1 + sum(2 ** sum(axis.is_curve for axis in part) for part in self.parts))
+        return self.block_cells // (1 + sum(2 ** sum(axis.is_curve for axis in part) for part in self.parts))
 
     def restricted(self, terms: Sequence[Term], recipe: Recipe | None = None) -> tuple[Encoder, np.ndarray]:
         cells = np.concatenate([[0], *(self.cells[part] for term in terms for part in term.parts)])

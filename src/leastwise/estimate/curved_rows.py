@@ -26,7 +26,7 @@ from leastwise.passes.data import reduce_rows
 from leastwise.prepare.offers import trimmed
 from leastwise.prepare.prepared import Prepared
 
-_MOST_PASSES, _STRIDE = 12, 3.0
+_MOST_PASSES, _STRIDE, _SUMMED_CELLS = 12, 3.0, 2**22
 
 
 @dataclass(frozen=True)
@@ -42,18 +42,21 @@ class Working:
     def __call__(self, rows: Rows) -> tuple[Pieces, np.ndarray, np.ndarray]:
         """The rows' cells, weights and target."""
         pieces = Pieces(placed(self.parts, rows), self.lone, self.weighing.centre + self.encoder.offset(rows))
-        weights, target = self.weighing(pieces.eta(self.beta), self.encoder.response(rows), rows.weights)
+        eta = pieces.eta(self.beta) if self.weighing.follows_eta else np.zeros(len(rows))
+        weights, target = self.weighing(eta, self.encoder.response(rows), rows.weights)
         return pieces, weights, target - pieces.offset
 
     def sums(self, folds: int, seed: int, rows: Rows) -> tuple[tuple[Cross, ...], np.ndarray]:
         """Each fold's cross-products, and each cell's weight."""
-        pieces, weights, target = self(rows)
-        shares = pieces.sums(np.ones(len(rows)) if rows.weights is None else rows.weights)
-        if folds == 1:
-            return (pieces.cross(weights, target),), shares
-        fold = folds_of(rows, folds, seed)
-        members = (np.flatnonzero(fold == each) for each in range(folds))
-        return tuple(pieces.take(at).cross(weights[at], target[at]) for at in members), shares
+        fold, crosses, shares = folds_of(rows, folds, seed), [], np.zeros(len(self.beta))
+        for members in (rows.take(np.flatnonzero(fold == each)) for each in range(folds)) if folds > 1 else [rows]:
+            pieces, weights, target = self(members)
+            crosses.append(pieces.cross(weights, target))
+            if not self.weighing.follows_eta:
+                shares += np.append(crosses[-1].gram[0, :-1], crosses[-1].diagonal)
+            else:
+                shares += pieces.sums(np.ones(len(members)) if members.weights is None else members.weights)
+        return tuple(crosses), shares
 
 
 @dataclass(frozen=True)
@@ -72,6 +75,8 @@ def on_all_rows(prepared: Prepared, recipe: Recipe, trial: Trial, folds: int) ->
     beta, rows = trial.reopened() if sampled else trial.beta, trial.seen.rows * data.train / len(trial.eta)
     priors, sizes = trial.priors()
     encoder, lone = _encoder(prepared.design, recipe, trial.parts), cells_in(trial.lone) if trial.lone else 0
+    # Cross-products are too large to make for every few rows.
+    encoder.block_cells = _SUMMED_CELLS * folds
     working = Working(encoder, trial.parts, lone, weighing, beta)
     for count in range(_MOST_PASSES):
         crosses, shares = data.reduce("summing curves", encoder, partial(working.sums, folds, data.seed))

@@ -48,6 +48,10 @@ class Weighing:
         return working if self.scale is None else working / self.scale(eta), target
 
     @property
+    def follows_eta(self) -> bool:
+        return self.scale is not None or not self.family.fixed_weights
+
+    @property
     def dispersion(self) -> float | None:
         """None where it is estimated. Two classes leave no room for it."""
         return 1.0 if self.family.target.classes and not self.family.fixed_weights else None
