@@ -26,6 +26,7 @@ _FIRST_SIZE = 0.02
 # The furthest that one step moves a row's linear predictor where the weights follow it.
 _STRIDE = 3.0
 UNEVEN = 1.5
+FLOOR, POWER = 0.25, 1.0
 AGAIN, LAST, FULL, FINER = True, 2, 0.25, 4.0
 
 
@@ -105,15 +106,15 @@ class Trial:
         return self
 
     @property
-    def error(self) -> float:
-        """The weighted squared error of the predictions that leave each row out, by one Newton step."""
+    def left_out(self) -> np.ndarray:
+        """Each row's prediction without it, by one Newton step."""
         fit, (weights, target) = self.fit, self._working()
         whitened = self.pieces.times(np.vstack([fit.factor, fit.lone_factor]))
         variances = np.einsum("ij,ij->i", whitened, whitened)
         variances += self._at(self.lone).times(fit.shrink) if self.lone else 0.0
         leverage = np.minimum(variances * weights, 0.99)
         eta = self.eta - (target - self._own) * leverage / (1 - leverage)
-        return float(self.seen.weights @ np.square(self.seen.y - self.weighing.family.outcome(eta)))
+        return self.weighing.family.outcome(eta)
 
     def predict(self, at: np.ndarray, offset: np.ndarray) -> np.ndarray:
         """eta for other rows of the stock."""
@@ -245,4 +246,9 @@ class Trial:
 def choose(stock: Stock, families: Iterable[Family], seen: Observed) -> Trial:
     """The model of each family, and of those the one that best predicts the rows that it leaves out."""
     trials: Sequence[Trial] = [Trial(stock, family, seen).grow() for family in families]
-    return trials[0] if len(trials) == 1 else min(trials, key=lambda trial: trial.error)
+    if len(trials) == 1:
+        return trials[0]
+    # Only a target that is never negative has a choice. Its few largest rows must not make that choice alone.
+    predictions = np.array([trial.left_out for trial in trials])
+    weights = seen.weights / (predictions.min(axis=0) + FLOOR * seen.y.mean()) ** POWER
+    return trials[int(np.argmin(np.square(predictions - seen.y) @ weights))]

@@ -139,7 +139,7 @@ def _number_axes(rule: NumberRule, sample: Rows, most: int) -> Iterator[Axis]:
             yield Axis(rule.name, "weekday", origin=rule.origin)
         if span >= 2 and len(np.unique((distinct % 1 * 24).round())) > 2:
             yield Axis(rule.name, "hour", tuple(np.linspace(0, 1, 25).tolist()), origin=rule.origin)
-    elif whole and len(knots) < len(distinct) < min(sample.total / 5, _MOST_CODES):
+    elif whole and not rule.reading.style.unit and len(knots) < len(distinct) < min(sample.total / 5, _MOST_CODES):
         yield Axis(rule.name, "code", tuple(distinct.tolist()), tuple(range(len(distinct) + 1)))
 
 
