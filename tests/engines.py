@@ -71,5 +71,5 @@ def recalculated(paths, folder):
 def pasted_results(book, count):
     """The first rows of the sheet for many, by heading, up to the note."""
     headings, *rows = book["Rows"].iter_rows(max_row=count + 1, values_only=True)
-    shown = headings[: headings.index(None)]
+    shown = headings[: headings.index("note") + 1]
     return {name: [None if row[at] == "" else row[at] for row in rows] for at, name in enumerate(shown)}

@@ -7,6 +7,7 @@ from typing import get_args
 
 import engines
 import numpy as np
+import openpyxl
 import polars as pl
 import pytest
 import sqlglot
@@ -14,8 +15,11 @@ from models import make
 
 import leastwise as lw
 from leastwise.clean.reading import values_of
+from leastwise.clean.recipe import NumberRule
 from leastwise.design.axes import View
+from leastwise.export import known
 from leastwise.export.dialects import DIALECTS
+from leastwise.families import Linear
 from leastwise.model.predict import Predictor
 from leastwise.options import RunOptions
 from leastwise.passes.threads import Threads
@@ -26,16 +30,18 @@ FORMULAS = {
     "conditions": "price ~ I(age > 50 & area < 90) + I(log(age - 20) > 3 | !(rooms == 2)) + pmin(area, 100, 2 * age)"
     " + ifelse(rooms %in% c(1, 4), area, -age)",
     "products": "price ~ ns(age, 2) * garden + town * garden + poly(area, 2):age + ns(area, 2):ns(listed, 2)",
-    "derived": "I(price / rooms) ~ cut(area, c(30, 90, 150), include.lowest = TRUE) + C(weekday(listed)) "
+    "parts": "I(price / rooms) ~ cut(area, c(30, 90, 150), include.lowest = TRUE) + C(weekday(listed)) "
     '+ month(listed) + I(town %in% c("Oslo", "Köln")):age + I(listed >= "2024-07-01") + I(garden != "yes") '
     "+ C(weight * 2)",
     "bins": "I(rooms > 2) ~ cut(age, 3, right = FALSE) + I(year(listed) * area) + is.na(town) + C(town) + C(weight)",
+    "sets": "price ~ area + C(weight) | town + weight:garden",
     "constant": "price ~ 1",
 }
 KINDS = [
     *make.MODELS,
     *FORMULAS,
     "weighted log",
+    "groups",
     *(f"v1/{path.stem}" for path in sorted(Path(make.__file__).parent.glob("v1/[al]*c.json"))),
 ]
 TOWNS = [
@@ -58,6 +64,8 @@ TOWNS = [
 def fitted(kind):
     if kind.startswith("v1/"):
         return lw.load(Path(make.__file__).parent / f"{kind}.json")
+    if kind == "groups":
+        return lw.fit(make.houses(), formula="sold ~ area + age", by="garden", na="-999")
     if kind == "weighted log":
         rows = make.houses(2_000).with_columns(pl.col("weight") ** 2)
         noise = np.random.default_rng(0).normal(size=len(rows)) / rows["weight"].sqrt()
@@ -284,3 +292,62 @@ def test_workbooks_calculate_what_predict_gives(tmp_path, monkeypatch):
             expected[0],
             exported(expected),
         )
+
+
+@pytest.mark.filterwarnings("ignore:.*extension is not supported")
+def test_a_workbook_has_lists_and_contributions_and_never_reads_text_as_a_number(tmp_path):
+    model, frame = fitted("automatic"), typed_houses().head(1)
+    paths = tmp_path / "typed.xlsx", tmp_path / "text.xlsx"
+    for path, rows in zip(paths, [frame, frame.with_columns(area=pl.lit("998 m2"))]):
+        model.export(path)
+        engines.fill(path, rows)
+    formulas = openpyxl.load_workbook(paths[0])
+    lists = [
+        rule.formula1.split("!")
+        for rule in formulas["Calculator"].data_validations.dataValidation
+        if rule.type == "list"
+    ]
+    assert [[cell.value for (cell,) in formulas[sheet][cells]] for sheet, cells in lists] == [
+        ["no", "yes"],
+        ["Köln", "Lyon", "Oslo", "北京"],
+    ]
+    typed, text = engines.recalculated(paths, tmp_path)
+    shown = {row[0]: row[2] for row in typed["Calculator"].iter_rows(values_only=True)}
+    expected = model.explain(frame)
+    names = [name for name in expected.columns if name.startswith("contribution:")]
+    agree({name: [shown[name.partition(":")[2]]] for name in names}, expected, names)
+    assert engines.pasted_results(text, 1)["prediction"] == [None]
+    assert engines.pasted_results(text, 2)["note"] == ["area is not a number. ", None]
+
+
+def test_what_the_export_does_not_know_is_refused_with_its_term(monkeypatch):
+    monkeypatch.setitem(known._FIELDS, NumberRule, known._FIELDS[NumberRule].replace(" origin", ""))
+    with pytest.raises(lw.LeastwiseError, match=r"'listed' cannot be exported exactly.*origin"):
+        fitted("automatic").to_sql("rows")
+    monkeypatch.setattr(Linear, "outcome", lambda self, eta: eta**3)
+    with pytest.raises(lw.LeastwiseError, match="link"):
+        fitted("lasso").to_sql("rows")
+
+
+def test_a_lag_is_refused():
+    model = lw.fit(make.houses().with_row_index("day"), formula="price ~ lag(area, 1)", time="day")
+    with pytest.raises(lw.LeastwiseError, match=r"'lag\(area, 1\)' cannot be exported"):
+        model.to_sql("rows")
+
+
+def test_the_command(run_command, tmp_path):
+    model, query = tmp_path / "model.json", tmp_path / "query.sql"
+    fitted("automatic").save(model)
+    assert (
+        run_command("export", model, "--out", query, "--table", "a.b", "--dialect", "PostgreSQL", "--explain").status
+        == 0
+    )
+    assert query.read_text("utf-8") == fitted("automatic").to_sql("a.b", "postgres", explain=True)
+    assert run_command("export", model).out == fitted("automatic").to_sql("data")
+    for words, problem in [
+        (["--out", model], "also an input"),
+        (["--out", tmp_path / "a.csv"], ".sql or .xlsx"),
+        (["--dialect", "oracle"], "snowflake"),
+    ]:
+        run = run_command("export", model, *words)
+        assert (run.status, problem in run.err) == (2, True)

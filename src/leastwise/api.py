@@ -184,6 +184,27 @@ class _Predicting(_Immutable):
     def _level(self, level: float | None) -> float:
         return self._predictor.fitted.account.inference.level if level is None else read_options({"level": level}).level
 
+    @property
+    @abstractmethod
+    def _whole(self) -> Fitted | Grouped: ...
+
+    def save(self, path: Path) -> None:
+        refuse_overwrite(path, self._sources)
+        store.save(self._whole, path)
+
+    def to_sql(self, table: str, dialect: str = "duckdb", *, explain: bool = False) -> str:
+        """One SELECT of the table's columns and the predictions, and with `explain` each term's contribution."""
+        from leastwise import export
+
+        return export.to_sql(self._whole, table, dialect, explain=explain)
+
+    def export(self, path: Path, table: str = "data", dialect: str = "duckdb", *, explain: bool = False) -> None:
+        """Write the query of `to_sql` to a `.sql` file, or a workbook that calculates to an `.xlsx` file."""
+        from leastwise import export
+
+        refuse_overwrite(path, self._sources)
+        export.write(self._whole, path, table, dialect, explain=explain)
+
 
 class Model(_Predicting):
     """A fitted model. It holds no rows, and predicts from raw ones."""
@@ -286,22 +307,9 @@ class Model(_Predicting):
 
         return Monitoring(self.fitted, *monitor(self._predictor, rows, read_options(options, RunOptions)))
 
-    def save(self, path: Path) -> None:
-        refuse_overwrite(path, self._sources)
-        store.save(self.fitted, path)
-
-    def to_sql(self, table: str, dialect: str = "duckdb", *, explain: bool = False) -> str:
-        """One SELECT of the table's columns and the predictions, and with `explain` each term's contribution."""
-        from leastwise import export
-
-        return export.to_sql(self.fitted, table, dialect, explain=explain)
-
-    def export(self, path: Path, table: str = "data", dialect: str = "duckdb", *, explain: bool = False) -> None:
-        """Write the query of `to_sql` to a `.sql` file, or a workbook that calculates to an `.xlsx` file."""
-        from leastwise import export
-
-        refuse_overwrite(path, self._sources)
-        export.write(self.fitted, path, table, dialect, explain=explain)
+    @property
+    def _whole(self) -> Fitted:
+        return self.fitted
 
     def summary(self, verbose: bool = False, color: bool = False) -> str:
         from leastwise.render.terminal import model_text
@@ -368,15 +376,9 @@ class Models(_Predicting, Mapping[Label, Model]):
         """The groups that could not be fitted, with the reason."""
         return dict(self._fits.comparison.skipped)
 
-    def monitor(self, rows: Any, **options: Any) -> "Monitoring":
-        """How new rows, with or without the target, differ from the training rows, and what that does."""
-        from leastwise.pipeline.monitor import monitor
-
-        return Monitoring(self.fitted, *monitor(self._predictor, rows, read_options(options, RunOptions)))
-
-    def save(self, path: Path) -> None:
-        refuse_overwrite(path, self._sources)
-        store.save(Grouped(self._fits.comparison, self._fits.all()), path)
+    @property
+    def _whole(self) -> Grouped:
+        return Grouped(self._fits.comparison, self._fits.all())
 
     def summary(self, verbose: bool = False, color: bool = False) -> str:
         from leastwise.render.groups import groups_text

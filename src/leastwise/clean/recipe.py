@@ -67,6 +67,11 @@ class CategoryRule(Record, frozen=True, tag="category"):
     def marks_gaps(self) -> bool:
         return bool(self.missing)
 
+    @property
+    def own_codes(self) -> list[int]:
+        """Of the levels that are values of the column, and not pools of rare ones or of blanks."""
+        return [code for code in range(len(self.levels)) if not code or code not in (self.other, self.missing)]
+
     def lookup(self, keys: np.ndarray, labels: pl.Series | None = None) -> tuple[np.ndarray, np.ndarray]:
         """The code of each key, -1 where it has none, and whether the rule lists it."""
         index = level_index(self.levels + self.merged, self.reading.matching)

@@ -4,26 +4,37 @@ import os
 from pathlib import Path
 
 from leastwise.errors import LeastwiseError
-from leastwise.export.describe import describe
+from leastwise.export.arithmetic import Arithmetic
+from leastwise.export.describe import describe, describe_groups
 from leastwise.files import replacing
 from leastwise.model.fitted import Fitted
+from leastwise.model.groups import Grouped
+from leastwise.wording import quoted
 
 
-def to_sql(fitted: Fitted, table: str, dialect: str, *, explain: bool) -> str:
+def _described(model: Fitted | Grouped) -> Arithmetic:
+    for fitted in model.models if isinstance(model, Grouped) else [model]:
+        for name in fitted.recipe.lags.calls if fitted.recipe.lags else ():
+            hint = "Make it a column of the table, and fit the model on that column."
+            raise LeastwiseError(f"The term {quoted(name)} cannot be exported exactly: it reads other rows.", hint)
+    return describe_groups(model) if isinstance(model, Grouped) else describe(model)
+
+
+def to_sql(model: Fitted | Grouped, table: str, dialect: str, *, explain: bool) -> str:
     from leastwise.export.sql import query
 
-    return query(describe(fitted), table, dialect, explain=explain)
+    return query(_described(model), table, dialect, explain=explain)
 
 
-def write(fitted: Fitted, path: str | os.PathLike[str], table: str, dialect: str, *, explain: bool) -> None:
+def write(model: Fitted | Grouped, path: str | os.PathLike[str], table: str, dialect: str, *, explain: bool) -> None:
     """By the path's ending. A workbook always has the contributions, and no use for a table or a dialect."""
     ending = Path(path).suffix.lower()
     if ending == ".xlsx":
         from leastwise.export.workbook import workbook
 
-        content = workbook(describe(fitted))
+        content = workbook(_described(model))
     elif ending == ".sql":
-        content = to_sql(fitted, table, dialect, explain=explain).encode()
+        content = to_sql(model, table, dialect, explain=explain).encode()
     else:
         raise LeastwiseError(f"Cannot tell from its name what {path} is to be.", "End the name with .sql or .xlsx.")
     with replacing(path) as scratch:

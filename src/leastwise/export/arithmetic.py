@@ -5,6 +5,7 @@ A value may be missing, which is `None`. What is made from a missing value is mi
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import partial, reduce
 from typing import Literal
 
 import numpy as np
@@ -123,10 +124,19 @@ class Contribution:
 
 
 @dataclass(frozen=True)
+class Sum:
+    """A linear predictor. Its `name` ends the names of its columns, and is empty unless each class has its own."""
+
+    name: str
+    baseline: float
+    contributions: list[Contribution]
+
+
+@dataclass(frozen=True)
 class Arithmetic:
     """`outputs` are the columns of a prediction, and `explanation` those that `explain` adds, by name.
 
-    The `contributions` add to the `baseline` to give the prediction, on the scale that `scale_words` name.
+    The `sums` give the prediction, on the scale that `scale_words` name.
     """
 
     title: str
@@ -134,8 +144,7 @@ class Arithmetic:
     outputs: dict[str, Value]
     explanation: dict[str, Value]
     scale_words: str
-    baseline: float
-    contributions: list[Contribution]
+    sums: list[Sum]
 
 
 def op(operator: Operator, *operands: Value) -> Op:
@@ -150,6 +159,11 @@ def total(parts: Iterable[Value]) -> Value:
 def product(parts: Iterable[Value]) -> Value:
     kept = [part for part in parts if part != 1]
     return Op("*", tuple(kept)) if len(kept) > 1 else next(iter(kept), 1.0)
+
+
+def first_of(values: Iterable[Value]) -> Value:
+    """The first that is not missing."""
+    return reduce(partial(op, "or else"), values)
 
 
 def flag(condition: Op) -> Op:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import cache, reduce
+from typing import Literal
 
 import numpy as np
 import polars as pl
@@ -9,6 +10,7 @@ import polars as pl
 from leastwise.clean.batch import MISSING_KEY
 from leastwise.clean.computing import day_of, declared_levels, edges_of
 from leastwise.clean.dates import day
+from leastwise.clean.groups import Values
 from leastwise.clean.levels import TRUTHS, encode_numbers, level_index
 from leastwise.clean.reading import Derived, Reading
 from leastwise.clean.recipe import CategoryRule, NumberRule, Rule
@@ -20,6 +22,8 @@ from leastwise.export.known import Inexact
 from leastwise.formula.spelling import columns_of, label
 from leastwise.formula.tree import Bins, Call, Constant, Expression, Name, Operation, Text, walk
 from leastwise.wording import number, quoted
+
+NEW, NONE = "(new: the average)", "(no prediction)"
 
 
 class Cells:
@@ -47,6 +51,32 @@ class Cells:
         self._readings.setdefault(column, reading)
         self.inputs.setdefault(column, Input(column, "number", expects, typical))
         return self._column(column)
+
+    def place_among(self, column: str, reading: Reading, levels: tuple[str, ...]) -> Step:
+        """The number of a column's level from 0, or missing. The column may have no rule."""
+        self._readings.setdefault(column, reading)
+        self.inputs.setdefault(column, _choice(column, levels))
+        return self._by_level(column, levels, [*range(len(levels)), np.nan, np.nan])
+
+    def values_axis(self, values: Values) -> Levels:
+        """A row for each of a column's values, and a last one for any other. The column may have no rule."""
+        column, reading, size = values.column, values.reading, len(values)
+        labels = values.labels().to_list()
+        self._readings.setdefault(column, reading)
+        if values.numbers is not None:
+            kind: Literal["date", "number"] = "date" if reading.kind == "date" else "number"
+            self.inputs.setdefault(
+                column, Input(column, kind, f"a {kind}, such as {labels[0]}", float(values.numbers[0]))
+            )
+            rows = dict(zip(values.numbers.tolist(), range(size)))
+            return Levels(column, (*labels, NEW), Step(f"{column} key", self._column(column)), rows, size)
+
+        def find(keys: np.ndarray) -> np.ndarray:
+            return values.lookup.find(keys) % (size + 1)
+
+        if self.inputs.setdefault(column, _choice(column, values.texts)).kind == "text":
+            return text_axis(column, [*labels, NEW], self.inputs[column], labels, reading, find, size)
+        return number_axis(column, [*labels, NEW], self._column(column), _numbered(labels), find, size)
 
     def axis(self, rule: CategoryRule, name: str, labels: Sequence[str], find: Find, default: int) -> Levels:
         levels, derived = rule.levels + rule.merged, rule.reading.derived
@@ -164,8 +194,9 @@ def _numbered(levels: Sequence[str]) -> dict[float, str]:
 def _input(rule: Rule) -> Input:
     reading = rule.reading
     if isinstance(rule, CategoryRule):
-        own = [at for at in range(len(rule.levels)) if not at or at not in (rule.other, rule.missing)]
-        return _choice(rule.column, tuple(rule.levels[at] for at in sorted(own, key=lambda at: -rule.shares[at])))
+        return _choice(
+            rule.column, tuple(rule.levels[at] for at in sorted(rule.own_codes, key=lambda at: -rule.shares[at]))
+        )
     if reading.kind == "mapped":
         return _choice(rule.column, tuple(level for level, _ in reading.mapping))
     assert isinstance(rule, NumberRule)

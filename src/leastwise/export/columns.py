@@ -8,9 +8,7 @@ import numpy as np
 from leastwise.clean.batch import MISSING_KEY
 from leastwise.clean.recipe import CategoryRule, NumberRule, Recipe
 from leastwise.export.arithmetic import Levels, Step, Value, flag, op, total
-from leastwise.export.cells import Cells
-
-NEW, NONE = "(new: the average)", "(no prediction)"
+from leastwise.export.cells import NEW, NONE, Cells
 
 
 class Columns:

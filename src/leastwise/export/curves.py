@@ -7,8 +7,8 @@ from leastwise.design.axes import PERIODS, Axis, cells_in
 from leastwise.design.terms import Term
 from leastwise.export.arithmetic import Levels, Step, Value, modulo, total
 from leastwise.export.axes import bands_axis
-from leastwise.export.cells import weekday
-from leastwise.export.columns import NEW, NONE, Columns
+from leastwise.export.cells import NEW, NONE, weekday
+from leastwise.export.columns import Columns
 from leastwise.export.known import Inexact
 from leastwise.export.terms import Basis, table_of
 from leastwise.model.shapes import Shapes
@@ -24,12 +24,12 @@ class Curves:
     def contribution(self, name: str, term: Term, beta: np.ndarray, centres: np.ndarray) -> Step:
         tables: list[Value] = []
         for part, end in zip(term.parts, np.cumsum([cells_in(part) for part in term.parts])):
-            bases, cells = [self._basis(axis) for axis in part], np.arange(end - cells_in(part), end)
+            bases, cells = [self.basis(axis) for axis in part], np.arange(end - cells_in(part), end)
             cells = cells.reshape([axis.size for axis in part]).ravel(order="F")
             tables.append(table_of(" by ".join(basis.name for basis in bases), bases, beta[cells], centres[cells]))
         return Step(f"{name} effect", total(tables))
 
-    def _basis(self, axis: Axis) -> Basis:
+    def basis(self, axis: Axis) -> Basis:
         if axis not in self._bases:
             self._bases[axis] = self._grouped(axis) if axis.view == "level" else self._of_number(axis)
         return self._bases[axis]

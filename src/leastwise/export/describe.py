@@ -3,53 +3,94 @@
 from functools import partial
 from itertools import chain
 
+import numpy as np
+
+from leastwise import limits
 from leastwise.design.cells import encoder_for
 from leastwise.design.terms import rule_names
-from leastwise.export.arithmetic import Arithmetic, Contribution, Step, Value, op, total
+from leastwise.export.arithmetic import Arithmetic, Contribution, Step, Sum, Value, first_of, op, total
+from leastwise.export.cells import Cells
 from leastwise.export.columns import Columns
 from leastwise.export.curves import Curves
 from leastwise.export.expressions import Expressions
 from leastwise.export.fills import FilledColumns
-from leastwise.export.known import blaming, require_known
+from leastwise.export.known import Inexact, blaming, require_known
 from leastwise.export.links import outputs_of
-from leastwise.export.terms import contribution
+from leastwise.export.terms import contribution, set_contribution
 from leastwise.formula.spelling import columns_of, label
 from leastwise.model.fitted import Fitted
+from leastwise.model.groups import Grouped
 from leastwise.model.shapes import Shapes
 from leastwise.wording import quoted
 
 
 def describe(fitted: Fitted) -> Arithmetic:
-    design, estimates, rules = fitted.design, fitted.estimates, fitted.recipe.rules
+    recipe, family, estimates = fitted.recipe, fitted.family, fitted.estimates
     with blaming("This model"):
         require_known(fitted)
-        columns = FilledColumns(fitted.recipe, fitted.recipe.fills) if fitted.recipe.fills else Columns(fitted.recipe)
-    expressions = Expressions(lambda leaf: columns.number(label(leaf)), design.learned)
-    centres, family = estimates.shift + estimates.means, fitted.family
-    made = (
-        Curves(Shapes(fitted), columns).contribution
-        if design.shape == "curved"
-        else partial(contribution, columns, expressions)
+        columns = FilledColumns(recipe, recipe.fills) if recipe.fills else Columns(recipe)
+    expressions = Expressions(lambda leaf: columns.number(label(leaf)), fitted.design.learned)
+    betas = family.additive(estimates.beta, estimates.shift)
+    sums = [_sum(name, beta, fitted, columns, expressions) for name, beta in betas.items()]
+    etas = [
+        Step(f"sum{each.name}", total([each.baseline, *(part.value for part in each.contributions)])) for each in sums
+    ]
+    with blaming("This model"):
+        outputs = outputs_of(fitted, etas, columns.cells)
+    explanation: dict[str, Value] = {}
+    for each, eta in zip(sums, etas):
+        explanation[f"baseline{each.name}"] = each.baseline
+        for part in each.contributions:
+            explanation[f"contribution:{part.term}{each.name}"] = op("if", op("is missing", eta), None, part.value)
+    return Arithmetic(
+        family.target.column, list(columns.cells.inputs.values()), outputs, explanation, family.scale_words, sums
     )
+
+
+def _sum(name: str, beta: np.ndarray, fitted: Fitted, columns: Columns, expressions: Expressions) -> Sum:
+    design, estimates, rules, usual = fitted.design, fitted.estimates, fitted.recipe.rules, fitted.family.target.offset
+    centres, curved = estimates.shift + estimates.means, design.shape == "curved"
+    made = Curves(Shapes(fitted), columns).contribution if curved else partial(contribution, columns, expressions)
     parts = []
     for term, span in zip(design.terms, encoder_for(design, fitted.recipe, estimates.shift).spans):
         with blaming(f"The term {quoted(term.name)}"):
-            require_known([term, *(rules[name] for variable in term.variables for name in rule_names(variable))])
-            parts.append(
-                Contribution(term.name, term.columns, made(term.name, term, estimates.beta[span], centres[span]))
-            )
+            require_known([term, *(rules[rule] for variable in term.variables for rule in rule_names(variable))])
+            parts.append(Contribution(term.name, term.columns, made(term.name + name, term, beta[span], centres[span])))
     if design.offsets:
-        name = f"offset({' + '.join(map(label, design.offsets))})"
-        with blaming(f"The term {quoted(name)}"):
+        words = f"offset({' + '.join(map(label, design.offsets))})"
+        with blaming(f"The term {quoted(words)}"):
             require_known([rules[rule] for offset in design.offsets for rule in rule_names(offset)])
-            value = Step("offset effect", total([*map(expressions.value, design.offsets), -family.target.offset]))
-        parts.append(Contribution(name, tuple(dict.fromkeys(chain(*map(columns_of, design.offsets)))), value))
+            value = Step("offset effect", total([*map(expressions.value, design.offsets), -usual]))
+        parts.append(Contribution(words, tuple(dict.fromkeys(chain(*map(columns_of, design.offsets)))), value))
+    for grouping, absorbed in zip(fitted.recipe.sets, design.absorbed):
+        with blaming(f"The absorbed set {quoted(absorbed.name)}"):
+            require_known([part.reading for part in grouping.parts])
+            assert absorbed.effects is not None
+            value = set_contribution(grouping, absorbed.effects, columns.cells)
+        parts.append(Contribution(f"absorbed({absorbed.name})", absorbed.columns, value))
     # The centres are rounded, and the baseline makes up for that.
-    baseline = float((centres - estimates.shift) @ estimates.beta) + family.target.offset
-    eta = Step("sum", total([baseline, *(part.value for part in parts)]))
-    with blaming("This model"):
-        outputs = outputs_of(fitted, eta, columns.cells)
-    explanation: dict[str, Value] = {"baseline": baseline}
-    explanation |= {f"contribution:{part.term}": op("if", op("is missing", eta), None, part.value) for part in parts}
-    inputs = list(columns.cells.inputs.values())
-    return Arithmetic(family.target.column, inputs, outputs, explanation, family.scale_words, baseline, parts)
+    return Sum(name, float((centres - estimates.shift) @ beta) + usual, parts)
+
+
+def describe_groups(grouped: Grouped) -> Arithmetic:
+    """Every group's arithmetic, of which a row takes its own group's."""
+    division = grouped.comparison.division
+    with blaming(
+        f"A model for each {quoted(division.column)}", "Export each group's, as in models[level].export(path)."
+    ):
+        if len(division.levels) > limits.EXPORTED_GROUPS:
+            raise Inexact(f"there are more than {limits.EXPORTED_GROUPS} groups")
+    models, cells = list(map(describe, grouped.models)), Cells({})
+    group = cells.place_among(division.column, division.reading, division.levels)
+
+    def chosen(tables: list[dict[str, Value]]) -> dict[str, Value]:
+        return {
+            name: first_of(
+                op("if", op("=", group, float(at)), each[name], None) for at, each in enumerate(tables) if name in each
+            )
+            for name in dict.fromkeys(chain(*tables))
+        }
+
+    inputs = {given.column: given for given in chain(cells.inputs.values(), *(model.inputs for model in models))}
+    outputs, explanation = chosen([m.outputs for m in models]), chosen([m.explanation for m in models])
+    return Arithmetic(models[0].title, list(inputs.values()), outputs, explanation, "", [])

@@ -73,7 +73,7 @@ class Formulas:
 
     def __post_init__(self) -> None:
         self._add("Slopes", Block("Terms without a table", ["term", "figure", "value"], []))
-        self._marks = {given: self.slot(given.column, "") for given in self.inputs}
+        self._marks = {given.column: self.slot(given.column, "") for given in self.inputs}
 
     def slot(self, name: str, formula: str) -> str:
         if len(formula) > limits.CELL_FORMULA:
@@ -82,8 +82,9 @@ class Formulas:
         return f"\x00{len(self.slots) - 1}\x00"
 
     def mark(self, value: Input | Step) -> str:
+        if isinstance(value, Input):
+            return self._marks[value.column]
         if value not in self._marks:
-            assert isinstance(value, Step)
             self._marks[value] = self.slot(value.name, self.of(value.value))
         return self._marks[value]
 

@@ -18,13 +18,13 @@ from leastwise.model.fitted import Estimates, Fitted
 # Each record's fields that are exported or that bear on no prediction. With `!`, what one holds is not looked at.
 _FIELDS: dict[type, str] = {
     Fitted: "!family recipe design estimates !account !reference",
-    Recipe: "!target !rules !weights !counts !fills groups",
+    Recipe: "!target !rules !weights !counts !fills groups !sets !lags",
     NumberRule: "name column reading low high fill indicator origin",
     CategoryRule: "name column reading levels shares other missing merged keeps_missing stems",
     Reading: "kind marks codes style day_first date_format mapping matching derived",
     Derived: "expression readings",
     Style: "decimal unit affixes percent scale others clock flagged bounded",
-    Design: "!target !terms intercept learned offsets less_offsets shape",
+    Design: "!target !terms intercept learned offsets less_offsets shape !absorbed",
     Term: "name variables full indicators names within parts",
     Axis: "rule view knots groups origin",
     tree.Name: "column",
@@ -43,13 +43,11 @@ class Inexact(Exception):
 
 
 @contextmanager
-def blaming(subject: str) -> Iterator[None]:
+def blaming(subject: str, hint: str = "Fit the model without it, or use predict.") -> Iterator[None]:
     try:
         yield
     except Inexact as reason:
-        raise LeastwiseError(
-            f"{subject} cannot be exported exactly: {reason}.", "Fit the model without it, or use predict."
-        ) from None
+        raise LeastwiseError(f"{subject} cannot be exported exactly: {reason}.", hint) from None
 
 
 def require_known(value: object) -> None:

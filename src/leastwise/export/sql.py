@@ -106,7 +106,9 @@ class _Writer:
 
     def written(self, outputs: Mapping[str, Value], inputs: Sequence[Input]) -> tuple[list[Named], Named]:
         """The steps, in layers of which each uses only earlier ones, and the columns of the result."""
-        columns = {name: self._output(value) for name, value in outputs.items()}
+        columns = {name: self.sql(value) for name, value in outputs.items()}
+        labelled = any(name.startswith("probability") for name in columns)
+        columns |= {n: self._filled("double", sql) for n, sql in columns.items() if n != "prediction" or not labelled}
         bad = [
             self._filled(f"bad {i.kind}", self._column(i)) for i in inputs if f"bad {i.kind}" in self.dialect.patterns
         ]
@@ -131,10 +133,6 @@ class _Writer:
     def _with_blanks(self, text: str, blanks: str) -> Sql:
         characters = (self._filled("character", exp.convert(ord(blank))) for blank in blanks)
         return reduce(lambda a, b: exp.DPipe(this=a, expression=b), characters, exp.convert(text))
-
-    def _output(self, value: Value) -> Sql:
-        labels = isinstance(value, Op) and value.operator == "if" and isinstance(value.operands[1], str | int)
-        return self.sql(value) if labels else self._filled("double", self.sql(value))
 
     def _layers(self, results: list[Sql]) -> list[Named]:
         depths = {column.name: 0 for sql in results for column in sql.find_all(exp.Column) if not column.this.quoted}
@@ -221,6 +219,9 @@ class _Writer:
         parts = [self.sql(operand, place) for operand in operands]
         if operator in ("+", "-", "*") and exp.null() in parts:
             return exp.null()
+        if operator == "or else" and isinstance(parts[0], exp.Coalesce):
+            parts[0].append("expressions", parts[1])
+            return parts[0]
         if operator == "spaced":
             spaces = (self._filled("character", exp.convert(ord(space))) for space in SPACES)
             parts = [reduce(lambda text, old: exp.func("REPLACE", text, old, exp.convert(" ")), spaces, parts[0])]
@@ -243,7 +244,8 @@ class _Writer:
             )
         left, right = (self._named(f"{self._within} part", side) for side in sides)
         tests = (kinds[condition.operator](this=left.copy(), expression=right.copy()) for kinds in (_INFIX, _OPPOSITES))
-        return exp.Case(ifs=[exp.If(this=test, true=self.sql(then, place)) for test, then in zip(tests, (yes, no))])
+        branches = zip(tests, (yes,) if no is None else (yes, no))
+        return exp.Case(ifs=[exp.If(this=test, true=self.sql(then, place)) for test, then in branches])
 
     def _key(self, value: Folded) -> Sql:
         if value.matching == "exact":

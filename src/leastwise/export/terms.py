@@ -7,10 +7,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from leastwise import limits
+from leastwise.clean.groups import Grouping
 from leastwise.design.splines import natural_basis
 from leastwise.design.terms import Term, category_of
 from leastwise.export.arithmetic import Bands, Cell, Levels, Step, Table, Value, op, product, total
 from leastwise.export.axes import bands_axis
+from leastwise.export.cells import Cells
 from leastwise.export.columns import Columns
 from leastwise.export.expressions import Expressions
 from leastwise.export.known import Inexact
@@ -82,8 +84,7 @@ def contribution(
 
 def table_of(name: str, bases: list[Basis], beta: np.ndarray, centres: np.ndarray) -> Table:
     """For the product of these bases, whose columns have the first changing fastest."""
-    if math.prod(math.prod(basis.weights.shape[:2]) for basis in bases) > limits.EXPORTED_CELLS:
-        raise Inexact(f"its table would have more than {limits.EXPORTED_CELLS:,} numbers")
+    _require_size(math.prod(math.prod(basis.weights.shape[:2]) for basis in bases))
     slopes = beta.reshape([basis.weights.shape[2] for basis in bases], order="F")
     for basis in bases:
         slopes = np.tensordot(slopes, basis.weights, (0, 2))
@@ -108,6 +109,21 @@ def table_of(name: str, bases: list[Basis], beta: np.ndarray, centres: np.ndarra
             parts.append(op("*", Cell(f"slope of {heading}", values), op("-", x, Cell(f"mean of {heading}", centre))))
             average = 0.0
     return Table(name, axes, total([*parts, -average]))
+
+
+def set_contribution(grouping: Grouping, effects: np.ndarray, cells: Cells) -> Step:
+    """An absorbed set's effect, which is 0 for a level or a combination that training lacked."""
+    shape = [len(part) + 1 for part in grouping.parts]
+    _require_size(math.prod(shape))
+    table = np.zeros(shape)
+    table[grouping.split()] = effects[:-1]
+    axes = tuple(map(cells.values_axis, grouping.parts))
+    return Step(f"{grouping.name} effect", Table(grouping.name, axes, Cell("effect", table)))
+
+
+def _require_size(numbers: int) -> None:
+    if numbers > limits.EXPORTED_CELLS:
+        raise Inexact(f"its table would have {numbers:,} numbers, and the limit is {limits.EXPORTED_CELLS:,}")
 
 
 def _factors(basis: Basis, axes: tuple[Levels | Bands, ...]) -> list[tuple[str, Value]]:

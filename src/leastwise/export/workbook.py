@@ -32,6 +32,8 @@ _STYLES: dict[str, dict[str, object]] = {
     "date": _TYPED | {"num_format": "yyyy-mm-dd"},
     "text": _TYPED | {"num_format": "@"},
 }
+_BARS = {"type": "data_bar", "bar_color": "#9DC3E6", "bar_negative_color": "#F4B183", "bar_axis_position": "middle"}
+_BARS |= dict.fromkeys(["bar_solid", "bar_no_border"], "yes")
 _ABOUT = {
     "Slopes": "A term adds its slope times the distance of its value from the mean.",
     "Tables": "What each term adds, by level or band. A band's start is where its slope is measured from.",
@@ -54,7 +56,12 @@ class _Sheets:
         self.styles = {name: book.add_format(style) for name, style in _STYLES.items()}
         formulas = self.formulas
         results = {name: formulas.of(value) for name, value in model.outputs.items()}
-        self.parts = [formulas.mark(part.value) for part in model.contributions]
+        # Each sum's contributions, by the column or columns that they are of.
+        self.shares: dict[str, list[list[str]]] = {given.column: [[] for _ in model.sums] for given in model.inputs}
+        for at, each in enumerate(model.sums):
+            for part in each.contributions:
+                marks = self.shares.setdefault(" × ".join(part.columns) or part.term, [[] for _ in model.sums])
+                marks[at].append(formulas.mark(part.value))
         problems = [
             formulas.slot(
                 f"{given.column} check",
@@ -91,7 +98,7 @@ class _Sheets:
                 row += len(block.rows) + 3
 
     def _calculator(self, sheet: Worksheet, workings: Worksheet) -> None:
-        model, top = self.model, len(self.results) + 6
+        model, top, hints = self.model, len(self.results) + 6, len(self.model.sums) + 2
 
         def address(slot: int) -> str:
             inputs = len(model.inputs)
@@ -101,39 +108,42 @@ class _Sheets:
             sheet.write_formula(row, column, placed(text, address), self.book.add_format(style), "")
 
         sheet.hide_gridlines(2)
-        sheet.set_column(0, 0, max([22, *(min(len(part.term) + 2, 50) for part in model.contributions)]))
-        sheet.set_column(1, 2, 22)
-        sheet.set_column(3, 3, 62)
-        sheet.freeze_panes(top, 0)
+        sheet.set_column(
+            0,
+            0,
+            min(max(22, *(len(name) + 2 for name in self.shares), *(1.5 * len(name) for name in self.results)), 50),
+        )
+        sheet.set_column(1, hints - 1, 22)
+        sheet.set_column(hints, hints, 72)
+        sheet.freeze_panes(top if len(self.results) < 5 else 4, 0)
         self._put(sheet, 0, [f"Predicting {model.title}"], "title")
         self._put(sheet, 1, ["Change the yellow cells. An empty one is a missing value."], "grey")
-        digits = "#,##0" if abs(model.baseline) >= 1_000 else "#,##0.000"
         for row, (name, result) in enumerate(self.results.items(), 3):
             self._put(sheet, row, [name[0].upper() + name[1:]], "label")
             formula(row, 1, result, **_STYLES["label"], align="right", num_format=_digits(name))
         formula(top - 3, 0, self.note, **_STYLES["problem"])
 
-        for column, heading in enumerate(["Input", "Value", "Contribution", "What to enter"]):
-            self._put(sheet, top - 1, [heading], ["heading", "figures", "figures", "note"][column], column)
-        shares: dict[str, list[str]] = {given.column: [] for given in model.inputs}
-        for part, mark in zip(model.contributions, self.parts):
-            shares.setdefault(" × ".join(part.columns) or part.term, []).append(mark)
-        for row, (name, marks) in enumerate(shares.items(), top):
+        self._put(sheet, top - 1, ["Input"], "heading")
+        self._put(sheet, top - 1, ["Value", *(f"Contribution{each.name}" for each in model.sums)], "figures", 1)
+        self._put(sheet, top - 1, ["What to enter"], "note", hints)
+        for row, name in enumerate(self.shares, top):
             self._put(sheet, row, [name])
-            if marks:
-                formula(row, 2, self.shown.format("+".join(marks)), num_format=f"+{digits};-{digits};0")
         for row, given in enumerate(model.inputs, top):
             self._put(sheet, row, [_moment(given.typical) if given.kind == "date" else given.typical], given.kind, 1)
-            self._put(sheet, row, [given.expects[0].upper() + given.expects[1:]], "hint", 3)
+            self._put(sheet, row, [given.expects[0].upper() + given.expects[1:]], "hint", hints)
             self._validate(sheet, given, row, row, 1)
-        end = top + len(shares)
-        if model.contributions:
-            bars = {"bar_color": "#9DC3E6", "bar_negative_color": "#F4B183", "bar_solid": True, "bar_no_border": True}
-            sheet.conditional_format(top, 2, end - 1, 2, {"type": "data_bar", "bar_axis_position": "middle"} | bars)
+        end = top + len(self.shares)
+        for column, each in enumerate(model.sums, 2):
+            digits = "#,##0" if abs(each.baseline) >= 1_000 else "#,##0.000"
+            for row, marks in enumerate(self.shares.values(), top):
+                if added := "+".join(marks[column - 2]):
+                    formula(row, column, self.shown.format(added), num_format=f"+{digits};-{digits};0")
+            sheet.conditional_format(top, column, end, column, _BARS)
+            sheet.write_number(end + 1, column, each.baseline, self.book.add_format({"num_format": digits}))
+        if model.sums:
             self._put(sheet, end + 1, ["Baseline"], "block")
-            sheet.write_number(end + 1, 2, model.baseline, self.book.add_format({"num_format": digits}))
-            words = f"The baseline and the contributions add up to the prediction{model.scale_words}."
-            self._put(sheet, end + 1, [words], "hint", 3)
+            words = f"With the contributions it adds up to the prediction{model.scale_words}."
+            self._put(sheet, end + 1, [words], "hint", hints)
 
         workings.set_column(0, 1, 36)
         self._put(workings, 0, ["The calculator's steps. An error value stands for a missing one."], "grey")
@@ -144,7 +154,7 @@ class _Sheets:
     def _rows(self, sheet: Worksheet) -> None:
         inputs, results = self.model.inputs, self.results | {"note": self.note}
         steps = self.formulas.slots[len(inputs) :]
-        # The workings begin after the results and an empty column.
+        # The workings begin after the results and a column that tells whether a row is in use.
         start, first = len(inputs) + len(results), xl_col_to_name(max(len(inputs) - 1, 0))
         ready = min(max(_READY_CELLS // (len(steps) + start), _READY_ROWS[0]), _READY_ROWS[1])
 
@@ -154,7 +164,7 @@ class _Sheets:
         sheet.freeze_panes(1, 0)
         sheet.set_column(0, start + len(steps), 15)
         sheet.set_column(start - 1, start - 1, 40)
-        sheet.set_column(start + 1, start + len(steps), 15, self.styles["grey"], {"level": 1, "hidden": True})
+        sheet.set_column(start, start + len(steps), 15, self.styles["grey"], {"level": 1, "hidden": True})
         self._put(sheet, 0, [given.column for given in inputs], "figures")
         self._put(sheet, 0, list(self.results), "figures", len(inputs))
         self._put(sheet, 0, ["note"], "note", start - 1)
@@ -168,7 +178,10 @@ class _Sheets:
             sheet.write_column(1, column, [None] * ready, self.styles[given.kind])
             self._validate(sheet, given, 1, ready, column)
         columns = [*range(len(inputs), start), *range(start + 1, start + 1 + len(steps))]
-        used = f"COUNTA($A\x00:${first}\x00)" if inputs else "1"
+        # An empty row is predicted too, unless none below it is filled.
+        used = f"${xl_col_to_name(start)}\x00"
+        for row in range(1, ready + 1):
+            sheet.write_formula(row, start, f"=COUNTA($A{row + 1}:${first}$1048576)" if inputs else "=1", None, "")
         for column, (name, text) in zip(columns, [*results.items(), *steps]):
             pattern = f'=IF({used}=0,"",{placed(text, address)[1:]})'
             style = (

@@ -14,9 +14,10 @@ class Reference:
     """Figures of a sample of the training rows, which is worth `rows` independent ones.
 
     Each rule in `numbers` has a line of `quantiles`, and a line of the `shares` of its values at or below them. `gaps`
-    is the share of each input column that was missing, in all rows read. Each term's contribution has its mean in
-    `centres` and its spread in `sizes`, and `spread` is that of the linear predictor. `bias` is the mean residual,
-    `squared` its mean square, and `coverage` the share of the targets that their intervals held.
+    is the share of each input column that was missing, in all rows read. Each part of the linear predictor, such as a
+    term, has its mean over `centred_rows` in `centres` and its spread in `sizes`, and `spread` is that of their sum.
+    `bias` is the mean residual, or each class's, `squared` its mean square, and `coverage` the share of the targets
+    that their intervals held.
     """
 
     rows: float
@@ -25,9 +26,10 @@ class Reference:
     shares: np.ndarray
     gaps: dict[str, float]
     centres: np.ndarray
+    centred_rows: float
     sizes: np.ndarray
     spread: float
-    bias: float
+    bias: np.ndarray
     squared: float
     coverage: float | None
 
@@ -58,10 +60,12 @@ class Bars:
 
 @dataclass(frozen=True)
 class Monitored:
-    """`metrics` are the model's, with those of the `new` rows. `bars` are of the columns that findings name."""
+    """`overall` words `moved_prediction`. `metrics` are the model's, with those of the `new` rows. `bars` are of the
+    columns that have shifted."""
 
     rows: int
     moved_prediction: float | None
+    overall: str
     findings: list[Finding]
     columns: list[Drift]
     metrics: dict[str, Scores | None]

@@ -1,59 +1,25 @@
 """The few figures that a model keeps of its training rows."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
-from leastwise.clean.recipe import NumberRule, Rows
+from leastwise.clean.choice import FEWEST_ROWS
+from leastwise.clean.recipe import CategoryRule, NumberRule, Rule
 from leastwise.model.fitted import Fitted
 from leastwise.model.monitoring import Reference
 from leastwise.model.predict import Predictor
+from leastwise.monitor.parts import Parts, Predicted, size_of
 from leastwise.prepare.prepared import Prepared
 
 SAMPLE_ROWS = 1_000
 QUANTILES = np.array([0.01, *np.arange(1, 10) / 10, 0.99])
 
 
-@dataclass(frozen=True)
-class Predicted:
-    """Rows that each count once, though they are worth `worth` independent ones, with what the model makes of them.
-
-    `parts` is rows by terms. `residuals` and `covered` are of the rows that have a target, or an interval too.
-    """
-
-    rows: Rows
-    worth: float
-    parts: np.ndarray
-    residuals: np.ndarray
-    covered: np.ndarray
-
-    @classmethod
-    def of(cls, predictor: Predictor, rows: Rows) -> "Predicted":
-        worth = float(len(rows))
-        if rows.counts is not None:
-            worth, ends = rows.counts.sum() ** 2 / np.square(rows.counts).sum(), np.cumsum(rows.counts)
-            rows = rows.take(ends.searchsorted((np.arange(10_000) + 0.5) * ends[-1] / 10_000))
-        pieces = rows.pieces(predictor.encoder.block_rows)
-        parts = np.concatenate([predictor.contributions(piece) for piece in pieces])
-        if not len(rows.y) or predictor.fitted.family.predictors > 1:
-            return cls(rows, worth, parts, rows.y[:0], rows.y[:0])
-        eta, error, _ = map(np.concatenate, zip(*map(predictor.linear, pieces)))
-        columns = predictor.outcomes(rows, eta, error, predictor.fitted.account.inference.level, rows.precisions)
-        residuals = rows.y - np.asarray(columns.get("probability", columns["prediction"]))
-        lower, upper = np.asarray(columns["lower"]), np.asarray(columns["upper"])
-        covered = ((lower <= rows.y) & (rows.y <= upper))[~np.isnan(rows.y + lower)]
-        return cls(rows, worth, parts, residuals[np.isfinite(residuals)], covered)
-
-
-def size_of(values: np.ndarray) -> np.ndarray:
-    """The spread along the first axis: the standard deviation of normal values, and less swayed by a few wild ones."""
-    return np.abs(values - values.mean(axis=0)).mean(axis=0) * np.sqrt(np.pi / 2)
-
-
 def with_reference(fitted: Fitted, prepared: Prepared) -> Fitted:
-    sample = Predicted.of(Predictor(fitted), prepared.data.sample(fitted.recipe, SAMPLE_ROWS))
-    rows, rules, read = sample.rows, fitted.recipe.rules, prepared.ledger.survey.profiles
-    names = [name for name, rule in rules.items() if isinstance(rule, NumberRule)]
+    parts, recipe, read = Parts(Predictor(fitted)), fitted.recipe, prepared.ledger.survey.profiles
+    sample = Predicted.of(parts, prepared.data.sample(recipe, SAMPLE_ROWS))
+    rows, names = sample.rows, tuple(name for name, rule in recipe.rules.items() if isinstance(rule, NumberRule))
     values = np.empty((len(names), len(rows)))
     for line, name in zip(values, names):
         line[:] = np.where(rows.gaps[name], np.inf, rows.values[name]) if name in rows.gaps else rows.values[name]
@@ -61,18 +27,49 @@ def with_reference(fitted: Fitted, prepared: Prepared) -> Fitted:
     present = (values < np.inf).sum(axis=1, keepdims=True)
     quantiles = np.take_along_axis(values, (present * QUANTILES).astype(np.intp), axis=1)
     below = np.array([line.searchsorted(cuts, "right") for line, cuts in zip(values, quantiles)])
-    gaps = {rule.column: (seen := read[rule.column]).missing / (seen.missing + seen.present) for rule in rules.values()}
+    seen = {rule.column: read[rule.column] for rule in recipe.rules.values()}
+    # Contributions average 0 over all training rows, unless the fit weighed those.
+    weighed = bool(recipe.weights or (recipe.fills and fitted.design.shape == "curved"))
     reference = Reference(
-        sample.worth,
-        tuple(names),
-        quantiles,
-        below.reshape(quantiles.shape) / np.maximum(present, 1),
-        {column: share for column, share in gaps.items() if share},
-        sample.parts.mean(axis=0),
-        size_of(sample.parts),
-        float(size_of(sample.parts.sum(axis=1))),
-        float(sample.residuals.mean()) if len(sample.residuals) else 0.0,
-        float(np.square(sample.residuals.clip(-1e140, 1e140)).mean()) if len(sample.residuals) else 0.0,
-        float(sample.covered.mean()) if len(sample.covered) else None,
+        rows=sample.worth,
+        numbers=names,
+        quantiles=quantiles,
+        shares=below.reshape(quantiles.shape) / np.maximum(present, 1),
+        gaps={name: each.missing / (each.missing + each.present) for name, each in seen.items() if each.missing},
+        centres=sample.parts.mean(axis=0) * weighed,
+        centred_rows=sample.worth if weighed else float(prepared.data.train),
+        sizes=size_of(sample.parts),
+        spread=float(np.linalg.norm(size_of(sample.parts @ parts.sums))),
+        bias=sample.residuals.sum(axis=0) / max(len(sample.residuals), 1),
+        squared=float(np.square(sample.residuals).sum() / max(len(sample.residuals), 1)),
+        coverage=sample.coverage,
     )
     return replace(fitted, reference=reference)
+
+
+def assumed(parts: Parts, sample: Predicted | None) -> Reference:
+    """For a model that kept none. The spreads are those of the new rows, held to the ranges of training."""
+    fitted, tamed = parts.predictor.fitted, np.zeros((1, len(parts.columns)))
+    if sample:
+        rows = sample.rows.take(slice(None, None, len(sample.rows) // SAMPLE_ROWS + 1))
+        for name, rule in fitted.recipe.rules.items():
+            if isinstance(rule, NumberRule):
+                rows.values[name] = rows.values[name].clip(rule.low, rule.high)
+        tamed = np.nan_to_num(parts.of(rows), posinf=0.0, neginf=0.0)
+    count, nothing = float(fitted.account.rows.train), np.empty((0, len(QUANTILES)))
+    gaps = {rule.column: _most_missing(rule, parts.predictor) for rule in fitted.recipe.rules.values()}
+    spread = float(np.linalg.norm(size_of(tamed @ parts.sums)))
+    return Reference(
+        count, (), nothing, nothing, gaps, 0 * tamed[0], count, size_of(tamed), spread, np.zeros(1), 0.0, None
+    )
+
+
+def _most_missing(rule: Rule, predictor: Predictor) -> float:
+    rows, estimates = predictor.fitted.account.rows, predictor.fitted.estimates
+    if isinstance(rule, CategoryRule) and rule.missing:
+        return rule.shares[rule.missing]
+    for term, span in zip(predictor.fitted.design.terms, predictor.encoder.spans):
+        if rule.name in term.indicators:
+            at = span[term.indicators.index(rule.name) - len(term.indicators)]
+            return float(estimates.shift[at] + estimates.means[at])
+    return min((FEWEST_ROWS - 1) / rows.train, 1.0) if rule.keeps_missing else 1 - rows.used / rows.read

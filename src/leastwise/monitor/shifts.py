@@ -8,13 +8,13 @@ from scipy.special import ndtri
 from leastwise.clean.dates import day
 from leastwise.clean.recipe import CategoryRule, NumberRule, Rows
 from leastwise.model.monitoring import Bars, Reference
-from leastwise.model.predict import Predictor
 from leastwise.monitor import chance
-from leastwise.monitor.reference import QUANTILES, Predicted
+from leastwise.monitor.parts import Parts, Predicted
+from leastwise.monitor.reference import QUANTILES
 from leastwise.wording import number, percent, quoted
 
-# A column that is less than this many times what it was may simply have grown.
-_LEAST_FACTOR = 1.5
+# A column that is less than so many times what it was may simply have grown. At the second, it has not.
+_LEAST_FACTOR, _SURE_FACTOR = 1.5, 5.0
 _BARS = 12
 
 
@@ -32,114 +32,105 @@ class Shift:
     rescaled: bool = False
 
 
-def present(rows: Rows, name: str) -> np.ndarray:
-    return rows.values[name][~rows.gaps[name]] if name in rows.gaps else rows.values[name]
-
-
 def number_shift(rule: NumberRule, sample: Predicted, reference: Reference) -> Shift:
-    line, values = reference.numbers.index(rule.name), np.sort(present(sample.rows, rule.name))
-    quantiles, shares = reference.quantiles[line], reference.shares[line]
-    if not len(values) or not np.isfinite(quantiles).all():
-        return Shift(None, 1.0, "")
-    cuts, first = np.unique(quantiles, return_index=True)
-
-    def below(values: np.ndarray) -> np.ndarray:
-        return values.searchsorted(cuts, "right") / len(values)
-
-    # Values under a first cut that is the least value of training, as a count's 0 is, need a band of their own.
-    lowest = [0.0, values.searchsorted(rule.low) / len(values)] if cuts[0] == rule.low else []
-    edges = np.array([np.r_[lowest[:1], shares[first], 1.0], np.r_[lowest[1:], below(values), 1.0]])
-    bands, size = np.diff(edges, prepend=0.0), float(np.abs(edges[1] - edges[0]).max())
-    size = max(size, float(np.mean(values < rule.low)), float(np.mean(values > rule.high)))
-    worths = np.array(
-        [
-            reference.rows * (1 - reference.gaps.get(rule.column, 0.0) * rule.keeps_missing),
-            sample.worth * len(values) / len(sample.rows),
-        ]
-    )
-    then, now = bands * worths[:, None]
-    ranks = ndtri(np.clip((np.cumsum(then + now) - (then + now) / 2) / worths.sum(), 1e-3, 1 - 1e-3))
-    p = min(
-        chance.tilted(then, now, ranks) / 0.7,
-        chance.tilted(then, now, ranks**2) / 0.2,
-        chance.differing(then, now) / 0.1,
-    )
-
-    texts = [shown(rule, cut) for cut in cuts]
-    labels = [*(f"below {texts[0]}" for _ in lowest[:1]), *(f"up to {text}" for text in texts), f"over {texts[-1]}"]
-    bars, new = Bars(labels, *bands), values[(len(values) * QUANTILES).astype(np.intp)]
-    if rule.reading.kind == "number" and len(cuts) > 1 and np.abs(quantiles[1:-1]).sum():
-        factor = float(np.abs(new[1:-1]).sum() / np.abs(quantiles[1:-1]).sum())
-        # A new unit keeps the shape, which a column that has only risen or fallen does not.
-        misfit, risen = (
-            np.abs(new - guess)[1:-1].mean() for guess in (quantiles * factor, quantiles + np.median(new - quantiles))
-        )
-        if (
-            factor
-            and abs(np.log(factor)) > np.log(_LEAST_FACTOR)
-            and misfit < min(risen / 2, 0.25 * np.abs(new[1:-1]).mean())
-        ):
-            return Shift(size, p, times(factor), bars, True)
-    middles = (
-        f"{shown(rule, line[5])} ({shown(rule, line[1])} to {shown(rule, line[-2])})" for line in (new, quantiles)
-    )
-    return Shift(size, p, "has shifted: its median, with the middle 80%, is {} and was {}".format(*middles), bars)
-
-
-def range_shift(rule: NumberRule, sample: Predicted, training_rows: float) -> Shift:
-    """Without a reference, only the range and the mean of training are known."""
-    values = present(sample.rows, rule.name)
+    values = np.sort(sample.rows.values[rule.name][_present(sample.rows, rule.name)])
     if not len(values):
         return Shift(None, 1.0, "")
-    outside = float(np.mean((values < rule.low) | (values > rule.high)))
-    p = chance.grown(2 / training_rows, training_rows, outside, sample.worth * len(values) / len(sample.rows))
-    then, now = (rule.low + rule.high) / 2 if rule.fill is None else rule.fill, float(values.mean())
-    if rule.reading.kind == "number" and rule.low >= 0 and min(then, now) > 0 and abs(np.log(now / then)) > np.log(5):
-        return Shift(outside, p, times(now / then), None, True)
-    mean = "" if rule.fill is None else f" and was {shown(rule, rule.fill)}"
-    beyond = f", and {percent(outside)} of it is outside the range of training" if outside else ""
-    return Shift(outside, p, f"has shifted: its mean is {shown(rule, now)}{mean}{beyond}")
-
-
-def level_shift(rule: CategoryRule, sample: Predicted, predictor: Predictor, training_rows: float) -> Shift:
-    """Among the levels that have rows of their own. Gaps and new levels are looked at apart."""
-    rows = sample.rows
-    codes = rows.values[rule.name][
-        ~(rows.gaps.get(rule.name, np.False_) | rows.unknown.get(rule.name, np.zeros(len(rows), bool)))
-    ]
-    own = np.array([at for at in range(len(rule.levels)) if not at or at not in (rule.other, rule.missing)])
-    then, now = (
-        np.array(rule.shares)[own] * training_rows,
-        np.bincount(codes, minlength=len(rule.levels))[own] * sample.worth / len(rows),
+    worths = (
+        reference.rows * (1 - reference.gaps.get(rule.column, 0.0) * rule.keeps_missing),
+        sample.worth_of(len(values)),
     )
+    beyond = float(np.mean(values < rule.low)), float(np.mean(values > rule.high))
+    if rule.name not in reference.numbers:
+        return _range_shift(rule, float(values.mean()), sum(beyond), worths)
+    quantiles, shares = (lines[reference.numbers.index(rule.name)] for lines in (reference.quantiles, reference.shares))
+    if not np.isfinite(quantiles).all():
+        return Shift(None, 1.0, "")
+    bars = _bands(rule, quantiles, shares, values)
+    then, now = bars.training * worths[0], bars.now * worths[1]
+    ranks = ndtri(np.clip((np.cumsum(then + now) - (then + now) / 2) / sum(worths), 1e-3, 1 - 1e-3))
+    # The chance is shared out between a change of level, one of spread, and any other.
+    tests = chance.tilted(then, now, ranks), chance.tilted(then, now, ranks**2), chance.differing(then, now)
+    p, size = (
+        min(np.divide(tests, (0.7, 0.2, 0.1))),
+        max(float(np.abs(np.cumsum(bars.now - bars.training)).max()), *beyond),
+    )
+    new = values[(len(values) * QUANTILES).astype(np.intp)]
+    if rule.reading.kind == "number" and (factor := _factor(quantiles[1:-1], new[1:-1])):
+        return Shift(size, p, _times(factor), bars, True)
+    spans = (f"{shown(rule, line[5])} ({shown(rule, line[1])} to {shown(rule, line[-2])})" for line in (new, quantiles))
+    return Shift(size, p, "has shifted: its median, with the middle 80%, is {} and was {}".format(*spans), bars)
+
+
+def _present(rows: Rows, name: str) -> np.ndarray:
+    return ~(rows.gaps.get(name, np.False_) | rows.unknown.get(name, np.zeros(len(rows), bool)))
+
+
+def _bands(rule: NumberRule, quantiles: np.ndarray, shares: np.ndarray, values: np.ndarray) -> Bars:
+    cuts, first = np.unique(quantiles, return_index=True)
+    labels = [*(f"up to {shown(rule, cut)}" for cut in cuts), f"over {shown(rule, cuts[-1])}"]
+    below = np.array([[*shares[first], 1.0], [*values.searchsorted(cuts, "right") / len(values), 1.0]])
+    # Where many rows had the least value, as with a count's 0, lower ones would hide among them.
+    if cuts[0] == rule.low and (lower := values.searchsorted(rule.low) / len(values)):
+        labels, below = [f"below {shown(rule, rule.low)}", *labels], np.column_stack([[0.0, lower], below])
+    return Bars(labels, *np.diff(below, prepend=0.0))
+
+
+def _factor(then: np.ndarray, now: np.ndarray) -> float | None:
+    """What these quantiles have been multiplied by, if that says more than that they have risen or fallen."""
+    if not then.any() or not now.any():
+        return None
+    factor = float(np.abs(now).sum() / np.abs(then).sum())
+    scaled, moved = (np.abs(now - guess).mean() for guess in (then * factor, then + np.median(now - then)))
+    far = max(factor, 1 / factor)
+    fits = scaled < 0.25 * np.abs(now).mean() and (scaled < moved / 2 or far > _SURE_FACTOR)
+    return factor if far > _LEAST_FACTOR and fits else None
+
+
+def _range_shift(rule: NumberRule, mean: float, outside: float, worths: tuple[float, float]) -> Shift:
+    """Without quantiles, only the range and the mean of training are known."""
+    p = chance.grown(2 / worths[0], worths[0], outside, worths[1])
+    usual = (rule.low + rule.high) / 2 if rule.fill is None else rule.fill
+    positive = rule.reading.kind == "number" and rule.low >= 0 and min(usual, mean) > 0
+    if positive and outside and max(mean / usual, usual / mean) > _SURE_FACTOR:
+        return Shift(outside, p, _times(mean / usual), None, True)
+    was = "" if rule.fill is None else f" and was {shown(rule, rule.fill)}"
+    beyond = f", and {percent(outside)} of it is outside the range of training" if outside else ""
+    return Shift(outside, p, f"has shifted: its mean is {shown(rule, mean)}{was}{beyond}")
+
+
+def level_shift(rule: CategoryRule, sample: Predicted, parts: Parts) -> Shift:
+    """Among the levels that have rows of their own. Gaps and new levels are looked at apart."""
+    rows, own = sample.rows, np.array(rule.own_codes)
+    then = np.array(rule.shares)[own] * parts.predictor.fitted.account.rows.train
+    now = np.bincount(rows.values[rule.name][_present(rows, rule.name)], minlength=len(rule.levels))[
+        own
+    ] * sample.worth_of(1)
     if not now.sum():
         return Shift(None, 1.0, "")
-    effects = _level_effects(rule, rows, predictor)[own]
+    effects = _level_effects(rule, rows, parts)[own]
     order = np.argsort(effects)
     p = min(chance.tilted(then, now, effects) / 0.6, chance.differing(then[order], now[order]) / 0.4)
     then, now = then / then.sum(), now / now.sum()
-    changed = np.argsort(-np.abs(now - then), kind="stable")[:_BARS]
-    at = int(np.argmax(now - then))
+    changed, at = np.argsort(-np.abs(now - then), kind="stable")[:_BARS], int(np.argmax(now - then))
     words = f"has shifted: {quoted(rule.levels[own[at]])} is {percent(now[at])} of it and was {percent(then[at])}"
     bars = Bars([rule.levels[level] for level in own[changed]], then[changed], now[changed])
     return Shift(float(np.abs(now - then).sum() / 2), p, words, bars)
 
 
-def _level_effects(rule: CategoryRule, rows: Rows, predictor: Predictor) -> np.ndarray:
+def _level_effects(rule: CategoryRule, rows: Rows, parts: Parts) -> np.ndarray:
     """The linear predictor of one row at each level, up to a constant."""
     same = rows.take(np.zeros(len(rule.levels), np.intp))
     same.values[rule.name] = np.arange(len(rule.levels), dtype=rows.values[rule.name].dtype)
     same.gaps.pop(rule.name, None)
     same.unknown.pop(rule.name, None)
-    return np.concatenate(
-        [predictor.contributions(piece).sum(axis=1) for piece in same.pieces(predictor.encoder.block_rows)]
-    )
+    return parts.of(same).sum(axis=1)
 
 
 def shown(rule: NumberRule, value: float) -> str:
     return day(value + rule.origin) if rule.reading.kind == "date" else number(value, 4)
 
 
-def times(factor: float) -> str:
+def _times(factor: float) -> str:
     size = f"{number(factor, 2)} times" if factor > 1 else f"1/{number(1 / factor, 2)} of"
     return f"is about {size} what it was, so its unit may have changed"

@@ -10,12 +10,12 @@ from leastwise.clean.filter import Key, numbers
 from leastwise.clean.levels import MISSING_WORDS, encode
 from leastwise.clean.profile import LevelProfile, level_profile
 from leastwise.clean.reading import Read, settle
-from leastwise.clean.recipe import CategoryRule, Rows, Rule, concatenate
+from leastwise.clean.recipe import CategoryRule, Recipe, Rows, Rule, concatenate
 from leastwise.core.scores import Additive, weighted_sum
-from leastwise.model.predict import Predictor
+from leastwise.monitor.parts import Parts
 
 SAMPLE_ROWS = 10_000
-_TEXTS = 100
+_TEXTS, _WILD = 100, 1e100
 
 
 @dataclass(frozen=True)
@@ -38,23 +38,32 @@ class Drawn:
 
 @dataclass(frozen=True)
 class Watched(Additive):
-    """Of all `rows`, those `predicted` give the `parts`, which are each term's sum of contributions, and the `sample`.
+    """Of all `rows`, those `predicted` give the sums of the `parts`, and the `sample`.
 
-    `squares` is the sum of the squares of the rows' counts. `gaps` counts missing values, and `strange` holds the new
-    levels of a category or the unread texts of a number, by rule.
+    `squares` is the sum of the squares of the rows' counts. `undefined` counts by part the rows that it has no value
+    for, `gaps` the missing values by column, and `unplaced` the rows in no level of an absorbed set. `strange` has a
+    rule's new levels, or the texts that it could not read.
     """
 
     rows: float
     squares: float
     predicted: float
     parts: np.ndarray
+    undefined: np.ndarray
     gaps: dict[str, float]
+    unplaced: dict[str, float]
     strange: dict[str, LevelProfile]
     sample: Drawn | None
 
+    @property
+    def worth(self) -> float:
+        """How many independent rows these are worth."""
+        return self.rows**2 / self.squares
 
-def watch(predictor: Predictor, reads: Mapping[str, Read], batch: Batch, key: Key) -> Watched:
-    recipe = predictor.fitted.recipe
+
+def watch(parts: Parts, reads: Mapping[str, Read], batch: Batch, key: Key) -> tuple[Watched, np.ndarray]:
+    """Also gives the indices of the rows that have a prediction."""
+    predictor, recipe = parts.predictor, parts.predictor.fitted.recipe
     rows = recipe.clean(batch)
     rows.precisions, rows.counts = (
         np.nan_to_num(numbers(batch, role[0])) if role and role[0] in reads else None
@@ -68,26 +77,41 @@ def watch(predictor: Predictor, reads: Mapping[str, Read], batch: Batch, key: Ke
     for typed in reads.values():
         if typed.foreign is not None:
             usable[typed.foreign] = False
-    sums, start = np.zeros(len(predictor.fitted.design.terms)), 0
+    sums, undefined, start = np.zeros(len(parts.columns)), np.zeros(len(parts.columns)), 0
     for piece in rows.pieces(predictor.encoder.block_rows) if len(rows) else ():
-        parts, fine = predictor.contributions(piece), usable[start : start + len(piece)]
-        fine &= np.abs(parts @ np.ones(len(sums))) < 1e100
+        values, fine = parts.of_piece(piece), usable[start : (start := start + len(piece))]
         weights = fine * (1.0 if piece.counts is None else piece.counts)
-        sums += weights @ parts if fine.all() else weights[fine] @ parts[fine]
-        start += len(piece)
+        with np.errstate(all="ignore"):
+            wild = ~(np.abs(values @ np.ones(len(sums))) < _WILD)
+        if wild.any():
+            undefined += weights[wild] @ ~(np.abs(values[wild]) < _WILD)
+            values[wild], fine[wild] = 0.0, False
+        sums += weights @ values
     at = np.flatnonzero(usable)
     lots = np.random.default_rng(key).random(len(at))
     drawn = lots <= _bar(lots)
     strange = {name: _strange(rule, reads[rule.column], counts) for name, rule in recipe.rules.items()}
-    return Watched(
+    watched = Watched(
         rows.total,
         rows.total if counts is None else float(counts @ counts),
         weighted_sum(usable, counts),
         sums,
-        {name: weighted_sum(gaps, counts) for name, gaps in rows.gaps.items()},
+        undefined,
+        _gaps(recipe, rows),
+        {name: weighted_sum(codes < 0, counts) for name, codes in rows.levels.items()},
         {name: texts for name, texts in strange.items() if texts and texts.present},
         Drawn([lots[drawn]], [rows.take(at[drawn])]) if len(at) else None,
     )
+    return watched, at
+
+
+def _gaps(recipe: Recipe, rows: Rows) -> dict[str, float]:
+    """A column is missing where all of its rules lack a value."""
+    counts: dict[str, float] = {}
+    for name, rule in recipe.rules.items():
+        count = weighted_sum(rows.gaps[name], rows.counts) if name in rows.gaps else 0.0
+        counts[rule.column] = min(counts.get(rule.column, count), count)
+    return counts
 
 
 def _bar(lots: np.ndarray) -> float:

@@ -9,35 +9,38 @@ from leastwise.clean.filter import Key
 from leastwise.errors import LeastwiseError
 from leastwise.model.monitoring import Monitored
 from leastwise.model.predict import Matched, Predictor, read_matched
+from leastwise.monitor.parts import Parts
 from leastwise.monitor.verdict import Verdict
 from leastwise.monitor.watch import Watched, watch
 from leastwise.names import match_column
 from leastwise.options import RunOptions
 from leastwise.passes.start import running
 from leastwise.pipeline.apply import Tallied, scoring, wanted_by, weighing_in
+from leastwise.prepare.lags import with_lags
 from leastwise.prepare.replay import replayed
 from leastwise.sources.table import Chunk
 
 
 def monitor(predictor: Predictor, data: Any, options: RunOptions) -> tuple[Monitored, list[str]]:
     """What has changed, and the files that were read."""
-    target = predictor.fitted.recipe.target.inputs
+    target, parts = predictor.fitted.recipe.target.inputs, Parts(predictor)
     with running(options) as runner:
-        table = runner.open(data)
+        table = with_lags(runner, runner.open(data), predictor.fitted.recipe.lags, options)
         weighing = weighing_in(predictor, table, ("weights", "counts"))
         scored = all(match_column(name, table.head) for name in target)
         matched = predictor.match(table, options, (target if scored else {}) | weighing)
-        function = partial(_watched, predictor, matched, scoring(predictor, weighing) if scored else None)
+        function = partial(_watched, parts, matched, scoring(predictor, weighing) if scored else None)
         watched, tallied = runner.load("monitoring", table, wanted_by(table, matched, set(weighing)), function)
     if not watched or not watched.rows:
         raise LeastwiseError("There are no new rows to compare with training.", "Check the table, or the query.")
     scores = tallied[0][0, "test"].scores() if tallied and tallied[0] else None
-    return Verdict(predictor, watched, scores).monitored(), table.paths
+    return Verdict(parts, watched).monitored(scores), table.paths
 
 
 def _watched(
-    predictor: Predictor, matched: Matched, score: Callable[[Batch], Tallied] | None, chunk: Chunk, key: Key
+    parts: Parts, matched: Matched, score: Callable[[Batch], Tallied] | None, chunk: Chunk, key: Key
 ) -> tuple[None, tuple[Watched, Tallied | None]]:
     reads = read_matched(chunk, matched)
-    batch = replayed(chunk, matched, predictor.fitted.recipe, reads)
-    return None, (watch(predictor, reads, batch, key), score(batch) if score else None)
+    batch = replayed(chunk, matched, parts.predictor.fitted.recipe, reads)
+    watched, predicted = watch(parts, reads, batch, key)
+    return None, (watched, score(batch if len(predicted) == len(batch) else batch.take(predicted)) if score else None)

@@ -6,16 +6,16 @@ from leastwise.render import formats as show
 from leastwise.render import tables, verdict
 from leastwise.render.tables import Table
 from leastwise.render.terminal import _Screen
-from leastwise.wording import counted, number
+from leastwise.wording import counted
 
 COLUMNS, PAGE_COLUMNS, PAGE_FINDINGS = 10, 200, 100
-_SCORES = ("rows", "r2", "rmse", "mae", "auc", "accuracy", "brier", "log_loss")
+_SCORES = ("rows", "r2", "rmse", "mae", "auc", "accuracy", "brier", "log_loss", "quantile_loss", "share_below")
 
 
 def monitored_text(monitored: Monitored, account: Account, *, verbose: bool, color: bool) -> str:
     screen = _Screen(color, verbose)
     screen.heading(f"Does the model of {verdict.subject(account)} still hold?")
-    screen.say(_gist(monitored, account))
+    screen.say(_gist(monitored))
     if monitored.findings:
         screen.heading("What has changed")
     for finding in monitored.findings[: screen.most(COLUMNS)]:
@@ -37,7 +37,7 @@ def monitored_html(monitored: Monitored, account: Account) -> str:
         .environment.get_template("monitoring.html")
         .render(
             subject=verdict.subject(account),
-            gist=_gist(monitored, account),
+            gist=_gist(monitored),
             notes=monitored.notes,
             findings=monitored.findings[:PAGE_FINDINGS],
             shares=list(monitored.bars.items())[:COLUMNS],
@@ -46,21 +46,14 @@ def monitored_html(monitored: Monitored, account: Account) -> str:
     )
 
 
-def _gist(monitored: Monitored, account: Account) -> str:
+def _gist(monitored: Monitored) -> str:
     checked = "the columns, their gaps and levels" + ", the errors and the intervals" * bool(monitored.metrics["new"])
     rows = counted(monitored.rows, "new row")
     if not monitored.findings:
         return f"In {rows}, nothing that matters differs from training beyond chance. Checked were {checked}."
     worst = monitored.findings[0].severity
     found = f"{rows.capitalize()} give {counted(len(monitored.findings), 'finding')}, at worst {worst}."
-    if not (moved := monitored.moved_prediction):
-        return found
-    size = (
-        f"probability is {number(100 * abs(moved), 2)} points"
-        if account.positive is not None
-        else f"prediction is {number(abs(moved))}"
-    )
-    return f"{found} The average {size} {'higher' if moved > 0 else 'lower'} than in training."
+    return f"{found} {monitored.overall}".strip()
 
 
 def _columns(monitored: Monitored) -> Table:

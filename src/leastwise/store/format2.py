@@ -25,7 +25,7 @@ from leastwise.model.monitoring import Reference
 
 KEYS: dict[type, str] = {
     Fitted: "family recipe design estimates account reference",
-    Reference: "rows numbers quantiles shares gaps centres sizes spread bias squared coverage",
+    Reference: "rows numbers quantiles shares gaps centres centred_rows sizes spread bias squared coverage",
     groups.Grouped: "comparison models",
     groups.Comparison: "division values pooled differences skipped",
     groups.Division: "column reading levels",

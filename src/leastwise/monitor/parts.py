@@ -1,0 +1,85 @@
+"""What a model makes of rows: the parts that its linear predictors are sums of, and its errors."""
+
+from dataclasses import dataclass
+from itertools import chain
+
+import numpy as np
+
+from leastwise.clean.recipe import Rows
+from leastwise.formula.spelling import columns_of
+from leastwise.model.predict import Predictor
+
+_RESAMPLED = 10_000
+
+
+class Parts:
+    """Each term's contribution to each of the model's sums, then the offset's, and last each absorbed set's.
+
+    `columns` names each part's input columns, of which a set has none. `sums` has a 1 for the sum that it is in.
+    """
+
+    def __init__(self, predictor: Predictor) -> None:
+        self.predictor, design, sums = predictor, predictor.fitted.design, len(predictor.sums)
+        offset = [tuple(chain(*map(columns_of, design.offsets)))] if design.offsets else []
+        self.columns = [term.columns for term in design.terms] * sums + offset + [()] * len(design.absorbed)
+        self.sums = np.vstack(
+            [np.eye(sums).repeat(len(design.terms), axis=0), np.ones((len(offset) + len(design.absorbed), sums))]
+        )
+
+    def of_piece(self, rows: Rows) -> np.ndarray:
+        predictor = self.predictor
+        parts = [predictor.contributions(rows, beta) for beta in predictor.sums.values()]
+        if predictor.fitted.design.offsets:
+            offsets = predictor.encoder.offset(rows, strict=False) - predictor.fitted.family.target.offset
+            parts.append(np.reshape(offsets, (-1, 1)))
+        parts += [effect[:, None] for effect in (predictor.encoder.absorbed(rows) if rows.levels else {}).values()]
+        return np.hstack(parts) if parts[1:] else parts[0]
+
+    def of(self, rows: Rows) -> np.ndarray:
+        return np.concatenate([self.of_piece(piece) for piece in rows.pieces(self.predictor.encoder.block_rows)])
+
+
+@dataclass(frozen=True)
+class Predicted:
+    """Rows that each count once, though they are `worth` only so many independent ones.
+
+    `scored` marks those with a target, which have `residuals`: one column, or one for each of several classes. Those
+    with an interval too are `covered` by it, or not.
+    """
+
+    rows: Rows
+    worth: float
+    parts: np.ndarray
+    eta: np.ndarray
+    scored: np.ndarray
+    residuals: np.ndarray
+    covered: np.ndarray
+
+    @classmethod
+    def of(cls, parts: Parts, rows: Rows) -> "Predicted":
+        predictor, worth = parts.predictor, float(len(rows))
+        if rows.counts is not None:
+            worth, ends = rows.counts.sum() ** 2 / np.square(rows.counts).sum(), np.cumsum(rows.counts)
+            rows = rows.take(ends.searchsorted((np.arange(_RESAMPLED) + 0.5) * ends[-1] / _RESAMPLED))
+        y = rows.y if len(rows.y) else np.full(len(rows), np.nan)
+        eta, error, _ = map(np.concatenate, zip(*map(predictor.linear, rows.pieces(predictor.encoder.block_rows))))
+        columns = predictor.outcomes(rows, eta, error, predictor.fitted.account.inference.level, rows.precisions)
+        chances = [line for name, line in columns.items() if name.startswith("probability")]
+        actual = np.where(np.isnan(y), np.nan, y == np.arange(len(chances))[:, None]) if chances[1:] else y
+        residuals = (actual - np.array(chances or [columns["prediction"]])).T
+        scored = (np.abs(residuals) < 1e140).all(axis=1)
+        lower, upper = (np.asarray(columns.get(bound, np.nan)) for bound in ("lower", "upper"))
+        covered = ((lower <= y) & (y <= upper))[~np.isnan(y + lower)]
+        return cls(rows, worth, parts.of(rows), eta, scored, residuals[scored], covered)
+
+    @property
+    def coverage(self) -> float | None:
+        return float(self.covered.mean()) if len(self.covered) else None
+
+    def worth_of(self, count: int) -> float:
+        return self.worth * count / len(self.rows)
+
+
+def size_of(values: np.ndarray) -> np.ndarray:
+    """The spread along the first axis: the standard deviation of normal values, and less swayed by a few wild ones."""
+    return np.abs(values - values.mean(axis=0)).mean(axis=0) * np.sqrt(np.pi / 2)
