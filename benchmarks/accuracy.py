@@ -38,7 +38,7 @@ Ecdat::Wages, lwage; ISLR::Carseats, Sales; ISLR::Credit, Balance; ISLR::Default
 MASS::Cars93, Price, Min.Price, Max.Price; MASS::birthwt, bwt, low; modeldata::stackoverflow, Salary;
 modeldata::lending_club, Class; modeldata::hpc_data, compounds; modeldata::car_prices, Price;
 mosaicData::Births78, births; mosaicData::Weather, avg_humidity, high_humidity, low_humidity;
-openintro::email, spam; openintro::births14, weight, lowbirthweight; datasets::CO2, uptake;
+openintro::email, spam; openintro::births14, weight, lowbirthweight; datasets::Theoph, conc;
 lattice::barley, yield; ggplot2::mpg, hwy, cty; wooldridge::k401ksubs, nettfa;
 wooldridge::hprice3, price, lprice; survival::flchain, lambda
 """

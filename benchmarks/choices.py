@@ -37,9 +37,11 @@ def adopted(rows: int, two_valued: bool, runs: int) -> str:
 
 if __name__ == "__main__":
     for two_valued in (False, True):
-        for rows in (100, 500, 3_000):
+        # The longest tables are just past the length up to which every fold repeats the choices.
+        longest = 7_000 if two_valued else 3_500
+        for rows in (100, 500, longest):
             print(
                 f"{rows:,} rows, two-valued {two_valued}: a straight truth is curved in", adopted(rows, two_valued, 20)
             )
-        for rows in (500, 3_000):
+        for rows in (500, longest):
             print(f"{rows:,} rows, two-valued {two_valued}: cv less fresh", flattery(rows, two_valued, 20), flush=True)

@@ -28,7 +28,9 @@ from leastwise.prepare.prepared import Prepared
 
 SAMPLE_ROWS, _MOST_SAMPLE_ROWS = 30_000, 120_000
 # With fewer telling rows than this, in all or for each column, the choices would flatter a score that left them out.
-REPEAT_BELOW, _REPEAT_BELOW_EACH = 2_500, 150
+REPEAT_BELOW, _REPEAT_BELOW_EACH = 3_000, 200
+# The most deviance that a column's or a pair's choice saves by luck, as a rule.
+_COLUMN_LUCK, _PAIR_LUCK = 1.5, 10.0
 
 
 @dataclass(frozen=True)
@@ -36,6 +38,7 @@ class Curved:
     """`freedom` has each term's effective degrees of freedom, and `sample` is cleaned by the model's recipe.
 
     The board's held-out etas are on the scale of the straight model's family, since folds may differ in their link.
+    `flattery` bounds the deviance that the cross-validated score owes to choices that the folds did not repeat.
     """
 
     prepared: Prepared
@@ -46,6 +49,7 @@ class Curved:
     board: Scoreboard
     sample: Rows
     errors: ErrorKind
+    flattery: float
 
     def scored(self, part: str) -> Scored:
         return self.board[0, part]
@@ -54,9 +58,8 @@ class Curved:
 def fit_curved(prepared: Prepared, straight: Estimate) -> Curved:
     """`straight` is the full straight model, whose columns, family and kind of errors it starts from."""
     data, folds, plain = prepared.data, prepared.request.options.folds, straight.plain
-    # A row of the rarer of two classes tells about as much as two rows of a number.
-    telling = min(2 * straight.family.telling_rows(plain)[0], plain.rows)
-    stock, recipe = _stock(prepared, straight, int(min(SAMPLE_ROWS * plain.rows / telling, _MOST_SAMPLE_ROWS)))
+    telling = straight.family.telling_rows(plain)[0]
+    stock, recipe = _stock(prepared, straight, int(min(SAMPLE_ROWS * max(plain.rows / telling / 2, 1), _MOST_SAMPLE_ROWS)))
     sample, fold = stock.sample, folds_of(stock.sample, folds, data.seed)
     repeats = len(sample) == data.train and telling < max(REPEAT_BELOW, _REPEAT_BELOW_EACH * len(recipe.rules))
     subsets: list[np.ndarray | slice] = [
@@ -97,7 +100,8 @@ def fit_curved(prepared: Prepared, straight: Estimate) -> Curved:
     if (unit := unit_of(prepared, straight.encoder)) and unit in recipe.rules:
         eta = family.straightened(without_units(prepared, fits, sample, unit))[0]
         board[0, "new_units"] = Scored(straight.family.tally(seen._replace(eta=eta)))
-    curved = Curved(prepared, family, encoder, estimates, freedom, board, rows, kind)
+    luck = _COLUMN_LUCK * len(recipe.rules) + _PAIR_LUCK * sum(len(part) > 1 for part in encoder.parts)
+    curved = Curved(prepared, family, encoder, estimates, freedom, board, rows, kind, 0.0 if repeats else luck)
     return _calibrated(curved, straight.family.outcome(seen.eta, factor), typical)
 
 

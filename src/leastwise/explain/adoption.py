@@ -10,7 +10,6 @@ from leastwise.estimate.outcome import Outcome
 from leastwise.explain.suggestions import loss_name, saving
 from leastwise.formula.tree import Call
 from leastwise.prepare.prepared import Prepared
-from leastwise.prepare.request import Request
 
 _FEWEST_ROWS, _MOST_COLUMNS = 40, 200
 # A longer table is worth the wait only if its residuals promise something, or its levels are thin.
@@ -19,16 +18,17 @@ _LONG, _THIN = 20_000, 0.04
 _PART_OF_GAIN, _LEAST_DEVIANCE = 1 / 3, 10.0
 
 
-def asks_for_lines(request: Request) -> bool:
+def asks_for_lines(prepared: Prepared) -> bool:
     """Whether the user named terms, or gave an option whose point is the straight model's coefficients."""
-    options = request.options
+    request, options = prepared.request, prepared.request.options
     named = not request.automatic or bool(request.formula.written) or isinstance(request.formula.target, Call)
-    return named or options.family == "linear" or any((options.select, options.penalty, options.se, options.cluster))
+    least_squares = options.family != "auto" and prepared.family.fixed_weights
+    return named or least_squares or any((options.select, options.penalty, options.se, options.cluster))
 
 
 def wanted(prepared: Prepared, default: str) -> str:
     """`straight`, `curved`, or `auto` for whichever is better. `default` is the command's."""
-    shape = prepared.request.options.shape or ("straight" if asks_for_lines(prepared.request) else default)
+    shape = prepared.request.options.shape or ("straight" if asks_for_lines(prepared) else default)
     columns, formula = len(inputs_of(prepared.design.terms)), prepared.request.formula
     obstacles = {
         f"The {prepared.family.name} family has no curved form.": not prepared.family.curved(prepared.lowest),
@@ -62,8 +62,7 @@ def is_clearly_better(curved: Curved, outcome: Outcome) -> bool:
         before = metrics["cv"] or {}
         name = loss_name(before)
         deviance = before["rows"] * (2 * before[name] if name == "log_loss" and before[name] else 1.0)
-        if before[name] is not None and saving(before, after) < max(
-            family.least_gain * _PART_OF_GAIN, _LEAST_DEVIANCE / deviance
-        ):
+        least = max(family.least_gain * _PART_OF_GAIN, (_LEAST_DEVIANCE + curved.flattery) / deviance)
+        if before[name] is not None and saving(before, after) < least:
             return False
     return True

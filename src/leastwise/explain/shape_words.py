@@ -1,5 +1,6 @@
 """One sentence for each term of a curved model."""
 
+import dataclasses
 import itertools
 import math
 
@@ -79,7 +80,8 @@ class _Speaker:
                 clauses.append(self._curve(rule, values, at, heights, rest))
                 effect = self._slope(effect, rule, values, at) if len(at) == 2 and not added else effect
             else:
-                clauses.append(self._levels(f"where {term.name} is", shape.labels, effects, shape.rows, rest))
+                shape = self._shapes.by_first_word(term, dataclasses.replace(shape, effects=effects))
+                clauses.append(self._levels(f"where {term.name} is", shape.labels, shape.effects, shape.rows, rest))
         for view in (view for view in _SEASONS if view in axes):
             cycle = self._shapes.cycle(axes[view])
             effects = cycle.effects + (added[axes[view]][0] if added else 0.0)
@@ -118,7 +120,7 @@ class _Speaker:
                 said.append(f"{verb}{origin}to {chances[index + 1]} at {end}")
                 continue
             rate = (effects[index + 1] - effects[index]) / (at[index + 1] - at[index]) * step.size
-            each = f" for each {step.words.removeprefix('One ')}" if flat[:index].all() else ""
+            each = f" for each {_each(rule, step)}" if flat[:index].all() else ""
             reach = f" from {start} to {end}" if not index else f" up to {end}"
             said.append(f"{verb}about {self._amount(np.array([0.0, rate]), rest)}{each}{reach}")
         return ", then ".join(said)
@@ -267,6 +269,10 @@ def _lines(at: np.ndarray, places: np.ndarray, effects: np.ndarray) -> tuple[flo
 
 def _step(rule: NumberRule, values: np.ndarray) -> Step:
     return round_step(rule, values, float(values.std()), [Name(rule.name)])
+
+
+def _each(rule: NumberRule, step: Step) -> str:
+    return f"{step.amount} of {rule.name}" if rule.reading.kind == "date" else f"step of {step.amount} in {rule.name}"
 
 
 def _significant(value: float, digits: int) -> float:

@@ -21,6 +21,7 @@ class Step:
     words: str
     size: float
     kind: Literal["amount", "ratio", "switch"] = "amount"
+    amount: str = ""
 
 
 def condition(name: str) -> Step:
@@ -34,7 +35,7 @@ def round_step(rule: NumberRule, values: np.ndarray, spread: float, variables: l
     extent = rule.high - rule.low
     if rule.reading.kind == "date":
         period = next((name for name, days in _PERIODS.items() if extent >= 2 * days), "minute")
-        return Step(f"One {period} later in {rule.name}", _PERIODS[period])
+        return Step(f"One {period} later in {rule.name}", _PERIODS[period], amount=period)
     whole = extent >= 1 and not (values % 1).any()
     if whole and (rule.low, rule.high) == (0, 1):
         return (
@@ -43,7 +44,7 @@ def round_step(rule: NumberRule, values: np.ndarray, spread: float, variables: l
     size = 10.0 ** math.floor(math.log10(spread or extent or 1.0))
     size = max(size, 1.0) if whole else size
     amount = " ".join(filter(None, [number(size / rule.reading.style.scale), rule.reading.style.unit]))
-    return Step(f"{amount} more {rule.name}", size)
+    return Step(f"{amount} more {rule.name}", size, amount=amount)
 
 
 def _is_of_log(part: Expression, name: str) -> bool:

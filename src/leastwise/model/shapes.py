@@ -100,6 +100,20 @@ class Shapes:
         rows = rows[list(listed[0].groups[:-1])] if listed[0].groups else rows
         return Shape([spelt(rule, value) for value in values], values, *self.at(parts, values), rows)
 
+    def by_first_word(self, term: Term, shape: Shape) -> Shape:
+        """A column's shape, averaged over the names that share their first word, if that has an effect."""
+        rule = self.fitted.recipe.rules[term.name]
+        if not isinstance(rule, CategoryRule) or not rule.stems:
+            return shape
+        axis = min((part[0] for part in term.parts), key=lambda axis: axis.size)
+        groups, labels = np.array(axis.groups), self.labels(axis)
+        if sum(label.endswith(MORE) for label in labels) < 2:
+            return shape
+        rows = np.bincount(groups, shape.rows)
+        shares = np.eye(axis.size)[groups].T * shape.rows / np.maximum(rows, 1e-300)[:, None]
+        errors = self._figures(term.parts, lambda each: each.at(shape.values), shares)[1]
+        return Shape(labels, np.arange(axis.size), shares @ shape.effects, errors, rows)
+
     def blank(self, term: Term) -> Shape | None:
         """The effect of a number's being missing, where that has one of its own."""
         rule, parts = self.fitted.recipe.rules[term.name], term.parts
@@ -151,13 +165,17 @@ class Shapes:
     def _rows(self, part: Part) -> np.ndarray:
         return self.fitted.estimates.means[self.encoder.cells[part]] * self.fitted.account.rows.train
 
-    def _figures(self, parts: Sequence[Part], place: Callable[[Axis], Placed]) -> tuple[np.ndarray, np.ndarray]:
+    def _figures(
+        self, parts: Sequence[Part], place: Callable[[Axis], Placed], shares: np.ndarray | None = None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The effects and their errors at the places, or averaged over those by each line of `shares`."""
         estimates, cells = self.fitted.estimates, np.concatenate([self.encoder.cells[part] for part in parts])
         assert estimates.factor is not None and estimates.alone is not None
         matrix = Pieces([place(p[0]) * place(p[1]) if len(p) > 1 else place(p[0]) for p in parts]).matrix
+        matrix = matrix if shares is None else shares @ matrix
         both = np.column_stack([estimates.beta[cells], estimates.factor[cells]])
         both = matrix @ both - estimates.means[cells] @ both
-        return both[:, 0], np.sqrt(np.square(both[:, 1:]).sum(axis=1) + matrix.power(2) @ estimates.alone[cells])
+        return both[:, 0], np.sqrt(np.square(both[:, 1:]).sum(axis=1) + matrix**2 @ estimates.alone[cells])
 
 
 def spelt(rule: Rule, value: float) -> str:

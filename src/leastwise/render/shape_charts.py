@@ -39,7 +39,7 @@ class _Drawer:
         else:
             listed = shape or self._shapes.blank(term)
             assert listed
-            drawn, reading = self._levels(listed)
+            drawn, reading = self._levels(self._shapes.by_first_word(term, listed))
         return Chart(
             f"{self._analyzed.fitted.account.target} by {term.name}", f"{self._sentences[term.name]} {reading}", drawn
         )
