@@ -11,6 +11,8 @@ import numpy as np
 _EVENNESS = 0.25
 # A value is astray if it lies this many ranges beyond nearly all the others.
 _FENCE = 0.5
+# In rows for each cell. It settles what the rows leave open.
+_RIDGE = 0.1
 
 
 @dataclass(frozen=True)
@@ -61,11 +63,8 @@ class Prior:
         mine, others = len(self.basis), len(other.basis)
         alone = np.hstack([np.eye(mine).repeat(others, axis=0), np.tile(np.eye(others), (mine, 1))])
         basis, weighed = _kronecker(self.basis, other.basis), alone.T @ gram
-        basis -= alone @ np.linalg.solve(weighed @ alone + RIDGE * np.eye(mine + others), weighed @ basis)
+        basis -= alone @ np.linalg.solve(weighed @ alone + _RIDGE * np.eye(mine + others), weighed @ basis)
         return Prior(basis, _kronecker(self.spectra, other.spectra))
-
-
-RIDGE = 0.1
 
 
 def _kronecker(left: np.ndarray, right: np.ndarray) -> np.ndarray:

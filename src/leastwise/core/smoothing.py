@@ -22,7 +22,7 @@ _LEAP, _TRACE = 30.0, 1e-3
 # So much of a degree of freedom is granted to each component, since an estimate from so little is too often zero.
 _BENEFIT = 0.1
 # The sum of squares, in dispersions, that a part, a component of one column, and one of several must account for.
-LEAST_PART, LEAST_LINE, LEAST_WAVES = 2.0, 0.3, 1.5
+_LEAST_PART, _LEAST_LINE, _LEAST_WAVES = 2.0, 0.3, 1.5
 _SETTLED = 0.03
 
 
@@ -142,9 +142,9 @@ class Smoothed:
         spectra = self.priors.spectra[:, self.live]
         moved = (self.sizes[:-1, None] * spectra) @ (self._white**2 * np.diag(self.rotated.gram)[self.live])
         moved /= dispersion or self.dispersion
-        least = np.where(np.count_nonzero(self.priors.spectra, axis=1) > 1, LEAST_WAVES, LEAST_LINE)
+        least = np.where(np.count_nonzero(self.priors.spectra, axis=1) > 1, _LEAST_WAVES, _LEAST_LINE)
         for components in self.priors.components:
-            least[components] = np.inf if moved[components].sum() < LEAST_PART else least[components]
+            least[components] = np.inf if moved[components].sum() < _LEAST_PART else least[components]
         slight = np.append(moved < least, False) & (self.sizes > self.priors.floors)
         sizes = np.where(slight, self.priors.floors, self.sizes)
         return Smoothed(self.priors, self.rotated, self.rows, sizes) if slight.any() else self

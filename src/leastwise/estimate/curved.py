@@ -26,9 +26,9 @@ from leastwise.passes.threads import in_order
 from leastwise.prepare.offers import axes_for, widened
 from leastwise.prepare.prepared import Prepared
 
-SAMPLE_ROWS, _MOST_SAMPLE_ROWS = 30_000, 120_000
+_SAMPLE_ROWS, _MOST_SAMPLE_ROWS = 30_000, 120_000
 # With fewer telling rows than this, in all or for each column, the choices would flatter a score that left them out.
-REPEAT_BELOW, _REPEAT_BELOW_EACH = 3_000, 200
+_REPEAT_BELOW, _REPEAT_BELOW_EACH = 3_000, 200
 # The most deviance that a column's or a pair's choice saves by luck, as a rule.
 _COLUMN_LUCK, _PAIR_LUCK = 1.5, 10.0
 
@@ -59,9 +59,11 @@ def fit_curved(prepared: Prepared, straight: Estimate) -> Curved:
     """`straight` is the full straight model, whose columns, family and kind of errors it starts from."""
     data, folds, plain = prepared.data, prepared.request.options.folds, straight.plain
     telling = straight.family.telling_rows(plain)[0]
-    stock, recipe = _stock(prepared, straight, int(min(SAMPLE_ROWS * max(plain.rows / telling / 2, 1), _MOST_SAMPLE_ROWS)))
+    stock, recipe = _stock(
+        prepared, straight, int(min(_SAMPLE_ROWS * max(plain.rows / telling / 2, 1), _MOST_SAMPLE_ROWS))
+    )
     sample, fold = stock.sample, folds_of(stock.sample, folds, data.seed)
-    repeats = len(sample) == data.train and telling < max(REPEAT_BELOW, _REPEAT_BELOW_EACH * len(recipe.rules))
+    repeats = len(sample) == data.train and telling < max(_REPEAT_BELOW, _REPEAT_BELOW_EACH * len(recipe.rules))
     subsets: list[np.ndarray | slice] = [
         slice(None),
         *(data.plan.training(fold, each, folds) for each in range(folds * repeats)),

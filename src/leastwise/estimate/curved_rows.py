@@ -18,7 +18,7 @@ from leastwise.design.cells import CellEncoder, placed
 from leastwise.design.terms import Design, Term, rule_names
 from leastwise.estimate.curved_errors import robust_factor
 from leastwise.estimate.curved_gaps import reading_only
-from leastwise.estimate.structure import Trial, Weighing
+from leastwise.estimate.structure import STRIDE, Trial, Weighing
 from leastwise.formula.tree import Name
 from leastwise.model.fitted import Estimates
 from leastwise.model.results import ErrorKind
@@ -26,7 +26,7 @@ from leastwise.passes.data import reduce_rows
 from leastwise.prepare.offers import trimmed
 from leastwise.prepare.prepared import Prepared
 
-_MOST_PASSES, _STRIDE, _SUMMED_CELLS = 12, 3.0, 2**22
+_MOST_PASSES, _SUMMED_CELLS = 12, 2**22
 
 
 @dataclass(frozen=True)
@@ -86,7 +86,7 @@ def on_all_rows(prepared: Prepared, recipe: Recipe, trial: Trial, folds: int) ->
         step, sizes = fit.beta - working.beta, fit.sizes
         if weighing.family.fixed_weights or whole.squares(step) < (weighing.dispersion or fit.dispersion):
             break
-        working = replace(working, beta=working.beta + step.clip(-_STRIDE, _STRIDE))
+        working = replace(working, beta=working.beta + step.clip(-STRIDE, STRIDE))
     return Fits(
         replace(working, beta=fit.beta),
         fit,

@@ -13,13 +13,13 @@ from leastwise.core.screening import Gain, Screen, Sketch
 from leastwise.design.axes import Axis, Part
 
 # An axis of more cells than this joins a model only on evidence.
-PLAIN_CELLS = 60
+_PLAIN_CELLS = 60
 # A curve is smooth, or rough, or both. A pair has too few rows for each cell to tell which.
-ORDERS, PAIR_ORDERS = (2.0, 1.0), (1.5,)
+_ORDERS, _PAIR_ORDERS = (2.0, 1.0), (1.5,)
 # So that a few rows cannot lever a line, it is flat over this share at each end, if they are far from the quartiles.
-TAIL, FAR = 0.01, 2.0
-PAIR_CELLS, PAIR_LEVELS = 80, 16
-ROWS_EACH = 8
+_TAIL, _FAR = 0.01, 2.0
+# A pair's cells on 3,000 rows. Beside a curve, a category keeps more levels than these if each has so many rows.
+_PAIR_CELLS, _PAIR_LEVELS, _ROWS_EACH = 80, 16, 8
 _WHOLE_AXES, _SCREENED_AXES = 24, 120
 _SKETCH_KNOTS, _SKETCH_LINES, _SKETCHED_LEVELS = 7, 4, 120
 
@@ -33,12 +33,12 @@ class Stock:
         self._priors: dict[Part, Prior] = {}
         self._sketches: dict[Axis, Sketch] = {}
         self._shares: dict[Axis, np.ndarray] = {}
-        wide = sum(not axis.is_curve and axis.size > PAIR_LEVELS for axis in axes)
-        self._sketched_levels = int(np.clip(_SKETCHED_LEVELS / max(wide, 1), PAIR_LEVELS, PLAIN_CELLS))
+        wide = sum(not axis.is_curve and axis.size > _PAIR_LEVELS for axis in axes)
+        self._sketched_levels = int(np.clip(_SKETCHED_LEVELS / max(wide, 1), _PAIR_LEVELS, _PLAIN_CELLS))
         self._counts = np.ones(len(sample)) if sample.counts is None else sample.counts
 
     def is_plain(self, axis: Axis) -> bool:
-        return axis.is_curve or (axis.view != "code" and axis.size <= PLAIN_CELLS)
+        return axis.is_curve or (axis.view != "code" and axis.size <= _PLAIN_CELLS)
 
     def is_kept(self, axis: Axis) -> bool:
         return axis.rule in self.kept and axis.view in ("value", "level")
@@ -57,10 +57,10 @@ class Stock:
     def prior(self, part: Part) -> Prior:
         if part not in self._priors:
             if len(part) == 1:
-                prior = changed(self._prior(part[0], ORDERS), floor=self.is_kept(part[0]) / self.sample.total)
+                prior = changed(self._prior(part[0], _ORDERS), floor=self.is_kept(part[0]) / self.sample.total)
             else:
                 gram = Pieces([self.placed(part)]).cross(self._counts, self._counts).gram[:-1, :-1]
-                prior = self._prior(part[0], PAIR_ORDERS).crossed(self._prior(part[1], PAIR_ORDERS), gram)
+                prior = self._prior(part[0], _PAIR_ORDERS).crossed(self._prior(part[1], _PAIR_ORDERS), gram)
             self._priors[part] = prior
         return self._priors[part]
 
@@ -68,15 +68,15 @@ class Stock:
         shares = self.shares(axis)
         if axis.view != "value":
             return Prior.of_cycle(shares, orders) if axis.is_curve else Prior.of_levels(shares)
-        knots, ranks = np.array(axis.knots), np.array([TAIL, 0.25, 0.75, 1 - TAIL]) * (len(self.sample) - 1)
+        knots, ranks = np.array(axis.knots), np.array([_TAIL, 0.25, 0.75, 1 - _TAIL]) * (len(self.sample) - 1)
         least, low, high, most = np.sort(self.sample.values[axis.rule])[ranks.round().astype(int)]
-        line = knots.clip(min(least, low - FAR * (high - low)), max(most, high + FAR * (high - low)))
+        line = knots.clip(min(least, low - _FAR * (high - low)), max(most, high + _FAR * (high - low)))
         return Prior.of_curve(line if np.ptp(line) else knots, shares, orders)
 
     def sketch(self, axis: Axis) -> Sketch:
         if axis not in self._sketches:
             coarse = self.coarse(axis, _SKETCH_KNOTS if axis.is_curve else self._sketched_levels)
-            basis = self._prior(coarse, PAIR_ORDERS).basis[:, : _SKETCH_LINES if axis.is_curve else None]
+            basis = self._prior(coarse, _PAIR_ORDERS).basis[:, : _SKETCH_LINES if axis.is_curve else None]
             lines, variances = self.placed((coarse,)).times(basis.T.copy()), np.ones(basis.shape[1])
             if axis.is_curve:
                 root = np.linalg.cholesky(lines @ lines.T / lines.shape[1] + 1e-6 * np.eye(len(lines)))
@@ -113,8 +113,10 @@ class Stock:
 
     def pair(self, axes: Part, fineness: float = 1.0) -> Part:
         """The two axes, as coarse as the rows call for. A curve comes first."""
-        cells = fineness * PAIR_CELLS * (self.sample.total / 3_000) ** 0.3
+        cells = fineness * _PAIR_CELLS * (self.sample.total / 3_000) ** 0.3
         fine, rough = sorted(axes, key=lambda axis: (not axis.is_curve, -axis.size))
-        levels = int(np.clip(self.sample.total / ROWS_EACH, PAIR_LEVELS, PLAIN_CELLS)) if fine.is_curve else PAIR_LEVELS
+        levels = (
+            int(np.clip(self.sample.total / _ROWS_EACH, _PAIR_LEVELS, _PLAIN_CELLS)) if fine.is_curve else _PAIR_LEVELS
+        )
         rough = self.coarse(rough, max(int(cells**0.5), 4) if rough.is_curve else levels)
         return self.coarse(fine, max(int(cells / rough.size), 5 if fine.is_curve else 12)), rough

@@ -17,17 +17,17 @@ from leastwise.families import Family
 from leastwise.families.family import Seen
 
 # Twice the log likelihood that a category of many levels, or a pair, must promise to be tried.
-LEVELS_EVIDENCE, PAIR_EVIDENCE = 6.0, 5.5
-MOST_PAIRS = 12
-# The cells that such categories may add beside the one that is solved away, and those that pairs may add.
-_LEVEL_CELLS, PAIR_CELLS, _LONE_CELLS = 400, 1_000, 100
-_FINER_CELLS = 800
+_LEVELS_EVIDENCE, _PAIR_EVIDENCE = 6.0, 5.5
+_MOST_PAIRS = 12
+# The cells that wide categories, pairs and finer pairs may add. A category wider than the last is solved away.
+_LEVEL_CELLS, _PAIR_CELLS, _FINER_CELLS, _LONE_CELLS = 400, 1_000, 800, 100
+# A pair with this many degrees of freedom for each cell gets so many times the cells.
+_FULL, _FINER = 0.25, 4.0
 _FIRST_SIZE = 0.02
 # The furthest that one step moves a row's linear predictor where the weights follow it.
-_STRIDE = 3.0
-UNEVEN = 1.5
-FLOOR, POWER = 0.25, 1.0
-AGAIN, LAST, FULL, FINER = True, 2, 0.25, 4.0
+STRIDE = 3.0
+# Errors are uneven if they are this many times as large at some predictions as at others.
+_UNEVEN = 1.5
 
 
 @dataclass(frozen=True)
@@ -90,6 +90,7 @@ class Trial:
         self.lone: Part | None = None
         self._placed: dict[Part, Placed] = {}
         self._paired: dict[Part, Part] = {}
+        self._levelled: list[Axis] = []
 
     def grow(self) -> "Trial":
         self._fit(3)
@@ -99,10 +100,9 @@ class Trial:
         if self._add_pairs():
             self._fit(2)
             self._refine_pairs()
-            if AGAIN:
-                self._add_pairs()
+            self._add_pairs()
         self._tune_family()
-        self._fit(LAST, prunes=True)
+        self._fit(2, prunes=True)
         return self
 
     @property
@@ -172,7 +172,7 @@ class Trial:
             if prunes:
                 self.fit = self.fit.pruned(self.weighing.dispersion)
             sizes, step = self.fit.sizes, self.pieces.times(self.fit.beta) - self._own
-            self.eta = self.eta + (step if fixed else step.clip(-_STRIDE, _STRIDE))
+            self.eta = self.eta + (step if fixed else step.clip(-STRIDE, STRIDE))
         spans = [*priors.components[1:], slice(-1, None)]
         self.sizes = {part: sizes[span] for part, span in zip(self._fitted, spans) if sizes[span].any()}
         self.lone = self.lone if self.lone in self.sizes else None
@@ -186,7 +186,7 @@ class Trial:
         """Try the categories of many levels whose levels differ in their residuals, the clearest first."""
         screen, stock = self._screen(), self.stock
         gains = {axis: screen.levels(self._at((axis,))) for axis in stock.axes if not stock.is_plain(axis)}
-        found = [axis for axis in gains if gains[axis].evidence > LEVELS_EVIDENCE or stock.is_kept(axis)]
+        found = [axis for axis in gains if gains[axis].evidence > _LEVELS_EVIDENCE or stock.is_kept(axis)]
         found.sort(key=lambda axis: -gains[axis].evidence)
         # A column that adds far less than the best is not worth the one place in which width is free.
         strong = [axis for axis in found if gains[axis].evidence >= gains[found[0]].evidence / 4]
@@ -209,7 +209,7 @@ class Trial:
             return
         weights, target = self._working()
         scale = Scale.of(self.eta, (target - self._own) * np.sqrt(weights))
-        if len(self.eta) >= 300 and scale.sizes.max() > UNEVEN * scale.sizes.min():
+        if len(self.eta) >= 300 and scale.sizes.max() > _UNEVEN * scale.sizes.min():
             scale = Scale(scale.at, scale.sizes * np.mean(1 / scale(self.eta)))
             self.weighing = replace(self.weighing, scale=scale)
 
@@ -220,9 +220,9 @@ class Trial:
         axes = [axis for axis in self.stock.axes if self.stock.is_plain(axis) or axis in self._levelled]
         axes.sort(key=lambda axis: -weight.get((axis.rule, axis.view), 0.0))
         tried, count = [set(each) for each in self._paired.values()], len(self.sizes)
-        for axes_paired, gain in self.stock.pairs(axes, self._screen(), self.seen.at, PAIR_EVIDENCE).items():
+        for axes_paired, gain in self.stock.pairs(axes, self._screen(), self.seen.at, _PAIR_EVIDENCE).items():
             pairs, pair = [part for part in self.sizes if len(part) > 1], self.stock.pair(axes_paired)
-            has_room = len(pairs) < MOST_PAIRS and sum(map(cells_in, [*pairs, pair])) <= PAIR_CELLS
+            has_room = len(pairs) < _MOST_PAIRS and sum(map(cells_in, [*pairs, pair])) <= _PAIR_CELLS
             if has_room and set(axes_paired) not in tried and not self._is_nested(pair):
                 self.sizes[pair], self._paired[pair] = gain.size / 2, axes_paired
         return len(self.sizes) > count
@@ -232,8 +232,8 @@ class Trial:
         spans, room = dict(zip(self._fitted, self.fit.priors.components[1:])), _FINER_CELLS
         used = {part: self.fit.freedom[spans[part]].sum() / cells_in(part) for part in self.sizes if len(part) > 1}
         for part in sorted(used, key=lambda part: -used[part]):
-            finer = self.stock.pair(self._paired[part], FINER)
-            if used[part] > FULL and cells_in(part) < cells_in(finer) <= room:
+            finer = self.stock.pair(self._paired[part], _FINER)
+            if used[part] > _FULL and cells_in(part) < cells_in(finer) <= room:
                 self.sizes[finer], room = np.maximum(self.sizes.pop(part), 1 / len(self.eta)), room - cells_in(finer)
 
     def _is_nested(self, pair: Part) -> bool:
@@ -250,5 +250,5 @@ def choose(stock: Stock, families: Iterable[Family], seen: Observed) -> Trial:
         return trials[0]
     # Only a target that is never negative has a choice. Its few largest rows must not make that choice alone.
     predictions = np.array([trial.left_out for trial in trials])
-    weights = seen.weights / (predictions.min(axis=0) + FLOOR * seen.y.mean()) ** POWER
+    weights = seen.weights / (predictions.min(axis=0) + seen.y.mean() / 4)
     return trials[int(np.argmin(np.square(predictions - seen.y) @ weights))]

@@ -24,7 +24,7 @@ _MOST_LEVELS, _MOST_STEMS, _MOST_CODES = 2_500, 300, 1_000
 # A category of more levels than this may be one of names.
 _NAMES = 60
 # The knots of a curve on 3,000 rows, and of all curves together.
-KNOTS, _ALL_KNOTS = 22, 600
+_KNOTS, _ALL_KNOTS = 22, 600
 
 
 def widened(prepared: Prepared, straight: Encoder) -> Recipe:
@@ -103,7 +103,7 @@ def _axes_of(rule: Rule, sample: Rows, columns: int) -> Iterator[Axis]:
     """The ways to look at one of so many columns."""
     if isinstance(rule, NumberRule):
         yield from _number_axes(
-            rule, sample, round(max(min(KNOTS * (sample.total / 3_000) ** 0.3, max(_ALL_KNOTS / columns, 11)), 6))
+            rule, sample, round(max(min(_KNOTS * (sample.total / 3_000) ** 0.3, max(_ALL_KNOTS / columns, 11)), 6))
         )
         return
     levels = pl.Series(rule.levels, dtype=pl.String)
