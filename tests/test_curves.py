@@ -278,3 +278,18 @@ def test_a_score_on_noise_is_not_flattered_by_the_choices():
         rows = pl.DataFrame({f"x{at}": line for at, line in enumerate(values)})
         scores.append(lw.fit(rows, target="x0", shape="curved").metrics["cv"]["r2"])
     assert np.mean(scores) < 0
+
+
+def test_zeros_that_a_column_sets_apart_do_not_blow_a_prediction_up():
+    a, b, noise = np.random.default_rng(2).normal(size=(3, 5_300))
+    rows = pl.DataFrame({"a": a, "b": b, "y": np.where(a > 2, np.abs(5 + b + noise), 0)})
+    model = lw.fit(rows.head(300), target="y", shape="curved")
+    assert model.metrics["cv"]["r2"] > -1
+    assert model.predict(rows)["prediction"].max() < 2 * rows["y"].max()
+
+
+def test_noise_leaves_a_model_of_no_terms():
+    a, y = np.random.default_rng(0).normal(size=(2, 300))
+    model = lw.analyze(pl.DataFrame({"a": a, "y": y}), target="y", shape="curved").model
+    assert (len(model.terms), len(model.shapes)) == (0, 0)
+    assert model.predict({"a": [1.0, 2.0]})["prediction"].to_list() == pytest.approx([y.mean()] * 2)

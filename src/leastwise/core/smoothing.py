@@ -27,9 +27,13 @@ _SETTLED = 0.03
 
 
 class Priors:
-    """The priors of the intercept and of these parts. A lone category has none, but the last of the sizes."""
+    """The priors of the intercept and of these parts. A lone category has none, but the last of the sizes.
 
-    def __init__(self, parts: Sequence[Prior]) -> None:
+    No component's variance goes beyond the `widest`.
+    """
+
+    def __init__(self, parts: Sequence[Prior], widest: float = np.inf) -> None:
+        self.widest = widest
         self.priors = priors = [Prior(np.ones((1, 1)), np.zeros((0, 1))), *parts]
         ends = np.cumsum([(0, 0, 0), *((*prior.basis.shape, len(prior.spectra)) for prior in priors)], axis=0).tolist()
         self.cells, self.columns, self.components = (
@@ -135,7 +139,8 @@ class Smoothed:
         ratio = (penalty / (dispersion or self.dispersion) + _BENEFIT) / np.maximum(freedom, 1e-12)
         sizes = self.sizes * np.clip(ratio, 1 / _LEAP, _LEAP)
         sizes[((ratio < 1) & (freedom * ratio < _NOTHING)) | (freedom == 0)] = 0.0
-        return np.clip(sizes, self.priors.floors, _FLAT / self.rotated.gram[0, 0] * self.rows)
+        most = min(_FLAT / self.rotated.gram[0, 0] * self.rows, self.priors.widest / (dispersion or self.dispersion))
+        return np.clip(sizes, self.priors.floors, most)
 
     def pruned(self, dispersion: float | None) -> "Smoothed":
         """The fit without the components that move the rows no further than chance often would."""

@@ -142,6 +142,11 @@ def assembled(
     return encoder, estimates, freedom, betas
 
 
+def _name(names: tuple[str, ...], taken: Collection[str]) -> str:
+    name = ":".join(names)
+    return f"{name} (pair)" if len(names) > 1 and name in taken else name
+
+
 def _encoder(design: Design, recipe: Recipe, parts: Sequence[Part]) -> CellEncoder:
     """A term for each column in the table's order, and then one for each pair of columns."""
     order = {name: at for at, name in enumerate(recipe.rules)}
@@ -149,7 +154,7 @@ def _encoder(design: Design, recipe: Recipe, parts: Sequence[Part]) -> CellEncod
     for part in parts:
         grouped.setdefault(tuple(sorted(rules_of(part), key=order.__getitem__)), []).append(part)
     terms = tuple(
-        Term(":".join(names), tuple(map(Name, names)), (False,) * len(names), (), (), parts=tuple(grouped[names]))
+        Term(_name(names, order), tuple(map(Name, names)), (False,) * len(names), (), (), parts=tuple(grouped[names]))
         for names in sorted(grouped, key=lambda names: (len(names), [order[name] for name in names]))
     )
     design = msgspec.structs.replace(design, terms=terms, intercept=True, less_offsets=False, shape="curved")

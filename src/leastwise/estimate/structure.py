@@ -1,6 +1,5 @@
 """Choosing a curved model on a sample: its link, its parts, and the size of each."""
 
-from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -10,7 +9,7 @@ from leastwise.core.pieces import Pieces, Placed
 from leastwise.core.screening import Screen
 from leastwise.core.smoothing import Priors, Smoothed, smooth
 from leastwise.core.spread import Scale
-from leastwise.design.axes import Part, cells_in
+from leastwise.design.axes import Axis, Part, cells_in
 from leastwise.estimate.inference import Estimate
 from leastwise.estimate.stock import Stock
 from leastwise.families import Family
@@ -24,6 +23,8 @@ _LEVEL_CELLS, _PAIR_CELLS, _FINER_CELLS, _LONE_CELLS = 400, 1_000, 800, 100
 # A pair with this many degrees of freedom for each cell gets so many times the cells.
 _FULL, _FINER = 0.25, 4.0
 _FIRST_SIZE = 0.02
+# On the scale of a log or of log odds. Zeros that columns set apart would otherwise drive a variance to infinity.
+_WIDEST = 9.0
 # The furthest that one step moves a row's linear predictor where the weights follow it.
 STRIDE = 3.0
 # Errors are uneven if they are this many times as large at some predictions as at others.
@@ -116,6 +117,13 @@ class Trial:
         eta = self.eta - (target - self._own) * leverage / (1 - leverage)
         return self.weighing.family.outcome(eta)
 
+    @property
+    def is_tame(self) -> bool:
+        """Whether no part spans far more than the target itself does, as one that chases zeros down a log will."""
+        y, linked = self.seen.y, self.weighing.family.linked
+        span = linked(y.max()) - linked(np.quantile(y[y > 0], 0.05))
+        return bool(np.ptp(self.pieces.each(self.fit.beta), axis=1).max() < span + STRIDE)
+
     def predict(self, at: np.ndarray, offset: np.ndarray) -> np.ndarray:
         """eta for other rows of the stock."""
         placed = [Placed.coded(1, np.zeros(len(at))), *(self.stock.placed(part).take(at) for part in self._fitted)]
@@ -144,8 +152,9 @@ class Trial:
         """The priors of the parts, and their sizes so far."""
         dense = [part for part in self.sizes if part != self.lone]
         sizes = [np.broadcast_to(self.sizes[part], len(self.stock.prior(part).spectra)) for part in dense]
+        widest = np.inf if self.weighing.family.fixed_weights else _WIDEST
         lone = self.sizes[self.lone] if self.lone else 0.0
-        return Priors([self.stock.prior(part) for part in dense]), np.hstack([*sizes, lone])
+        return Priors([self.stock.prior(part) for part in dense], widest), np.hstack([*sizes, lone])
 
     @property
     def _own(self) -> np.ndarray:
@@ -243,9 +252,10 @@ class Trial:
         return bool(left.max() < 0.02 * len(self.stock.sample))
 
 
-def choose(stock: Stock, families: Iterable[Family], seen: Observed) -> Trial:
+def choose(stock: Stock, families: list[Family], seen: Observed) -> Trial:
     """The model of each family, and of those the one that best predicts the rows that it leaves out."""
-    trials: Sequence[Trial] = [Trial(stock, family, seen).grow() for family in families]
+    first, *others = (Trial(stock, family, seen).grow() for family in families[: 1 + seen.y.any()])
+    trials = [first, *(trial for trial in others if trial.is_tame)]
     if len(trials) == 1:
         return trials[0]
     # Only a target that is never negative has a choice. Its few largest rows must not make that choice alone.

@@ -42,7 +42,7 @@ def widened(prepared: Prepared, straight: Encoder) -> Recipe:
                 rules[name] = wider
     order = {column: at for at, column in enumerate(prepared.request.names)}
     ordered = dict(sorted(rules.items(), key=lambda item: order.get(item[1].column, len(order))))
-    return Recipe(straight.recipe.target, ordered, straight.recipe.weights, straight.recipe.counts)
+    return replace(straight.recipe.saved, rules=ordered, fills=None, groups=())
 
 
 def _profiled(
