@@ -124,12 +124,15 @@ def weighted(random, family="linear", share=0.0):
     return Case(columns, means, {"x": 0, "z": 1}, options=asked(family) | {"weights": "w"})
 
 
-def units(random, count=30, each=10, new=False, family="linear"):
+def units(random, count=30, each=10, new=False):
     """x is pure noise, but one value for each unit, and the units differ. With `new`, the new rows are of others."""
     unit = np.append(np.repeat(np.arange(count), each), random.integers(count, size=NEW_ROWS))
     unit[-NEW_ROWS:] = count + np.arange(NEW_ROWS) if new else unit[-NEW_ROWS:]
     (trait, effect), (z, v) = random.normal(size=(2, count + NEW_ROWS)), random.normal(size=(2, len(unit)))
-    y, means = outcome(random, z + effect[unit], family)
+    y, means = outcome(random, z + effect[unit], "linear")
+    # Units of under five rows get no coefficients, so their mean is that of all such units.
+    sizes = np.resize(each, count + NEW_ROWS)
+    means = np.where(sizes[unit] >= 5, means, z)
     columns = {"x": trait[unit], "patient": [f"p{number}" for number in unit], "z": z, "v": v, "y": y}
     return Case(columns, means, {"z": 1, "v": 0}, ("x", "v"))
 
@@ -171,6 +174,7 @@ CASES = {
     "30 units of 10 rows": units,
     "30 units of 10 rows, new units": partial(units, new=True),
     "100 units of 3 rows, new units": partial(units, count=100, each=3, new=True),
+    "100 units of 1 to 8 rows": partial(units, count=100, each=np.arange(100) % 8 + 1),
     "Separation": separated,
 }
 

@@ -89,6 +89,17 @@ def test_a_few_levels_are_no_units():
     assert "new_units" not in lw.analyze(patients().drop("patient"), target="y").to_dict()["metrics"]
 
 
+def test_units_too_small_for_coefficients_get_clustered_errors():
+    table = patients((3,) * 100)
+    result, asked = fitted(table), fitted(table, cluster="patient")
+    assert coefficients(result, "std_error") == close(coefficients(asked, "std_error"), 1e-9)
+    assert (result["inference"]["se"], result["inference"]["clusters"]) == ("cluster", 100)
+    assert findings(result, "repeated_units")[0]["columns"] == ["patient", "trait", "ward"]
+    assert fitted(table, se="classical")["inference"]["se"] == "classical"
+    unrelated = table.with_columns(pl.col("y").shuffle(0))
+    assert fitted(unrelated)["inference"]["se"] == "classical"
+
+
 def test_the_remedy_estimates_a_trait_between_units():
     result = fitted(patients(), drop="patient", cluster="patient")
     naive = fitted(patients(), drop="patient")

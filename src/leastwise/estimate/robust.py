@@ -14,6 +14,7 @@ from leastwise.estimate.fill_errors import with_fill_errors
 from leastwise.estimate.inference import Covariance, Estimate
 from leastwise.estimate.pooled import Pulls, fitted_exactly, pooled
 from leastwise.estimate.profiles import with_profiles
+from leastwise.estimate.repeats import Repeats, find_repeats
 from leastwise.estimate.residuals import Residuals, Viewer
 from leastwise.model.results import ErrorKind, Finding
 from leastwise.prepare.prepared import Prepared
@@ -100,12 +101,29 @@ def with_errors(prepared: Prepared, estimate: Estimate) -> Estimate:
     if estimate.solution is None:
         return estimate
     options, kind = prepared.request.options, error_kind(prepared)
-    if kind != "classical" and estimate.residual_df > 0 and estimate.variance > 0:
+    noisy = estimate.residual_df > 0 and estimate.variance > 0
+    if (
+        noisy
+        and not options.se
+        and kind in ("classical", "hc1", "hc3")
+        and (repeats := find_repeats(prepared, estimate))
+    ):
+        errors = _by_repeats(prepared, estimate, repeats)
+    elif noisy and kind != "classical":
         errors = robust(prepared, estimate, kind)
     else:
         errors = estimate.classical()
     estimate = replace(estimate, errors=with_fill_errors(prepared, estimate, errors))
     return with_profiles(prepared.data, estimate, options.level) if estimate.separated else estimate
+
+
+def _by_repeats(prepared: Prepared, estimate: Estimate, repeats: Repeats) -> Covariance:
+    viewer, count = Viewer.of(estimate), len(repeats.rule.levels)
+    assert viewer.whitener
+    errors = sandwiched(
+        estimate, viewer.whitener, "cluster", repeats.meat(prepared, estimate, viewer), count - 1, count
+    )
+    return replace(errors, findings=[repeats.finding])
 
 
 def robust(prepared: Prepared, estimate: Estimate, kind: ErrorKind) -> Covariance:

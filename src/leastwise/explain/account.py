@@ -45,7 +45,7 @@ def describe(outcome: Outcome) -> Fitted:
         kind,
         options.level,
         df,
-        prepared.clusters,
+        errors.clusters if errors else prepared.clusters,
         options.select,
         "double" if estimate.summary.low is None else "extended",
         exact,

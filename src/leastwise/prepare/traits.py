@@ -20,7 +20,7 @@ from leastwise.prepare.prepared import Prepared
 from leastwise.wording import argument, listed
 
 # With this many levels pooled, those alone can tell a trait's effect.
-_MANY_POOLED = 30
+MANY_POOLED = 30
 
 
 def with_traits_barred(prepared: Prepared, folded: Folded, sample: Rows) -> Folded:
@@ -77,7 +77,7 @@ def _unit(prepared: Prepared, encoder: Encoder, term: Term) -> CategoryRule | No
         return None
     seen = prepared.ledger.survey.profiles.get(rule.column)
     pooled = len(seen.tally.keys) - len(rule.levels) if isinstance(seen, LevelProfile) and rule.other else 0
-    return rule if pooled < _MANY_POOLED else None
+    return rule if pooled < MANY_POOLED else None
 
 
 def _traits(prepared: Prepared, encoder: Encoder, units: Sequence[CategoryRule], sample: Rows) -> dict[str, list[str]]:
@@ -85,15 +85,9 @@ def _traits(prepared: Prepared, encoder: Encoder, units: Sequence[CategoryRule],
     if not units:
         return {}
     names = list(encoder.recipe.rules)
-    values, suspects = np.array([_known(sample, name) for name in names]), []
-    for unit in units:
-        codes = _codes(sample, unit)
-        order = np.argsort(codes, kind="stable")[np.count_nonzero(codes < 0) :]
-        moves = np.abs(np.diff(values[:, order], axis=1)) > 0
-        same = np.diff(codes[order]) == 0
-        steady = ~moves[:, same].any(axis=1) & (same.any() or len(sample) < prepared.data.train)
-        if found := [names[at] for at in np.flatnonzero(steady) if names[at] != unit.name]:
-            suspects.append((unit, found))
+    values = np.array([_known(sample, name) for name in names])
+    steady = ((unit, _steady(values, names, _codes(sample, unit))) for unit in units)
+    suspects = [(unit, others) for unit, found in steady if (others := [name for name in found if name != unit.name])]
     if not suspects:
         return {}
     ranges = partial(_ranges, suspects)
@@ -103,6 +97,17 @@ def _traits(prepared: Prepared, encoder: Encoder, units: Sequence[CategoryRule],
         else prepared.data.reduce("finding traits", encoder, ranges)
     )
     return {unit.name: [name for name in found if seen[unit.name, name].is_trait] for unit, found in suspects}
+
+
+def traits_in(rows: Rows, names: list[str], codes: np.ndarray) -> list[str]:
+    """The rules that do not change within any unit of these rows. A code of -1 is no unit."""
+    return _steady(np.array([_known(rows, name) for name in names]).reshape(len(names), len(rows)), names, codes)
+
+
+def _steady(values: np.ndarray, names: list[str], codes: np.ndarray) -> list[str]:
+    order = np.argsort(codes, kind="stable")[np.count_nonzero(codes < 0) :]
+    moves = np.abs(np.diff(values[:, order], axis=1)[:, np.diff(codes[order]) == 0]) > 0
+    return [names[at] for at in np.flatnonzero(~moves.any(axis=1))]
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,107 @@
+"""Rows that repeat within units which have no coefficient, as patients of three rows each do not.
+
+A trait of such units is known from as many cases as there are units, not rows. So if the errors of a unit's rows go
+together, the default errors are clustered by it.
+"""
+
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+from msgspec.structs import replace
+
+from leastwise.clean.profile import LevelProfile
+from leastwise.clean.recipe import CategoryRule, Rows
+from leastwise.core.summary import cross
+from leastwise.design.encoder import Encoder
+from leastwise.estimate.inference import Estimate
+from leastwise.estimate.pooled import GroupSums
+from leastwise.estimate.residuals import Viewer
+from leastwise.model.results import Finding
+from leastwise.prepare.prepared import Prepared
+from leastwise.prepare.traits import MANY_POOLED, traits_in
+from leastwise.wording import argument, listed
+
+_SAMPLE_ROWS, _MOST_UNITS = 20_000, 32_000
+# The variance of a trait's coefficient must be this many times what it seems, by this many standard errors.
+_LEAST_EFFECT, _CLEAR = 1.2, 2.0
+# Not a name that a column can have.
+_UNIT = " unit"
+
+
+@dataclass(frozen=True)
+class Repeats:
+    """The units are the levels of `rule`. `effect` is by how many times their rows understate a trait's variance."""
+
+    rule: CategoryRule
+    traits: list[str]
+    effect: float
+
+    def meat(self, prepared: Prepared, estimate: Estimate, viewer: Viewer) -> np.ndarray:
+        """A row that is in none of the units is a cluster by itself."""
+        count = len(self.rule.levels)
+        sums, others = prepared.data.reduce(
+            "clustered errors", _reading(estimate, self.rule), partial(_sums, viewer, count)
+        )
+        meat = sum(lines @ lines.T for lines in sums.lines(estimate.encoder.layout)) * count / (count - 1) + others
+        return meat * (estimate.plain.rows - 1) / estimate.residual_df
+
+    @property
+    def finding(self) -> Finding:
+        unit = self.rule.column
+        message = (
+            f"Rows repeat within {unit}, which has one value of {listed(self.traits)}, and their errors go together. "
+            f"So the standard errors are clustered by {unit}."
+        )
+        remedy = f"--cluster {argument(unit)} also scores on new units only. --se classical takes rows as independent."
+        return Finding("repeated_units", "low", [unit, *self.traits], message, remedy, self.effect)
+
+
+def find_repeats(prepared: Prepared, estimate: Estimate) -> Repeats | None:
+    """Of the columns that automatic choice left out or pooled, the one whose repeats matter most, if they do."""
+    encoder, found = estimate.encoder, list[Repeats]()
+    for column in () if estimate.separated else prepared.request.chosen:
+        if rule := _units(prepared, encoder, column):
+            sample = prepared.data.sample(_reading(estimate, rule).recipe, _SAMPLE_ROWS)
+            codes = np.where(sample.unknown.get(_UNIT, False), -1, sample.values[_UNIT])
+            scores = Viewer(encoder, estimate.beta, estimate.family, None).view(sample).scores
+            if isinstance(own := encoder.recipe.rules.get(column), CategoryRule):
+                # Levels with a coefficient say nothing of a trait.
+                scores = scores * (sample.values[column] == own.other)
+            effect, error = _design_effect(codes, scores)
+            if effect > max(_LEAST_EFFECT, 1 + _CLEAR * error):
+                names = [name for name in encoder.recipe.rules if name != column]
+                traits = [name for name in traits_in(sample, names, codes) if np.ptp(sample.values[name][codes >= 0])]
+                found += [Repeats(rule, traits, effect)] if traits else []
+    return max(found, key=lambda repeats: (repeats.effect, repeats.rule.column), default=None)
+
+
+def _units(prepared: Prepared, encoder: Encoder, column: str) -> CategoryRule | None:
+    """A rule for the levels of a column that repeat and have no coefficient of their own."""
+    seen, own = prepared.ledger.survey.profiles.get(column), encoder.recipe.rules.get(column)
+    if not isinstance(seen, LevelProfile) or not MANY_POOLED <= len(seen.tally.keys) <= seen.present / 1.2:
+        return None
+    fitted = own.lookup(seen.tally.keys)[1] if isinstance(own, CategoryRule) else False
+    labels = seen.tally.labels.filter((seen.tally.counts > 1) & ~np.asarray(fitted))
+    if not MANY_POOLED <= len(labels) <= _MOST_UNITS:
+        return None
+    return CategoryRule(_UNIT, column, prepared.ledger.survey.readings[column], tuple(labels), ())
+
+
+def _reading(estimate: Estimate, rule: CategoryRule) -> Encoder:
+    encoder = estimate.encoder
+    return Encoder(encoder.design, replace(encoder.recipe, rules=encoder.recipe.rules | {_UNIT: rule}), encoder.shift)
+
+
+def _design_effect(codes: np.ndarray, scores: np.ndarray) -> tuple[float, float]:
+    """The squares of the units' total scores over those of their rows', and the standard error of that."""
+    total, codes, scores = scores @ scores or np.inf, codes[codes >= 0], scores[codes >= 0]
+    pairs = np.bincount(codes, scores) ** 2 - np.bincount(codes, scores**2)
+    return float(1 + pairs.sum() / total), float(np.linalg.norm(pairs - pairs.mean()) / total) if len(pairs) else 0.0
+
+
+def _sums(viewer: Viewer, count: int, rows: Rows) -> tuple[GroupSums, np.ndarray]:
+    seen, counts = viewer.view(rows), 1.0 if rows.counts is None else rows.counts
+    alone = rows.unknown.get(_UNIT, np.zeros(len(rows), bool))
+    sums = GroupSums.of(seen.white, seen.scores * counts * ~alone, rows.values[_UNIT].astype(np.intp), count)
+    return sums, cross(seen.white, seen.scores**2 * counts * alone)[:-1, :-1]
