@@ -1,7 +1,6 @@
 """The report, opened in Chromium."""
 
 import datetime
-import json
 import os
 import re
 import shutil
@@ -9,11 +8,14 @@ import shutil
 import numpy as np
 import polars as pl
 import pytest
+from axe_playwright_python.sync_playwright import Axe
+from browsing import TRY_ROWS, assert_predicts_as, draws
+from models.make import MODELS, houses
 from playwright.sync_api import sync_playwright
 
 import leastwise as lw
 from leastwise.demo import used_cars
-from leastwise.explain.whatif import WhatIf
+from leastwise.render import panel
 
 QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
 LIMIT = 7_000_000
@@ -29,26 +31,62 @@ def browser():
         yield playwright.chromium.launch(executable_path=chromium, args=QUIET)
 
 
-@pytest.fixture
-def opened(browser, tmp_path):
-    """`opened(analysis)` gives its report's page, fully drawn. Any error or request fails the test."""
-    problems, path = [], tmp_path / "report.html"
-    context = browser.new_context(offline=True)
+@pytest.fixture(scope="module")
+def tab(browser):
+    """One page for all tests, with the list of its errors and requests."""
+    page, problems = browser.new_context(offline=True).new_page(), []
+    page.on("console", lambda message: message.type in ("error", "warning") and problems.append(message.text))
+    page.on("pageerror", lambda error: problems.append(str(error)))
+    page.on("request", lambda request: request.is_navigation_request() or problems.append(request.url))
+    return page, problems
 
-    def open_report(analysis, width=1280):
-        analysis.report(path)
-        page = context.new_page()
+
+@pytest.fixture
+def opened(tab, tmp_path):
+    """`opened(analysis)` gives its report's page. Any error or request fails the test."""
+    page, problems = tab
+
+    def open_report(analysis, width=1280, *, figures=False):
         page.set_viewport_size({"width": width, "height": 800})
-        page.on("console", lambda message: message.type in ("error", "warning") and problems.append(message.text))
-        page.on("pageerror", lambda error: problems.append(str(error)))
-        page.on("request", lambda request: request.url == path.as_uri() or problems.append(request.url))
-        page.goto(path.as_uri())
+        page.emulate_media(color_scheme="light")
+        page.goto(saved(analysis, tmp_path, figures=figures))
         page.wait_for_selector("body[data-drawn]", timeout=60_000)
         return page
 
+    problems.clear()
     yield open_report
-    context.close()
     assert not problems
+
+
+def saved(analysis, folder, *, figures):
+    """The address of a report. Drawing takes most of a page's time, so plotly is left out unless it is wanted."""
+    path = folder / f"report{len(list(folder.glob('*.html')))}.html"
+    analysis.report(path)
+    if not figures:
+        start, _, end = path.read_text("utf-8").rsplit("</script>\n<script>", 2)
+        path.write_text("</script><script>".join([start, "const Plotly = { newPlot() {} };", end]), "utf-8")
+    return path.as_uri()
+
+
+@pytest.fixture(scope="module")
+def cars():
+    return lw.analyze(used_cars(), target="Price")
+
+
+@pytest.fixture(scope="module")
+def shops():
+    """Too many levels and coefficients for a screen."""
+    random = np.random.default_rng(0)
+    x, shop = random.normal(size=(3000, 14)), random.integers(0, 150, 3000)
+    y = x @ np.linspace(1, 2, 14) + shop / 10 + random.normal(size=3000)
+    x[:300, 13] = np.nan
+    rows = pl.DataFrame(x).with_columns(shop=pl.Series([f"Café {n}" for n in shop]), y=y)
+    return lw.analyze(rows, target="y", features=rows.columns[:-1], missing="impute", shape="straight")
+
+
+@pytest.fixture(scope="module")
+def wins():
+    return lw.analyze(table(), formula="won ~ a + b + group", threshold=0.425)
 
 
 def table(rows=600, seed=0):
@@ -76,128 +114,203 @@ def drawn(page):
     return page.eval_on_selector_all(".plot", f"plots => plots.map(plot => plot.querySelectorAll('{marks}').length)")
 
 
-def shown(page, selector):
-    return json.loads(page.get_attribute(selector, "data-values"))
+BOTH, MEAN, NONE = {"", "mean_"}, {"mean_"}, set()
+# The intervals that each kind shows, where that is not both. A count's own is no multiple of a standard error.
+INTERVALS = dict.fromkeys(["logistic", "firth", "linear_classifier", "curved_logistic", "probit"], MEAN)
+INTERVALS |= dict.fromkeys(["poisson", "negative_binomial", "gamma", "quantile"], MEAN)
+INTERVALS |= dict.fromkeys(["lasso", "logistic_ridge", "multinomial", "ordinal"], NONE)
 
 
-def set_inputs(page, random):
-    """Move every control, and return the row that the reader then sees."""
-    row = {}
-    for control in page.locator("#inputs label").all():
-        name = control.locator("span").evaluate("span => span.firstChild.textContent")
-        if (menu := control.locator("select")).count():
-            options = menu.locator("option").all_text_contents()
-            menu.select_option(index=(index := int(random.integers(len(options)))))
-            row[name] = options[index]
-        else:
-            slider = control.locator("input")
-            slider.fill(str(random.integers(int(slider.get_attribute("max")) + 1)))
-            row[name] = control.locator("b").text_content()
-    return row
-
-
-def assert_predicts_as_the_model(page, analysis, rounds=3):
-    held = {name: column.labels[0] for name, column in WhatIf(analysis.analyzed).typical.items()}
-    random = np.random.default_rng(0)
-    for _ in range(rounds):
-        row = pl.DataFrame([held | set_inputs(page, random)])
-        expected = analysis.model.explain(row).row(0, named=True)
-        figures = [*shown(page, "#prediction"), *shown(page, "#interval"), *shown(page, "#mean-interval")]
-        names = ["probability" if "probability" in expected else "prediction", "lower", "upper"]
-        wanted = np.array([expected[name] for name in [*names, "mean_lower", "mean_upper"]], float)
-        np.testing.assert_allclose(np.array(figures, float), wanted, rtol=1e-9, atol=1e-12)
-        lines = [line.locator("td") for line in page.locator("#contributions tr").all()]
-        parts = {cells.first.text_content(): json.loads(cells.last.get_attribute("data-values"))[0] for cells in lines}
-        assert parts.pop("Sum") == pytest.approx(sum(parts.values()))
-        assert parts.pop("Baseline") == pytest.approx(expected["baseline"])
-        parts.pop("All other terms", None)
-        assert parts
-        assert parts == pytest.approx({term: expected[f"contribution:{term}"] for term in parts}, abs=1e-9)
+@pytest.mark.parametrize("kind", MODELS)
+def test_what_if_equals_predict_for_every_kind_of_model(opened, kind):
+    analysis = lw.analyze(houses(), **{"shape": "straight", "na": "-999"} | MODELS[kind])
+    tried = opened(analysis).evaluate(TRY_ROWS, draws())
+    assert assert_predicts_as(analysis.model, tried) == INTERVALS.get(kind, BOTH)
 
 
 @pytest.mark.parametrize(
     "options",
     [
-        {"formula": "y ~ a + b + group + day"},
-        {"formula": "y ~ poly(a, 3) + ns(b, 4) + C(c) + I(a / b)", "se": "hc3", "level": 0.8},
+        {"formula": "y ~ poly(a, 3) + ns(b, 4) + C(c) + I(a / b) + day", "se": "hc3", "level": 0.8},
         {"formula": "y ~ log(a) * b * group + C(c):group + c:a"},
-        {"formula": "log(y) ~ log(a) + scale(b) * group"},
         {"formula": "log1p(y) ~ 0 + group + a", "weights": "w"},
         {"formula": "y ~ a + group", "map": {"group": {"north": 1, "south": 2, "west": 4}}},
-        {"formula": "y ~ a * b + group", "penalty": "ridge"},
-        {"formula": "y ~ a + b + group", "penalty": "lasso", "strength": 100},
-        {"formula": "won ~ ns(a, 3) + b * group"},
-        {"formula": "won ~ a + b + group", "family": "linear"},
+        {"formula": "y ~ share + moment"},
+        {"target": "y", "drop": "won,moment,share", "shape": "curved", "weights": "w"},
     ],
     ids=str,
 )
-def test_what_if_equals_predict_and_every_figure_is_drawn(opened, options):
-    analysis = lw.analyze(table(), **options)
-    page = opened(analysis)
-    assert len(drawn(page)) == len(analysis.figures) > 0
-    assert all(drawn(page))
-    assert_predicts_as_the_model(page, analysis)
+def test_what_if_equals_predict_for_every_kind_of_term(opened, options):
+    moment = pl.col("day").cast(pl.Datetime) + pl.duration(minutes=(100 * pl.col("a")).cast(int))
+    analysis = lw.analyze(table().with_columns(share=pl.format("{}%", pl.col("b").round(1)), moment=moment), **options)
+    assert assert_predicts_as(analysis.model, opened(analysis).evaluate(TRY_ROWS, draws())) == BOTH
 
 
-def test_what_if_holds_the_lesser_inputs_and_the_gaps_of_a_wide_table(opened):
-    random = np.random.default_rng(0)
-    x, shop = random.normal(size=(3000, 14)), random.integers(0, 150, 3000)
-    y = x @ np.linspace(1, 2, 14) + shop / 10 + random.normal(size=3000)
-    x[:300, 13] = np.nan
-    analysis = lw.analyze(pl.DataFrame(x).with_columns(shop=pl.Series([f"s{n}" for n in shop]), y=y), target="y")
-    page = opened(analysis)
-    assert page.locator("#inputs label").count() == 10
-    assert page.locator("#held").is_visible()
-    assert_predicts_as_the_model(page, analysis)
+def test_what_if_equals_predict_for_first_words_pairs_and_fills(opened, cars, shops):
+    for analysis in (cars, shops):
+        assert "" in assert_predicts_as(analysis.model, opened(analysis).evaluate(TRY_ROWS, draws()))
 
 
-def test_the_reset_button_restores_the_typical_row(opened):
-    page = opened(lw.analyze(table(), formula="y ~ a + group"))
-    start = page.get_attribute("#prediction", "data-values")
-    set_inputs(page, np.random.default_rng(1))
-    assert page.get_attribute("#prediction", "data-values") != start
-    page.click("#inputs button")
-    page.wait_for_selector(f"#prediction[data-values='{start}']")
+def prediction(page):
+    return float(page.get_attribute("#prediction", "data-values").strip("[]"))
 
 
-def test_the_threshold_slider_starts_at_the_models_own_scores(opened):
-    analysis = lw.analyze(table(), formula="won ~ a + b + group", threshold=0.425)
-    page = opened(analysis)
-    counts = analysis.to_dict()["metrics"]["cv"]["confusion"]
-    assert {"roc", "precision_recall", "calibration", "binned_residuals"} <= set(analysis.figures)
+def test_every_level_is_offered_and_can_be_searched_for(opened, shops):
+    page = opened(shops)
+    menu, names = page.get_by_label("shop", exact=True), [f"Café {n}" for n in range(150)]
+    assert sorted(menu.locator("option").all_text_contents()) == sorted([*names, "(any other)", "(missing)"])
+    row = {
+        box.evaluate("box => box.labels[0].textContent"): box.input_value()
+        for box in page.locator("[type=number]").all()
+    }
+    for typed, level in (("cafe 149", "Café 149"), ("nowhere", "unheard of")):
+        page.get_by_label("Search the values of shop").fill(typed)
+        assert prediction(page) == pytest.approx(shops.model.predict(row | {"shop": level})["prediction"][0])
+    assert menu.locator("option:checked").text_content() == "(any other)"
+
+
+def test_a_list_of_levels_that_must_be_cut_says_so(opened, shops, monkeypatch):
+    monkeypatch.setattr(panel, "LEVELS", (40,))
+    page = opened(shops)
+    assert "The list has 40 of 150;" in page.inner_text("#inputs")
+    assert_predicts_as(shops.model, page.evaluate(TRY_ROWS, draws(6)))
+
+
+def test_units_are_shown_and_a_value_that_is_needed_is_named(opened):
+    page = opened(lw.analyze(houses(), formula="price ~ area + garden"))
+    start = prediction(page)
+    page.get_by_label("area (m2)", exact=True).fill("5000")
+    assert page.text_content("#caveat") == "Outside what the model has seen: area."
+    page.get_by_label("area (m2)", exact=True).fill("")
+    assert page.text_content("#prediction") == "n/a"
+    assert "cannot do without one of these: area" in page.text_content("#caveat")
+    page.click("#typical")
+    assert prediction(page) == start
+
+
+# What the controls hold, and what the page says of them.
+STATE = """() => [[...document.querySelectorAll("#inputs :is(input, select), #cut")].map((node) => node.value),
+  document.getElementById("prediction").textContent, document.getElementById("threshold").innerText]"""
+
+
+def test_back_keeps_the_controls_and_their_answers(opened, wins, tmp_path):
+    page = opened(wins)
+    start = page.evaluate(STATE)
+    page.get_by_label("a", exact=True).fill("9.5")
+    page.get_by_label("group", exact=True).select_option("south")
+    page.fill("#cut", "20")
+    page.click("nav a[href='#data']")
+    changed = page.evaluate(STATE)
+    assert all(a != b for a, b in zip(start, changed))
+    (other := tmp_path / "other.txt").write_text("another page")
+    page.goto(other.as_uri())
+    page.go_back()
+    page.wait_for_selector("body[data-drawn]")
+    assert page.evaluate(STATE) == changed
+    page.reload()
+    page.wait_for_selector("body[data-drawn]")
+    assert page.evaluate(STATE) == start
+
+
+def test_the_threshold_card_starts_at_the_models_own_scores(opened, wins):
+    page, counts = opened(wins), wins.to_dict()["metrics"]["cv"]["confusion"]
     assert page.text_content("[data-cut=threshold]") == "0.425"
-    assert {key: int(page.text_content(f"[data-cut={key}]")) for key in counts} == pytest.approx(counts, abs=2)
-    page.fill("#threshold input", "0")
-    assert (page.text_content("[data-cut=recall]"), page.text_content("[data-cut=true_negative]")) == ("100.0%", "0")
+    assert {key: int(page.text_content(f"td[data-cut={key}]")) for key in counts} == pytest.approx(counts, abs=2)
+    page.fill("#cut", "0")
+    text = " ".join(page.inner_text("#threshold").split())
+    assert f" 0 missed {(table()['won'] == 'No').sum()} false alarms It finds 100.0% of the rows with won = Yes" in text
+    assert "won = No" in text and "ositive" not in text
+    assert page.locator(".gains tbody tr").count() == 10
+
+
+def test_every_row_can_be_found_and_long_tables_filtered(opened, shops):
+    page, names = opened(shops), shops.model.coefficients["name"].to_list()
+    find = "names => names.filter((name) => (getSelection().removeAllRanges(), !window.find(name)))"
+    assert page.evaluate(find, [*names, "no such row"]) == ["no such row"]
+    shown = page.locator(".coefficients tbody th:visible")
+    assert shown.all_text_contents()[0] == next(name for name in shops.analyzed.importance if name != "shop")
+    assert shown.all_text_contents()[-1].startswith("shop[")
+    page.get_by_label("Filter: Coefficients").fill("cafe 14")
+    assert sorted(shown.all_text_contents()) == sorted(name for name in names if "Café" in name and "14" in name)
+    assert page.text_content(".coefficients [role=status]") == f"{shown.count()} of {len(names)} rows"
+    assert "Only some levels of shop" in page.inner_text(".effects")
 
 
 def test_names_and_levels_stay_text(opened):
     script, link, target = "</script><img src=x>", '<a href="x">{{7*7}}</a>', "<!--<b>%{y}$x$&lt;"
     levels = {"north": "<img src=x>", "south": "{{7*7}}", "west": "价格\x1b[2J"}
     rows = table().with_columns(pl.col("group").replace(levels)).rename({"a": script, "group": link, "y": target})
-    page = opened(lw.analyze(rows, formula=f"`{target}` ~ `{script}` * `{link}`"))
+    page = opened(lw.analyze(rows, formula=f"`{target}` ~ `{script}` * `{link}`"), figures=True)
     assert page.locator("img, .plot a, h1 *").count() == 0
     assert page.text_content("h1").endswith(target)
     labels = page.locator(".plot text").all_text_contents()
     assert {script, link, "<img src=x>", "{{7*7}}", f"Actual {target}"} <= set(labels)
-    assert set(page.locator("#inputs option").all_text_contents()) == {"<img src=x>", "{{7*7}}", "价格\\x1b[2J"}
+    assert set(page.locator("#inputs option").all_text_contents()) > {"<img src=x>", "{{7*7}}", "价格\\x1b[2J"}
 
 
-def test_the_demo_reads_on_a_desk_a_phone_and_paper(opened):
-    analysis = lw.analyze(used_cars(), target="Price")
-    page = opened(analysis)
+def serious(page):
+    found = Axe().run(page, options={"resultTypes": ["violations"]}).response["violations"]
+    return [(each["id"], each["nodes"][0]["html"]) for each in found if each["impact"] in ("serious", "critical")]
+
+
+def test_the_demo_reads_on_a_desk_and_on_paper(opened, cars):
+    page = opened(cars, figures=True)
     for heading in ("How well it predicts", "What matters most", "What to worry about"):
         card = page.locator("#verdict section", has_text=heading).bounding_box()
         assert card["y"] + card["height"] < 800
+    assert page.locator("#verdict .sketch").count() == 3
+    assert not re.search(r"Cook|VIF|HC3|kurtosis|ns\(|MAPE|R²", page.inner_text("header"))
     captions = page.locator("figure figcaption").all_text_contents()
-    assert len(captions) == len(analysis.figures) >= 8
-    for figure in analysis.figures.values():
+    assert len(captions) == len(cars.figures) >= 8
+    assert all(drawn(page))
+    for figure in cars.figures.values():
         assert any(figure.layout.meta["reading"] in caption for caption in captions), figure.layout.title.text
-    assert page.text_content("#command") == analysis.analyzed.command
-    assert page.pdf().startswith(b"%PDF")
-    phone = opened(analysis, width=360)
-    assert phone.evaluate("document.documentElement.scrollWidth") <= 360
-    assert [marks > 0 for marks in drawn(phone)] == [True] * len(captions)
+    assert page.text_content("#command") == cars.analyzed.command
+    assert 3 <= len(re.findall(rb"/Type\s*/Page\b", page.pdf(format="A4"))) <= 10
+
+
+# Pairs of an axis's labels that overlap, labels that leave their figure, and tables that are wider than their card.
+CRAMPED = """() => {
+  const all = (selector, within = document) => [...within.querySelectorAll(selector)];
+  const box = (node) => node.getBoundingClientRect();
+  const meet = (a, b) => a.left + 2 < b.right && b.left + 2 < a.right && a.top + 3 < b.bottom && b.top + 3 < a.bottom;
+  const labels = all(".plot").flatMap((plot) => all(".xtick text, .ytick text, .xtitle", plot).filter((a, at, rest) =>
+    box(a).left < box(plot).left - 1 || box(a).right > box(plot).right + 1 ||
+    (rest[at + 1]?.parentNode.classList[0] === a.parentNode.classList[0] && meet(box(a), box(rest[at + 1])))));
+  return [...labels, ...all(".scroll").filter((node) => node.scrollWidth > node.clientWidth)]
+    .map((node) => node.textContent.slice(0, 60));
+}"""
+
+
+def test_a_phone_in_the_dark_cuts_nothing_and_hides_no_control(opened):
+    rows = table().with_columns(group=pl.col("group") + " by the river, beyond the old town wall")
+    page = opened(lw.analyze(rows, formula="won ~ a * group + b + c + day + w"), width=390, figures=True)
+    assert page.evaluate("document.documentElement.scrollWidth") <= 390
+    assert all(drawn(page)) and page.evaluate(CRAMPED) == []
+    page.focus("#typical")
+    for _ in range(page.locator("#inputs :is(input, select)").count()):
+        page.keyboard.press("Shift+Tab")
+        answer = page.locator(".answer").bounding_box()
+        assert page.evaluate("document.activeElement.getBoundingClientRect().top") >= answer["y"] + answer["height"]
+    page.emulate_media(color_scheme="dark")
+    ground = page.evaluate("getComputedStyle(document.querySelector('figure')).backgroundColor")
+    assert max(map(int, re.findall(r"\d+", ground))) < 60
+    page.wait_for_function(
+        "g => [...document.querySelectorAll('.main-svg:first-child')].every(s => s.style.background == g)", arg=ground
+    )
+    assert serious(page) == []
+
+
+def test_the_page_is_accessible(opened, cars):
+    assert serious(opened(cars)) == []
+    assert serious(opened(lw.analyze(houses(), **MODELS["multinomial"]))) == []
+
+
+def test_the_overlap_chart_gives_no_bar_to_a_category_that_would_seem_unrelated():
+    rows = table().with_columns(name=pl.format("n{}", (3 * pl.col("a")).cast(int)))
+    figure = lw.analyze(rows, formula="y ~ a + b + name").figures["vif"]
+    assert list(figure.layout.yaxis.ticktext) == ["a", "b"] and figure.data[0].x[0] > 0.99
+    assert "No single figure suits name" in figure.layout.meta["reading"]
 
 
 @pytest.mark.parametrize("formula", ["y ~ 1", "y ~ group", "exact ~ a", "y ~ a + twin"])

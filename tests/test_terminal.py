@@ -18,7 +18,7 @@ ESCAPES = "\x1b[2J\x1b]0;title\x07\x9b31m\u202e"
 
 @pytest.fixture(scope="module")
 def cars():
-    return lw.analyze(used_cars(), target="Price")
+    return lw.analyze(used_cars(), target="Price", shape="straight")
 
 
 @pytest.fixture

@@ -133,6 +133,7 @@ def with_curves(straight: Analyzed, curved: Curved) -> Analyzed:
         straight,
         fitted=fitted,
         straight=straight.fitted,
+        together={g.terms[0].name: [term.name for term in g.terms] for g in overlap.groups if g.terms[1:]},
         notes=[_gain(straight.fitted, fitted), *straight.notes],
         importance=shares,
         importance_measure=_MEASURE.format(explained[1]),

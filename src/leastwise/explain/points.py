@@ -4,10 +4,11 @@ import numpy as np
 
 from leastwise.checks.check import room
 from leastwise.checks.inspection import Inspection
+from leastwise.clean.recipe import Rows
 from leastwise.core.scores import Calls
 from leastwise.estimate.curved import Curved
 from leastwise.estimate.outcome import Outcome
-from leastwise.model.analysis import Points, Ranking
+from leastwise.model.analysis import Points, Ranking, Yardstick
 from leastwise.model.fitted import Fitted, relative_variance
 from leastwise.model.predict import Predictor
 
@@ -31,6 +32,13 @@ def points(inspection: Inspection, fitted: Fitted, terms: list[str]) -> Points:
         inputs={name: np.where(blank.get(name, False), np.nan, values) for name, values in rows.values.items()},
         contributions={name: parts[name] for name in terms},
     )
+
+
+def yardstick(sample: Rows) -> Yardstick:
+    y, weights = sample.y, sample.weights
+    mean, median = np.average(y, weights=weights), np.quantile(y, 0.5, weights=weights, method="inverted_cdf")
+    guess = np.average(np.abs(y - mean), weights=weights)
+    return Yardstick(float(median or mean), float(guess), float(y.min()), len(sample))
 
 
 def ranking(outcome: Outcome | Curved) -> Ranking | None:

@@ -1,28 +1,22 @@
-"""A model on a grid of its main inputs, with the other inputs at typical values.
-
-The model's own encoder makes every design value, so the report's page needs none of its logic.
-"""
+"""A model on a grid of one or two inputs, with the other inputs at typical values."""
 
 import math
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 
 from leastwise.clean.dates import day
 from leastwise.clean.recipe import CategoryRule, NumberRule, Rows, Rule, input_of
-from leastwise.core.blas import one_blas_thread
 from leastwise.core.distributions import critical
-from leastwise.design.terms import Term, category_of, rule_name, rule_names
+from leastwise.design.terms import Term, rule_name, rule_names
 from leastwise.model.analysis import Analyzed
 from leastwise.model.predict import Predictor
 from leastwise.wording import number
 
-INPUTS, STOPS, LEVELS_PLOTTED, LINES = 10, 60, 12, 4
-# The most model columns that may vary, and the most design values: together about a megabyte of the report.
-VARYING_COLUMNS, DESIGN_VALUES = 200, 30_000
+STOPS, LEVELS_PLOTTED, LINES = 60, 12, 4
 MINUTES = 24 * 60
 Kind = Literal["number", "date", "category"]
 
@@ -70,9 +64,13 @@ class WhatIf:
         """A column with at most `most` stops: its commonest levels, or round numbers across its usual range."""
         rules = self.rules[column]
         rule = next((rule for rule in rules if isinstance(rule, CategoryRule)), rules[0])
-        sample = self.points.inputs[rule.name].astype(float)
         if isinstance(rule, CategoryRule):
+            sample = self.points.inputs[rule.name].astype(float)
             return _category(rule, rules, sample, most, rule.name in self.fitted.recipe.formulas)
+        return self.numbers(rule, most)
+
+    def numbers(self, rule: NumberRule, most: int) -> Input:
+        sample = self.points.inputs[rule.name].astype(float)
         if np.isnan(sample).all():
             sample = np.full(len(sample), rule.fill)
         return _number(rule, sample + rule.origin, most)
@@ -85,7 +83,10 @@ class WhatIf:
         values = {n: np.full(count, v[column.start]) for column in held.values() for n, v in column.cleaned.items()}
         for column, stops in zip(inputs, np.indices([len(column.values) for column in inputs])):
             values |= {name: cleaned[stops.ravel()] for name, cleaned in column.cleaned.items()}
-        return Rows(values, {}, {}, range(count), "row")
+        # Of each absorbed set, the level whose effect is nearest the average.
+        sets = [(each.name, each.effects) for each in self.fitted.design.absorbed if each.effects is not None]
+        levels = {name: np.full(count, np.abs(effects[:-1]).argmin()) for name, effects in sets}
+        return Rows(values, {}, {}, range(count), "row", levels=levels)
 
     def simple_terms(self, most: int) -> dict[str, Input]:
         """The main terms that read one column, with that column."""
@@ -119,116 +120,11 @@ class WhatIf:
         inference = self.fitted.account.inference
         return critical(inference.level, inference.df)
 
-    def main_inputs(self) -> dict[str, Input]:
-        """The most important inputs. Their grids are thinned, and then the last are dropped, until they fit."""
-        names = list(dict.fromkeys(column for term in self.terms for column in term.inputs))[:INPUTS]
-        inputs = {name: self.input(name, STOPS) for name in names}
-        while True:
-            terms = [term for term in self.terms if not inputs.keys().isdisjoint(term.inputs)]
-            costs = np.array([self._cost(term, inputs) for term in terms]).reshape(-1, 2)
-            over = costs.sum(axis=0) > [VARYING_COLUMNS, DESIGN_VALUES]
-            if not over.any():
-                return inputs
-            dearest = [inputs[name] for name in terms[costs[:, over.argmax()].argmax()].inputs if name in inputs]
-            # Fewer stops of a number save values, but no columns.
-            stops, name = max((len(c.values) * (c.kind == "category" or not over[0]), c.name) for c in dearest)
-            if stops > 6:
-                inputs[name] = self.input(name, stops * 2 // 3)
-            else:
-                inputs.popitem()
-
-    def _cost(self, term: Term, inputs: Mapping[str, Input]) -> tuple[float, float]:
-        """At most how many of a term's columns vary with the inputs, and how many values they take."""
-        width = float(len(term.names) or 1)
-        for variable, full in zip(term.variables, term.full) if term.names else ():
-            if rule := category_of(variable, self.fitted.recipe.rules):
-                stops = len(inputs.get(input_of(rule), self.typical[input_of(rule)]).values)
-                width *= min(stops / (len(rule.levels) - (not full)), 1)
-        return width, width * math.prod(len(inputs[name].values) for name in term.inputs if name in inputs)
-
-    def panel(self, inputs: dict[str, Input]) -> dict[str, Any] | None:
-        """What the page needs to vary `inputs`, or None if there are none.
-
-        The page makes x: a 1, then each term's row of `values` for its inputs' stops. The prediction on the model's
-        scale is x · beta, and its variance |factor x|², where row i of `factor` begins at column i. A term
-        contributes its `offset` plus its own part of x · beta.
-        """
-        estimates = self.fitted.estimates
-        if not inputs or self.fitted.family.predictors > 1:
-            return None
-        spread, level = estimates.spread, self.fitted.account.inference.level
-        return {
-            "inputs": [{"name": c.name, "kind": c.kind, "labels": c.labels, "start": c.start} for c in inputs.values()],
-            **(self._tabled(inputs) if self.fitted.design.shape == "curved" else self._encoded(inputs)),
-            "baseline": self.predictor.baseline,
-            "sigma": estimates.sigma if self.fitted.family.bell_shaped else None,
-            "spread": spread
-            and {
-                "at": spread.scale.at.tolist(),
-                "reaches": np.outer(spread.multiples(level), spread.scale.sizes * spread.weight**0.5).tolist(),
-                "lowest": spread.lowest,
-            },
-            "lowest": float(self.fitted.family.outcome(np.array(-np.inf))) if spread else None,
-            "reach": self._reach(),
-            "link": self.fitted.family.link,
-            "smearing": float(estimates.smearing),
-            "smearingError": estimates.smearing_error,
-        }
-
-    def _tabled(self, inputs: dict[str, Input]) -> dict[str, object]:
-        """A curved model has too many cells to send, so each term's one value is its contribution."""
-        start, places = (
-            self.rows([], self.typical | inputs),
-            {term: at for at, term in enumerate(self.fitted.design.terms)},
-        )
-        rest, terms = self.predictor.eta(start)[0], []
-        for term in (term for term in self.terms if not inputs.keys().isdisjoint(term.inputs)):
-            own = [name for name in term.inputs if name in inputs]
-            values = self.predictor.contributions(self.rows([inputs[name] for name in own], self.typical))[
-                :, [places[term]]
-            ]
-            rest -= values[
-                np.ravel_multi_index([inputs[n].start for n in own], [len(inputs[n].values) for n in own]), 0
-            ]
-            terms.append(
-                {"name": term.name, "inputs": [*map(list(inputs).index, own)], "values": values.tolist(), "offset": 0}
-            )
-        return {"terms": terms, "beta": [float(rest), *[1] * len(terms)], "factor": None}
-
-    def _encoded(self, inputs: dict[str, Input]) -> dict[str, object]:
-        estimates = self.fitted.estimates
-        fixed = self.predictor.encoder.matrix(self.rows([], self.typical | inputs))[0]
-        spans = dict(zip(self.fitted.design.terms, self.predictor.encoder.spans))
-        terms, varying = [], []
-        for term in (term for term in self.terms if not inputs.keys().isdisjoint(term.inputs)):
-            span, own = spans[term], [name for name in term.inputs if name in inputs]
-            grid = self.rows([inputs[name] for name in own], {name: self.typical[name] for name in term.inputs})
-            values = self.predictor.encoder.restricted([term])[0].matrix(grid)[:, 1:]
-            varies = (values != values[0]).any(axis=0)
-            fixed[span[varies]] = 0.0
-            varying += span[varies].tolist()
-            offset = float((fixed - estimates.means)[span] @ estimates.beta[span])
-            places = [list(inputs).index(name) for name in own]
-            terms.append({"name": term.name, "inputs": places, "values": values[:, varies].tolist(), "offset": offset})
-        return {
-            "terms": terms,
-            "beta": [float(fixed @ estimates.beta), *estimates.beta[varying].tolist()],
-            "factor": None if estimates.factor is None else _block(estimates.factor, fixed, varying),
-        }
-
-
-def _block(factor: np.ndarray, fixed: np.ndarray, varying: list[int]) -> list[list[float]]:
-    """A triangular factor of the covariance of the fixed part and the varying coefficients, without squaring."""
-    # The many small steps of a QR take seconds when BLAS's threads wait for each other on a busy machine.
-    with one_blas_thread():
-        triangle = np.linalg.qr(np.vstack([fixed @ factor, factor[varying]]).T, mode="r")
-    return [row[index:].tolist() for index, row in enumerate(triangle)]
-
 
 def _category(rule: CategoryRule, rules: Sequence[Rule], sample: np.ndarray, most: int, filled: bool) -> Input:
     # A column may be both x and C(x), and then only the levels that are numbers can be set.
     twins = [twin for twin in rules if isinstance(twin, NumberRule)]
-    numbers = [_as_number(level) for level in rule.levels]
+    numbers = [as_number(level) for level in rule.levels]
     common = [code for code in np.argsort(rule.shares, kind="stable")[::-1] if not twins or numbers[code] < math.inf]
     # What a filled blank does depends on the other columns, so it is no level to set.
     common = [code for code in common if not (filled and rule.marks_gaps and code == rule.missing)]
@@ -238,7 +134,7 @@ def _category(rule: CategoryRule, rules: Sequence[Rule], sample: np.ndarray, mos
     return Input(input_of(rule), "category", codes, labels, start, len(rule.levels), sample, cleaned)
 
 
-def _as_number(level: str) -> float:
+def as_number(level: str) -> float:
     try:
         return float(level) if math.isfinite(float(level)) else math.inf
     except ValueError:

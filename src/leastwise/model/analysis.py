@@ -88,6 +88,19 @@ class Points:
 
 
 @dataclass(frozen=True)
+class Yardstick:
+    """What to set errors against, from a sample of so many `rows`.
+
+    `typical` is the target's median, or its mean if that is 0. `guess` is the average error of predicting the mean.
+    """
+
+    typical: float
+    guess: float
+    lowest: float
+    rows: int
+
+
+@dataclass(frozen=True)
 class Ranking:
     """Rows of each class by rising score, in at most 1,000 groups, from the `part` (cv, test or train) named.
 
@@ -107,7 +120,8 @@ class Analyzed:
 
     `importance` is by term, largest first. `diagnostics` holds the checks' statistics whether or not they gave a
     finding. `histogram` is the bin edges and counts of all training residuals. `command` reproduces the analysis.
-    Where the model is curved, `straight` is the straight one, of which `diagnostics` and `robust` speak.
+    Where the model is curved, `straight` is the straight one, of which `diagnostics` and `robust` speak. Terms
+    that overlap too much to tell apart are listed `together`, under the first one's name.
     """
 
     fitted: Fitted
@@ -119,6 +133,7 @@ class Analyzed:
     diagnostics: dict[str, object]
     robust: list[RobustComparison]
     points: Points
+    yardstick: Yardstick
     histogram: tuple[np.ndarray, np.ndarray]
     ranking: Ranking | None
     command: str
@@ -130,6 +145,7 @@ class Analyzed:
     choices: Choices | None = None
     threshold: Threshold | None = None
     straight: Fitted | None = None
+    together: dict[str, list[str]] = field(default_factory=dict)
 
     @property
     def gains(self) -> list[Gain]:

@@ -131,11 +131,11 @@ class Predictor:
             if name in rows.gaps and name not in (*recipe.groups, *recipe.formulas):
                 variances += spread * (rows.gaps[name] & ~rows.unknown.get(name, np.False_))
         for each in self.fitted.design.absorbed:
-            variances += self._effect_variances[each.name].take(rows.levels[each.name])
+            variances += self.effect_variances[each.name].take(rows.levels[each.name])
         return variances
 
     @cached_property
-    def _effect_variances(self) -> dict[str, np.ndarray]:
+    def effect_variances(self) -> dict[str, np.ndarray]:
         """An absorbed effect is as sure as the mean of its rows. A new level's could be any of the others."""
         variances, sigma = {}, self.fitted.estimates.sigma or 0.0
         for each in self.fitted.design.absorbed:

@@ -15,7 +15,7 @@ from leastwise.explain.correlations import Correlator
 from leastwise.explain.curved import with_curves
 from leastwise.explain.effects import effects
 from leastwise.explain.importance import importance
-from leastwise.explain.points import points, ranking
+from leastwise.explain.points import points, ranking, yardstick
 from leastwise.model.analysis import Analyzed
 from leastwise.model.decisions import Decisions, required
 from leastwise.model.results import by_severity
@@ -70,6 +70,7 @@ def _analyzed(outcome: Outcome, shape: str, command: str) -> Analyzed:
         diagnostics=inspection.verdict.diagnostics,
         robust=inspection.verdict.compared,
         points=plotted,
+        yardstick=yardstick(sample),
         histogram=inspection.histogram,
         ranking=ranking(outcome),
         command=command,

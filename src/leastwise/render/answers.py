@@ -7,6 +7,7 @@ from leastwise.model.answers import Test
 from leastwise.render import formats as show
 from leastwise.render.tables import Table
 from leastwise.render.text import grid, wrap
+from leastwise.render.verdict import subject
 
 _FIGURES = ("before", "after", "estimate", "std_error", "ci_low", "ci_high")
 
@@ -61,7 +62,8 @@ def figures_text(title: str, answers: pl.DataFrame, level: float) -> str:
 
 def gains(analyzed: Analyzed) -> Table:
     """Without rows unless the target has two classes."""
-    head = ["Top", "Rows", "Probability from", "Positive", "Rate", "Share of all positives", "Lift"]
+    event = subject(analyzed.fitted.account)
+    head = ["Top", "Rows", "Probability from", event, "Rate", "Share found", "Lift"]
     rows = [
         [
             f"{gain.share:.0%}",

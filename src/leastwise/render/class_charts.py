@@ -32,12 +32,12 @@ def _confusion(choices: Choices) -> Chart:
         "type": "heatmap",
         "z": [plots.numbers(row / max(row.sum(), 1e-300)) for row in cells],
         "text": [[show.count(round(cell)) for cell in row] for row in cells.tolist()],
-        "colorscale": [[0, "#f7f7f7"], [1, "#6ba1dc"]],
+        "colorscale": [[0, plots.BLANK], [1, plots.COOL]],
         "texttemplate": "%{text}",
         "textfont": {"color": plots.INK},
         "hoverinfo": "text",
     } | {"zmin": 0, "zmax": 1, "xgap": 2, "ygap": 2, "showscale": False}
-    x, y = names(labels, "Predicted", downward=False, most=18), names(labels, "Actual", most=18)
+    x, y = names(labels, "Predicted", downward=False), names(labels, "Actual")
     return Chart(
         "Actual against predicted",
         "Each row is a class, and its cells count what the model called its rows in cross-validation. "
@@ -54,7 +54,7 @@ def _calibration(choices: Choices, shown: list[int], some: str) -> Chart:
         # A group of a few rows says nothing.
         full = weight >= 5 * weight.sum() / choices.rows
         x, y = predicted[full] / weight[full], actual[full] / weight[full]
-        marks.append(line(x, y, color, mode="lines+markers", name=label(choices.labels[at], 24), showlegend=True))
+        marks.append(line(x, y, color, mode="lines+markers", name=label(choices.labels[at], 40), showlegend=True))
     return Chart(
         "Calibration",
         "Each dot is a group of rows with a similar probability of one class, in cross-validation. On the dashed line, "
@@ -68,7 +68,7 @@ def _profile(analyzed: Analyzed, what_if: WhatIf, along: Input, shown: list[int]
     assert isinstance(family, ManyClasses)
     chances, marks = family.chances(what_if.predictor.eta(what_if.rows([along], what_if.typical))), []
     for place, (at, color) in enumerate(zip(shown, SERIES)):
-        named: Spec = {"name": label(str(family.target.classes[at]), 24), "showlegend": True}
+        named: Spec = {"name": label(str(family.target.classes[at]), 40), "showlegend": True}
         if along.kind == "category":
             x = np.arange(len(along.values)) + 0.08 * (place - (len(shown) - 1) / 2)
             marks.append(dots(x, chances[at], marker={"color": color, "size": 9}, hoverinfo="y", **named))

@@ -118,8 +118,8 @@ def class_charts(analyzed: Analyzed) -> dict[str, Chart]:
             f"the curve comes to the top left corner, the better; the dashed line is guessing.{source}",
             figure(
                 [guide([0, 1], [0, 1]), line(cuts.false_alarms, cuts.recall)],
-                axis("Negative rows wrongly flagged", **SHARE),
-                axis("Positive rows found", **SHARE),
+                axis("False alarms, among the other rows", **SHARE),
+                axis(f"{event} found", **SHARE),
             ),
         ),
         "precision_recall": Chart(
@@ -128,7 +128,7 @@ def class_charts(analyzed: Analyzed) -> dict[str, Chart]:
             f"rows are right. Higher is better; the dashed line is guessing.{source}",
             figure(
                 [guide([0, 1], [cuts.precision[0]] * 2), line(cuts.recall, cuts.precision)],
-                axis("Positive rows found (recall)", **SHARE),
+                axis(f"{event} found (recall)", **SHARE),
                 axis("Flagged rows that are right (precision)", **SHARE),
             ),
         ),

@@ -5,7 +5,7 @@ from html import escape
 
 from leastwise.model.analysis import Analyzed
 from leastwise.model.results import Account
-from leastwise.render import tables, verdict
+from leastwise.render import tables, trust, verdict
 from leastwise.render.tables import Table
 from leastwise.render.text import printable
 
@@ -19,8 +19,9 @@ def model_html(account: Account) -> str:
 
 def analysis_html(analyzed: Analyzed) -> str:
     account = analyzed.fitted.account
-    drivers = [f"{driver.term} ({driver.share}): {driver.sentence}" for driver in verdict.drivers(analyzed, ITEMS)]
+    drivers = [f"{driver.name} ({driver.share}): {driver.sentence}" for driver in verdict.drivers(analyzed, ITEMS)]
     parts = [
+        _tag("p", f"{trust.judgement(analyzed).title} {trust.leading(analyzed)} {trust.error(analyzed)}"),
         _list("What matters most (associations, not causes)", drivers),
         _list("What to try", [f"{s.message} Formula: {s.formula}" for s in analyzed.suggestions[:1]]),
     ]

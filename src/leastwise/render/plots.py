@@ -14,6 +14,14 @@ from leastwise.render.text import clip, printable, width
 Spec = dict[str, Any]
 BLUE, ORANGE, GREY, INK, GRID = "#2563a8", "#c8571b", "#8a94a1", "#1d2733", "#e9edf1"
 SERIES = [BLUE, ORANGE, "#1b8a6b", "#8455b5", "#9a7b00", "#5a6673"]
+PAPER, ZERO = "#ffffff", "#c5ccd4"
+# Heat maps go from orange through white to blue.
+WARM, BLANK, COOL = "#e08a57", "#f7f7f7", "#6ba1dc"
+_ON_DARK = dict(zip(SERIES, ["#7ab3f0", "#f0955f", "#56c9a6", "#bb98e6", "#d9bb4a", "#b4bec9"]))
+_ON_DARK |= {INK: "#e3e8ee", GRID: "#2b343f", ZERO: "#566270", PAPER: "#1b222b"}
+_ON_DARK |= {WARM: "#9c4a1c", BLANK: "#242d38", COOL: "#2f66a6"}
+# The page wraps or shortens names further where it has no room for them.
+NAME = 80
 FONT = 'system-ui, -apple-system, "Segoe UI", Roboto, "Noto Sans", sans-serif'
 
 
@@ -27,7 +35,7 @@ class Chart:
     wide: bool = False
 
 
-def label(text: str, most: int = 48) -> str:
+def label(text: str, most: int = NAME) -> str:
     """A user's text for plotly, which would otherwise act on tags, `%{fields}` and `$mathematics$`."""
     return html.escape(clip(printable(text), most), quote=False).replace("$", "&#36;").replace("{", "&#123;")
 
@@ -46,6 +54,10 @@ def numbers(values: ArrayLike) -> list[float | None]:
 
 def faded(color: str, opacity: float) -> str:
     return f"rgba({','.join(str(part) for part in bytes.fromhex(color[1:]))},{opacity})"
+
+
+# What the page puts for each colour, and for the start of its `faded` form, in a dark theme.
+DARK = _ON_DARK | {faded(a, 1).removesuffix(",1)"): faded(b, 1).removesuffix(",1)") for a, b in _ON_DARK.items()}
 
 
 def dots(x: ArrayLike, y: ArrayLike, hover: Sequence[str] | None = None, color: str = BLUE, **more: object) -> Spec:
@@ -84,18 +96,18 @@ def bars(values: Sequence[float], texts: Sequence[str]) -> Spec:
 
 
 def axis(title: str = "", **more: object) -> Spec:
-    looks = {"gridcolor": GRID, "zerolinecolor": "#c5ccd4", "automargin": True}
+    looks = {"gridcolor": GRID, "zerolinecolor": ZERO, "automargin": True}
     ticks = {"ticks": "", "ticklabelstandoff": 4, "exponentformat": "SI"}
-    return {"title": {"text": label(title), "standoff": 8}, **looks, **ticks, **more}
+    return {"title": {"text": label(title), "standoff": 8, "font": {"size": 12}}, **looks, **ticks, **more}
 
 
-def names(texts: Sequence[str], title: str = "", *, downward: bool = True, most: int = 26) -> Spec:
+def names(texts: Sequence[str], title: str = "", *, downward: bool = True) -> Spec:
     """An axis of names at 0, 1, 2 and so on, so that two names never merge and none is read as a number or date."""
     ends = [-0.6, len(texts) - 0.4]
-    ticks: Spec = {"tickvals": list(range(len(texts))), "ticktext": [label(text, most) for text in texts]}
+    ticks: Spec = {"tickvals": list(range(len(texts))), "ticktext": [label(text) for text in texts]}
     if not downward:
         # Left to choose an angle, plotly may hide the last name or never settle on its margins.
-        crowded = max(min(width(text), most) + 1 for text in texts) * len(texts) > 36
+        crowded = max(width(text) + 1 for text in texts) * len(texts) > 36
         ticks |= {"tickangle": -40 * crowded, "ticklabeloverflow": "allow"}
     return axis(title, range=ends[::-1] if downward else ends, showgrid=False, zeroline=False, **ticks)
 
@@ -104,10 +116,10 @@ def figure(data: Sequence[Spec], x: Spec, y: Spec, rows: int | None = None, **mo
     """`rows` sizes a figure whose vertical axis holds that many names."""
     layout = {
         "height": 320 if rows is None else 50 + 24 * rows,
-        "margin": {"l": 10, "r": 16, "t": 10, "b": 24},
+        "margin": {"l": 10, "r": 20, "t": 10, "b": 24},
         "font": {"family": FONT, "size": 12, "color": INK},
-        "paper_bgcolor": "white",
-        "plot_bgcolor": "white",
+        "paper_bgcolor": PAPER,
+        "plot_bgcolor": PAPER,
         "showlegend": False,
         "hovermode": "closest",
     }

@@ -1,5 +1,7 @@
 """The report: one HTML file that needs no network, and whose size does not grow with the table."""
 
+from collections import Counter
+from dataclasses import replace
 from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
@@ -9,42 +11,65 @@ import msgspec
 from markupsafe import Markup
 
 from leastwise import __version__
+from leastwise.errors import LeastwiseError
 from leastwise.explain.whatif import WhatIf
 from leastwise.model.analysis import Analyzed
+from leastwise.model.results import Account, Coefficient
+from leastwise.render import answers, plots, series, tables, trust, verdict
 from leastwise.render import formats as show
-from leastwise.render import series, tables, verdict
 from leastwise.render.figures import charts
+from leastwise.render.panel import panel
 from leastwise.render.plots import Spec
+from leastwise.render.sketches import sketches
 from leastwise.render.tables import Table
 from leastwise.render.text import clip, printable
 from leastwise.wording import argument, listed
 
-BYTES, TABLE_ROWS = 6_900_000, (400, 100, 20)
+BYTES, TABLE_ROWS = 6_900_000, (1_000, 400, 100, 20)
+# A longer table scrolls and gets a filter.
+LONG, LEADS = 16, 3
 # The most characters of each kind of text.
-NAME, CELL, SENTENCE, COMMAND = 80, 300, 1_200, 30_000
+CELL, SENTENCE, COMMAND = 300, 1_200, 30_000
+_MEANINGS = {
+    "R²": "is the share of the variation that is accounted for",
+    "Deviance R²": "is the share of a constant's misfit that the model removes",
+    "Pseudo-R²": "is the share of a constant's loss that the model removes",
+    "RMSE": "weighs large errors more",
+    "MAE": "is the average error",
+    "MAPE": "is the average error in percent of each row's own value",
+    "AUC": "is the chance that the model ranks a row of the class above a row that is not",
+    "Baseline": "is the accuracy of always guessing the commonest class",
+    "Precision": "is the share of the flagged rows that are right",
+    "Recall": "is the share of the class that is found",
+    "Mean F1": "gives each class the same weight, and 1 is perfect",
+    "Log loss": "is lower for better probabilities",
+}
+_SCRIPTS = ("arithmetic.js", "whatif.js", "report.js")
 _PAGE = Path(__file__).with_name("page")
 _MARK = b'<meta name="generator" content="leastwise'
 
 
 def report_html(analyzed: Analyzed) -> str:
     account, what_if = analyzed.fitted.account, WhatIf(analyzed)
-    drawn = charts(analyzed, what_if)
-    inputs = what_if.main_inputs()
-    held = [
-        f"{clip(name, NAME)} = {clip(column.labels[0], NAME)}"
-        for name, column in what_if.typical.items()
-        if name not in inputs
-    ]
+    drawn, drivers = charts(analyzed, what_if), verdict.drivers(analyzed, LEADS)
+    try:
+        controls, refusal = panel(what_if), ""
+    except LeastwiseError as error:
+        controls, refusal = None, error.problem
     data = {
         "figures": [chart.figure for chart in drawn.values()],
-        "whatIf": _named(what_if.panel(inputs)),
+        "dark": plots.DARK,
+        "whatIf": controls,
         "thresholds": _thresholds(analyzed),
     }
     parts = {
         "account": account,
         "analyzed": analyzed,
         "charts": {name: (index, chart) for index, (name, chart) in enumerate(drawn.items())},
-        "held": listed(held, 100),
+        "leads": list(zip(drivers, sketches(analyzed, what_if, drivers))),
+        "decisions": answers.decisions(analyzed),
+        "glossary": _glossary(tables.main_scores(account)),
+        "refusal": refusal,
         "data": data,
         "json": Markup(msgspec.json.encode(data).decode().replace("<", "\\u003c")),
     }
@@ -66,14 +91,19 @@ def _tables(analyzed: Analyzed, rows: int) -> dict[str, Table]:
     made = {
         "main_scores": tables.main_scores(account, analyzed.straight),
         "scores": tables.all_scores(tables.scored(account.metrics)),
-        "effects": tables.effects(analyzed, few),
+        "effects": _effects(analyzed, few),
         "robust": tables.robust(analyzed, few),
-        "correlations": tables.correlations(analyzed, few),
+        "correlations": tables.correlations(analyzed, min(few, 100)),
         "columns": tables.columns(account).first(rows),
-        "coefficients": tables.coefficients(account, rows),
+        "coefficients": _coefficients(account, analyzed.importance, rows),
+        "gains": answers.gains(analyzed),
+        "misses": answers.misses(analyzed),
         "terms": tables.terms(account, analyzed.importance).first(rows),
     }
-    made |= tables.straight_model(analyzed, rows)
+    if straight := analyzed.straight:
+        made |= tables.straight_model(analyzed, rows)
+        title = made["straight_coefficients"].title
+        made["straight_coefficients"] = replace(_coefficients(straight.account, analyzed.importance, rows), title=title)
     if (selection := account.selection) and selection.steps:
         made["steps"] = tables.steps(selection).first(few)
         made["compared_scores"] = tables.compared_scores(selection)
@@ -81,13 +111,34 @@ def _tables(analyzed: Analyzed, rows: int) -> dict[str, Table]:
     return made
 
 
-def _named(panel: Spec | None) -> Spec | None:
-    """The panel with names that are fit to show."""
-    for part in (*panel["inputs"], *panel["terms"]) if panel else ():
-        part["name"] = clip(printable(part["name"]), NAME)
-        if "labels" in part:
-            part["labels"] = [clip(printable(text), NAME) for text in part["labels"]]
-    return panel
+def _coefficients(account: Account, importance: dict[str, float], most: int) -> Table:
+    """A long table begins with the important terms, and keeps those with many levels for its end."""
+    if len(account.coefficients) <= LONG:
+        return tables.coefficients(account, most)
+    sizes, ranks = Counter(c.term for c in account.coefficients), {term: at for at, term in enumerate(importance)}
+
+    def place(c: Coefficient) -> tuple[bool, int, float]:
+        many = sizes[c.term] > LONG
+        return many, ranks.get(c.term, len(ranks)), -abs(c.statistic or c.standardized or 0) * many
+
+    table = tables.coefficients(
+        msgspec.structs.replace(account, coefficients=sorted(account.coefficients, key=place)), most
+    )
+    order = "Important terms come first" + ", and those with many levels last, clearest level first" * (
+        max(sizes.values()) > LONG
+    )
+    return replace(table, notes=[f"{order}.", *table.notes])
+
+
+def _effects(analyzed: Analyzed, most: int) -> Table:
+    told = Counter(effect.term for effect in analyzed.effects if effect.kind == "level")
+    partial = [t.name for t in analyzed.fitted.design.terms if 0 < told[t.name] < len(t.names) - len(t.indicators)]
+    notes = [f"Only some levels of {listed(partial)} have a sentence. The coefficients below have the others."]
+    return replace(tables.effects(analyzed, most), notes=notes * bool(partial))
+
+
+def _glossary(scores: Table) -> str:
+    return " ".join(f"{name} {_MEANINGS[name]}." for name in scores.head if name in _MEANINGS)
 
 
 def _thresholds(analyzed: Analyzed) -> Spec | None:
@@ -127,11 +178,13 @@ def _template() -> jinja2.Template:
     plotly = find_spec("plotly")
     assert plotly and plotly.origin
     files = {
-        "plotly": Path(plotly.origin).parent / "package_data" / "plotly.min.js",
-        "script": _PAGE / "report.js",
-        "style": _PAGE / "report.css",
+        "plotly": [Path(plotly.origin).parent / "package_data" / "plotly.min.js"],
+        "script": [_PAGE / name for name in _SCRIPTS],
+        "style": [_PAGE / "report.css"],
     }
-    environment.globals |= {name: Markup(path.read_text(encoding="utf-8")) for name, path in files.items()}
-    environment.globals |= {"verdict": verdict, "show": show, "parts": tables.PARTS, "version": __version__}
+    for name, paths in files.items():
+        environment.globals[name] = Markup("".join(path.read_text(encoding="utf-8") for path in paths))
+    environment.globals |= {"verdict": verdict, "trust": trust, "show": show, "parts": tables.PARTS}
+    environment.globals |= {"version": __version__, "LONG": LONG}
     environment.filters |= {"argument": argument, "cell": lambda text: clip(text, CELL), "whole": _whole}
     return environment.get_template("report.html")

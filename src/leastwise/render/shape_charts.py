@@ -82,14 +82,14 @@ class _Drawer:
         common = common[np.argsort(-shape.effects[common], kind="stable")]
         among, common = len(common), np.delete(common, slice(LEVELS // 2, max(len(common) - LEVELS // 2, 0)))
         middle, under, over = self._bounds(shape.effects[common], shape.errors[common])
-        labels = [f"{clip(shape.labels[at], 24)} ({show.count(round(shape.rows[at]))})" for at in common]
+        labels = [f"{clip(shape.labels[at], 60)} ({show.count(round(shape.rows[at]))})" for at in common]
         marks = dots(middle, range(len(common)), error_x=plots.whiskers(middle, under, over), hoverinfo="x")
         reading = f"A line is the {self._level} interval, and in brackets are the level's rows."
         if len(common) < (total := np.count_nonzero(shape.rows)):
             reading += (
                 f" Shown: the highest and lowest of {f'the {among} commonest of ' * bool(among < total)}{total:,}."
             )
-        return figure([marks], self._effect_axis(), names(labels, most=40), max(len(common) + 1, 5)), reading
+        return figure([marks], self._effect_axis(), names(labels), max(len(common) + 1, 5)), reading
 
     def _bounds(self, effects: np.ndarray, errors: np.ndarray) -> np.ndarray:
         return self._scaled(effects + np.outer([0, -1, 1], self._shapes.reach * errors))

@@ -89,6 +89,7 @@ class Table:
 def scored(metrics: Mapping[str, Scores | None]) -> dict[str, Scores]:
     """The parts that were scored, the one to judge by first, under the names that a reader sees."""
     parts = {name: scores for part, name in PARTS.items() if (scores := metrics.get(part))}
+    parts |= {f"New {new['unit']}": new} if (new := metrics.get("new_units")) else {}
     return {name + (" (log)" if scores.get("scale") == "log" else ""): scores for name, scores in parts.items()}
 
 

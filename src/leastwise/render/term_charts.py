@@ -7,6 +7,7 @@ from leastwise.model.analysis import Analyzed, Correlation
 from leastwise.render import formats as show
 from leastwise.render import plots, series, verdict
 from leastwise.render.plots import BLUE, GREY, ORANGE, Chart, Spec, axis, dots, figure, label, line, names
+from leastwise.wording import listed
 
 BARS, MATRIX, POINTS, SHAPES = 15, 14, 1_000, 6
 
@@ -56,19 +57,23 @@ def coefficients(analyzed: Analyzed) -> Chart | None:
 
 
 def vifs(analyzed: Analyzed) -> Chart | None:
-    known = sorted(
-        ((t.vif, t.term) for t in (analyzed.straight or analyzed.fitted).account.terms if t.vif is not None),
-        reverse=True,
-    )
-    if len(known) < 2:
+    """The VIF of a term of several columns is an average over them, which can be near 1 however much they overlap."""
+    single = {term.name for term in analyzed.fitted.design.terms if len(term.names) - len(term.indicators) == 1}
+    tested = [test for test in analyzed.fitted.account.terms if test.vif is not None]
+    known = sorted(((test.vif or 1.0, test.term) for test in tested if test.term in single), reverse=True)
+    if not known or len(tested) < 2:
         return None
     values, terms = zip(*known[:BARS])
-    marks = plots.bars(values, [show.statistic(value) for value in values])
+    shares = [1 - 1 / value for value in values]
+    marks = plots.bars(shares, [f"{show.percent(max(a, 0))} (VIF {show.rough(b)})" for a, b in zip(shares, values)])
+    wide = [test.term for test in tested if test.term not in single]
     return Chart(
-        "Variance inflation (VIF)",
-        "At 1, a term is unrelated to the others. The higher it is, the more the others repeat it, and the less sure "
-        "its own coefficient; predictions do not suffer." + _part(len(terms), len(known), "highest"),
-        figure([marks], axis(range=[0, values[0] * 1.25]), names(terms), len(terms)),
+        "How much of each term the others repeat",
+        "The longer the bar, the better the other terms tell this one, and the less sure its own effect; predictions "
+        "do not suffer."
+        + _part(len(terms), len(known), "highest")
+        + f" No single figure suits {listed(wide)}: they count among the others, but have no bar." * bool(wide),
+        figure([marks], axis(range=[0, 1.7], tickformat=".0%", tickvals=[0, 0.5, 1]), names(terms), len(terms) + 1),
     )
 
 
@@ -85,7 +90,7 @@ def correlations(analyzed: Analyzed) -> Chart | None:
         # Where a screen has no room for the figures, the page keeps the stars.
         "meta": {"narrow": [["*" * _starred(pair).count("*") for pair in row] for row in cells]},
         "hovertext": [[_described(pair) for pair in row] for row in cells],
-        "colorscale": [[0, "#e08a57"], [0.5, "#f7f7f7"], [1, "#6ba1dc"]],
+        "colorscale": [[0, plots.WARM], [0.5, plots.BLANK], [1, plots.COOL]],
         "texttemplate": "%{text}",
         "textfont": {"color": plots.INK},
         "hoverinfo": "text",
@@ -95,7 +100,7 @@ def correlations(analyzed: Analyzed) -> Chart | None:
         "Correlations",
         "Blue pairs rise together, and in orange pairs one falls as the other rises; 1 and -1 are perfect. A star "
         "marks p below 0.05, two-sided." + _part(len(columns), total, "most relevant number columns"),
-        figure([heat], names(across, downward=False, most=18), names(down, most=18), height=130 + 30 * len(down)),
+        figure([heat], names(across, downward=False), names(down), height=130 + 30 * len(down)),
         wide=len(across) > 8,
     )
 
@@ -115,7 +120,7 @@ def _described(pair: Correlation | None) -> str:
 def across(column: Input) -> Spec:
     """The horizontal axis for an input."""
     if column.kind == "category":
-        return names(column.labels, column.name, downward=False, most=20)
+        return names(column.labels, column.name, downward=False)
     if column.kind == "date":
         ticks = series.spaced(len(column.values), 4)
         return axis(column.name, tickvals=column.values[ticks].tolist(), ticktext=[column.labels[i] for i in ticks])
@@ -126,7 +131,7 @@ def profile(analyzed: Analyzed, curves: Sweep) -> Chart:
     """The prediction as one input varies, with a line for each of a few values of a second input."""
     account, along, marks = analyzed.fitted.account, curves.along, []
     for index, ((name, (middle, low, high)), color) in enumerate(zip(curves.lines, plots.SERIES)):
-        named: Spec = {"name": label(name, 24), "showlegend": True}
+        named: Spec = {"name": label(name, 40), "showlegend": True}
         if along.kind == "category":
             x = np.arange(len(middle)) + 0.12 * (index - (len(curves.lines) - 1) / 2)
             whiskers = plots.whiskers(middle, low, high, color)
@@ -142,7 +147,7 @@ def profile(analyzed: Analyzed, curves: Sweep) -> Chart:
         reading += f" Around it is the {show.coverage(account.inference.level)} interval for the average."
     if curves.by is None:
         return Chart(f"{account.target} by {along.name}", reading, figure(marks, across(along), y))
-    legend = {"orientation": "h", "y": 1.02, "yanchor": "bottom", "title": {"text": label(curves.by.name, 24)}}
+    legend = {"orientation": "h", "y": 1.02, "yanchor": "bottom", "title": {"text": label(curves.by.name, 40)}}
     return Chart(
         f"{account.target} by {along.name} and {curves.by.name}",
         f"{reading} Where the colours differ in shape, the association with {along.name} depends on {curves.by.name}.",

@@ -6,14 +6,14 @@ from collections.abc import Sequence
 from leastwise.core.scores import Scores
 from leastwise.model.analysis import Analyzed
 from leastwise.model.results import Account, Finding
-from leastwise.render import answers, tables, verdict
+from leastwise.render import answers, tables, trust, verdict
 from leastwise.render.tables import Table
 from leastwise.render.text import WIDTH, clip, grid, pad, printable, width, wrap
 from leastwise.wording import argument, counted, listed
 
 ALL = sys.maxsize
 DRIVERS, SENTENCES, FINDINGS, LEFT_OUT, ROWS, BAR = 5, 3, 3, 3, 60, 20
-_STYLES = {"heading": "1", "high": "1;31", "medium": "33", "low": "2", "bar": "34", "quiet": "2"}
+_STYLES = {"heading": "1", "high": "1;31", "medium": "33", "low": "2", "good": "1;32", "bar": "34", "quiet": "2"}
 
 
 class _Screen:
@@ -29,8 +29,8 @@ class _Screen:
     def paint(self, text: str, style: str) -> str:
         return f"\x1b[{_STYLES[style]}m{text}\x1b[0m" if self.color else text
 
-    def heading(self, text: str) -> None:
-        self.lines += ["", *(self.paint(line, "heading") for line in wrap(text))]
+    def heading(self, text: str, style: str = "heading") -> None:
+        self.lines += ["", *(self.paint(line, style) for line in wrap(text))]
 
     def say(self, *sentences: str, indent: int = 2) -> None:
         self.lines += [line for sentence in sentences if sentence for line in wrap(sentence, indent)]
@@ -78,14 +78,16 @@ def analysis_text(analyzed: Analyzed, verbose: bool = False, color: bool = False
     account = analyzed.fitted.account
     screen = _Screen(color, verbose)
     _title(screen, account)
-    screen.heading("How well it predicts")
-    screen.say(verdict.performance(account))
-    screen.table(tables.main_scores(account, analyzed.straight), titled=False)
-    screen.say(verdict.simplification(account))
-    screen.say(*answers.decisions(analyzed))
+    judgement = trust.judgement(analyzed)
+    screen.heading(judgement.title, judgement.level)
+    screen.say(f"{judgement.reason} {trust.leading(analyzed)} {trust.error(analyzed)}")
     _drivers(screen, analyzed)
     _findings(screen, account.findings)
     screen.say("" if account.findings else verdict.all_clear(analyzed))
+    screen.heading("How well it predicts")
+    screen.say(" ".join([verdict.performance(account), *answers.decisions(analyzed)]))
+    screen.table(tables.main_scores(account, analyzed.straight), titled=False)
+    screen.say(verdict.simplification(account))
     _suggestions(screen, analyzed)
     _data(screen, account)
     if verbose:
@@ -134,7 +136,7 @@ def _drivers(screen: _Screen, analyzed: Analyzed) -> None:
     if not drivers:
         return
     screen.heading(f"What matters most ({verdict.measure(analyzed)}; associations, not causes)")
-    names = [clip(printable(driver.term), 40) for driver in drivers]
+    names = [clip(printable(driver.name), 40) for driver in drivers]
     for index, (name, driver) in enumerate(zip(names, drivers)):
         bar = screen.paint("█" * max(round(BAR * driver.length), 1), "bar")
         screen.lines.append(f"  {pad(name, max(map(width, names)))} {driver.share:>6} {bar}")
@@ -145,10 +147,10 @@ def _findings(screen: _Screen, findings: list[Finding]) -> None:
     screen.heading("What to worry about")
     shown = verdict.worries(findings, screen.most(max(FINDINGS, sum(f.severity == "high" for f in findings))))
     for finding in shown:
-        screen.hang(finding.severity, f"{finding.message} {finding.remedy}", finding.severity, len("medium"))
+        text = f"{finding.message} {finding.remedy} {finding.detail * screen.verbose}".strip()
+        screen.hang(finding.severity, text, finding.severity, len("medium"))
     if rest := [finding for finding in findings if finding not in shown]:
-        codes = dict.fromkeys(finding.code.replace("_", " ") for finding in rest)
-        screen.say(f"{len(rest):,} more with --verbose: {listed(codes)}.")
+        screen.more(len(rest), "finding")
 
 
 def _suggestions(screen: _Screen, analyzed: Analyzed) -> None:

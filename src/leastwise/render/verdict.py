@@ -1,5 +1,6 @@
 """The sentences that open every account of a model, wherever it is shown."""
 
+from collections import defaultdict
 from dataclasses import dataclass
 
 from leastwise.core.scores import Scores
@@ -11,6 +12,8 @@ from leastwise.wording import counted, listed
 
 CAUTION = "These are associations in this table, not causes."
 _METHODS = {"firth": "Firth's method", "weak prior": "maximum likelihood with a weak prior"}
+# Errors in the table come first, and last what leaves the predictions as they are.
+_URGENCY = {"leak": 0, "influential": 0, "aliased": 2, "collinearity": 2, "heteroskedasticity": 2, "non_normal": 2}
 _WHERE = {
     "cv": "On rows it had not seen (cross-validation)",
     "test": "On the test rows",
@@ -20,12 +23,18 @@ _WHERE = {
 
 @dataclass(frozen=True)
 class Driver:
-    """An important term. `length` is its importance as a part of the greatest."""
+    """Important `columns`, with the `inputs` of their main `term`. `length` is a part of the greatest importance."""
 
     term: str
+    columns: tuple[str, ...]
+    inputs: tuple[str, ...]
     share: str
     length: float
     sentence: str
+
+    @property
+    def name(self) -> str:
+        return listed(self.columns)
 
 
 def subject(account: Account) -> str:
@@ -47,8 +56,14 @@ def best_scores(account: Account) -> tuple[str, Scores]:
 
 def performance(account: Account) -> str:
     part, scores = best_scores(account)
-    claims = _class_claims(account, scores) if "accuracy" in scores else _fit_claims(account, scores)
-    return f"{_WHERE[part]}, {claims}."
+    text = f"{_WHERE[part]}, {_claims(account, scores)}."
+    if new := account.metrics.get("new_units"):
+        text += f" For a {new['unit']} that it has not seen, {_claims(account, new)}."
+    return text
+
+
+def _claims(account: Account, scores: Scores) -> str:
+    return _class_claims(account, scores) if "accuracy" in scores else _fit_claims(account, scores)
 
 
 def _fit_claims(account: Account, scores: Scores) -> str:
@@ -79,40 +94,35 @@ def _class_claims(account: Account, scores: Scores) -> str:
     return f"{claim}. It finds {show.percent(scores['recall'])} of the rows with {subject(account)}"
 
 
-def headline(account: Account) -> list[tuple[str, str]]:
-    """Two figures, each with the words that go under it."""
-    _, scores = best_scores(account)
-    if "accuracy" in scores:
-        key, words = ("auc", "AUC") if "auc" in scores else ("mcfadden_r2", "McFadden's R²")
-        return [(show.percent(scores.get("accuracy")), "labelled correctly"), (show.score(scores.get(key)), words)]
-    if "pseudo_r2" in scores:
-        return [(show.percent(scores["pseudo_r2"]), "pseudo-R²"), (show.percent(scores["share_below"]), "at or below")]
-    scale = " on the log scale" if scores.get("scale") == "log" else ""
-    error = ("mae", "average error") if "mae" in scores else ("rmse", "RMSE")
-    return [
-        (show.percent(scores.get("r2")), "of the variation (R²)" + scale),
-        (show.rough(scores.get(error[0])), error[1] + scale),
-    ]
-
-
 def drivers(analyzed: Analyzed, most: int) -> list[Driver]:
-    top = [(term, share) for term, share in analyzed.importance.items() if share > 0][:most]
+    """Terms that read the same columns count as one."""
+    terms, groups = {term.name: term for term in analyzed.fitted.design.terms}, defaultdict(list)
+    for name, share in analyzed.importance.items():
+        if share > 0:
+            groups[frozenset(terms[name].columns)].append((share, terms[name]))
+    top = sorted(((sum(s for s, _ in group), group[0][1]) for group in groups.values()), key=lambda each: -each[0])
     sentences = {effect.term: effect.message for effect in reversed(ranked_effects(analyzed))}
-    return [Driver(term, show.percent(share), share / top[0][1], sentences.get(term, "")) for term, share in top]
+    return [
+        Driver(t.name, t.columns, t.inputs, show.percent(share), share / top[0][0], sentences.get(t.name, ""))
+        for share, t in top[:most]
+    ]
 
 
 def measure(analyzed: Analyzed) -> str:
     """What the drivers' percentages are, without the method."""
     family = analyzed.fitted.family
-    return f"share of {family.explained[1]}" + family.scale_words * family.smears
+    return "share of the variation" + family.scale_words * family.smears
 
 
 def worries(findings: list[Finding], most: int) -> list[Finding]:
-    """The worst findings. Among equally severe ones, a new kind goes before a repeat."""
+    """The worst findings. Among equally severe ones a new kind goes before a repeat, and then the more urgent."""
     firsts = {finding.code: index for index, finding in reversed(list(enumerate(findings)))}.values()
     severities = [finding.severity for finding in findings]
-    order = sorted(range(len(findings)), key=lambda index: (severities.index(severities[index]), index not in firsts))
-    return [findings[index] for index in order[:most]]
+
+    def place(index: int) -> tuple[int, bool, int]:
+        return severities.index(severities[index]), index not in firsts, _URGENCY.get(findings[index].code, 1)
+
+    return [findings[index] for index in sorted(range(len(findings)), key=place)[:most]]
 
 
 def all_clear(analyzed: Analyzed) -> str:

@@ -1,175 +1,137 @@
-"use strict";
-(() => {
-  const data = JSON.parse(document.getElementById("report-data").textContent);
-  const byId = (id) => document.getElementById(id);
-  const all = (selector) => [...document.querySelectorAll(selector)];
+// What the parts of the page share, and all but the what-if panel.
+const data = JSON.parse(document.getElementById("report-data").textContent);
+const byId = (id) => document.getElementById(id);
+const all = (selector, within = document) => [...within.querySelectorAll(selector)];
 
-  // Users' text enters the page only here, and only as text nodes.
-  function make(tag, properties = {}, ...children) {
-    const node = Object.assign(document.createElement(tag), properties);
-    node.append(...children);
-    return node;
+// Users' text enters the page only here and as options, and only as text nodes.
+function make(tag, properties = {}, ...children) {
+  const node = Object.assign(document.createElement(tag), properties);
+  node.append(...children);
+  return node;
+}
+
+// Whether a text has each of the words that were typed, whatever their case and accents.
+function matcher(typed) {
+  const plain = (text) => text.normalize("NFD").replace(/\p{M}/gu, "").toLowerCase();
+  const words = plain(typed).split(/\s+/);
+  return (text) => words.every((word) => plain(text).includes(word));
+}
+
+// A browser that restores controls after Back tells no script. So theirs is turned off, and the history keeps them.
+function remembered(key, start, get, set) {
+  const [{ type }] = performance.getEntriesByType("navigation");
+  set((type === "back_forward" && history.state?.[key]) || start);
+  const save = () => history.replaceState({ ...history.state, [key]: get() }, "");
+  for (const event of ["change", "click", "hashchange"]) addEventListener(event, save);
+  addEventListener("pageshow", () => setTimeout(() => set(get())));
+}
+
+function threshold({ start, texts }) {
+  const slider = byId("cut");
+  slider.max = texts.threshold.length - 1;
+  function set([place]) {
+    slider.value = place;
+    for (const node of all("[data-cut]")) node.textContent = texts[node.dataset.cut][place];
+    slider.setAttribute("aria-valuetext", texts.threshold[place]);
   }
+  slider.addEventListener("input", () => set([slider.value]));
+  remembered("threshold", [start], () => [slider.value], set);
+}
 
-  // JSON's null stands for an undefined number, which must not count as 0.
-  const dot = (row, x, from = 0) => row.reduce((sum, value, i) => sum + (value ?? NaN) * (x[from + i] ?? NaN), 0);
+function filter(box) {
+  const card = box.closest(".card"), rows = all("tbody tr", card), count = card.querySelector("[role=status]");
+  const texts = rows.map((row) => all(".words", row).map((cell) => cell.textContent).join(" "));
+  box.addEventListener("input", () => {
+    const matches = matcher(box.value), found = rows.filter((row, at) => !(row.hidden = !matches(texts[at])));
+    count.textContent = `${box.value ? `${found.length} of ` : ""}${rows.length} rows`;
+  });
+}
 
-  // `unit` is the size that sets the decimals, so that the figures of a column line up.
-  function figure(value, unit = value, signDisplay = "auto") {
-    if (!Number.isFinite(value)) return "n/a";
-    const power = unit ? Math.floor(Math.log10(Math.abs(unit))) : 0;
-    if (power < -4 || power >= 15) return value.toExponential(3);
-    const decimals = Math.max(3 - power, 0);
-    return value.toLocaleString("en-US", { minimumFractionDigits: decimals, maximumFractionDigits: decimals, signDisplay });
-  }
-
-  function percent(value) {
-    if (!Number.isFinite(value)) return "n/a";
-    return value < 0.0005 ? "<0.1%" : value >= 0.9995 ? ">99.9%" : `${(100 * value).toFixed(1)}%`;
-  }
-
-  const LINKS = {
-    identity: (eta) => eta,
-    log: (eta, smearing) => Math.exp(eta) * smearing,
-    log1p: (eta, smearing) => Math.exp(eta) * smearing - 1,
-    logit: (eta) => 1 / (1 + Math.exp(-eta)),
-    clip: (eta) => Math.min(Math.max(eta, 0), 1),
+// Figures are made for white paper. On a dark screen each of their colours has a counterpart.
+const dark = matchMedia("screen and (prefers-color-scheme: dark)");
+function themed(figure) {
+  if (!dark.matches || document.documentElement.classList.contains("printing")) return structuredClone(figure);
+  const swap = (color) => data.dark[color] ?? color;
+  const paint = (key, value) => {
+    if (key === "colorscale") return value.map(([at, color]) => [at, swap(color)]);
+    return /color$/.test(key) && typeof value === "string" ? value.replace(/^#\w+|^rgba\(\d+,\d+,\d+/, swap) : value;
   };
+  return JSON.parse(JSON.stringify(figure, paint));
+}
 
-  // A curved model's interval: its ends at some predictions, straight between those and as wide beyond.
-  function calibrated({ at, reaches, lowest }, prediction) {
-    const right = Math.max(at.findLastIndex((stop, i) => stop <= prediction && i < at.length - 1) + 1, at.length > 1 ? 1 : 0);
-    const left = Math.max(right - 1, 0);
-    const share = Math.min(Math.max((prediction - at[left]) / (at[right] - at[left]) || 0, 0), 1);
-    return reaches.map((reach) => Math.max(prediction + reach[left] + share * (reach[right] - reach[left]), lowest ?? -Infinity));
+// A name in lines of at most `most` characters. An entity is one character, and past two lines the middle goes.
+function wrapped(text, most) {
+  let letters = text.match(/&#?\w+;|[^]/gu) ?? [];
+  if (letters.length <= most) return text;
+  if (letters.length > 2 * most) letters = [...letters.slice(0, most + (most >> 1) - 1), "…", ...letters.slice(-(most >> 1))];
+  const space = letters.lastIndexOf(" ", most), at = letters.length - space - 1 <= most && space > 0 ? space : most;
+  return `${letters.slice(0, at).join("")}<br>${letters.slice(at).join("").trim()}`;
+}
+
+// Names are whole where the width allows. Along the bottom they stand upright where they would run together.
+function fitNames(layout, width) {
+  const { xaxis: x, yaxis: y } = layout, most = Math.round(width / (width < 450 ? 16 : 13));
+  if (y.ticktext) {
+    const names = y.ticktext.map((text) => wrapped(text, most));
+    if (names.some((text) => text.includes("<br>"))) layout.height += 8 * names.length;
+    y.ticktext = names;
   }
-
-  function predict(panel, stops) {
-    const x = [1];
-    const parts = panel.terms.map((term) => {
-      const row = term.values[term.inputs.reduce((at, i) => at * panel.inputs[i].labels.length + stops[i], 0)];
-      const part = (term.offset ?? NaN) + dot(row, panel.beta, x.length);
-      x.push(...row);
-      return [term.name, part];
-    });
-    const eta = dot(panel.beta, x);
-    const error = panel.factor ? Math.hypot(...panel.factor.map((row, i) => dot(row, x, i))) : NaN;
-    const link = (eta, smearing) => Math.max(LINKS[panel.link](eta, smearing), panel.lowest ?? -Infinity);
-    const around = (spread, smearing) => [-1, 1].map((side) => link(eta + side * panel.reach * spread, smearing));
-    return {
-      eta,
-      parts,
-      prediction: link(eta, panel.smearing),
-      mean: around(Math.hypot(error, panel.smearingError), panel.smearing),
-      single: panel.spread ? calibrated(panel.spread, link(eta, panel.smearing)) : around(Math.hypot(error, panel.sigma ?? NaN), 1),
-    };
+  const left = y.ticktext ? Math.min(Math.max(...y.ticktext.map((text) => text.length)), most) * 6.5 : 60;
+  x.title.text = wrapped(x.title.text, Math.round((width - left) / 7));
+  y.title.text = wrapped(y.title.text, 40);
+  if (x.ticktext) {
+    const room = (width - left - 30) / x.ticktext.length, longest = Math.max(...x.ticktext.map((text) => text.length));
+    x.tickangle = 7 * longest + 6 < room ? 0 : -90;
+    if (x.tickangle && room > 30) x.ticktext = x.ticktext.map((text) => wrapped(text, 24));
+    if (x.tickangle) layout.height += 5 * Math.min(longest, room > 30 ? 24 : 48) - 20;
+    return room;
   }
+}
 
-  function show(node, values, format) {
-    node.textContent = values.map((value) => format(value)).join(" to ");
-    node.dataset.values = JSON.stringify(values);
-    return node;
+// There is no tool bar, whose buttons include one that uploads the figure, and no dragging where a finger scrolls.
+function draw(node) {
+  const width = node.clientWidth, looks = `${width} ${dark.matches} ${document.documentElement.className}`;
+  if (looks === node.dataset.looks || !width) return null;
+  node.dataset.looks = looks;
+  const { data: marks, layout } = themed(data.figures[node.dataset.figure]);
+  if (fitNames(layout, width) < 36 && marks[0].meta?.narrow) marks[0].text = marks[0].meta.narrow;
+  node.style.height = `${layout.height}px`;
+  const dragmode = matchMedia("(pointer: coarse)").matches ? false : "zoom";
+  return Plotly.newPlot(node, marks, { ...layout, width, dragmode }, { displayModeBar: false });
+}
+
+async function drawAll() {
+  for (const node of all(".plot")) {
+    await draw(node);
+    await new Promise((resume) => setTimeout(resume));
   }
+  document.body.dataset.drawn = "all";
+}
 
-  function showContributions(panel, { eta, parts }, held) {
-    const shown = parts.slice(0, 12);
-    const rest = shown.reduce((left, [, part]) => left - part, eta - panel.baseline);
-    if (held || parts.length > shown.length) shown.push(["All other terms", rest]);
-    const longest = Math.max(...shown.map(([, part]) => Math.abs(part) || 0));
-    const row = (name, value, sign, ...bar) =>
-      make(
-        "tr", {},
-        make("td", { className: "words" }, name),
-        make("td", { className: "push" }, ...bar),
-        show(make("td"), [value], (number) => figure(number, longest || number, sign)),
-      );
-    const bars = shown.map(([name, part]) => {
-      const length = (50 * Math.abs(part)) / longest || 0;
-      const style = `width: ${length}%; margin-left: ${part < 0 ? 50 - length : 50}%`;
-      return row(name, part, "exceptZero", make("i", { className: part < 0 ? "down" : "", style }));
-    });
-    byId("contributions").replaceChildren(row("Baseline", panel.baseline), ...bars, row("Sum", eta));
-  }
+function printing(on) {
+  document.documentElement.classList.toggle("printing", on);
+  all(".plot").forEach(draw);
+}
 
-  function control({ kind, labels, start }) {
-    if (kind === "category") return make("select", {}, ...labels.map((text, i) => new Option(text, i, i === start, i === start)));
-    return make("input", { type: "range", max: labels.length - 1, defaultValue: start });
-  }
-
-  function whatIf(panel) {
-    const form = byId("inputs");
-    const controls = panel.inputs.map(control);
-    const values = panel.inputs.map(() => make("b"));
-    const format = ["logit", "clip"].includes(panel.link) ? percent : figure;
-    form.prepend(
-      ...panel.inputs.map(({ name }, i) => make("label", { className: "control" }, make("span", {}, name, values[i]), controls[i])),
-    );
-    function update() {
-      const stops = controls.map((node) => Number(node.value));
-      panel.inputs.forEach(({ kind, labels }, i) => {
-        if (kind !== "category") controls[i].ariaValueText = values[i].textContent = labels[stops[i]];
-      });
-      const result = predict(panel, stops);
-      show(byId("prediction"), [result.prediction], format);
-      for (const [id, ends] of [["interval", result.single], ["mean-interval", result.mean]]) {
-        show(byId(id), ends, format).parentNode.hidden = ends.some(Number.isNaN);
-      }
-      showContributions(panel, result, byId("held"));
-    }
-    form.addEventListener("input", update);
-    form.addEventListener("reset", () => setTimeout(update));
-    update();
-  }
-
-  function threshold({ start, texts }) {
-    const slider = document.querySelector("#threshold input");
-    Object.assign(slider, { max: texts.threshold.length - 1, value: start });
-    function update() {
-      for (const node of all("[data-cut]")) node.textContent = texts[node.dataset.cut][slider.value];
-      slider.ariaValueText = texts.threshold[slider.value];
-    }
-    slider.addEventListener("input", update);
-    update();
-  }
-
-  // There is no tool bar, whose buttons include one that uploads the figure, and no dragging where a finger scrolls.
-  function draw(node) {
-    const { data: marks, layout } = structuredClone(data.figures[node.dataset.figure]);
-    const width = node.clientWidth;
-    if (width === Number(node.dataset.width)) return null;
-    node.dataset.width = width;
-    const dragmode = matchMedia("(pointer: coarse)").matches ? false : "zoom";
-    if (marks[0].type === "heatmap" && width < 150 + 30 * marks[0].z.length) {
-      marks[0].text = marks[0].meta.narrow;
-      layout.xaxis.tickangle = -90;
-    }
-    return Plotly.newPlot(node, marks, { ...layout, width, dragmode }, { displayModeBar: false });
-  }
-
-  async function drawAll() {
-    for (const node of all(".plot")) {
-      await draw(node);
-      await new Promise((resume) => setTimeout(resume));
-    }
-    document.body.dataset.drawn = "all";
-  }
-
-  let closed = [];
-  function printing(on) {
-    document.documentElement.classList.toggle("printing", on);
-    if (on) closed = all("details:not([open])");
-    for (const node of closed) node.open = on;
-    all(".plot").forEach(draw);
-  }
-
+function start() {
   if (data.whatIf) whatIf(data.whatIf);
   if (data.thresholds) threshold(data.thresholds);
+  all(".filter input").forEach(filter);
+  for (const table of all(".table table")) {
+    const headings = all("thead th", table).map((cell) => cell.textContent);
+    for (const cell of all("td", table)) cell.dataset.heading = headings[cell.cellIndex];
+  }
+  // On a phone the prediction is pinned over the controls, and whatever gets the focus must come out from under it.
+  const answer = document.querySelector(".answer");
+  if (answer) new ResizeObserver(() => byId("inputs").style.setProperty("--answer", `${answer.offsetHeight}px`)).observe(answer);
+  byId("inputs")?.addEventListener("focusin", ({ target }) => target.matches(":focus-visible") && target.scrollIntoView({ block: "nearest" }));
   let waiting;
   addEventListener("resize", () => {
     clearTimeout(waiting);
     waiting = setTimeout(drawAll, 150);
   });
+  dark.addEventListener("change", drawAll);
   addEventListener("beforeprint", () => printing(true));
   addEventListener("afterprint", () => printing(false));
   drawAll();
-})();
+}

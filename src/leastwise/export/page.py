@@ -1,0 +1,132 @@
+"""Arithmetic as JSON, for the script of the report's page to work out.
+
+A value is a constant or `[operator, *operands]`. Besides those of `Op` there are `["input", i]`, `["step", i]`,
+`["error"]`, `["table", axes, body]` and `["cell", numbers]`, whose last axis changes fastest. The page reads no text:
+an input with choices is the place of one, and the row that each choice leads to is found here.
+"""
+
+import base64
+import math
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+import polars as pl
+
+from leastwise.clean.levels import folded
+from leastwise.export.arithmetic import Bands, Cell, Folded, Input, Levels, Op, Step, Table, Value
+from leastwise.export.intervals import ERROR, Run
+from leastwise.export.terms import Basis
+from leastwise.model.fitted import Estimates
+
+# The texts or numbers that an input can be set to.
+Choices = Sequence[str | float | None]
+_TEXT_OPERATORS = {
+    "spaced": lambda text: " ".join(text.split()),
+    "first word": lambda text: text.partition(" ")[0],
+    "later words": lambda text: text.partition(" ")[2],
+    "join": lambda *texts: "".join(texts),
+}
+
+
+class Writer:
+    """`steps` and `axes` gather what the written values refer to. A table keeps the rows that the `choices` reach."""
+
+    def __init__(self, columns: Sequence[str], choices: Mapping[str, Choices]) -> None:
+        self._inputs, self._choices = {column: at for at, column in enumerate(columns)}, choices
+        self.steps: list[object] = []
+        self.axes: list[dict[str, object]] = []
+        self._steps: dict[Step, int] = {}
+        self._axes: dict[Levels | Bands, tuple[int, np.ndarray]] = {}
+
+    def value(self, value: Value, table: Table | None = None) -> object:
+        match value:
+            case Input():
+                # An input without a control, as a row's weight is, stays blank.
+                place = self._inputs.get(value.column)
+                return ["error"] if value is ERROR else None if place is None else ["input", place]
+            case Step():
+                if value not in self._steps:
+                    self.steps.append(self.value(value.value))
+                    self._steps[value] = len(self.steps) - 1
+                return ["step", self._steps[value]]
+            case Op():
+                return [value.operator, *(self.value(operand, table) for operand in value.operands)]
+            case Table():
+                return ["table", [self._axis(axis)[0] for axis in value.axes], self.value(value.body, value)]
+            case Cell():
+                assert table
+                kept = np.ix_(*(self._axis(axis)[1] for axis in table.axes))
+                return ["cell", np.ravel(np.broadcast_to(value.values, table.shape)[kept]).tolist()]
+            case float() if math.isinf(value):
+                return ["/", math.copysign(1, value), 0]
+        return value.item() if isinstance(value, np.generic) else value
+
+    def covariance(self, runs: list[Run], estimates: Estimates) -> dict[str, object]:
+        """What gives the error: how to make the model columns, and the factor's rows without their leading zeros."""
+        assert estimates.factor is not None
+        firsts = (estimates.factor != 0).argmax(axis=1).tolist()
+        numbers = np.concatenate([row[first:] for row, first in zip(estimates.factor, firsts)])
+        return {
+            "runs": [{"start": run.start, "bases": [self._basis(basis) for basis in run.bases]} for run in runs],
+            "shift": estimates.shift.tolist(),
+            "alone": None if estimates.alone is None else estimates.alone.tolist(),
+            "firsts": firsts,
+            "width": estimates.factor.shape[1],
+            "factor": base64.b64encode(numbers.astype("<f8").tobytes()).decode(),
+        }
+
+    def _basis(self, basis: Basis) -> dict[str, object]:
+        """Each row lists its weights that are not zero, as `[power, column, weight]`."""
+        axis, kept = self._axis(basis.axis) if basis.axis else (None, np.zeros(1, int))
+        return {
+            "axis": axis,
+            "x": self.value(basis.x),
+            "starts": None if basis.starts is None else basis.starts[kept].tolist(),
+            "width": basis.weights.shape[2],
+            "rows": [
+                [[basis.powers[p], c, float(row[p, c])] for p, c in np.argwhere(row).tolist()]
+                for row in basis.weights[kept]
+            ],
+        }
+
+    def _axis(self, axis: Levels | Bands) -> tuple[int, np.ndarray]:
+        """Its place among the `axes`, and the rows that it keeps."""
+        if axis not in self._axes:
+            kept, written = np.arange(len(axis.labels)), dict[str, object]()
+            if isinstance(axis, Bands):
+                written = {"number": self.value(axis.number), "edges": axis.edges, "above": axis.edge_in == "above"}
+            elif (column := _source(axis.key)) is not None and column in self._choices:
+                rows = [axis.rows.get(key, axis.default) for key in _keys(axis.key.value, self._choices[column])]
+                kept, places = np.unique(rows, return_inverse=True)
+                written = {"choice": self._inputs[column], "rows": places.tolist()}
+            else:
+                written = {"key": self.value(axis.key), "rows": list(axis.rows.items()), "otherwise": axis.default}
+            self.axes.append(written | {"size": len(kept)})
+            self._axes[axis] = len(self.axes) - 1, kept
+        return self._axes[axis]
+
+
+def _source(value: Value) -> str | None:
+    """The column from which a key is made, unless it goes through a table."""
+    match value:
+        case Input(column):
+            return column
+        case Step(_, inner) | Folded(inner) | Op(_, (inner, *_)):
+            return _source(inner)
+    return None
+
+
+def _keys(key: Value, choices: Choices) -> Choices:
+    if not isinstance(key, Folded):
+        return choices
+    texts = pl.DataFrame({"text": [_text(key.text, str(choice)) for choice in choices]})
+    return texts.select(folded(pl.first(), key.matching)).to_series().to_list()
+
+
+def _text(text: Value, cell: str) -> str:
+    match text:
+        case Step():
+            return _text(text.value, cell)
+        case Op():
+            return _TEXT_OPERATORS[text.operator](*(_text(operand, cell) for operand in text.operands))
+    return text if isinstance(text, str) else cell

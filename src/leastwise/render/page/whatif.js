@@ -1,0 +1,149 @@
+// The what-if panel. Every figure is worked out from what the controls hold, and nothing else is kept.
+function whatIf(panel) {
+  const MAIN = 8, SHORT_LIST = 12, LINES = 12;
+  const form = byId("inputs"), model = arithmetic(panel);
+
+  // `unit` is the size that sets the decimals, so that the figures of a column line up.
+  function figure(value, unit = value, signDisplay = "auto") {
+    if (!Number.isFinite(value)) return "n/a";
+    const power = unit ? Math.floor(Math.log10(Math.abs(unit))) : 0;
+    if (power < -4 || power >= 15) return value.toExponential(3);
+    const decimals = Math.max(3 - power, 0);
+    return value.toLocaleString("en-US", { minimumFractionDigits: decimals, maximumFractionDigits: decimals, signDisplay });
+  }
+
+  function percent(value) {
+    if (!Number.isFinite(value)) return "n/a";
+    return value < 0.0005 ? "<0.1%" : value >= 0.9995 ? ">99.9%" : `${(100 * value).toFixed(1)}%`;
+  }
+
+  function show(node, values, format) {
+    node.textContent = values.map((value) => format(value)).join(" to ");
+    node.dataset.values = JSON.stringify(values);
+    return node;
+  }
+
+  // A control has a `node`, and can `get` and `set` the value that the arithmetic takes.
+  function choice({ name, labels, levels }, id) {
+    const options = labels.map((text, at) => new Option(text, at)), offered = labels.length - 2;
+    const menu = make("select", { id }, ...options), count = make("p", { className: "soft", role: "status" });
+    const search = make("input", { type: "search", placeholder: `Search ${offered.toLocaleString("en-US")} values` });
+    search.setAttribute("aria-label", `Search the values of ${name}`);
+    function narrow() {
+      const chosen = options[menu.value], matches = matcher(search.value);
+      const found = options.slice(0, offered).filter((option) => matches(option.text));
+      menu.replaceChildren(...found, ...options.slice(offered));
+      menu.value = (found.length && !found.includes(chosen) ? found[0] : found.length ? chosen : options[offered]).value;
+      const partial = offered < levels ? `The list has ${offered.toLocaleString("en-US")} of ${levels.toLocaleString("en-US")}; predict takes the others.` : "";
+      count.textContent = `${search.value ? `${found.length || "None"} found.` : ""} ${partial}`.trim();
+    }
+    search.addEventListener("input", narrow);
+    const parts = offered > SHORT_LIST ? [search, menu, count] : [menu];
+    return {
+      node: make("div", { className: "control" }, make("label", { htmlFor: id }, name), ...parts),
+      get: () => Number(menu.value),
+      set(value) {
+        search.value = "";
+        narrow();
+        menu.value = value;
+      },
+    };
+  }
+
+  function amount({ name, kind, unit, scale, stops, bounds }, id) {
+    const timed = kind === "date" && stops.some((stop) => stop % 1);
+    const type = kind === "number" ? "number" : timed ? "datetime-local" : "date";
+    const box = make("input", { id, type, step: kind === "number" ? "any" : "", placeholder: "missing" });
+    const slider = make("input", { type: "range", max: stops.length - 1 });
+    slider.setAttribute("aria-label", `${name}, slider`);
+    const get = () => (kind === "number" ? box.valueAsNumber * scale : box.valueAsNumber / 864e5);
+    function follow() {
+      const gaps = stops.map((stop) => Math.abs(stop - get()));
+      if (box.value) slider.value = gaps.indexOf(Math.min(...gaps));
+      slider.classList.toggle("unset", !box.value);
+      slider.setAttribute("aria-valuetext", box.value ? `${box.value} ${unit}` : "missing");
+    }
+    function set(value) {
+      if (!Number.isFinite(value)) box.value = "";
+      else if (kind === "number") box.value = Number((value / scale).toPrecision(15));
+      else box.valueAsNumber = Math.round(value * 1440) * 6e4;
+      follow();
+    }
+    box.addEventListener("input", follow);
+    slider.addEventListener("input", () => set(stops[slider.value]));
+    const label = make("label", { htmlFor: id }, name, ...(unit ? [make("span", { className: "soft" }, ` (${unit})`)] : []));
+    return {
+      node: make("div", { className: "control" }, label, box, ...(stops.length > 1 ? [slider] : [])),
+      get,
+      set,
+      outside: () => bounds && (get() < bounds[0] || get() > bounds[1]),
+    };
+  }
+
+  const controls = panel.controls.map((spec, at) => ({ ...spec, ...(spec.kind === "choice" ? choice : amount)(spec, `input-${at}`) }));
+  const nodes = controls.map((control) => control.node), rest = nodes.splice(nodes.length > MAIN + 2 ? MAIN : nodes.length);
+  const more = make("details", {}, make("summary", {}, `${rest.length} more columns`), ...rest);
+  form.prepend(...nodes, ...(rest.length ? [more] : []));
+
+  const line = (name, bar, figures) => make("tr", {}, make("th", { className: "words", scope: "row" }, name), make("td", { className: "push" }, ...bar), figures);
+  const bar = (from, length, className = "") => [make("i", { className, style: `width: ${length}%; margin-left: ${from}%` })];
+
+  function showContributions(value) {
+    const parts = panel.parts.map(([name, part]) => [name, value(part)]);
+    const sum = parts.reduce((sum, [, part]) => sum + part, panel.baseline);
+    const largest = new Set([...parts].sort(([, a], [, b]) => Math.abs(b) - Math.abs(a)).slice(0, LINES));
+    const shown = parts.filter((part) => largest.has(part)), left = parts.filter((part) => !largest.has(part));
+    if (left.length) shown.push([`${left.length} more together`, left.reduce((sum, [, part]) => sum + part, 0)]);
+    const longest = Math.max(...shown.map(([, part]) => Math.abs(part) || 0));
+    const cell = (number, sign) => show(make("td"), [number], () => figure(number, longest || number, sign));
+    const lines = shown.map(([name, part]) => {
+      const length = (50 * Math.abs(part)) / longest || 0;
+      return line(name, part < 0 ? bar(50 - length, length, "down") : bar(50, length), cell(part, "exceptZero"));
+    });
+    byId("contributions").replaceChildren(line("Average row", [], cell(panel.baseline)), ...lines, line("Sum", [], cell(sum)));
+  }
+
+  // With three or more classes, the likeliest one and the probability of each.
+  function showClasses(value, chances) {
+    const known = chances.map(([name, node]) => [name, value(node)]);
+    const [name, most] = known.reduce((best, each) => (each[1] > best[1] ? each : best));
+    show(byId("prediction"), [most], () => (Number.isNaN(most) ? "n/a" : `${name}: ${percent(most)}`));
+    byId("classes").replaceChildren(...known.map(([name, chance]) => line(name, bar(0, 100 * chance || 0), show(make("td"), [chance], percent))));
+    return most;
+  }
+
+  function showOne(value) {
+    const { probability, prediction } = panel.outputs, format = probability ? percent : figure;
+    const figured = value(probability ?? prediction), sure = Number.isFinite(figured) && !value(panel.doubt ?? 0);
+    show(byId("prediction"), [figured], format);
+    for (const [id, kind] of [["interval", ""], ["mean-interval", "mean_"]]) {
+      const ends = ["lower", "upper"].map((end) => (sure ? value(panel.ends[kind + end]) : NaN));
+      show(byId(id), ends, format).parentNode.hidden = ends.some(Number.isNaN);
+    }
+    showContributions(value);
+    return figured;
+  }
+
+  function update() {
+    const value = model(controls.map((control) => control.get()));
+    const figured = panel.classes ? showClasses(value, panel.classes) : showOne(value);
+    const names = (test) => controls.filter(test).map(({ name }) => name).join(", ");
+    const blank = names(({ get, labels }) => (labels ? get() === labels.length - 1 : Number.isNaN(get())));
+    const outside = names((control) => control.outside?.()), notes = [];
+    if (!Number.isFinite(figured)) notes.push(blank ? `The model cannot do without one of these: ${blank}.` : "The model is not defined for these values.");
+    else if (Object.keys(panel.ends).length && value(panel.doubt)) notes.push("A value is missing or new, so this is less sure; predict gives its interval.");
+    if (outside) notes.push(`Outside what the model has seen: ${outside}.`);
+    byId("caveat").textContent = notes.join(" ");
+  }
+
+  function set(values) {
+    controls.forEach((control, at) => control.set(values[at]));
+    update();
+  }
+
+  const typical = controls.map(({ start }) => start);
+  form.addEventListener("input", update);
+  form.addEventListener("submit", (event) => event.preventDefault());
+  byId("typical").addEventListener("click", () => set(typical));
+  remembered("whatIf", typical, () => controls.map((control) => control.get()), set);
+}
