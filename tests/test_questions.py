@@ -16,10 +16,6 @@ from leastwise.records import to_builtins
 
 TABLE = Path(__file__).parent / "reference" / "questions.csv"
 FROM_R = json.loads(TABLE.with_suffix(".json").read_text())
-FROM_R = {
-    part: [a for a in FROM_R[part] if a["options"].get("family") != "multinomial"]
-    for part in ("questions", "residuals")
-}
 ROWS = pl.read_csv(TABLE, try_parse_dates=True)
 c = pl.col
 
@@ -143,6 +139,35 @@ def test_a_curved_model_answers_by_its_predictions_and_their_errors(target):
 def test_a_slope_in_a_date_leaves_a_curved_model_s_weekdays_alone():
     rows = ROWS.select("day", y=c("day").cast(int) / 100 + 5 * (c("day").dt.weekday() > 5) + c("z") / 10)
     assert lw.fit(rows, target="y", shape="curved").slopes(rows, "day")["estimate"][0] == close(0.01, 0.02)
+
+
+@pytest.mark.parametrize("family", ["multinomial", "ordinal"])
+def test_several_classes_are_answered_class_by_class(family):
+    rows = ROWS.with_columns(grade=(c("y") / 1.5).floor().clip(3, 5).cast(int))
+    analysis = lw.analyze("grade ~ x * h + z", rows, family=family, se="hc1")
+    model, chances = analysis.model, [f"probability:{grade}" for grade in (3, 4, 5)]
+    assert np.sqrt(np.diag(model.covariance)).tolist() == close(model.coefficients["std_error"].to_list(), 1e-9)
+    assert model.test("z").df == (2 if family == "multinomial" else None)
+    at, text = (3, "2 * 4:z") if family == "multinomial" else (-1, "2 * 4|5")
+    assert model.test(text).std_error == close(2 * model.coefficients["std_error"][at], 1e-9)
+    after = model.scenario(rows, {"z": "z + 1"})
+    assert after["class"].to_list() == [3, 4, 5]
+    assert after["after"].to_list() == close(
+        list(model.predict(rows.with_columns(c("z") + 1))[chances].mean().row(0)), 1e-9
+    )
+    slopes, small = model.slopes(rows, "x"), model.scenario(rows, {"x": "x + 1e-6"})
+    assert (1e6 * small["std_error"]).to_list() == close(slopes["std_error"].to_list(), 1e-4)
+    own = model.predict(rows)[chances].to_numpy()[np.arange(400), rows["grade"] - 3]
+    assert model.residuals(rows)["fitted"].to_list() == close(own.tolist(), 1e-9)
+    assert analysis.misses.select("actual", "predicted").row(0) == close(
+        (rows["grade"][int(own.argmin())], own.min()), 1e-9
+    )
+    assert analysis.out_of_fold()["actual"].equals(rows["grade"], check_names=False)
+    assert len(lw.table([model]).to_dict()["estimates"]) == 2 * model.coefficients.height
+    if family == "multinomial":
+        stated = {effect.class_: effect.estimate for effect in analysis.effects if effect.term == "h"}
+        pairs = model.means(rows, "h", pairs=True)["estimate"]
+        assert stated == close({"3": 100 * pairs[0], "5": 100 * pairs[2]}, 1e-9)
 
 
 def test_groups_keep_their_type_and_order_and_counts_repeat_rows():

@@ -18,7 +18,7 @@ from leastwise.explain.groups import Fits
 from leastwise.files import refuse_overwrite, replacing, require_page
 from leastwise.model.absorbed import absorbed_effects
 from leastwise.model.analysis import Analyzed, Correlation, Effect, Suggestion
-from leastwise.model.answers import Difference, Gain, Miss, Test, Threshold
+from leastwise.model.answers import Difference, Gain, Test, Threshold
 from leastwise.model.decisions import required
 from leastwise.model.fitted import Fitted
 from leastwise.model.groups import Grouped, GroupPredictor
@@ -480,7 +480,7 @@ class Analysis(_Immutable):
     @property
     def misses(self) -> pl.DataFrame:
         """The ten training rows that the model misses most."""
-        return _frame(self.analyzed.misses, Miss)
+        return pl.DataFrame(to_builtins(self.analyzed.misses), strict=False)
 
     @property
     def gains(self) -> pl.DataFrame:

@@ -141,7 +141,7 @@ def with_curves(straight: Analyzed, curved: Curved) -> Analyzed:
         points=points,
         histogram=(edges, counts * (curved.prepared.data.train / len(curved.sample))),
         ranking=ranking(curved),
-        misses=misses(points),
+        misses=misses(points, fitted.family),
         out_of_fold=out_of_fold(curved),
         decisions=decisions,
         threshold=required(decisions).threshold(*costs) if costs else None,

@@ -1,7 +1,7 @@
 """Each term's effect as a sentence, in the user's units. A column in several terms has their joint, average effect."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 import numpy as np
 from msgspec.structs import replace
@@ -17,13 +17,12 @@ from leastwise.model.fitted import Fitted
 from leastwise.wording import listed, number
 
 _DIFFERS = 0.05
+_FIGURES = ("estimate", "ci_low", "ci_high", "odds_ratio", "odds_low", "odds_high")
 _SUFFIXES = {"target": "", "percent": "%", "points": " percentage points"}
 
 
 def effects(fitted: Fitted, order: list[str], sample: Rows) -> list[Effect]:
     """In the given order of terms."""
-    if fitted.family.predictors > 1 and fitted.family.averages_effects:
-        return []
     mover = Mover(fitted, order, sample)
     speaker = _Speaker(fitted, mover)
     return [effect for name in order if name in mover.estimated for effect in speaker.of(mover.terms[name])]
@@ -107,6 +106,7 @@ class _Speaker:
                 return [], f"the difference is within chance{evidence}."
         groups = [replace(effect, by=split.name, group=split.labels[at]) for at, effect in found.items()]
         subject = "it" if groups[0].elasticity is None else "the elasticity"
+        subject = subject if groups[0].class_ is None else f"the {self._chance(groups[0].class_)}"
         figures = (self._amount(e.estimate or 0.0) if e.elasticity is None else f"{e.elasticity:.2f}" for e in groups)
         parts = [f"{figure} {split.wheres[at]}" for figure, at in zip(figures, found)]
         return groups, f"{subject} is {listed(parts, len(parts))}{evidence}."
@@ -127,35 +127,37 @@ class _Speaker:
             else ["on average" * self._mover.varies(move)]
         )
         for line, (words, level) in enumerate(zip(move.words, move.levels)):
-            for group, where in enumerate(wheres):
-                bounded, elasticity = figures[:, line, group, 0], None
-                message = self._sentence(words, where, bounded)
-                if move.step and move.step.kind == "ratio" and family.link == "log":
-                    elasticity = finite(linear[0, line, group, 0] / move.step.size)
-                    message += f" That is an elasticity of {elasticity or 0.0:.2f}."
-                effect = Effect(
-                    term.name,
-                    "level" if move.step is None else "slope",
-                    message,
-                    level,
-                    words if move.step else None,
-                    family.unit,
-                )
-                names = ("estimate", "ci_low", "ci_high", "odds_ratio", "odds_low", "odds_high")
-                yield (
-                    group,
-                    replace(
-                        effect,
-                        **dict(zip(names, map(finite, [*bounded, *ratios[:, line, group, 0]]))),
-                        elasticity=elasticity,
-                    ),
-                )
+            blank = Effect(
+                term.name, "slope" if move.step else "level", "", level, words if move.step else None, family.unit
+            )
+            for outcome, label in self._outcomes(figures[0, line])[: 1 if split else 2]:
+                for group, where in enumerate(wheres):
+                    bounded, elasticity = figures[:, line, group, outcome], None
+                    message = self._sentence(words, where, bounded, label)
+                    if move.step and move.step.kind == "ratio" and family.multiplies:
+                        elasticity = finite(linear[0, line, group, 0] / move.step.size)
+                        message += f" That is an elasticity of {elasticity or 0.0:.2f}."
+                    odds = ratios[:, line, group, 0] if label is None else np.empty(0)
+                    stated = dict(zip(_FIGURES, map(finite, [*bounded, *odds])))
+                    yield group, replace(blank, message=message, **stated, elasticity=elasticity, class_=label)
+
+    def _outcomes(self, changes: np.ndarray) -> list[tuple[int, str | None]]:
+        """Of several classes, those that gain and lose most, the larger change first. `changes` are by group."""
+        if not self._family.averages_effects or changes.shape[1] == 1:
+            return [(0, None)]
+        totals = np.nansum(changes, axis=0)
+        ends = sorted((int(totals.argmax()), int(totals.argmin())), key=lambda at: -abs(totals[at]))
+        return [(at, str(self._family.target.classes[at])) for at in ends]
+
+    def _chance(self, label: str) -> str:
+        return f"chance that {self._family.target.column} is {label}"
 
     def _amount(self, value: float) -> str:
         return f"{number(abs(value))}{_SUFFIXES[self._family.unit]} {self._family.directions[bool(value < 0)]}"
 
-    def _sentence(self, words: str, where: str, bounded: Sequence[float] | np.ndarray) -> str:
+    def _sentence(self, words: str, where: str, bounded: np.ndarray, label: str | None) -> str:
         (outcome, measure), (higher, lower), (value, low, high) = self._family.subject, self._family.directions, bounded
+        measure = measure if label is None else self._chance(label)
         if not math.isfinite(value):
             return f"{words} goes with a change in {outcome} that is too large to state."
         sentence = f"{words} goes with {self._amount(value)} {measure} {where}".rstrip() + ", other columns equal"

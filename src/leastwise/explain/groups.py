@@ -113,4 +113,6 @@ def _coefficients(stack: Stack, pooled: Fitted, places: np.ndarray) -> pl.DataFr
     names = [pl.Series(values * len(places), dtype=pl.String) for values in zip(*((c.name, c.term) for c in table))]
     columns = [*names, *(pl.Series(each.ravel(), nan_to_null=True) for each in figures)]
     frame = pl.DataFrame(dict(zip(Coefficient.__struct_fields__, columns)))
-    return frame.with_columns(note=pl.lit(None, pl.String), group=np.repeat(places, len(table)))
+    return frame.with_columns(
+        **dict.fromkeys(("note", "class"), pl.lit(None, pl.String)), group=np.repeat(places, len(table))
+    )

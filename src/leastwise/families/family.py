@@ -199,6 +199,11 @@ class Family(ABC):
         """The eta at which the response has this mean."""
         return mean
 
+    @property
+    def multiplies(self) -> bool:
+        """Whether terms multiply the mean, so that the coefficient of a logarithm is an elasticity."""
+        return self.link == "log"
+
     def impossible(self, y: np.ndarray) -> np.ndarray:
         return np.zeros(len(y), bool)
 

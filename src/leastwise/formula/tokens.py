@@ -114,7 +114,8 @@ def _with_phrases(text: str, phrases: Mapping[str, str]) -> Iterator[Token]:
     # A phrase must not end within a longer name, or within a number such as 2.5.
     pattern, at = re.compile(rf"(?:{'|'.join(spelt) or '(?!)'})(?!{_LETTER}|[(\[:])"), 0
     while match := _TOKEN.search(text, at):
-        phrase = None if match["number"] else pattern.match(text, match.start())
+        phrase = pattern.match(text, match.start())
+        phrase = None if phrase and match["number"] and phrase.end() <= match.end() else phrase
         yield Token("quoted", present["".join(phrase[0].split())], match.start()) if phrase else _token(match)
         at = (phrase or match).end()
 

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
+import msgspec
 import numpy as np
 import polars as pl
 
@@ -28,6 +29,7 @@ class Effect(Record, frozen=True):
     `estimate` and its interval are for `step`, in `unit`: the target's own, percent for a logged target, or
     percentage points (an average marginal effect) for a two-valued one. Where that differs `by` another column,
     each `group` has an effect too. A logged number has an `elasticity` where effects are in percent.
+    In a multinomial model it is on the chance of one class.
     """
 
     term: str
@@ -45,6 +47,7 @@ class Effect(Record, frozen=True):
     by: str | None = None
     group: str | None = None
     elasticity: float | None = None
+    class_: str | None = msgspec.field(default=None, name="class")
 
 
 class Suggestion(Record, frozen=True):

@@ -56,10 +56,13 @@ class Threshold(Record, frozen=True):
 
 
 class Miss(Record, frozen=True):
-    """A training row that the model fits badly. `actual` and `predicted` are in the target's own units."""
+    """A training row that the model fits badly.
+
+    `predicted` is in the target's own units, or the chance of the modelled class, or among several of the row's own.
+    """
 
     place: str
-    actual: float | None
+    actual: str | float
     predicted: float | None
     standardized: float | None
 

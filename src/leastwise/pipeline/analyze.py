@@ -76,7 +76,7 @@ def _analyzed(outcome: Outcome, shape: str, command: str) -> Analyzed:
         command=command,
         notes=notes,
         sought=inspection.sought,
-        misses=misses(plotted),
+        misses=misses(plotted, fitted.family),
         out_of_fold=out_of_fold(outcome),
         decisions=decisions,
         choices=calls if isinstance(calls, Choices) else None,

@@ -44,6 +44,8 @@ def comparable(model: Fitted, pooled: Fitted) -> Alike:
                     INTERCEPT,
                     *(other.name for other in pooled.design.terms if other == term or term.contains(other)),
                 }
+    if model.family.target.classes != pooled.family.target.classes:
+        unlike |= {each.term for each in model.account.coefficients}
     known = np.isfinite(own.lines).all(axis=1) & own.lines.any(axis=1)
     known &= [each.term not in unlike for each in model.account.coefficients]
     if (wire := model.estimates.tripwire) is not None:

@@ -6,6 +6,7 @@ import polars as pl
 from leastwise.clean.batch import place_array
 from leastwise.estimate.curved import Curved
 from leastwise.estimate.outcome import Outcome
+from leastwise.families.classes import labelled
 from leastwise.families.family import Forecast
 
 _INTERVALS = ("lower", "upper", "mean_lower", "mean_upper")
@@ -21,8 +22,7 @@ def out_of_fold(outcome: Outcome | Curved) -> pl.DataFrame | None:
         nothing, classes = np.full(len(part.y), np.nan), family.target.classes
         columns = family.predictions(Forecast(part.eta, nothing, np.nan, np.nan, np.nan, part.smearing))
         figures = [pl.Series(name, values) for name, values in columns.items() if name not in _INTERVALS]
-        labels = [*map(str, classes)] if classes and isinstance(classes[0], str) else classes
-        actual = pl.Series(labels, strict=False).gather(part.y.astype(np.intp)) if classes else pl.Series(part.y)
+        actual = labelled(family.target, part.y) if classes else pl.Series(part.y)
         source = pl.lit(part.origins) if isinstance(part.origins, str) else pl.Series(part.origins, dtype=pl.String)
         frame = pl.DataFrame({"row": place_array(part.places), "fold": part.folds + 1, "actual": actual})
         frames.append(frame.with_columns(*figures, source=source.cast(pl.Categorical)))

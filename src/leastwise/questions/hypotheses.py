@@ -40,10 +40,14 @@ class Coefficients:
             own = np.sqrt(np.maximum(errors**2 - np.square(estimates.reported).sum(axis=1), 0.0))
             lines = np.hstack([estimates.reported, np.diag(own)[:, own > 0]])
         elif estimates.factor is not None:
-            unshifted = estimates.factor[0] - estimates.shift @ estimates.factor
-            lines = np.vstack([unshifted, estimates.factor[1:]])[-len(table) :]
+            width = len(estimates.shift)
+            places, lines = fitted.family.places(width).reshape(width, -1), estimates.factor.copy()
+            for own in places.T:
+                lines[own[0]] -= estimates.shift @ estimates.factor[own]
+            listing = [each for each in fitted.family.listing(width) if each.column or fitted.design.intercept]
+            lines = np.array([each.sign * lines[places[each.column, each.predictor]] for each in listing])
             lines[[each.std_error is None for each in table]] = np.nan
-        return cls([each.name for each in table], np.array([each.estimate for each in table], float), lines)
+        return cls([each.label for each in table], np.array([each.estimate for each in table], float), lines)
 
 
 def test(fitted: Fitted, given: Sequence[object], level: float) -> Test:
@@ -106,11 +110,12 @@ def _unit_rows(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 def _zeros(text: str, fitted: Fitted) -> list[Expression]:
     table, bare = fitted.account.coefficients, "".join(text.split()).removesuffix("=0")
-    spellings = {spelling: each.name for each in table for spelling in _spellings(each.name)}
-    spellings |= {each.name: each.name for each in table}
-    if not any(bare == "".join(each.name.split()) for each in table):
+    spellings = {spelling: each.label for each in table for spelling in _spellings(each.label)}
+    spellings |= {each.label: each.label for each in table}
+    if not any(bare == "".join(each.label.split()) for each in table):
         for spelt in map(":".join, permutations(bare.split(":")) if bare.count(":") < 4 else [[bare]]):
-            if own := [Name(c.name) for c in table if "".join(c.term.split()) == spelt and c.estimate is not None]:
+            named = (c for c in table if spelt in ("".join(c.term.split()), "".join(c.name.split())))
+            if own := [Name(c.label) for c in named if c.estimate is not None]:
                 return list(own)
     return parse_hypothesis(text, spellings)
 

@@ -11,6 +11,7 @@ from leastwise.clean.filter import observed
 from leastwise.clean.reading import Reading
 from leastwise.core.covariance import ALONE
 from leastwise.estimate.inference import finite
+from leastwise.families import Family
 from leastwise.model.analysis import Points
 from leastwise.model.answers import Miss
 from leastwise.model.fitted import Fitted
@@ -34,7 +35,7 @@ class Diagnosing(Predictor):
         # The variance of a row's eta, by classical errors, is its leverage but for its weight and sigma.
         self._classical = Predictor(fitted)
         if account.inference.se != "classical":
-            factor = None if estimates.bread is None else estimates.bread * self._sigma
+            factor = None if estimates.bread is None or fitted.family.solver else estimates.bread * self._sigma
             self._classical = Predictor(replace(fitted, estimates=replace(estimates, factor=factor)))
         counted = sum(each.estimate is not None for each in account.coefficients)
         self._rank = (account.metrics["train"] or {}).get("effective_df", counted)
@@ -57,13 +58,17 @@ class Diagnosing(Predictor):
 
     @np.errstate(all="ignore")
     def _figures(self, batch: Batch) -> list[pl.Series]:
-        """Null where a row lacks what a figure needs."""
+        """Null where a row lacks what a figure needs. Of several classes, `fitted` is the chance of the row's own."""
         rows, family = observed(batch, self.fitted.recipe), self.fitted.family
         out = np.full((len(COLUMNS), len(rows)), np.nan)
         for index, piece in pieces(self, rows):
             block, y = self.encoder.averaged(piece), self.encoder.response(piece, strict=False)
-            eta = np.where(self.lacking(piece), np.nan, block.eta(self.fitted.estimates.beta))
-            fitted, (scores, weights) = family.derivatives(eta)[0], family.pull(eta, y)
+            eta, known = family.eta(block, self.fitted.estimates.beta), np.where(self.lacking(piece), np.nan, 1.0)
+            if family.predictors > 1:
+                missed = family.pull(eta, np.nan_to_num(y))[0] * known + 0 * y
+                out[:2, index] = 1 - missed, missed
+                continue
+            fitted, (scores, weights) = family.derivatives(eta * known)[0], family.pull(eta * known, y)
             precisions = 1.0 if piece.precisions is None else piece.precisions
             leverage = self._classical.variances(block) * weights * precisions / self._sigma**2 + 0 * scores
             free = np.where(leverage < 1 - ALONE, 1 - leverage, np.nan)
@@ -73,8 +78,11 @@ class Diagnosing(Predictor):
         return [pl.Series(name, values, nan_to_null=True) for name, values in zip(COLUMNS, out)]
 
 
-def misses(points: Points) -> list[Miss]:
+def misses(points: Points, family: Family) -> list[Miss]:
     """The rows with the largest standardized residuals, which the plotted points always hold."""
     worst = np.argsort(-np.abs(points.standardized), kind="stable")[:MISSES]
-    figures = (points.actual, points.predicted, points.standardized)
-    return [Miss(points.labels[row], *(finite(each[row]) for each in figures)) for row in worst]
+    y, classes = points.actual[worst], family.target.classes
+    actual = [classes[int(code)] for code in y] if classes else y.tolist()
+    predicted = 1 - family.pull(points.fitted[worst], y)[0] if family.predictors > 1 else points.predicted[worst]
+    figures = zip(worst, actual, predicted, points.standardized[worst])
+    return [Miss(points.labels[row], value, finite(guess), finite(size)) for row, value, guess, size in figures]

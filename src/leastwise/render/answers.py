@@ -86,7 +86,12 @@ def decisions(analyzed: Analyzed) -> list[str]:
 
 def misses(analyzed: Analyzed) -> Table:
     rows = [
-        [miss.place, show.figure(miss.actual), show.figure(miss.predicted), show.statistic(miss.standardized)]
+        [
+            miss.place,
+            show.figure(miss.actual) if isinstance(miss.actual, float) else str(miss.actual),
+            show.figure(miss.predicted),
+            show.statistic(miss.standardized),
+        ]
         for miss in analyzed.misses
     ]
     return Table("The rows that the model misses most", ["Row", "Actual", "Predicted", "Standardized residual"], rows)

@@ -53,7 +53,8 @@ def _side_by_side(fits: Fits) -> str:
 def _ranges(coefficients: pl.DataFrame) -> str:
     estimate = pl.col("estimate")
     figures = [estimate.quantile(share, "linear").alias(str(share)) for share in (0, 0.5, 1)]
-    ranges = coefficients.group_by("name", maintain_order=True).agg(*figures, estimate.count())
+    labels = pl.concat_str("class", "name", separator=":", ignore_nulls=True)
+    ranges = coefficients.group_by(labels, maintain_order=True).agg(*figures, estimate.count())
     rows = [[name, *map(show.figure, values), show.count(count)] for name, *values, count in ranges.iter_rows()]
     head = ["Coefficient", "Least", "Median", "Greatest", "Groups"]
     return "\n".join([*grid([head, *rows]), "  --verbose and --json give each group's model."])

@@ -19,6 +19,8 @@ _SCORES = {
     ("train", "adj_r2"): "Adjusted R²",
     ("train", "r2_within"): "Within R²",
     ("train", "mcfadden_r2"): "McFadden's R²",
+    ("train", "deviance_r2"): "Deviance R²",
+    ("train", "pseudo_r2"): "Pseudo-R²",
     ("train", "auc"): "AUC",
     ("train", "sigma"): "Residual std. error",
     ("train", "theta"): "Theta",
@@ -79,7 +81,7 @@ def content_of(models: Sequence[Account], options: TableOptions) -> Content:
             f"There are {counted(len(names), 'name')} for {counted(len(models), 'model')}.", "Give one each."
         )
     omit = find_columns(options.omit, dict.fromkeys(each.term for model in models for each in model.coefficients))
-    found = [{key_of(each): each for each in model.coefficients if each.term not in omit} for model in models]
+    found = [{each.label: each for each in model.coefficients if each.term not in omit} for model in models]
     estimates: list[Row] = []
     for name in dict.fromkeys(name for own in found for name in own):
         top, bottom = zip(*(_pair(own.get(name), digits, _STARS if stars else ()) for own in found))
@@ -104,10 +106,6 @@ def content_of(models: Sequence[Account], options: TableOptions) -> Content:
     return Content(
         printable(options.title), head, _printable(estimates), _printable(scores), list(map(printable, notes))
     )
-
-
-def key_of(coefficient: Coefficient) -> str:
-    return coefficient.name
 
 
 def _pair(coefficient: Coefficient | None, digits: int, stars: Sequence[float]) -> tuple[Cell, Cell]:
@@ -138,7 +136,7 @@ def _errors(account: Account) -> str:
     inference = account.inference
     if inference.se == "cluster":
         return " x ".join(f"{count:,}" for count in inference.clustered.values() or [inference.clusters]) + " clusters"
-    return "none" if inference.se is None else inference.se if inference.se == "classical" else inference.se.upper()
+    return "none" if inference.se is None else inference.se.upper() if inference.se[0] == "h" else inference.se
 
 
 def _cautions(names: Sequence[str], models: Sequence[Account], found: list[dict[str, Coefficient]]) -> list[str]:
