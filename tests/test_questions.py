@@ -170,6 +170,34 @@ def test_several_classes_are_answered_class_by_class(family):
         assert stated == close({"3": 100 * pairs[0], "5": 100 * pairs[2]}, 1e-9)
 
 
+@pytest.mark.parametrize(("target", "options"), [("y", {}), ("claims", {"family": "poisson", "se": "classical"})])
+def test_absorbed_effects_answer_as_their_dummies_do(target, options):
+    rows = ROWS.with_columns(c("z") + 3 * c("y").mean().over("firm"), late=c("firm") > "f15")
+    absorbed = lw.fit(f"{target} ~ x + z + g + late | firm", rows, **options)
+    dummies = lw.fit(f"{target} ~ x + z + g + firm", rows, **options)
+    # A count model's differ by fixest's correction for the number of coefficients.
+    correction = 1.0 if target == "y" else 399 / 371
+    assert absorbed.covariance[:4, :4] == pytest.approx(dummies.covariance[1:5, 1:5] * correction, rel=1e-6)
+    for ask in (lambda m: m.slopes(rows, "z", by="late"), lambda m: m.means(rows, "g", by="late")):
+        found, exact = ask(absorbed), ask(dummies)
+        assert found["estimate"].to_list() == close(exact["estimate"].to_list(), 1e-7)
+        assert found["std_error"].to_list() == close(exact["std_error"].to_list(), 0.01 if target == "y" else 0.1)
+    assert absorbed.slopes(rows, "late")["estimate"][0] is None
+    assert absorbed.residuals(rows).select("residual", "leverage").row(0) == close(
+        (dummies.residuals(rows)["residual"][0], None), 1e-7
+    )
+
+
+def test_a_lag_is_a_term_of_its_own():
+    rows = ROWS.with_columns(t=pl.int_range(pl.len()).over("firm"))
+    model = lw.fit("y ~ x + lag(x)", rows, time="t", unit="firm")
+    assert model.slopes(rows, "x").select("estimate", "note").row(0) == close(
+        (model.theta[1], "lag(x, 1) left unchanged: a scenario can set such terms too"), 1e-9
+    )
+    lasting, test = model.scenario(rows, {"x": "x + 1", "lag(x,1)": "lag(x, 1) + 1"}), model.test("x + lag(x, 1)")
+    assert lasting.select("estimate", "std_error", "note").row(0) == close((test.estimate, test.std_error, None), 1e-9)
+
+
 def test_groups_keep_their_type_and_order_and_counts_repeat_rows():
     model = lw.fit("yes ~ x * flag + g", ROWS, counts="pop")
     rows = ROWS.with_columns(h=pl.when(c("age") > 25).then("h"))

@@ -15,7 +15,7 @@ _SMOOTH = {"+", "-", "*", "/", "^", "I", "log", "log1p", "log10", "log2", "exp",
 
 def parse_expression(text: str, columns: Collection[str], noun: str = "expression") -> Expression:
     """Arithmetic or a condition that each row can answer by itself. Names need no backticks here."""
-    cursor = Cursor(text, noun, {name: name for name in columns if " " in name.strip()})
+    cursor = Cursor(text, noun, {name: name for name in columns if " " in name.strip() or "(" in name})
     start = cursor.next
     expression = Variables(cursor, columns).expression()
     cursor.expect("end", "an operator", f'Write as in year >= 2020 & region == "West". {BACKTICKS}')

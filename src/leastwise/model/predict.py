@@ -70,6 +70,14 @@ class Predictor:
         bare = {c.name for c in self.fitted.account.coefficients if c.estimate is not None and c.std_error is None}
         return np.flatnonzero([name in bare for name in self.encoder.names])
 
+    @cached_property
+    def barred(self) -> np.ndarray:
+        """The model columns that cannot be told from a category or from absorbed effects."""
+        lacking = {
+            c.name for c in self.fitted.account.coefficients if c.estimate is None and self.fitted.design.absorbed
+        }
+        return np.union1d(self.encoder.barred, np.flatnonzero([name in lacking for name in self.encoder.names]))
+
     def reading(self, rules: Collection[str]) -> tuple[Encoder, np.ndarray]:
         """The encoder of the terms that read any of these rules, and where its columns are."""
         if (key := frozenset(rules)) not in self._readers:

@@ -76,7 +76,11 @@ class Asking:
         order = np.zeros(1, np.intp)
         if self.by:
             order = in_order(names)
-        answers = self.question.table(tallies.figures.over(tallies.weights)[:, order], level)
+        averages, fitted = tallies.figures.over(tallies.weights), self.question.predictor.fitted
+        if fitted.design.absorbed:
+            # The intercept's error is that of all training rows' average. Fewer rows rest on fewer effects.
+            averages.gradients[..., 0] *= np.sqrt(np.maximum(fitted.account.rows.train / tallies.rows, 1.0))[:, None]
+        answers = self.question.table(averages[:, order], level)
         members = np.repeat(order, answers.height // len(order))
         answers.insert_column(answers.width - 1, pl.Series("rows", tallies.rows[members].round().astype(np.int64)))
         taken = [column.alias(f"input_{column.name}" if column.name in answers else column.name) for column in names]

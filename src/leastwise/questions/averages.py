@@ -103,6 +103,8 @@ class Averager:
         self.predictor, self.rows, self._places = predictor, rows, predictor.places
         self.beta = predictor.fitted.estimates.beta[self._places]
         self.weights = np.ones(len(rows)) if rows.weights is None else rows.weights
+        # Absorbed effects move with the coefficients so as to keep the rows' predictions about where they are.
+        self._anchored = bool(predictor.fitted.design.absorbed)
         self.block = predictor.encoder.averaged(rows)
         with np.errstate(all="ignore"):
             self.eta = self.block.eta(self.beta).T
@@ -123,7 +125,9 @@ class Averager:
             slopes.append(slope * self.weights)
             own.append(_products(block, slopes[-1], groups))
         products = _products(self.block, np.array(slopes), groups)
+        before = products[..., 1:].copy() if self._anchored else 0.0
         products[..., part.columns] = own
+        products[..., 1:] -= before
         return self._figures(np.array(values), products, np.abs(slopes), groups)
 
     @np.errstate(all="ignore")
@@ -144,6 +148,7 @@ class Averager:
         slope = slope * weights
         self._require_finite(changes := (slope * move).sum(axis=1), [rule.name])
         products = _products(self.block, bend * weights, groups)
+        products[..., 1:] *= not self._anchored
         products[..., part.columns] += _products(above, slope, groups) - _products(below, slope, groups)
         return self._figures(changes[None], products[None], (np.abs(slope) * (high - low) / extent)[None], groups)
 
@@ -237,7 +242,7 @@ def judged(predictor: Predictor, figures: Figures, changed: Collection[str], *, 
         untested = rests_on(np.intersect1d(own, predictor.untested))
         errors[untested], notes[untested], notes[~untested] = np.nan, RESTS_ON_UNTESTED, None
     if alone:
-        unseen = rests_on(np.intersect1d(own, predictor.encoder.barred))
+        unseen = rests_on(np.intersect1d(own, predictor.barred))
         for places in predictor.places.T if estimates.tripwire is not None else ():
             columns = gradients[..., places]
             # Where predictors share their slopes, as ordered classes do, they share the average row too.

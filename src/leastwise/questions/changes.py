@@ -34,10 +34,14 @@ def rules_for(predictor: Predictor, name: object) -> tuple[str, list[Rule]]:
     }
     rules = {name: rule for name, rule in predictor.fitted.recipe.rules.items() if name in read}
     names = dict.fromkeys([*(rule.column for rule in rules.values()), *rules])
-    found = match_column(str(name), names) or match_column(f"C({name})", names)
+    spelt = (str(name), f"C({name})", str(name).replace(",", ", "))
+    found = next(filter(None, (match_column(each, names) for each in spelt)), None)
     if found is None:
         accounts = predictor.fitted.account.columns
         why = next((f"It is {each.note}." for each in accounts if each.column == name and not each.used), "")
+        why = why or "Its effects are absorbed: see model.absorbed." * any(
+            name in each.columns for each in design.absorbed
+        )
         raise LeastwiseError(f"The model has no term with {quoted(name)}.", why or nearest(str(name), names))
     return found, [rule for rule in rules.values() if found in (rule.name, rule.column)]
 

@@ -16,6 +16,7 @@ from leastwise.clean.recipe import CategoryRule, NumberRule, Rows
 from leastwise.core.distributions import critical, two_sided
 from leastwise.design.terms import Design, rule_names
 from leastwise.errors import LeastwiseError
+from leastwise.formula.spelling import columns_of
 from leastwise.model.predict import Predictor
 from leastwise.questions.averages import (
     Averager,
@@ -29,7 +30,7 @@ from leastwise.questions.averages import (
 )
 from leastwise.questions.changes import cleaned, constant, is_whole, new_value, rules_for, settings
 from leastwise.questions.held import Held
-from leastwise.wording import quoted
+from leastwise.wording import listed, quoted
 
 _AT_ONCE = 16
 
@@ -77,6 +78,13 @@ class Question(ABC):
         """A row for each group and, changing faster, each line and class."""
         answer, df = self.answer(averages), self.predictor.fitted.account.inference.df
         found = judged(self.predictor, answer.figures, self.changed)
+        if self.predictor.fitted.design.absorbed:
+            leans = np.abs(answer.figures.gradients[..., 0]) > 1e-9 * answer.figures.sizes
+            found.notes[leans & ~np.isnan(found.errors)] = "the error is approximate, as it rests on absorbed effects"
+        if earlier := self._unchanged_lags():
+            found.notes[~np.isnan(found.errors)] = (
+                f"{listed(earlier)} left unchanged: a scenario can set such terms too"
+            )
         reach = found.errors * critical(1 - (1 - level) / answer.tests, df)
         with np.errstate(all="ignore"):
             p_values = two_sided(found.values / np.where(found.errors > 0, found.errors, np.nan), df)
@@ -98,6 +106,14 @@ class Question(ABC):
                 pl.Series("note", found.notes.swapaxes(0, 1).ravel().tolist(), pl.String),
             ]
         )
+
+    def _unchanged_lags(self) -> list[str]:
+        recipe = self.predictor.fitted.recipe
+        columns = {recipe.rules[name].column for name in self.changed}
+        calls = recipe.lags.calls if recipe.lags else {}
+        return [
+            name for name, call in calls.items() if name not in columns and not columns.isdisjoint(columns_of(call))
+        ]
 
 
 class Slopes(Question):

@@ -44,7 +44,7 @@ class Coefficients:
             places, lines = fitted.family.places(width).reshape(width, -1), estimates.factor.copy()
             for own in places.T:
                 lines[own[0]] -= estimates.shift @ estimates.factor[own]
-            listing = [each for each in fitted.family.listing(width) if each.column or fitted.design.intercept]
+            listing = [each for each in fitted.family.listing(width) if each.column or fitted.design.shows_intercept]
             lines = np.array([each.sign * lines[places[each.column, each.predictor]] for each in listing])
             lines[[each.std_error is None for each in table]] = np.nan
         return cls([each.label for each in table], np.array([each.estimate for each in table], float), lines)

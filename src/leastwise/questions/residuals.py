@@ -34,8 +34,9 @@ class Diagnosing(Predictor):
         self._sigma = (estimates.sigma or np.nan) if fitted.family.free_scale else 1.0
         # The variance of a row's eta, by classical errors, is its leverage but for its weight and sigma.
         self._classical = Predictor(fitted)
-        if account.inference.se != "classical":
-            factor = None if estimates.bread is None or fitted.family.solver else estimates.bread * self._sigma
+        if account.inference.se != "classical" or fitted.design.absorbed:
+            lacks = fitted.family.solver or fitted.design.absorbed
+            factor = None if estimates.bread is None or lacks else estimates.bread * self._sigma
             self._classical = Predictor(replace(fitted, estimates=replace(estimates, factor=factor)))
         counted = sum(each.estimate is not None for each in account.coefficients)
         self._rank = (account.metrics["train"] or {}).get("effective_df", counted)

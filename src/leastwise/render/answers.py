@@ -51,7 +51,7 @@ def figures_text(title: str, answers: pl.DataFrame, level: float) -> str:
         ]
         for row in answers.iter_rows(named=True)
     ]
-    notes = [f"{show.UNDEFINED}: {note}." for note in answers["note"].drop_nulls().unique(maintain_order=True)]
+    notes = [f"Note: {note}." for note in answers["note"].drop_nulls().unique(maintain_order=True)]
     notes += ["Intervals and p-values are adjusted for the number of pairs (Bonferroni)."] * ("versus" in names)
     fewest, most = (show.count(float(count)) for count in answers["rows"].sort()[[0, -1]])
     notes += [f"Each line averages over {fewest if fewest == most else f'{fewest} to {most}'} rows."]
