@@ -93,6 +93,21 @@ def formula_terms(count):
     lw.fit(numbers(20) | {f"c{at}": np.ones(20) for at in range(count - 1)}, formula="y ~ .")
 
 
+def groups(count):
+    lw.fit("y ~ x0", numbers(8 * count) | {"g": np.arange(8 * count) % count}, by="g")
+
+
+def pairs(count):
+    lw.fit("y ~ x0", numbers(100)).means(numbers(100), "x0", at=range(count), pairs=True)
+
+
+def gradients(cells):
+    """Eight means of a model of 512 coefficients, in as many groups as that takes."""
+    count = -(-cells // (8 * 512))
+    rows = numbers(count) | {"c": np.arange(count) % 511, "g": np.arange(count)}
+    lw.fit("y ~ x0 + C(c)", rows).means(rows, "x0", by="g", at=range(8))
+
+
 CASES = {
     "MODEL_COLUMNS": (lambda n: categories(5_000, n - 4_999), "6,000 columns, which is the limit.*'g0'.*--drop"),
     "LEVELS": (lambda n: categories(n, 1_001), "'g0' has more than 5,000 levels.*--drop g0"),
@@ -108,6 +123,10 @@ CASES = {
     "FORMULA_TERMS": (formula_terms, "more than 6,000 terms"),
     "POLY_DEGREE": (lambda n: formula(f"y ~ poly(x0, {n})"), "1 to 20"),
     "SPLINE_DF": (lambda n: formula(f"y ~ ns(x0, {n})"), "1 to 50"),
+    "GROUPS": (groups, "'g' has more than 10,000 groups.*coarser"),
+    "PAIRED_LEVELS": (pairs, "101 levels.*from 2 to 100"),
+    "GRADIENT_CELLS": (gradients, "room for 8,192 groups"),
+    "OUT_OF_FOLD_ROWS": (lambda n: lw.analyze("y ~ x0", numbers(n)).out_of_fold(), "at most 2,000,000"),
 }
 # One wide fit is at the first two limits at once. The cheap cases share a process too.
 GROUPS = {"width": list(CASES)[:2], "clusters": list(CASES)[2:3], "others": list(CASES)[3:]}
