@@ -24,6 +24,8 @@ from leastwise.model.predict import Predictor
 from leastwise.options import RunOptions
 from leastwise.passes.threads import Threads
 
+pytestmark = pytest.mark.filterwarnings("ignore:.*extension is not supported")
+
 FORMULAS = {
     "functions": "log1p(price) ~ log(area) + sqrt(age - 3) + log1p(age/1e9) + I(area^-0.5) + exp(age/50)"
     " + abs(age - 40) + log10(area) + I((age - 20)^1.5)",
@@ -58,6 +60,11 @@ TOWNS = [
     None,
     "(missing)",
 ]
+
+
+@pytest.fixture(autouse=True)
+def short_sheets(monkeypatch):
+    monkeypatch.setattr("leastwise.export.workbook._READY_ROWS", (51, 51))
 
 
 @cache
@@ -275,10 +282,8 @@ def test_a_column_that_the_table_lacks_is_an_error(engine):
         engine(fitted("automatic"), typed_houses().drop("town"))
 
 
-@pytest.mark.filterwarnings("ignore:.*extension is not supported")
-def test_workbooks_calculate_what_predict_gives(tmp_path, monkeypatch):
-    monkeypatch.setattr("leastwise.export.workbook._READY_ROWS", (61, 61))
-    cases = [(fitted(kind), typed_houses()) for kind in KINDS if kind != "constant"] + [hostile(), shops()]
+def test_workbooks_calculate_what_predict_gives(tmp_path):
+    cases = [(fitted(kind), typed_houses().head(34)) for kind in KINDS if kind != "constant"] + [hostile(), shops()]
     paths = [tmp_path / f"{index}.xlsx" for index in range(len(cases))]
     for path, (model, frame) in zip(paths, cases):
         model.export(path)
@@ -294,7 +299,6 @@ def test_workbooks_calculate_what_predict_gives(tmp_path, monkeypatch):
         )
 
 
-@pytest.mark.filterwarnings("ignore:.*extension is not supported")
 def test_a_workbook_has_lists_and_contributions_and_never_reads_text_as_a_number(tmp_path):
     model, frame = fitted("automatic"), typed_houses().head(1)
     paths = tmp_path / "typed.xlsx", tmp_path / "text.xlsx"

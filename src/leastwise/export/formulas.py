@@ -158,8 +158,8 @@ class Formulas:
         return self._marks[axis]
 
     def _band(self, axis: Bands) -> str:
-        rows: list[list[Entry]] = [[edge, label] for edge, label in zip(axis.edges, axis.labels[1:])]
-        edges = _range("Matching", 0, 0, self._add("Matching", Block(axis.name, ["edge", "band"], rows)), len(rows))
+        rows: list[list[Entry]] = [[label, edge] for edge, label in zip(axis.edges, axis.labels[1:])]
+        edges = _range("Matching", 1, 1, self._add("Matching", Block(axis.name, ["band", "edge"], rows)), len(rows))
         return f"1+SUMPRODUCT(--({edges}{'<=' if axis.edge_in == 'above' else '<'}{self.of(axis.number)}))"
 
     def _level(self, axis: Levels) -> str:

@@ -81,17 +81,18 @@ class _Sheets:
 
     def write(self) -> None:
         self.book.set_properties({"comments": f"Written by leastwise {__version__}"})
-        calculator, rows, *tables, workings = map(self.book.add_worksheet, ["Calculator", "Rows", *_ABOUT, "Workings"])
+        filled = {name: blocks for name, blocks in self.formulas.blocks.items() if any(block.rows for block in blocks)}
+        calculator, rows, *tables, workings = map(self.book.add_worksheet, ["Calculator", "Rows", *filled, "Workings"])
         self._calculator(calculator, workings)
         self._rows(rows)
-        for sheet, blocks in zip(tables, self.formulas.blocks.values()):
+        for sheet, blocks in zip(tables, filled.values()):
             sheet.hide_gridlines(2)
             sheet.set_column(0, 8, 26)
             self._put(sheet, 0, [_ABOUT[sheet.name]], "grey")
             row = FIRST_ROW - 3
             for block in blocks:
                 self._put(sheet, row, [block.title], "block")
-                for column, (heading, first) in enumerate(zip(block.headings, block.rows[0] if block.rows else ())):
+                for column, (heading, first) in enumerate(zip(block.headings, block.rows[0])):
                     self._put(sheet, row + 1, [heading], "heading" if isinstance(first, str) else "figures", column)
                 for offset, entries in enumerate(block.rows, row + 2):
                     self._put(sheet, offset, entries)
@@ -128,9 +129,11 @@ class _Sheets:
         self._put(sheet, top - 1, ["What to enter"], "note", hints)
         for row, name in enumerate(self.shares, top):
             self._put(sheet, row, [name])
+        used = {column for each in model.sums for part in each.contributions for column in part.columns}
         for row, given in enumerate(model.inputs, top):
             self._put(sheet, row, [_moment(given.typical) if given.kind == "date" else given.typical], given.kind, 1)
-            self._put(sheet, row, [given.expects[0].upper() + given.expects[1:]], "hint", hints)
+            idle = ". It has no term of its own" * (bool(model.sums) and given.column not in used)
+            self._put(sheet, row, [given.expects[0].upper() + given.expects[1:] + idle], "hint", hints)
             self._validate(sheet, given, row, row, 1)
         end = top + len(self.shares)
         for column, each in enumerate(model.sums, 2):

@@ -4,13 +4,18 @@ import numpy as np
 from scipy.special import chdtrc, expit, ndtr, xlogy
 
 _LEAST_EXPECTED = 5.0
+# Only small chances matter, so a difference of fewer standard errors than this is looked at no further.
+_UNREMARKABLE = 1.5
 
 
 def tilted(then: np.ndarray, now: np.ndarray, scores: np.ndarray) -> float:
     """For counts by cell that lean towards high or low scores: the likelihood ratio of a logistic trend."""
     both = then + now
-    scores = scores - np.average(scores, weights=both) if both.sum() else scores
-    if not then.sum() or not now.sum() or not (size := np.sqrt(both @ scores**2 / both.sum())):
+    if not then.sum() or not now.sum():
+        return 1.0
+    scores = scores - both @ scores / both.sum()
+    size = np.sqrt(both @ scores**2 / both.sum())
+    if abs(now @ scores) <= _UNREMARKABLE * size * np.sqrt(then.sum() * now.sum() / both.sum()):
         return 1.0
     lines, beta = np.array([np.ones(len(both)), scores / size]), np.array([np.log(now.sum() / then.sum()), 0.0])
 
@@ -65,9 +70,9 @@ def off_centre(gap: float, values: np.ndarray, then_rows: float, now_rows: float
     if not (size := np.abs(deviations).max()):
         return float(len(values) < 100)
     deviations = deviations / size
-    spread = np.sqrt(np.mean(deviations**2))
+    spread = np.sqrt(deviations @ deviations / len(values))
     z = abs(gap) / (size * spread * np.sqrt(1 / then_rows + 1 / now_rows))
-    skew = abs(np.mean(deviations**3)) / spread**3
+    skew = abs(np.square(deviations) @ deviations) / len(values) / spread**3
     return float(2 * ndtr(-z / np.sqrt(1 + (skew + 0.5) * z / np.sqrt(min(then_rows, now_rows)))))
 
 

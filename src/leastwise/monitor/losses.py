@@ -56,13 +56,8 @@ class Losses:
         return self.strange[1] if isinstance(self.rule, CategoryRule) else None
 
     @property
-    def excess(self) -> float:
-        """The share of the rows that have a new level, beyond that expected."""
-        return max((self.new_levels or 0.0) - self.strange[0], 0.0)
-
-    @property
     def notable(self) -> bool:
-        return max(self.gaps[1] - self.gaps[0], self.excess) > NOTABLE / 2
+        return max(self.gaps[1] - self.gaps[0], (self.new_levels or 0.0) - self.strange[0]) > NOTABLE / 2
 
     def findings(self, sway: float, limit: float) -> Iterator[Finding]:
         """`sway` is the column's effect on a typical row, and `limit` the chance of a false alarm."""

@@ -20,7 +20,7 @@ _FALSE_ALARMS = 0.002
 _GROWTH, _BIAS, _COVERAGE = (0.5, 0.25, 0.1), (1.0, 0.5, 0.2), (0.2, 0.1, 0.03)
 # The scores that errors are judged by, each with its name and the power that makes it a typical error.
 _LOSSES = {"brier": ("Brier score", 0.5), "quantile_loss": ("quantile loss", 1.0), "rmse": ("RMSE", 1.0)}
-_REFIT = "Fit the model again on recent rows."
+_REFIT = "If no faulty column explains it, fit the model again on recent rows."
 
 
 def compared(fitted: Fitted, reference: Reference, scores: Scores | None, sample: Predicted | None) -> Metrics:
@@ -65,7 +65,10 @@ def _errors(fitted: Fitted, reference: Reference, metrics: Metrics, sample: Pred
     known = reference.rows if _is_rescored(fitted) and not any(others) else rows
     error = max(squares.std() / squares.mean(), 1.0) / 2 * np.sqrt(1 / known + 1 / sample.worth_of(len(squares)))
     growth = (now / then) ** power - 1
-    if ndtr(-np.log1p(growth) / error) < _FALSE_ALARMS and (severity := severity_of(growth, _GROWTH)):
+    # One wild row is no evidence, and nor are the few wrong calls that a short training table happened to lack.
+    least = then + 3 / rows * bool(fitted.family.target.classes)
+    evidence = power * np.log(now / least) + np.log1p(1e-12 - squares.max() / squares.sum()) / 2
+    if ndtr(-evidence / error) < _FALSE_ALARMS and (severity := severity_of(growth, _GROWTH)):
         message = f"The errors have grown: the {words} is {number(now)}, where about {number(then)} was to be expected."
         yield Finding("worse_score", severity, [fitted.account.target], message, _REFIT, growth)
 

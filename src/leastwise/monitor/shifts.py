@@ -1,6 +1,7 @@
 """One rule's values in new rows, set against those of training."""
 
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 from scipy.special import ndtri
@@ -68,7 +69,8 @@ def _present(rows: Rows, name: str) -> np.ndarray:
 
 def _bands(rule: NumberRule, quantiles: np.ndarray, shares: np.ndarray, values: np.ndarray) -> Bars:
     cuts, first = np.unique(quantiles, return_index=True)
-    labels = [*(f"up to {shown(rule, cut)}" for cut in cuts), f"over {shown(rule, cuts[-1])}"]
+    texts = [shown(rule, cut) for cut in cuts.tolist()]
+    labels = [f"up to {texts[0]}", *map(" to ".join, pairwise(texts)), f"over {texts[-1]}"]
     below = np.array([[*shares[first], 1.0], [*values.searchsorted(cuts, "right") / len(values), 1.0]])
     # Where many rows had the least value, as with a count's 0, lower ones would hide among them.
     if cuts[0] == rule.low and (lower := values.searchsorted(rule.low) / len(values)):
@@ -81,7 +83,7 @@ def _factor(then: np.ndarray, now: np.ndarray) -> float | None:
     if not then.any() or not now.any():
         return None
     factor = float(np.abs(now).sum() / np.abs(then).sum())
-    scaled, moved = (np.abs(now - guess).mean() for guess in (then * factor, then + np.median(now - then)))
+    scaled, moved = (np.abs(now - guess).mean() for guess in (then * factor, then + np.mean(now - then)))
     far = max(factor, 1 / factor)
     fits = scaled < 0.25 * np.abs(now).mean() and (scaled < moved / 2 or far > _SURE_FACTOR)
     return factor if far > _LEAST_FACTOR and fits else None
@@ -100,21 +102,27 @@ def _range_shift(rule: NumberRule, mean: float, outside: float, worths: tuple[fl
 
 
 def level_shift(rule: CategoryRule, sample: Predicted, parts: Parts) -> Shift:
-    """Among the levels that have rows of their own. Gaps and new levels are looked at apart."""
+    """The test is among the levels that have rows of their own, since gaps and new levels have theirs."""
     rows, own = sample.rows, np.array(rule.own_codes)
     then = np.array(rule.shares)[own] * parts.predictor.fitted.account.rows.train
     now = np.bincount(rows.values[rule.name][_present(rows, rule.name)], minlength=len(rule.levels))[
         own
     ] * sample.worth_of(1)
     if not now.sum():
-        return Shift(None, 1.0, "")
+        return Shift(None if rows.gaps.get(rule.name, np.False_).all() else 1.0, 1.0, "")
     effects = _level_effects(rule, rows, parts)[own]
     order = np.argsort(effects)
     p = min(chance.tilted(then, now, effects) / 0.6, chance.differing(then[order], now[order]) / 0.4)
-    then, now = then / then.sum(), now / now.sum()
-    changed, at = np.argsort(-np.abs(now - then), kind="stable")[:_BARS], int(np.argmax(now - then))
-    words = f"has shifted: {quoted(rule.levels[own[at]])} is {percent(now[at])} of it and was {percent(then[at])}"
-    bars = Bars([rule.levels[level] for level in own[changed]], then[changed], now[changed])
+    # The rest have a rare or a new level.
+    blank = rule.shares[rule.missing] if rule.missing else 0.0
+    present = len(rows) - int(np.count_nonzero(rows.gaps.get(rule.name, 0)))
+    shares = np.array([np.array(rule.shares)[own] / (1 - blank), now / sample.worth_of(present)])
+    then, now = np.column_stack([shares, (1 - shares.sum(axis=1)).round(12)])
+    labels = [*(rule.levels[code] for code in own), "(rare or new)"]
+    changed = [at for at in np.argsort(-np.abs(now - then), kind="stable")[:_BARS] if then[at] or now[at]]
+    at = int(np.argmax(np.abs(now - then)[:-1] + (now > then)[:-1] * 1e-9))
+    words = f"has shifted: {quoted(labels[at])} is {now[at]:.1%} of it and was {percent(then[at])}"
+    bars = Bars([labels[at] for at in changed], then[changed], now[changed])
     return Shift(float(np.abs(now - then).sum() / 2), p, words, bars)
 
 

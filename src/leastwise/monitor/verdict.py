@@ -59,10 +59,11 @@ class Verdict:
         findings, drifts, bars = [finding for each in found for finding in each], [], {}
         for column, shift, lost, real, blame in zip(self.rules, shifts, losses, shifted, blames):
             move, effect = self.effects.of(blame)
-            size = 1 - (1 - (shift.size or 0.0)) * (1 - lost.excess) if lost.excess else shift.size
-            drifts.append(Drift(column, size, self.effects.moved(move)[0], lost.gaps[1], lost.new_levels))
+            drifts.append(Drift(column, shift.size, self.effects.moved(move)[0], lost.gaps[1], lost.new_levels))
             if real and (severity := severity_of(effect) or ("low" if (shift.size or 0.0) >= _NOTABLE else None)):
-                code, remedy = ("changed_unit", "If so, convert it back.") if shift.rescaled else ("shift", _REFIT)
+                code, remedy = (
+                    ("changed_unit", "Give it in the unit of training.") if shift.rescaled else ("shift", _REFIT)
+                )
                 message = f"{column} {shift.words}. {self.effects.sentence(move, effect)}"
                 findings.append(Finding(code, severity, [column], message, remedy, effect))
                 bars[column] = shift.bars
@@ -74,12 +75,9 @@ class Verdict:
             self.effects.moves @ self.parts.sums,
             compared(self.fitted, self.reference, scores, self.sample),
         )
-        findings += (
-            self._together(total, blames, findings)
-            + self._undefined()
-            + list(performance(self.fitted, self.reference, metrics, self.sample))
-        )
-        findings = by_severity(sorted(findings, key=lambda finding: -(finding.value or 0.0)))
+        findings += self._together(total, blames, findings) + self._undefined()
+        findings.sort(key=lambda finding: -(finding.value or 0.0))
+        findings = by_severity([*findings, *performance(self.fitted, self.reference, metrics, self.sample)])
         return Monitored(
             rows=round(self.watched.rows),
             moved_prediction=self.effects.moved(total)[0],
