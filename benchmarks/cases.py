@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from functools import partial as use
 
 from benchmarks import contestants as c
-from benchmarks import curves
+from benchmarks import curves, handover
 from benchmarks import questions as q
 from benchmarks.tables import Shape
 
@@ -195,6 +195,8 @@ def cases(fresh: int | None = None) -> list[Case]:
             {ours: q.by_group, "statsmodels loop": q.statsmodels_loop},
             tolerance=1e-4,
         ),
+        Case("monitor mixed", mixed, {ours: handover.monitor, "our predict": handover.predict}, 1 / 2),
+        Case("export mixed duckdb", mixed, {ours: handover.duckdb_query, "our predict": handover.predict}, 1 / 10),
         Case("load", small, {ours: use(c.use, method="load"), "pickle": use(c.sklearn_pipeline, method="load")}),
         Case("command fit mixed csv", mixed, {ours: script, "polars-ds": c.polars_ds_script}, 3),
         Case(
