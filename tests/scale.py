@@ -12,6 +12,7 @@ ROWS, PARTS = 2_400, 6
 MODELS = {
     "linear": {"target": "price", "drop": ["sold"], "cluster": "shop", "select": True},
     "logistic": {"target": "sold", "drop": ["price", "shop"], "se": "hc3", "select": True, "test_size": 0.2},
+    "curved": {"target": "price", "drop": ["sold"], "shape": "curved", "se": "hc1", "test_size": 0.1},
 }
 
 

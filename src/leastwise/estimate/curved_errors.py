@@ -37,7 +37,7 @@ def robust_factor(
         filling *= fit.rows / max(fit.rows - fit.freedom.sum() - 1, 1.0)
     # In these coordinates the rows and the prior together give the identity.
     values, vectors = np.linalg.eigh(filling + dispersion * (np.eye(width) - known))
-    return fit.factor @ (vectors * np.sqrt(values.clip(0)))
+    return fit.factor @ (vectors * np.sqrt(values.clip(0))) @ vectors.T
 
 
 def _sums(

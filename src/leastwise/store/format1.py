@@ -6,6 +6,8 @@ import numpy as np
 
 from leastwise.store.coding import Stored
 
+_LINKS = {"logistic": "logit", "linear-probability": "clip"}
+
 
 def migrate(model: Stored) -> Stored:
     """Its arrays are bare doubles in base64, and `factor` is only the upper triangle, row by row."""
@@ -19,7 +21,9 @@ def migrate(model: Stored) -> Stored:
             estimates[key][filled] = doubles
     for column in model["account"]["columns"]:
         column["reason"] = "" if column["used"] else column["note"].removeprefix("left out").lstrip(": ")
-    return model | {"family": _family(model, estimates.pop("threshold"))}
+    family = _family(model, estimates.pop("threshold"))
+    model["account"]["link"] = family["target"]["function"] or _LINKS.get(family["type"], "identity")
+    return model | {"family": family}
 
 
 def _family(model: Stored, threshold: float) -> Stored:
