@@ -27,7 +27,7 @@ def stated_move(finding):
 def test_the_car_with_six_million_kilometres_is_named(shared):
     path = shared / "tables" / "automobile.csv"
     line = next(at for at, text in enumerate(path.read_text().splitlines(), 1) if ",6500000," in text)
-    (finding,) = findings(lw.analyze(path, target="Price").to_dict(), "influential")
+    (finding,) = findings(lw.analyze(path, target="Price", shape="straight").to_dict(), "influential")
     assert (finding["severity"], finding["rows"][0], finding["columns"][0]) == ("high", line, "Odometer")
     assert "make more Odometer seem to go with higher Price, where the other rows say lower" in finding["message"]
     assert f"line {line} (Odometer 6,500,000)" in finding["message"]

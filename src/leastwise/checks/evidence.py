@@ -4,7 +4,7 @@ import math
 
 from leastwise.checks.check import Case, RowlessCheck, Verdict
 from leastwise.core.merging import Largest
-from leastwise.core.scores import Errors
+from leastwise.core.scores import Errors, Scores
 from leastwise.estimate.outcome import Outcome
 from leastwise.model.results import Finding, Severity
 from leastwise.wording import counted, listed, number
@@ -77,19 +77,23 @@ class FragileScore(RowlessCheck):
 
 class Imbalance(RowlessCheck):
     def judge(self, case: Case, sums: tuple[()]) -> Verdict:
-        if "confusion" not in (scores := case.scores("cv")):
-            return Verdict()
-        baseline, accuracy, cells = scores["baseline_accuracy"], scores["accuracy"], scores["confusion"]
-        # Accuracy misleads where guessing the common class already removes most of the errors that the model does.
-        if baseline < 0.75 or (baseline < 0.9 and 1 - accuracy < 0.5 * (1 - baseline)):
-            return Verdict()
-        message = f"Accuracy misleads here: always guessing the common class scores {baseline:.1%}, "
-        message += f"and the model {accuracy:.1%}."
-        positives = cells["true_positive"], cells["false_negative"]
-        negatives = cells["true_negative"], cells["false_positive"]
-        found, missed = min(positives, negatives, key=sum)
-        if found + missed:
-            message += f" It finds {found / (found + missed):.0%} of the rare class."
-        remedy = "Go by how many it finds and how many alarms are false. --costs finds the best threshold."
-        severity: Severity = "medium" if baseline >= 0.9 else "low"
-        return Verdict([Finding("imbalance", severity, [case.target], message, remedy, baseline)])
+        return Verdict(imbalance(case.target, case.scores("cv")))
+
+
+def imbalance(target: str, scores: Scores) -> list[Finding]:
+    if "confusion" not in scores:
+        return []
+    baseline, accuracy, cells = scores["baseline_accuracy"], scores["accuracy"], scores["confusion"]
+    # Accuracy misleads where guessing the common class already removes most of the errors that the model does.
+    if baseline < 0.75 or (baseline < 0.9 and 1 - accuracy < 0.5 * (1 - baseline)):
+        return []
+    message = f"Accuracy misleads here: always guessing the common class scores {baseline:.1%}, "
+    message += f"and the model {accuracy:.1%}."
+    positives = cells["true_positive"], cells["false_negative"]
+    negatives = cells["true_negative"], cells["false_positive"]
+    found, missed = min(positives, negatives, key=sum)
+    if found + missed:
+        message += f" It finds {found / (found + missed):.0%} of the rare class."
+    remedy = "Go by how many it finds and how many alarms are false. --costs finds the best threshold."
+    severity: Severity = "medium" if baseline >= 0.9 else "low"
+    return [Finding("imbalance", severity, [target], message, remedy, baseline)]

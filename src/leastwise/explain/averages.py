@@ -69,7 +69,7 @@ class Averages:
     def slope(self, rule: NumberRule, scale: Scale) -> np.ndarray:
         """The average derivative over the rows that have a value. Seasons, weekdays and codes stay as they are."""
         values, shares = self.rows.values[rule.name], self.shares * ~self.rows.gaps.get(rule.name, np.False_)
-        nudge = 1e-4 * (values.std() or rule.high - rule.low)
+        nudge = 0.01 * (values.std() or rule.high - rule.low)
         low, high = np.maximum(values - nudge, rule.low), np.minimum(values + nudge, rule.high)
         shares = np.divide(shares, (high - low) * (shares.sum() or 1.0), where=high > low, out=np.zeros(len(low)))
         parts = [p for p in self._touching(rule.name) if p[rules_of(p).index(rule.name)].view == "value"]

@@ -6,6 +6,7 @@ import math
 import numpy as np
 from msgspec.structs import replace
 
+from leastwise.checks.evidence import imbalance
 from leastwise.clean.recipe import CategoryRule
 from leastwise.core.scores import Calls, Scores
 from leastwise.design.terms import Term
@@ -20,7 +21,7 @@ from leastwise.model.analysis import Analyzed, Points
 from leastwise.model.decisions import Decisions, required
 from leastwise.model.fitted import Fitted
 from leastwise.model.predict import Predictor
-from leastwise.model.results import ColumnAccount, Finding, Inference, Metrics, TermTest
+from leastwise.model.results import Account, ColumnAccount, Finding, Inference, Metrics, Severity, TermTest, by_severity
 from leastwise.model.shapes import Shapes
 from leastwise.questions.folds import out_of_fold
 from leastwise.questions.residuals import misses
@@ -29,7 +30,7 @@ from leastwise.wording import argument, counted, listed
 PLOTTED_ROWS = 2_000
 # These speak of the straight model's residuals or coefficients, and stay with it.
 _STRAIGHT_FINDINGS = {"collinearity", "few_rows", "fragile_score", "heteroskedasticity", "impossible_prediction"}
-_STRAIGHT_FINDINGS |= {"leverage_one", "non_normal", "nonlinearity", "overfit", "separation"}
+_STRAIGHT_FINDINGS |= {"imbalance", "leverage_one", "non_normal", "nonlinearity", "overfit", "separation"}
 _VIEWS = {"season": "its season", "weekday": "its weekday", "hour": "its hour", "code": "each value as a code"}
 _MEASURE = "each term's share of {}, by the variance of its contribution. Overlapping terms count as one"
 _NOTE = (
@@ -54,7 +55,7 @@ def describe_curved(averages: Averages, straight: Fitted) -> Fitted:
         coefficients=table,
         terms=[TermTest(t.name, math.ceil(df), None, None, None) for t, df in zip(design.terms, curved.freedom)],
         metrics=_metrics(curved, before.metrics["train"] or {}) | _new_units(curved, before.metrics),
-        findings=[_carried(finding) for finding in before.findings if finding.code not in _STRAIGHT_FINDINGS],
+        findings=_findings(curved, before),
         inference=inference,
         notes=[_NOTE],
     )
@@ -62,10 +63,16 @@ def describe_curved(averages: Averages, straight: Fitted) -> Fitted:
     return Fitted(curved.family, curved.encoder.recipe, design, estimates, account)
 
 
-def _carried(finding: Finding) -> Finding:
+def _findings(curved: Curved, straight: Account) -> list[Finding]:
     """Odd rows and repeated columns are worth knowing of, whichever model showed them."""
-    shown = finding.code in ("influential", "aliased", "autocorrelation")
-    return replace(finding, remedy=f"{finding.remedy} The straight model shows this.") if shown else finding
+    found = imbalance(straight.target, curved.scored("cv").scores())
+    for finding in (each for each in straight.findings if each.code not in _STRAIGHT_FINDINGS):
+        if finding.code in ("influential", "aliased", "autocorrelation"):
+            # Related rows flatter any model's score. Far-off rows and repeated columns do a curved one little harm.
+            severity: Severity = finding.severity if finding.code == "autocorrelation" else "low"
+            finding = replace(finding, message=f"With straight lines: {finding.message}", severity=severity)
+        found.append(finding)
+    return by_severity(found)
 
 
 def _metrics(curved: Curved, straight: Scores) -> Metrics:
