@@ -59,8 +59,8 @@ def by_group(table, every_model=False, **options):
     def run():
         models = lw.fit(_within(table), rows, by="c0", **options)
         if every_model:
-            list(models.values())
-        return models.coefficients["std_error"].sum()
+            [model.fitted for model in models.values()]
+        return sum(model.coefficients["std_error"].sum() for model in models.values())
 
     return run
 

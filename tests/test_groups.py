@@ -46,6 +46,7 @@ def test_each_model_is_the_fit_of_its_group(options, tmp_path):
         alone = lw.fit(rows, **options)
         for part in (*PARTS, "rows"):
             assert model.to_dict()[part] == close(alone.to_dict()[part], 1e-7, 1e-12)
+        assert fitted[level].coefficients.equals(model.coefficients)
         for table in (fitted.coefficients, models.coefficients):
             assert table.filter(g=level).drop("g").rows() == close(alone.coefficients.rows(), 1e-7, 1e-12)
         expected = alone.explain(rows)

@@ -1,10 +1,12 @@
 """The groups' fits gathered into one account, in the order of their levels."""
 
 from collections.abc import Callable, Mapping, Sequence
-from functools import partial
+from dataclasses import replace
+from functools import cached_property, partial
 
 import numpy as np
 import polars as pl
+from msgspec import structs
 
 from leastwise.core.distributions import two_sided
 from leastwise.errors import LeastwiseError
@@ -41,9 +43,19 @@ class Fits:
         return self._places[level if level in self._places or str(level) not in self._places else str(level)]
 
     def model(self, place: int) -> Fitted:
-        model = self.models[place]
-        self.models[place] = made = model if isinstance(model, Fitted) else model()
-        return made
+        if not isinstance(model := self.models[place], Fitted):
+            # The account takes the stacked figures, from which its own differ in the last place.
+            made, table = model(), [Coefficient(*row) for row in self._by_group[place,].iter_rows()]
+            model = self.models[place] = replace(made, account=structs.replace(made.account, coefficients=table))
+        return model
+
+    def ready(self, place: int) -> pl.DataFrame | None:
+        """A group's coefficients, if they are among the stacked."""
+        return self._by_group.get((place,))
+
+    @cached_property
+    def _by_group(self) -> dict[tuple[object, ...], pl.DataFrame]:
+        return {} if self._stacked is None else self._stacked.partition_by("group", as_dict=True, include_key=False)
 
     def all(self) -> list[Fitted]:
         return list(map(self.model, range(len(self.models))))

@@ -1,0 +1,92 @@
+"""The Python interface. Its objects hold records, and delegate all work."""
+
+import os
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any, overload
+
+from leastwise import store
+from leastwise.api.analysis import Analysis
+from leastwise.api.base import Path
+from leastwise.api.groups import Models
+from leastwise.api.model import Model, Monitoring
+from leastwise.errors import LeastwiseError
+from leastwise.explain.groups import Fits
+from leastwise.model.fitted import Fitted
+from leastwise.options import Options, TableOptions, read_options
+from leastwise.pipeline import fit as fitting
+from leastwise.pipeline.groups import fit_groups
+
+if TYPE_CHECKING:
+    from leastwise.render.paper.table import ModelTable
+
+
+__all__ = ["Analysis", "Model", "Models", "Monitoring", "analyze", "fit", "load", "table"]
+
+
+@overload
+def fit(*given: Any, by: str, **options: Any) -> "Models": ...
+@overload
+def fit(*given: Any, **options: Any) -> "Model": ...
+def fit(*given: Any, **options: Any) -> "Model | Models":
+    """Fit a model: `fit(data, target="y")`, `fit("y ~ x", data)` or `fit(X, y)`.
+
+    The data is a file, a glob or a frame. The options are the command's, with `_` for `-`.
+    """
+    source, checked = _arguments(given, options)
+    if checked.costs:
+        raise LeastwiseError("--costs needs out-of-fold predictions.", "Use analyze, which makes them.")
+    return Model(*fitting.fit(source, checked)) if checked.by is None else Models(*fit_groups(source, checked))
+
+
+def analyze(*given: Any, **options: Any) -> "Analysis":
+    """As `fit`, and also cross-validate, simplify, check and explain the model."""
+    from leastwise.pipeline import analyze as analyzing
+
+    if options.get("by") is not None:
+        hint = "Compare the groups with fit --by, analyze one with --where, or let terms interact with the group."
+        raise LeastwiseError("An analysis is of one model, so analyze takes no --by.", hint)
+    return Analysis(*analyzing.analyze(*_arguments(given, options)))
+
+
+def load(path: Path) -> "Model | Models":
+    """Open what `save` or `--save` wrote."""
+    saved = store.load(path)
+    return Model(saved) if isinstance(saved, Fitted) else Models(Fits(saved.comparison, list(saved.models)))
+
+
+def table(models: Any, **options: Any) -> "ModelTable":
+    """Models side by side, for a paper. They come as a list, or as a mapping from each one's heading.
+
+    The options are `title`, `names` for the headings, `digits`, `stars`, `omit` (terms) and `labels` (new names).
+    """
+    from leastwise.render.paper.table import ModelTable
+
+    models = [models] if isinstance(models, Model | Analysis | str | os.PathLike) else models
+    given = list(models.values() if isinstance(models, Mapping) else models)
+    opened = [load(m) if isinstance(m, str | os.PathLike) else m.model if isinstance(m, Analysis) else m for m in given]
+    if len(opened) == 1 and isinstance(opened[0], Models):
+        models, opened = opened[0], list(opened[0].values())
+    if not opened or not all(isinstance(model, Model) for model in opened):
+        raise LeastwiseError("A table needs models, or the files that they were saved in.", "Write lw.table([a, b]).")
+    headings = list(map(str, models)) if isinstance(models, Mapping) else []
+    sources = [*(m for m in given if isinstance(m, str | os.PathLike)), *(s for m in opened for s in m._sources)]
+    return ModelTable(
+        [model.fitted.account for model in opened],
+        read_options(options | {"names": options.get("names") or headings}, TableOptions),
+        sources,
+    )
+
+
+def _arguments(given: Sequence[object], options: dict[str, object]) -> tuple[object, Options]:
+    """`given` is the data and y, either of which may be a keyword instead, after a formula if there is one."""
+    values = [*given, *(options.pop(name) for name in ("data", "y") if name in options)]
+    if len(values) > 1 and isinstance(values[0], str) and "~" in values[0] and values[1] is not None:
+        if options.get("formula") is not None:
+            raise LeastwiseError("The formula is given twice.", 'Write lw.fit("y ~ x", data).')
+        options["formula"] = values.pop(0)
+    if len(values) not in (1, 2):
+        raise LeastwiseError("Give the data, or X and y, and the rest as keywords.", 'Write lw.fit(data, target="y").')
+    data, y = [*values, None][:2]
+    if isinstance(y, str):
+        raise LeastwiseError("The second argument is the values of y, not a name.", "Write target=... or formula=... .")
+    return data if y is None else (data, y), read_options(options)

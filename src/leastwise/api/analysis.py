@@ -1,0 +1,131 @@
+"""A model with its checks, explanations and report."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import polars as pl
+
+from leastwise import limits
+from leastwise.api.base import Immutable, Path, frame_of
+from leastwise.api.model import Model
+from leastwise.errors import LeastwiseError
+from leastwise.files import refuse_overwrite, replacing, require_page
+from leastwise.model.analysis import Analyzed, Correlation, Effect, Suggestion
+from leastwise.model.answers import Gain, Threshold
+from leastwise.model.decisions import required
+from leastwise.model.results import Finding, Selection
+from leastwise.options import read_options
+from leastwise.records import to_builtins
+
+if TYPE_CHECKING:
+    from plotly.graph_objects import Figure
+
+
+class Analysis(Immutable):
+    """A model with its checks, explanations and report."""
+
+    analyzed: Analyzed
+    model: Model
+
+    def __init__(self, analyzed: Analyzed, sources: Sequence[str] = ()) -> None:
+        vars(self).update(analyzed=analyzed, model=Model(analyzed.fitted, sources))
+
+    @property
+    def findings(self) -> list[Finding]:
+        return self.model.findings
+
+    @cached_property
+    def straight(self) -> Model:
+        """The straight-line model, which is `model` too unless curves were adopted."""
+        return Model(self.analyzed.straight, self.model._sources) if self.analyzed.straight else self.model
+
+    @property
+    def correlations(self) -> pl.DataFrame:
+        return frame_of(self.analyzed.correlations, Correlation)
+
+    @property
+    def selection(self) -> Selection | None:
+        return self.analyzed.fitted.account.selection
+
+    @property
+    def importance(self) -> dict[str, float]:
+        return dict(self.analyzed.importance)
+
+    @property
+    def effects(self) -> list[Effect]:
+        return list(self.analyzed.effects)
+
+    @property
+    def suggestions(self) -> list[Suggestion]:
+        return list(self.analyzed.suggestions)
+
+    @property
+    def misses(self) -> pl.DataFrame:
+        """The ten training rows that the model misses most."""
+        return pl.DataFrame(to_builtins(self.analyzed.misses), strict=False)
+
+    @property
+    def gains(self) -> pl.DataFrame:
+        """Gains and lift for each tenth of the rows, by falling out-of-fold probability."""
+        return frame_of(required(self.analyzed.decisions).gains(), Gain)
+
+    def best_threshold(self, false_positive: float = 1.0, false_negative: float = 1.0) -> Threshold:
+        """The threshold at which the two kinds of error, at these costs, cost least out of fold."""
+        read_options({"costs": [false_positive, false_negative]})
+        return required(self.analyzed.decisions).threshold(float(false_positive), float(false_negative))
+
+    def out_of_fold(self) -> pl.DataFrame:
+        """Each training row's prediction by the folds that lacked it."""
+        if self.analyzed.out_of_fold is None:
+            problem = f"Out-of-fold predictions are kept for at most {limits.OUT_OF_FOLD_ROWS:,} training rows."
+            raise LeastwiseError(problem, "Train on fewer, with --train-rows or --where.")
+        return self.analyzed.out_of_fold.clone()
+
+    @cached_property
+    def figures(self) -> "dict[str, Figure]":
+        """The report's plotly figures, by name."""
+        from leastwise.render.figures import plotly_figures
+
+        return plotly_figures(self.analyzed)
+
+    def report(self, path: Path) -> None:
+        """Write one HTML file that works offline."""
+        from leastwise.render.report import report_html
+
+        refuse_overwrite(path, self.model._sources)
+        require_page(path)
+        with replacing(path) as scratch:
+            scratch.write_text(report_html(self.analyzed), "utf-8")
+
+    def summary(self, verbose: bool = False, color: bool = False) -> str:
+        from leastwise.render.terminal import analysis_text
+
+        return analysis_text(self.analyzed, verbose, color)
+
+    def to_dict(self) -> dict[str, Any]:
+        """What `--json` prints."""
+        analyzed, out = self.analyzed, self.model.to_dict()
+        for term in out["terms"]:
+            term["importance"] = analyzed.importance[term["term"]]
+        out["notes"] += analyzed.notes
+        straight = self.straight.fitted.account
+        out["straight"] = {
+            p: to_builtins(getattr(straight, p)) for p in ("coefficients", "terms", "metrics", "findings")
+        }
+        parts: tuple[str, ...] = (
+            "importance_measure",
+            "correlations",
+            "effects",
+            "suggestions",
+            "diagnostics",
+            "robust",
+            "command",
+        )
+        parts += ("misses", "gains", "threshold")
+        return out | {part: to_builtins(getattr(analyzed, part)) for part in parts}
+
+    def _repr_html_(self) -> str:
+        from leastwise.render.notebook import analysis_html
+
+        return analysis_html(self.analyzed)

@@ -1,0 +1,114 @@
+"""What the objects that users hold have in common."""
+
+import os
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property
+from typing import IO, Any
+
+import msgspec
+import polars as pl
+
+from leastwise import store
+from leastwise.files import refuse_overwrite
+from leastwise.model.fitted import Fitted
+from leastwise.model.groups import Grouped
+from leastwise.model.predict import Predictor
+from leastwise.options import RunOptions, read_options
+from leastwise.pipeline import apply
+from leastwise.questions.residuals import COLUMNS as DIAGNOSTICS
+from leastwise.questions.residuals import Diagnosing
+
+Names = str | Sequence[str] | None
+Path = str | os.PathLike[str]
+
+
+def run_options(options: Mapping[str, object]) -> RunOptions:
+    return read_options(options, RunOptions)
+
+
+def frame_of(records: Sequence[msgspec.Struct], kind: type[msgspec.Struct]) -> pl.DataFrame:
+    types = {
+        str: pl.String,
+        str | None: pl.String,
+        int: pl.Int64,
+        int | None: pl.Int64,
+        float: pl.Float64,
+        float | None: pl.Float64,
+    }
+    schema = {field.encode_name: types.get(field.type, pl.String) for field in msgspec.structs.fields(kind)}
+    return pl.DataFrame([msgspec.structs.astuple(record) for record in records], schema, orient="row")
+
+
+class Immutable(ABC):
+    def __setattr__(self, name: str, value: object) -> None:
+        raise AttributeError(f"A {type(self).__name__} cannot be changed.")
+
+    @abstractmethod
+    def summary(self) -> str: ...
+
+    def __repr__(self) -> str:
+        return self.summary()
+
+
+class Predicting(Immutable):
+    """What one model and models by group can both do with rows."""
+
+    _sources: Sequence[str]
+
+    @abstractmethod
+    def _made(self, make: Callable[[Fitted], Predictor]) -> Predictor: ...
+
+    @cached_property
+    def _predictor(self) -> Predictor:
+        return self._made(Predictor)
+
+    def predict(self, rows: Any, level: float | None = None, **options: Any) -> pl.DataFrame:
+        """One row for each input row: `prediction`, its intervals at `level`, and a `note` where one is due."""
+        return apply.predict(self._calling(options), rows, run_options(options), self._level(level), explain=False)
+
+    def explain(self, rows: Any, level: float | None = None, **options: Any) -> pl.DataFrame:
+        """As `predict`, with a `baseline` and a `contribution:TERM` that sum to the prediction on the model's scale."""
+        return apply.predict(self._calling(options), rows, run_options(options), self._level(level), explain=True)
+
+    def predict_to(
+        self, rows: Any, out: Path | IO[bytes], explain: bool = False, level: float | None = None, **options: Any
+    ) -> int:
+        """Stream the input's columns and the predictions to a file, and return how many rows were written."""
+        predictor = self._calling(options)
+        return apply.predict_to(predictor, rows, out, run_options(options), self._level(level), explain=explain)
+
+    def residuals(self, rows: Any, **options: Any) -> pl.DataFrame:
+        """For each row: `fitted`, `residual`, `standardized`, `leverage` and `cooks_distance`, on the model's scale."""
+        return self.predict(rows, residuals=True, **options).select(*DIAGNOSTICS, "note")
+
+    def _calling(self, options: dict[str, object]) -> Predictor:
+        """The predictor for the `threshold` and `residuals` among these options, which are taken out of them."""
+        threshold, kind = options.pop("threshold", None), Diagnosing if options.pop("residuals", None) else Predictor
+        if threshold is None:
+            return self._predictor if kind is Predictor else self._made(kind)
+        return self._made(lambda fitted: kind(fitted.at_threshold(read_options({"threshold": threshold}).threshold)))
+
+    def _level(self, level: float | None) -> float:
+        return self._predictor.fitted.account.inference.level if level is None else read_options({"level": level}).level
+
+    @property
+    @abstractmethod
+    def _whole(self) -> Fitted | Grouped: ...
+
+    def save(self, path: Path) -> None:
+        refuse_overwrite(path, self._sources)
+        store.save(self._whole, path)
+
+    def to_sql(self, table: str, dialect: str = "duckdb", *, explain: bool = False) -> str:
+        """One SELECT of the table's columns and the predictions, and with `explain` each term's contribution."""
+        from leastwise import export
+
+        return export.to_sql(self._whole, table, dialect, explain=explain)
+
+    def export(self, path: Path, table: str = "data", dialect: str = "duckdb", *, explain: bool = False) -> None:
+        """Write the query of `to_sql` to a `.sql` file, or a workbook that calculates to an `.xlsx` file."""
+        from leastwise import export
+
+        refuse_overwrite(path, self._sources)
+        export.write(self._whole, path, table, dialect, explain=explain)

@@ -1,0 +1,187 @@
+"""One fitted model, and what monitoring it gives."""
+
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from leastwise.api.base import Immutable, Names, Path, Predicting, frame_of, run_options
+from leastwise.core.scores import Scores
+from leastwise.files import refuse_overwrite, replacing, require_page
+from leastwise.model.absorbed import absorbed_effects
+from leastwise.model.answers import Test
+from leastwise.model.fitted import Fitted
+from leastwise.model.monitoring import Drift, Monitored
+from leastwise.model.predict import Predictor
+from leastwise.model.results import Coefficient, Finding, TermTest
+from leastwise.model.shapes import Point, Shapes
+from leastwise.options import AskOptions, RunOptions, read_options
+from leastwise.pipeline import apply
+from leastwise.pipeline.ask import Posed, ask
+from leastwise.questions import hypotheses
+from leastwise.questions.figures import Means, Scenario, Slopes
+from leastwise.records import to_builtins
+
+
+class Model(Predicting):
+    """A fitted model. It holds no rows, and predicts from raw ones."""
+
+    fitted: Fitted
+
+    def __init__(self, fitted: Fitted, sources: Sequence[str] = ()) -> None:
+        vars(self).update(fitted=fitted, _sources=sources)
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return Model, (self.fitted, self._sources)
+
+    def _made(self, make: Callable[[Fitted], Predictor]) -> Predictor:
+        return make(self.fitted)
+
+    @property
+    def coefficients(self) -> pl.DataFrame:
+        return frame_of(self.fitted.account.coefficients, Coefficient)
+
+    @property
+    def terms(self) -> pl.DataFrame:
+        return frame_of(self.fitted.account.terms, TermTest)
+
+    @property
+    def shape(self) -> str:
+        """`straight` or `curved`."""
+        return self.fitted.design.shape
+
+    @property
+    def link(self) -> str:
+        """The function of the target's mean that the terms add up to."""
+        return self.fitted.family.link
+
+    @property
+    def shapes(self) -> pl.DataFrame:
+        """A curved model's effect at every knot, level and cell, on the link's scale. A straight model has no rows."""
+        return frame_of(list(Shapes(self.fitted).table()) if self.shape == "curved" else [], Point)
+
+    @property
+    def absorbed(self) -> pl.DataFrame:
+        """Each absorbed level's effect, on the link's scale. Those of the first set hold the intercept."""
+        return absorbed_effects(self.fitted)
+
+    @property
+    def theta(self) -> np.ndarray:
+        """The coefficients, intercept first. One that is not estimable is NaN."""
+        return np.array([coefficient.estimate for coefficient in self.fitted.account.coefficients], float)
+
+    @property
+    def metrics(self) -> dict[str, Any]:
+        return to_builtins(self.fitted.account.metrics)
+
+    @property
+    def findings(self) -> list[Finding]:
+        return list(self.fitted.account.findings)
+
+    @property
+    def covariance(self) -> np.ndarray:
+        """In the order of `coefficients`, and NaN for one that has no error."""
+        lines = hypotheses.Coefficients.of(self.fitted).lines
+        return lines @ lines.T
+
+    def evaluate(self, rows: Any, **options: Any) -> Scores:
+        """Scores on rows that have the target, shaped like `metrics["test"]`."""
+        return apply.evaluate(self._calling(options), rows, run_options(options))
+
+    def test(self, *hypothesis: str | Sequence[str], level: float | None = None) -> Test:
+        """Test `"a = b"`, in any arithmetic of the coefficients. Several hypotheses are tested jointly."""
+        texts = [text for each in hypothesis for text in (each if isinstance(each, list | tuple) else [each])]
+        return hypotheses.test(self.fitted, texts, self._level(level))
+
+    def slopes(
+        self, rows: Any, column: str, by: Names = None, elasticity: bool = False, **options: Any
+    ) -> pl.DataFrame:
+        """The average slope of the prediction in a column, over all rows or within each group of them."""
+        return self._ask(rows, partial(Slopes, self._predictor, column, elasticity=elasticity), by, options)
+
+    def means(
+        self,
+        rows: Any,
+        column: str,
+        by: Names = None,
+        pairs: bool = False,
+        at: Sequence[object] | None = None,
+        **options: Any,
+    ) -> pl.DataFrame:
+        """The average prediction with every row set to each level, or to each value `at`; or the differences."""
+        return self._ask(rows, partial(Means, self._predictor, column, at=at, pairs=pairs), by, options)
+
+    def scenario(self, rows: Any, changes: Mapping[str, object], by: Names = None, **options: Any) -> pl.DataFrame:
+        """The change in the average prediction with columns set to constants or expressions, as in `"price * 1.05"`."""
+        return self._ask(rows, lambda _: Scenario(self._predictor, changes), by, options)
+
+    def _ask(self, rows: object, pose: Posed, by: Names, options: Mapping[str, object]) -> pl.DataFrame:
+        return ask(self._predictor, rows, pose, read_options({**options, "by": by}, AskOptions))
+
+    def monitor(self, rows: Any, **options: Any) -> "Monitoring":
+        """How new rows, with or without the target, differ from the training rows, and what that does."""
+        from leastwise.pipeline.monitor import monitor
+
+        return Monitoring(self.fitted, *monitor(self._predictor, rows, read_options(options, RunOptions)))
+
+    @property
+    def _whole(self) -> Fitted:
+        return self.fitted
+
+    def summary(self, verbose: bool = False, color: bool = False) -> str:
+        from leastwise.render.terminal import model_text
+
+        return model_text(self.fitted.account, verbose, color)
+
+    def to_dict(self) -> dict[str, Any]:
+        """What `--json` prints."""
+        return to_builtins(self.fitted.account)
+
+    def _repr_html_(self) -> str:
+        from leastwise.render.notebook import model_html
+
+        return model_html(self.fitted.account)
+
+
+class Monitoring(Immutable):
+    """New rows set against a model's training rows."""
+
+    fitted: Fitted
+    monitored: Monitored
+    _sources: Sequence[str]
+
+    def __init__(self, fitted: Fitted, monitored: Monitored, sources: Sequence[str] = ()) -> None:
+        vars(self).update(fitted=fitted, monitored=monitored, _sources=sources)
+
+    @property
+    def findings(self) -> list[Finding]:
+        return list(self.monitored.findings)
+
+    @property
+    def columns(self) -> pl.DataFrame:
+        return frame_of(self.monitored.columns, Drift).cast({"missing": pl.Float64})
+
+    @property
+    def metrics(self) -> dict[str, Scores | None]:
+        return to_builtins(self.monitored.metrics)
+
+    def report(self, path: Path) -> None:
+        """Write one short HTML file that works offline."""
+        from leastwise.render.monitoring import monitored_html
+
+        require_page(path)
+        refuse_overwrite(path, self._sources)
+        with replacing(path) as scratch:
+            scratch.write_text(monitored_html(self.monitored, self.fitted.account), "utf-8")
+
+    def summary(self, verbose: bool = False, color: bool = False) -> str:
+        from leastwise.render.monitoring import monitored_text
+
+        return monitored_text(self.monitored, self.fitted.account, verbose=verbose, color=color)
+
+    def to_dict(self) -> Scores:
+        """What `--json` prints."""
+        parts = ("rows", "moved_prediction", "findings", "columns", "metrics", "notes")
+        return {part: to_builtins(getattr(self.monitored, part)) for part in parts}
