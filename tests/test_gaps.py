@@ -95,6 +95,23 @@ def test_predictions_are_right_on_average_with_and_without_a_gap(family):
     assert [ours[blank].mean(), ours[~blank].mean()] == close([means[blank].mean(), means[~blank].mean()], 0.04)
 
 
+@pytest.mark.parametrize("family", ["ordinal", "multinomial", "poisson", "probit"])
+def test_other_families_show_no_bias(family):
+    random = np.random.default_rng(0)
+    x, e, noise = random.normal(size=(3, 40_000))
+    z = 0.7 * x + 0.714 * e
+    y = {
+        "ordinal": np.digitize(2 * z + random.logistic(size=len(z)), [-1.5, 0, 1.5]),
+        "multinomial": np.argmax(np.outer(z, [0, 2, -1]) + random.gumbel(size=(len(z), 3)), axis=1),
+        "poisson": random.poisson(np.exp(0.7 * z)),
+        "probit": z + noise > 0,
+    }[family]
+    result = fitted(
+        pl.DataFrame({"x": x, "z": intervals.blanked(z, random.random(len(z)) < 0.4), "y": y}), family=family
+    )
+    assert max(abs(row["statistic"]) for row in result["coefficients"] if row["name"] == "x") < 3
+
+
 def test_the_filled_rows_narrow_the_errors():
     table = table_of(intervals.gaps, share=0.5, slope=0.5)
     kept, dropped = (coefficients(fitted(table, missing=mode), "std_error")["w"] for mode in ("impute", "drop"))

@@ -83,9 +83,11 @@ class Training(Recipe, frozen=True):
         ratios = variances / trust.noise * (rows.precisions[at] if trust.scale else 1.0)
         if trust.damping:
             # A class is no noisier for a gap. Its chance is nearer one half, which the damping says.
+            # That grows with the slopes and hides part of any change in them, so the row tells less than it seems to.
             rows.damping = np.ones(len(rows))
             rows.damping[at] = np.maximum((1 + trust.damping * variances) ** -0.5, _LEAST_DAMPING)
-            due, kept = 1.0, 1 / (1 + ratios * rows.damping[at] ** 2 * inflations)
+            due = rows.damping[at] ** 2
+            kept = 1 / (1 + ratios * due**2 * inflations)
         else:
             due, kept = np.maximum(1 / (1 + ratios), _LEAST_WEIGHT), 1 / (1 + ratios / (1 + ratios) * inflations)
         rows.precisions[at] *= due * kept

@@ -16,7 +16,7 @@ from leastwise.errors import LeastwiseError
 from leastwise.estimate.inference import Estimate
 from leastwise.estimate.least_squares import LeastSquares
 from leastwise.estimate.likelihood import Newton, Separated
-from leastwise.estimate.newton import SETTLED, Reweighted, Reweighting
+from leastwise.estimate.newton import SETTLED, Reweighted, Reweighting, damped
 from leastwise.estimate.pooled import Pulls, pooled
 from leastwise.estimate.ratios import ROUGH, with_ratios
 from leastwise.estimate.robust import error_kind, sandwiched
@@ -144,7 +144,8 @@ def _finding(estimate: Estimate) -> Finding:
 def _scores(step: Reweighting, rows: Rows) -> tuple[Block, np.ndarray]:
     assert isinstance(step.family, ManyClasses)
     block = step.encoder.block(rows)
-    scores = step.family.slopes(step.family.eta(block, step.beta), rows.y)[0]
+    scores = step.family.slopes(damped(step.family.eta(block, step.beta), rows), rows.y)[0]
+    scores = damped(scores.T, rows).T
     return block, scores if rows.precisions is None else scores * rows.precisions
 
 

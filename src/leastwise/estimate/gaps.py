@@ -1,20 +1,22 @@
 """Fitting with gaps: the recipe that fills and weighs them, and the summaries under it."""
 
+import dataclasses
 from functools import partial
 
 import numpy as np
 from msgspec.structs import asdict, replace
 
-from leastwise.clean.fills import Fills, gappy
+from leastwise.clean.fills import Fills, gappy, lines_of
 from leastwise.clean.recipe import CategoryRule, Recipe, Rows
 from leastwise.clean.trust import Doubt, Training, Trust
-from leastwise.core.summary import Summary
+from leastwise.core.summary import Summary, summarize
 from leastwise.design.encoder import Encoder
 from leastwise.design.folded import Folded
 from leastwise.design.terms import rule_name, rule_names
 from leastwise.estimate.newton import damped
 from leastwise.estimate.trial import Company, Evidence, Trial, run_trial
-from leastwise.families import Family
+from leastwise.families import Family, Logistic, Target
+from leastwise.families.many import ManyClasses
 from leastwise.passes.data import fold_summaries
 from leastwise.prepare.fills import gap_counts, learn_fills
 from leastwise.prepare.prepared import Prepared
@@ -78,6 +80,9 @@ def _recipe(prepared: Prepared, folded: Folded, lacking: dict[str, float]) -> Re
     pure_names = {encoder.names[at] for at in pure}
     hidden = {name for name in wanted if pure_names & set(_level_names(recipe, name))}
     fills = learn_fills(recipe, sample, wanted - hidden)
+    if isinstance(family, ManyClasses) and fills and not prepared.request.options.penalty:
+        sample, family = _as_two_classes(family, sample, fills), Logistic(Target(family.target.column, classes=(0, 1)))
+        plain = summarize(encoder.with_target(sample), sample.weights, encoder.shift, sample.total)
     if prepared.request.options.penalty or family.solver:
         return replace(recipe, fills=fills)
 
@@ -110,9 +115,25 @@ def _recipe(prepared: Prepared, folded: Folded, lacking: dict[str, float]) -> Re
         else:
             break
         tried = trial()
-    return _lifted(
-        _widened(tried, {name: lacking[name] / present[name] for name in tried.recipe.formulas}), tried, family
-    )
+    inflations = {name: lacking[name] / present[name] for name in tried.recipe.formulas}
+    return _lifted(_widened(tried, inflations), tried, prepared.family)
+
+
+def _as_two_classes(family: ManyClasses, sample: Rows, fills: Fills) -> Rows:
+    """The rows with their classes in two camps, which can stand in for them in a trial fit.
+
+    Ordered classes part at their median, and others by which way they lean in the column that has the most gaps.
+    """
+    classes, counts = sample.y.astype(np.intp), np.ones(len(sample)) if sample.counts is None else sample.counts
+    if family.needs_order:
+        shares = np.cumsum(np.bincount(classes, counts)) / counts.sum()
+        upper = np.arange(len(shares)) > np.abs(shares[:-1] - 0.5).argmin()
+    else:
+        (line, *_), patterns = lines_of(fills.filled[-1:], sample, np.arange(len(sample)))
+        known = counts * ~patterns.blank[0]
+        leanings = np.bincount(classes, known * (line - np.average(line, weights=known)))
+        upper = leanings > 0 if leanings.min() < 0 < leanings.max() else np.arange(len(leanings)) == classes[0]
+    return dataclasses.replace(sample, y=upper[classes] * 1.0)
 
 
 def _level_names(recipe: Recipe, name: str) -> list[str]:

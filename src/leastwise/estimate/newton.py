@@ -28,7 +28,7 @@ _DIGITS = 9
 
 
 def damped(eta: np.ndarray, rows: Rows) -> np.ndarray:
-    return eta if rows.damping is None else eta * rows.damping
+    return eta if rows.damping is None else (eta.T * rows.damping).T
 
 
 def working(
@@ -86,11 +86,13 @@ class Reweighting:
         return Reweighted(summaries, deviance, [(move.min(), move.max()) for move in moves])
 
     def _stacked(self, family: ManyClasses, block: Block, rows: Rows) -> Reweighted:
-        eta, places = family.eta(block, self.beta), family.places(self.encoder.width)
+        eta, places = damped(family.eta(block, self.beta), rows), family.places(self.encoder.width)
         deviance, (scores, pairs) = (
             2 * weighted_sum(family.losses(eta, rows.y), rows.weights),
             family.slopes(eta, rows.y),
         )
+        if (damping := rows.damping) is not None:
+            scores, pairs = scores * damping, ((first, second, own * damping**2) for first, second, own in pairs)
         if (prior := rows.weights) is not None:
             scores, pairs = scores * prior, ((first, second, own * prior) for first, second, own in pairs)
         sums = stacked_cross(block, places, pairs), stacked_sums(block, places, scores)

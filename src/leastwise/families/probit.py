@@ -37,7 +37,7 @@ class Probit(Logistic):
 
     def pull(self, eta: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         up, down = _hazard(eta), _hazard(-eta)
-        return np.where(y > 0, up, -down), np.maximum(up * down, LEAST_WEIGHT)
+        return y * up - (1 - y) * down, np.maximum(up * down, LEAST_WEIGHT)
 
     def curvature(self, eta: np.ndarray, y: np.ndarray) -> np.ndarray:
         own = eta * (2 * y - 1)

@@ -21,6 +21,7 @@ from leastwise.wording import argument, listed
 
 # With this many levels pooled, those alone can tell a trait's effect.
 MANY_POOLED = 30
+_FEWEST_CLUSTERS = 10
 
 
 def with_traits_barred(prepared: Prepared, folded: Folded, sample: Rows) -> Folded:
@@ -38,11 +39,11 @@ def with_traits_barred(prepared: Prepared, folded: Folded, sample: Rows) -> Fold
         ]
         if own:
             barred |= dict.fromkeys((term.name for term in own), unit)
-            _tell(prepared, units[unit].column, own, [])
+            _tell(prepared, units[unit], own, [])
     folded = _barred(folded, barred)
     while found := _summing_to_trait(folded, units):
         unit, (*others, last) = found
-        _tell(prepared, units[unit].column, [last], others)
+        _tell(prepared, units[unit], [last], others)
         folded = _barred(folded, {last.name: unit})
     return folded
 
@@ -148,10 +149,12 @@ def _codes(rows: Rows, unit: CategoryRule) -> np.ndarray:
     return np.where(np.isin(rows.values[unit.name], mixed), -1, rows.values[unit.name])
 
 
-def _tell(prepared: Prepared, unit: str, terms: list[Term], beside: list[Term]) -> None:
+def _tell(prepared: Prepared, rule: CategoryRule, terms: list[Term], beside: list[Term]) -> None:
+    unit, many = rule.column, len(rule.levels) >= _FEWEST_CLUSTERS
     names, others = listed(term.name for term in terms), listed([*(term.name for term in beside), unit])
     its, has = ("its effect", "has") if len(terms) == 1 else ("their effects", "have")
     how = f"follows from {others}" if beside else f"{has} one value within each {unit}"
     message = f"{names} {how}, so {its} cannot be estimated. The coefficients of {others} include {its}."
     remedy = f"To compare one {unit} with another instead, use --drop {argument(unit)} --cluster {argument(unit)}."
-    prepared.ledger.find("aliased", "medium", [*inputs_of([*terms, *beside]), unit], message, remedy)
+    remedy = remedy if many else f"Predictions are not harmed. To see {its} instead, use --drop {argument(unit)}."
+    prepared.ledger.find("aliased", "medium" if many else "low", [*inputs_of([*terms, *beside]), unit], message, remedy)
