@@ -1,5 +1,6 @@
 """Sound tables seldom raise an alarm, and faults of a size that matters nearly always do."""
 
+import intervals
 import numpy as np
 import pytest
 import simulation
@@ -36,3 +37,27 @@ def test_a_planted_interaction_is_suggested():
     ]
     formulas = [[each.formula for each in lw.analyze(table, target="y").suggestions] for table in tables]
     assert np.mean([any("x0:x1" in formula for formula in found) for found in formulas]) >= 0.9
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "30% blank, by another column",
+        "30% blank, logistic",
+        "30% blank, logged target",
+        "Five columns blank, three together",
+        "Blank in a category",
+        "Weights, 20% blank",
+        "30 units of 10 rows, new units",
+        "100 units of 3 rows, new units",
+        "Separation",
+    ],
+)
+def test_default_intervals_cover_and_null_terms_are_seldom_significant(name):
+    # The bounds are those of the full table in docs/methods.md, widened by what chance does in so few runs.
+    coefficients, means, values, nulls = intervals.rates(name, 80)
+    assert min(coefficients) > 0.85
+    assert np.mean(coefficients) > 0.9
+    assert 0.9 < means < 0.985
+    assert np.isnan(values) or 0.93 < values < 0.975
+    assert max(nulls) < 0.13
