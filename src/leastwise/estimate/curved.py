@@ -71,7 +71,8 @@ def fit_curved(prepared: Prepared, straight: Estimate) -> Curved:
     trial, *others = in_order(partial(_chosen, prepared, stock, straight, at) for at in subsets)
 
     fits, errors = on_all_rows(prepared, recipe, trial, 1 if repeats else folds), straight.errors
-    kind = errors.kind if errors else "classical"
+    # Units by which a straight model is clustered unasked have shrunk levels here, which allow for what they share.
+    kind = errors.kind if errors and (prepared.clusters or errors.kind != "cluster") else "classical"
     encoder, estimates, freedom, betas = assembled(prepared, fits, stock.kept, kind)
     family, typical = trial.weighing.family, float(np.exp(prepared.log_weights / plain.rows))
     scorer = Scorer(

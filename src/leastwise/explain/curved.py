@@ -30,7 +30,15 @@ from leastwise.wording import argument, counted, listed
 PLOTTED_ROWS = 2_000
 # These speak of the straight model's residuals or coefficients, and stay with it.
 _STRAIGHT_FINDINGS = {"collinearity", "few_rows", "fragile_score", "heteroskedasticity", "impossible_prediction"}
-_STRAIGHT_FINDINGS |= {"imbalance", "leverage_one", "non_normal", "nonlinearity", "overfit", "separation"}
+_STRAIGHT_FINDINGS |= {
+    "imbalance",
+    "leverage_one",
+    "non_normal",
+    "nonlinearity",
+    "overfit",
+    "repeated_units",
+    "separation",
+}
 _VIEWS = {"season": "its season", "weekday": "its weekday", "hour": "its hour", "code": "each value as a code"}
 _MEASURE = "each term's share of {}, by the variance of its contribution. Overlapping terms count as one"
 _NOTE = (
