@@ -7,6 +7,7 @@ from typing import ClassVar, Generic, TypeVar
 
 import numpy as np
 
+from leastwise.clean.groups import Grouping
 from leastwise.clean.recipe import Rows
 from leastwise.core.covariance import ALONE
 from leastwise.core.merging import Largest
@@ -25,7 +26,10 @@ EXTREME_ROWS = 40
 
 @dataclass(frozen=True)
 class Inspector:
-    """What the pass knows of a model. `sigma` is the residuals' unit, `spread` the target's, and `lowest` its least."""
+    """What the pass knows of a model. `sigma` is the residuals' unit, `spread` the target's, and `lowest` its least.
+
+    Rows in time have their levels in `cells`.
+    """
 
     viewer: Viewer
     sigma: float
@@ -33,6 +37,7 @@ class Inspector:
     rank: int
     rows: int
     lowest: float
+    cells: Grouping | None = None
 
     @classmethod
     def of(cls, outcome: Outcome) -> "Inspector":
@@ -42,7 +47,8 @@ class Inspector:
             variance = float(residual_squares(plain, estimate.beta)) / plain.rows
         spread = (plain.squares[-1] / plain.weight) ** 0.5 or 1.0
         sigma = variance**0.5 if variance > 0 else spread
-        return cls(Viewer.of(estimate), sigma, spread, int(estimate.live.sum()), prepared.data.train, prepared.lowest)
+        cells = prepared.timeline.cells if prepared.timeline else None
+        return cls(Viewer.of(estimate), sigma, spread, estimate.rank, prepared.data.train, prepared.lowest, cells)
 
 
 class Inspected:

@@ -12,6 +12,7 @@ from leastwise.checks.duplicates import Duplicates
 from leastwise.checks.evidence import FewRows, FragileScore, Imbalance, Overfit
 from leastwise.checks.impossible import Impossible
 from leastwise.checks.influence import Influence
+from leastwise.checks.persistence import InTime
 from leastwise.checks.residuals import Autocorrelation, Normality
 from leastwise.checks.unevenness import Unevenness
 from leastwise.clean.recipe import Rows
@@ -19,7 +20,7 @@ from leastwise.core.merging import Largest
 from leastwise.estimate.outcome import Outcome
 
 T = TypeVar("T")
-CHECKS: list[Check[Any]] = [Impossible(), Normality(), Autocorrelation(), Unevenness(), Influence()]
+CHECKS: list[Check[Any]] = [Impossible(), Normality(), Autocorrelation(), InTime(), Unevenness(), Influence()]
 CHECKS += [FragileScore(), FewRows(), Overfit(), Imbalance(), Duplicates()]
 PLOTTED_ROWS = 2_000
 
@@ -39,7 +40,7 @@ def inspect(outcome: Outcome, sample: Rows, beside: Callable[[Rows], T]) -> tupl
     """Check the adopted model. `beside` is other work for the same pass, whose result is returned too."""
     data, inspector = outcome.prepared.data, Inspector.of(outcome)
     edges = np.linspace(-6, 6, 61) * _residual_unit(outcome, inspector)
-    sums, counts, misses, other = data.reduce(
+    sums, counts, misses, other = data.grouped(filter(None, [inspector.cells])).reduce(
         "checking", outcome.full.encoder, partial(_sums, inspector, edges, beside)
     )
     suited = [(check, own) for check, own in zip(CHECKS, sums) if own is not None]

@@ -52,8 +52,8 @@ class Autocorrelation(Check[tuple[np.ndarray, Differences]]):
     seeks = "errors that run together"
 
     def sums(self, seen: Inspected) -> tuple[np.ndarray, Differences] | None:
-        # Counted rows have no order.
-        suits = seen.family.fixed_weights and seen.rows.counts is None
+        # Counted rows have no order, and that of rows in time is not the file's.
+        suits = seen.family.fixed_weights and seen.rows.counts is None and not seen.inspector.cells
         return (seen.powers, Differences.of(seen.scaled)) if suits else None
 
     def judge(self, case: Case, sums: tuple[np.ndarray, Differences]) -> Verdict:
@@ -92,7 +92,7 @@ def _autocorrelation(case: Case, durbin_watson: float, rows: float) -> list[Find
     way, harm = "the same direction", "the intervals are too narrow and the scores may be too good"
     if correlation < 0:
         way, harm = "opposite directions", "the intervals may have the wrong width"
-    remedy = "If the rows run in time or in groups, use --cluster, and test on later rows with --train-rows."
+    remedy = "If the rows run in time, use --time and --se hac. If they come in groups, use --cluster."
     if clustered:
         harm = "rows are not independent"
         remedy = "Clustered errors and folds allow for that within a cluster, though not between clusters."

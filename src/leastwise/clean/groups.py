@@ -158,6 +158,13 @@ class Grouping:
         cells = np.arange(len(self)) if self.cells is None else self.cells
         return np.unravel_index(cells, [len(part) for part in self.parts])
 
+    def previous(self, present: np.ndarray) -> np.ndarray:
+        """For each present level, the present one before it that differs only in the last column, and else -1."""
+        levels, before = np.flatnonzero(present), np.full(len(self), -1)
+        owners = (levels if self.cells is None else self.cells[levels]) // len(self.parts[-1])
+        before[levels[1:]] = np.where(owners[1:] == owners[:-1], levels[:-1], -1)
+        return before
+
     def among(self, kept: np.ndarray) -> "Grouping":
         """The levels that this mask keeps, with only the values that they hold."""
         codes = [each[kept] for each in self.split()]

@@ -177,6 +177,10 @@ class Rows:
     def place(self, row: int) -> str:
         return f"{self.origins if isinstance(self.origins, str) else self.origins[row]} {self.places[row]}"
 
+    def level(self, name: str) -> np.ndarray:
+        """The codes in an absorbed set. Rows that were made up have none, and count as a new level."""
+        return self.levels[name] if name in self.levels else np.full(len(self), -1)
+
     def copy(self) -> "Rows":
         """The same arrays, which can be replaced without changing these rows."""
         return replace(self, values=dict(self.values), shares=dict(self.shares))

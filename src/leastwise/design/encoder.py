@@ -170,7 +170,7 @@ class Encoder:
     def absorbed(self, rows: Rows) -> dict[str, np.ndarray]:
         """Each absorbed set's effect on the rows, once the design has them. They add to a block's offset."""
         sets = self.design.absorbed
-        return {each.name: each.effects.take(rows.levels[each.name]) for each in sets if each.effects is not None}
+        return {each.name: each.effects.take(rows.level(each.name)) for each in sets if each.effects is not None}
 
     def kept(self, beta: np.ndarray) -> Design:
         """The design that a model with these coefficients keeps."""

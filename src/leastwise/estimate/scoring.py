@@ -29,6 +29,7 @@ class HeldOut(NamedTuple):
     y: np.ndarray
     eta: np.ndarray
     smearing: Scalars
+    progress: np.ndarray | None
 
 
 class Scored(NamedTuple):
@@ -121,7 +122,9 @@ def out_of_fold(
         squares = np.square(rows.y - np.minimum(family.outcome(eta, smearing), 1e140))
         worst = Largest.of(squares if rows.weights is None else squares * rows.weights, rows.positions, WORST_ROWS)
     return Scored(
-        sums, worst, [HeldOut(rows.places, rows.origins, fold.astype(np.int8), np.array(rows.y), eta, smearing)]
+        sums,
+        worst,
+        [HeldOut(rows.places, rows.origins, fold.astype(np.int8), np.array(rows.y), eta, smearing, rows.progress)],
     )
 
 

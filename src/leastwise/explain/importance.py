@@ -17,6 +17,9 @@ _RIDGE = 1e-10
 def importance(estimate: Estimate, train: Scores, seed: int) -> tuple[dict[str, float], str]:
     """Shares that sum to what the `train` scores say is explained, largest first, and the name of the measure."""
     key, of = estimate.family.explained
+    explained = train[key] or 0.0
+    if estimate.solution and estimate.encoder.design.absorbed:
+        of, explained = "within R²", 1 - estimate.solution.rss / float(estimate.summary.squares[-1] or np.inf)
     if estimate.penalty:
         shares = _variances(estimate)
         measure = f"share of {of}, in proportion to the variance of each term's contribution"
@@ -29,7 +32,7 @@ def importance(estimate: Estimate, train: Scores, seed: int) -> tuple[dict[str, 
             measure += ", divided as in the fit's last weighted least squares step"
     shares = np.maximum(shares, 0.0)
     if shares.any():
-        shares *= (train[key] or 0.0) / shares.sum()
+        shares *= explained / shares.sum()
     terms = estimate.encoder.design.terms
     return {terms[index].name: float(shares[index]) for index in np.argsort(-shares, kind="stable")}, measure
 

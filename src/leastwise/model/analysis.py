@@ -118,6 +118,21 @@ class Ranking:
 
 
 @dataclass(frozen=True)
+class OverTime:
+    """Averages at each of some `times` of a column, NaN where there are none. The first `trained` are of training rows.
+
+    `fitted` is by the fit to all of those, and `forecast` by fits to earlier rows alone.
+    """
+
+    column: str
+    times: list[str] | list[float]
+    actual: np.ndarray
+    fitted: np.ndarray
+    forecast: np.ndarray
+    trained: int
+
+
+@dataclass(frozen=True)
 class Analyzed:
     """A model and all that `analyze` adds. The model's account already holds all findings, worst first.
 
@@ -149,6 +164,7 @@ class Analyzed:
     threshold: Threshold | None = None
     straight: Fitted | None = None
     together: dict[str, list[str]] = field(default_factory=dict)
+    over_time: OverTime | None = None
 
     @property
     def gains(self) -> list[Gain]:

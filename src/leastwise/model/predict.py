@@ -103,6 +103,8 @@ class Predictor:
         """
         estimates, several = self.fitted.estimates, self.fitted.family.predictors > 1
 
+        absorbs = self.fitted.design.absorbed
+
         def figures(block: Block | Pieces) -> np.ndarray:
             out = np.full((3, len(block)), np.nan)
             if not several:
@@ -114,7 +116,7 @@ class Predictor:
         with np.errstate(invalid="ignore", over="ignore"):
             out = self.encoder.apply(rows, figures, strict=False)
             eta = self.eta(rows) if several else out[:, 0]
-        error = np.sqrt(out[:, 1] ** 2 + self._unknown(rows)) if rows.gaps or rows.unknown or rows.levels else out[:, 1]
+        error = np.sqrt(out[:, 1] ** 2 + self._unknown(rows)) if rows.gaps or rows.unknown or absorbs else out[:, 1]
         return eta, error, np.abs(out[:, 2]) > 1
 
     def variances(self, block: Block | Pieces) -> np.ndarray:
@@ -139,7 +141,7 @@ class Predictor:
             if name in rows.gaps and name not in (*recipe.groups, *recipe.formulas):
                 variances += spread * (rows.gaps[name] & ~rows.unknown.get(name, np.False_))
         for each in self.fitted.design.absorbed:
-            variances += self.effect_variances[each.name].take(rows.levels[each.name])
+            variances += self.effect_variances[each.name].take(rows.level(each.name))
         return variances
 
     @cached_property

@@ -1,6 +1,6 @@
 """`fit`, step by step: survey, prepare, sum, estimate, select, score, describe, and perhaps curve."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -10,6 +10,7 @@ from leastwise.core.blas import blas_for
 from leastwise.estimate.choice import estimator_for
 from leastwise.estimate.estimator import Trained
 from leastwise.estimate.gaps import with_fills
+from leastwise.estimate.last_value import with_last_value
 from leastwise.estimate.outcome import Outcome
 from leastwise.explain.account import describe
 from leastwise.explain.adoption import wanted
@@ -23,16 +24,18 @@ from leastwise.pipeline.shape import SAMPLE_ROWS, curve, look
 from leastwise.prepare.lags import learn_lags
 from leastwise.prepare.prepared import Prepared
 from leastwise.prepare.regaining import prepare_most_rows
-from leastwise.prepare.request import resolve
+from leastwise.prepare.request import Request, resolve
 from leastwise.prepare.summing import sum_rows
 from leastwise.prepare.survey import survey
 from leastwise.sources.frames import is_pair
+from leastwise.sources.table import Table
 
 
 def fit(data: Any, options: Options) -> tuple[Fitted, list[str]]:
     """The model, and the files that it was read from."""
     with preparing(data, options) as prepared:
-        return with_reference(fitted_on(prepared), prepared), prepared.ledger.survey.table.paths
+        fitted = with_last_value(fitted_on(prepared), prepared)
+        return with_reference(fitted, prepared), prepared.ledger.survey.table.paths
 
 
 def fitted_on(prepared: Prepared) -> Fitted:
@@ -46,14 +49,20 @@ def fitted_on(prepared: Prepared) -> Fitted:
 
 
 @contextmanager
-def preparing(data: Any, options: Options) -> Iterator[Prepared]:
-    """The table, surveyed and prepared. Its rows can be visited until the block ends."""
+def preparing(
+    data: Any, options: Options, widened: Callable[[Request, Table], Request] | None = None
+) -> Iterator[Prepared]:
+    """The table, surveyed and prepared. Its rows can be visited until the block ends.
+
+    `widened` may add to what is read.
+    """
     with running(options) as runner:
         table = runner.open(data)
         # With X and y, the target is y unless a formula says how to use it.
         if is_pair(data) and options.target is None and options.formula is None:
             options = msgspec.structs.replace(options, target=list(table.head)[-1])
         table, request = learn_lags(runner, table, resolve(options, list(table.head)))
+        request = widened(request, table) if widened else request
         prepared = prepare_most_rows(runner, survey(runner, table, request), request)
         with blas_for(prepared.data.train, prepared.design.width):
             yield prepared

@@ -6,10 +6,13 @@ import re
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import islice
 
+import polars as pl
 from msgspec.structs import replace
 
 from leastwise import limits
+from leastwise.clean.dates import looks_like_date
 from leastwise.clean.history import Lags
 from leastwise.clean.levels import Matching, keys_of
 from leastwise.design.encoder import Encoder
@@ -24,9 +27,11 @@ from leastwise.formula.tree import Call, Expression, Formula, Name, Product, lea
 from leastwise.model.results import Finding
 from leastwise.names import find_column, find_columns, match_column
 from leastwise.options import Options, flag
+from leastwise.sources.table import Table
 from leastwise.wording import argument, quoted
 
 ROLES = ("weights", "counts", "by", "time", "unit")
+_MOST_DATES = 3
 
 
 @dataclass(frozen=True)
@@ -44,6 +49,7 @@ class Request:
     `marks` are each column's `--na` texts, and `matchings` what the options say of the spellings of its levels.
     One group's fit is `like` that of all rows in what its terms learn, so that its coefficients mean the same.
     `clusters` has the columns of each kind of cluster, and `lags` is what `lag` and `diff` have learned.
+    `dates` are read only to see whether the rows have an order.
     """
 
     options: Options
@@ -55,6 +61,7 @@ class Request:
     like: Encoder | None = None
     clusters: tuple[tuple[str, ...], ...] = ()
     lags: Lags | None = None
+    dates: tuple[str, ...] = ()
     earlier: Earlier = field(default_factory=Earlier)
 
     @property
@@ -128,6 +135,7 @@ class Request:
             *roles,
             *self.where_inputs,
             *self.lag_inputs,
+            *self.dates,
         )
 
     @cached_property
@@ -200,6 +208,19 @@ def resolve(options: Options, names: Sequence[str]) -> Request:
     if options.formula is not None:
         _require_distinct_labels(request)
     return _with_lag_columns(request) if request.lagged else request
+
+
+def with_dates(request: Request, table: Table) -> Request:
+    """The request that also reads the first few columns that look like dates, unless it has its order already."""
+
+    def is_date(head: pl.Series) -> bool:
+        first = head.drop_nulls().head(20)
+        return head.dtype in (pl.Date, pl.Datetime) or (
+            head.dtype == pl.String and 2 * looks_like_date(first).sum() > len(first)
+        )
+
+    others = (name for name in request.names if name not in request.columns and not request.options.time)
+    return dataclasses.replace(request, dates=tuple(islice((n for n in others if is_date(table.head[n])), _MOST_DATES)))
 
 
 def _sets(texts: Sequence[str], names: Collection[str]) -> tuple[tuple[str, ...], ...]:

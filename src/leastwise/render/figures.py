@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 from leastwise.explain.whatif import WhatIf
 from leastwise.model.analysis import Analyzed
-from leastwise.render import class_charts, fit_charts, shape_charts, term_charts
+from leastwise.render import class_charts, fit_charts, shape_charts, term_charts, time_charts
 from leastwise.render.plots import Chart, label
 
 if TYPE_CHECKING:
@@ -17,6 +17,7 @@ def charts(analyzed: Analyzed, what_if: WhatIf) -> dict[str, Chart]:
         "importance": term_charts.importance(analyzed),
         "coefficients": term_charts.coefficients(analyzed),
         "correlations": term_charts.correlations(analyzed),
+        "over_time": time_charts.over_time(analyzed),
         "vif": term_charts.vifs(analyzed),
     }
     if analyzed.choices:

@@ -13,6 +13,7 @@ from leastwise.model.analysis import Analyzed, Effect
 from leastwise.model.fitted import Fitted
 from leastwise.model.results import Account, Coefficient, Selection
 from leastwise.render import formats as show
+from leastwise.render.time_charts import last_value
 from leastwise.wording import listed
 
 OfTerm = TypeVar("OfTerm", Coefficient, Effect)
@@ -34,6 +35,7 @@ SCORES: dict[str, tuple[str, show.Format]] = {
     "quantile_loss": ("Quantile loss", show.figure),
     "share_below": ("Rows at or below", show.percent),
     "r2": ("R²", show.score),
+    "r2_within": ("R², within", show.score),
     "deviance_r2": ("Deviance R²", show.score),
     "r2_centred": ("R², centred", show.score),
     "r2_target": ("R², own units", show.score),
@@ -88,7 +90,11 @@ class Table:
 
 def scored(metrics: Mapping[str, Scores | None]) -> dict[str, Scores]:
     """The parts that were scored, the one to judge by first, under the names that a reader sees."""
-    parts = {name: scores for part, name in PARTS.items() if (scores := metrics.get(part))}
+    parts = {}
+    for part, name in (PARTS | {"latest": "Latest rows"}).items():
+        if scores := metrics.get(part):
+            parts[name] = scores
+            parts |= {f"Last value, {name.lower()}": own} if (own := last_value(scores)) else {}
     parts |= {f"New {new['unit']}": new} if (new := metrics.get("new_units")) else {}
     return {name + (" (log)" if scores.get("scale") == "log" else ""): scores for name, scores in parts.items()}
 

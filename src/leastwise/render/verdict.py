@@ -8,6 +8,7 @@ from leastwise.model.analysis import Analyzed
 from leastwise.model.results import Account, Finding
 from leastwise.render import formats as show
 from leastwise.render.tables import PARTS, ranked_effects
+from leastwise.render.time_charts import against_last_value
 from leastwise.wording import counted, listed
 
 CAUTION = "These are associations in this table, not causes."
@@ -19,6 +20,7 @@ _WHERE = {
     "test": "On the test rows",
     "train": "On the rows it was fitted to",
 }
+_LATER = _WHERE | {"cv": "On later rows than it had seen (forward folds)", "test": "On the latest rows, held out"}
 
 
 @dataclass(frozen=True)
@@ -56,9 +58,14 @@ def best_scores(account: Account) -> tuple[str, Scores]:
 
 def performance(account: Account) -> str:
     part, scores = best_scores(account)
-    text = f"{_WHERE[part]}, {_claims(account, scores)}."
+    text = f"{(_LATER if account.time else _WHERE)[part]}, {_claims(account, scores)}.{against_last_value(scores)}"
     if new := account.metrics.get("new_units"):
         text += f" For a {new['unit']} that it has not seen, {_claims(account, new)}."
+    if latest := account.metrics.get("latest"):
+        text += (
+            f" Those are rows from the same period. For a forecast, go by the latest fifth by {latest['time']}, "
+            f"predicted from earlier rows alone: there {_claims(account, latest)}.{against_last_value(latest)}"
+        )
     return text
 
 
@@ -111,7 +118,8 @@ def drivers(analyzed: Analyzed, most: int) -> list[Driver]:
 def measure(analyzed: Analyzed) -> str:
     """What the drivers' percentages are, without the method."""
     family = analyzed.fitted.family
-    return "share of the variation" + family.scale_words * family.smears
+    left = " that the absorbed effects leave" * bool(analyzed.fitted.account.absorbed)
+    return "share of the variation" + left + family.scale_words * family.smears
 
 
 def worries(findings: list[Finding], most: int) -> list[Finding]:

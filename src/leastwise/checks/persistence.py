@@ -1,0 +1,85 @@
+"""Do the errors run together in time, or even wander as those of two unrelated trends do?"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from leastwise.checks.check import Case, Check, Inspected, Verdict
+from leastwise.core.levelsums import LevelSums
+from leastwise.estimate.outcome import Outcome
+from leastwise.formula.spelling import source
+from leastwise.formula.tree import Call
+from leastwise.model.results import Finding, Severity
+from leastwise.wording import argument
+
+_FEWEST_PAIRS, _NOTABLE, _SURE = 10, 0.2, 2.6
+# Errors of unrelated random walks seldom give more than this for pairs x (1 - correlation), with so much more for each
+# further term. It is near the 1% point of Phillips and Ouliaris's test.
+_WANDERING, _WANDERING_EACH, _MOST_TERMS = 28.0, 6.0, 5
+
+
+@dataclass(frozen=True)
+class Persistence:
+    """The correlation of errors with those just before them, over so many `pairs`."""
+
+    correlation: float
+    pairs: int
+
+    @classmethod
+    def of(cls, errors: np.ndarray, before: np.ndarray) -> "Persistence":
+        """`before` has the index of each error's forerunner, or -1."""
+        later = np.flatnonzero(before >= 0)
+        now, then = errors[later], errors[before[later]]
+        squares = float(now @ now + then @ then) / 2
+        return cls(float(now @ then) / squares if squares > 1e-18 * len(later) else 0.0, len(later))
+
+    @property
+    def strength(self) -> float:
+        """In standard errors, or 0 where it is too small to matter or may be chance."""
+        score = self.correlation * self.pairs**0.5
+        return score if self.pairs >= _FEWEST_PAIRS and self.correlation >= _NOTABLE and score > _SURE else 0.0
+
+
+class InTime(Check[LevelSums]):
+    """With `--time`. Rows that share a time, and have no unit, count as one."""
+
+    seeks = "errors that run together in time"
+
+    def sums(self, seen: Inspected) -> LevelSums | None:
+        if not (cells := seen.inspector.cells):
+            return None
+        return LevelSums.of(seen.rows.levels[cells.name], len(cells), [None, seen.scaled])
+
+    def judge(self, case: Case, sums: LevelSums) -> Verdict:
+        cells, (rows, errors) = case.inspector.cells, sums.total()
+        if case.is_exact or not cells:
+            return Verdict()
+        found = Persistence.of(errors / np.sqrt(np.maximum(rows, 1)), cells.previous(rows > 0))
+        return Verdict(findings(case.outcome, found, cells.columns[-1]), {"durbin_watson": 2 - 2 * found.correlation})
+
+
+def findings(outcome: Outcome, found: Persistence, time: str) -> list[Finding]:
+    """For errors in the order of this column, whether or not the user named it."""
+    if not found.strength:
+        return []
+    options, target, size = outcome.prepared.request.options, outcome.prepared.request.target, found.correlation
+    order, statistic = "" if options.time else f"--time {argument(time)} and ", 2 - 2 * size
+    detail = f"In the order of {time}, Durbin-Watson is {statistic:.2f}, which is a correlation of {size:.2f}."
+    lag = source(Call("lag", outcome.prepared.design.target, 1))
+    terms = min(int(outcome.estimate.live[1:].sum()), _MOST_TERMS)
+    if not options.unit and size > 0.5 and found.pairs * (1 - size) < _WANDERING + _WANDERING_EACH * (terms - 1):
+        message = (
+            f"The model's errors drift for long stretches of {time}, as they would if the series only wandered. Such "
+            "series seem related even when they are not, so neither the fit nor its p-values can be trusted."
+        )
+        remedy = f"Relate changes to changes: use {order}diff() on both sides of the formula, or add {lag}."
+        return [Finding("spurious", "high", [target, time], message, remedy, statistic, detail=detail)]
+    severity: Severity = "high" if size >= 0.7 else "medium"
+    harm, remedy = "the intervals are too narrow", f"Use {order}--se hac, or add {lag} to the formula."
+    if options.unit:
+        remedy = f"Use --cluster {argument(options.unit)}, or add {lag} to the formula."
+    if options.se == "hac" or outcome.prepared.clusters:
+        severity, harm = "low", "the last error tells something of the next"
+        remedy = f"The standard errors allow for related rows. For better forecasts, use {order}a term such as {lag}."
+    message = f"The model tends to miss in the same direction from one {time} to the next, so {harm}."
+    return [Finding("autocorrelation", severity, [target, time], message, remedy, statistic, detail=detail)]

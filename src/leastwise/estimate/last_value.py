@@ -1,0 +1,61 @@
+"""The forecast that any model of rows in time must beat: each unit's last value."""
+
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+from msgspec import structs
+
+from leastwise.clean.filter import folds_of
+from leastwise.clean.groups import Grouping
+from leastwise.clean.recipe import Rows
+from leastwise.core.levelsums import LevelSums
+from leastwise.core.scores import Errors, Scores, weighted_sum
+from leastwise.design.encoder import Encoder
+from leastwise.design.terms import Design
+from leastwise.estimate.scoring import strict
+from leastwise.model.fitted import Fitted
+from leastwise.passes.data import Part
+from leastwise.prepare.prepared import Prepared
+
+
+def with_last_value(fitted: Fitted, prepared: Prepared) -> Fitted:
+    """The model whose scores on later rows each have the `last_value_` scores of the same rows beside them.
+
+    Rows that share a time are forecast by the last time's average, and a unit's first by that of the training rows.
+    """
+    timeline, metrics, classes = prepared.timeline, dict(fitted.account.metrics), fitted.family.target.classes
+    parts = {name: scores for name in ("cv", "test") if (scores := metrics.get(name))}
+    if not timeline or not parts or (len(classes) > 2 and timeline.shared):
+        return fitted
+    cells, data = timeline.cells, prepared.data.grouped([timeline.cells])
+    bare = Encoder(Design(fitted.design.target, (), True, {}), structs.replace(prepared.recipe, rules={}, sets=()))
+    trained = data.reduce("ordering rows", bare, partial(_by_cell, cells))
+    both = trained + data.reduce("ordering rows", bare, partial(_by_cell, cells), "test") if data.test else trained
+    weights, sums = both.total()
+    average = np.divide(*trained.total().sum(axis=1)[::-1])
+    before, seen = cells.previous(weights > 0), np.append(sums / np.where(weights > 0, weights, 1.0), average)
+    for name, scores in parts.items():
+        part: Part = "test" if name == "test" else "train"
+        score = partial(_scored, cells, seen[before], prepared.request.options.folds * (name == "cv"))
+        errors, right = data.reduce("scoring the last value", bare, score, part)
+        assert errors
+        own: Scores = {"accuracy": right / errors.target.weight} if classes else strict(errors.scores())
+        metrics[name] = scores | {
+            f"last_value_{key}": own[key] for key in ("r2", "rmse", "mae", "accuracy") if key in own
+        }
+    return replace(fitted, account=structs.replace(fitted.account, metrics=metrics))
+
+
+def _by_cell(cells: Grouping, rows: Rows) -> LevelSums:
+    weights = rows.weights
+    return LevelSums.of(rows.levels[cells.name], len(cells), [weights, rows.y if weights is None else rows.y * weights])
+
+
+def _scored(cells: Grouping, forecasts: np.ndarray, folds: int, rows: Rows) -> tuple[Errors | None, float]:
+    """The errors, and the weight of the rows whose class is right."""
+    rows = rows.take(np.flatnonzero(folds_of(rows, folds, 0))) if folds else rows
+    if not len(rows):
+        return None, 0.0
+    last = forecasts.take(rows.levels[cells.name])
+    return Errors.of(rows.y, last, rows.weights, rows.counts), weighted_sum(np.rint(last) == rows.y, rows.weights)

@@ -1,0 +1,72 @@
+"""Actual and predicted values over time, and whether a table that was given no `--time` has an order all the same."""
+
+from functools import partial
+
+import numpy as np
+from msgspec.structs import replace
+
+from leastwise.checks.check import Inspected, Inspector
+from leastwise.checks.persistence import Persistence
+from leastwise.clean.recipe import NumberRule, Rows
+from leastwise.estimate.outcome import Outcome
+from leastwise.estimate.scoring import HeldOut
+from leastwise.model.analysis import OverTime
+from leastwise.model.fitted import Fitted
+from leastwise.model.predict import Predictor
+from leastwise.prepare.prepared import Prepared
+
+_POINTS, _SAMPLE_ROWS = 600, 10_000
+
+
+def over_time(fitted: Fitted, prepared: Prepared, held_out: list[HeldOut] | None) -> OverTime | None:
+    """Averages over each time, or over runs of them. None where there is no time, or no one number to plot."""
+    data, family = prepared.data, prepared.family
+    if not data.plan.progress or len(family.target.classes) > 2:
+        return None
+    times, progress = data.plan.progress
+    # The first test time starts a run, so that no point mixes rows that train and rows that test.
+    starts = np.union1d(np.arange(0, len(times), -(-len(times) // _POINTS)), np.flatnonzero(progress >= 1)[:1])
+    predictor = Predictor(fitted)
+    sums = partial(_predicted, predictor, progress[starts])
+    rows, actual, predicted = data.reduce("ordering rows", predictor.encoder, sums)
+    later = data.reduce("ordering rows", predictor.encoder, sums, "test") if data.test else np.zeros((3, len(starts)))
+    rows_in_all, actual = rows + later[0], actual + later[1]
+    for part in held_out or ():
+        assert part.progress is not None
+        later += _binned(progress[starts], part.progress, part.y, family.outcome(part.eta, part.smearing))
+    with np.errstate(invalid="ignore"):
+        lines = actual / rows_in_all, predicted / rows, later[2] / later[0]
+    (values,) = times.parts
+    at = values.keys[starts]
+    labels = values.labels().gather(starts).to_list() if values.reading.kind == "date" else at.tolist()
+    return OverTime(values.column, labels, *lines, int(np.count_nonzero(progress[starts] < 1)))
+
+
+def _predicted(predictor: Predictor, starts: np.ndarray, rows: Rows) -> np.ndarray:
+    assert rows.progress is not None
+    predictions = predictor.fitted.family.outcome(predictor.eta(rows), predictor.fitted.estimates.smearing)
+    return _binned(starts, rows.progress, rows.y, predictions)
+
+
+def _binned(starts: np.ndarray, progress: np.ndarray, y: np.ndarray, predictions: np.ndarray) -> np.ndarray:
+    bins = starts.searchsorted(progress, "right") - 1
+    return np.array([np.bincount(bins, line, len(starts)) for line in (None, y, predictions)], float)
+
+
+def hidden_order(outcome: Outcome) -> tuple[str, Persistence] | None:
+    """The date along which a sample's errors run together most surely, if they do along any."""
+    prepared, recipe = outcome.prepared, outcome.estimate.encoder.recipe
+    survey = prepared.ledger.survey
+    dates = [name for name, reading in survey.readings.items() if reading.kind == "date" and not survey.doubt(name)]
+    dates = [name for name in dates if name not in (*prepared.request.target_inputs, *prepared.request.lagged)]
+    if prepared.timeline or not dates or not (outcome.estimate.penalty or outcome.estimate.variance > 0):
+        return None
+    rules = {f"time {name}": NumberRule(f"time {name}", name, survey.readings[name], 0.0, 0.0) for name in dates}
+    sample = prepared.data.sample(replace(recipe, rules=recipe.rules | rules), _SAMPLE_ROWS)
+    errors, found = Inspected(Inspector.of(outcome), sample).scaled, {}
+    for name, rule in zip(dates, rules):
+        known = ~sample.gaps[rule] if rule in sample.gaps else slice(None)
+        _, times, rows = np.unique(sample.values[rule][known], return_inverse=True, return_counts=True)
+        found[name] = Persistence.of(np.bincount(times, errors[known]) / np.sqrt(rows), np.arange(len(rows)) - 1)
+    best = max(found, key=lambda name: found[name].strength)
+    return (best, found[best]) if found[best].strength else None
