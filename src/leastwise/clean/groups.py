@@ -12,7 +12,7 @@ from leastwise import limits
 from leastwise.clean.batch import MISSING_KEY, Column, Numbers
 from leastwise.clean.levels import keys_of
 from leastwise.clean.reading import Reading, settle
-from leastwise.core.lookup import Lookup
+from leastwise.core.lookup import Lookup, offsets
 from leastwise.errors import LeastwiseError
 
 Levels = dict[str, np.ndarray]
@@ -29,7 +29,12 @@ class Census:
     @classmethod
     def of(cls, column: Column) -> "Census":
         if isinstance(column, Numbers):
-            return cls.of_keys(column.values if column.gaps is None else column.values[~column.gaps])
+            values, ends = column.values, np.array([column.low, column.high])
+            # Counting whole numbers that lie close together is three times as fast as sorting them.
+            if 0 <= column.high - column.low < 4 * len(values) and (codes := offsets(values, ends)) is not None:
+                seen = np.flatnonzero(counts := np.bincount(codes))
+                return cls([(seen + float(int(column.low)), counts[seen], None)], len(seen))
+            return cls.of_keys(values if column.gaps is None else values[~column.gaps])
         counts = np.bincount(column.codes, minlength=len(column.keys))
         seen = np.flatnonzero((counts > 0) & (column.keys != MISSING_KEY))
         return cls([(column.keys[seen], counts[seen], column.labels.gather(seen).rename("v"))], len(seen))

@@ -8,7 +8,9 @@ without forming it. Otherwise it is formed, and is factorized once the steps hav
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from functools import partial
+from functools import partial, reduce
+from itertools import combinations_with_replacement
+from operator import add
 from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
@@ -17,13 +19,15 @@ from leastwise.core.gradients import Operator, descend, envelope, factorize
 from leastwise.errors import LeastwiseError
 
 if TYPE_CHECKING:
-    from scipy.sparse import coo_array, csr_array
+    from scipy.sparse import csr_array
 
-    Pairs: TypeAlias = np.ndarray | coo_array | csr_array
+    Pairs: TypeAlias = np.ndarray | csr_array
 
 Tasks = Callable[[Iterable[Callable[[], tuple[np.ndarray, np.ndarray]]]], Iterable[tuple[np.ndarray, np.ndarray]]]
-TOLERANCE = 1e-11
+TOLERANCE = 1e-10
 _QUICK_STEPS, _TRIAL_STEPS, _MOST_STEPS = 40, 4, 20_000
+# A set of this few levels has its part of S formed at once, which costs less than two steps would.
+_NARROW = 32
 _MOST_ENTRIES = 100_000_000
 # A product in forming S takes about as long as this many entries in a step.
 _PRODUCT_COST = 10
@@ -38,12 +42,21 @@ class Dummies:
     """`weights` has each set's sums by level, the largest set first, and `pairs[i, j]` those by pair for i < j."""
 
     def __init__(self, weights: Sequence[np.ndarray], pairs: Mapping[tuple[int, int], Pairs]) -> None:
-        self._pairs = dict(pairs)
         self._inverse = _inverted(weights[0])
         self._weights = np.concatenate([*weights[1:], []]) * (1 + _RIDGE)
         ends = np.cumsum([0, *map(len, weights[1:])])
         self._spans = {index: slice(ends[index - 1], ends[index]) for index in range(1, len(weights))}
-        self._turned = {key: matrix.T for key, matrix in pairs.items()}
+        self._links = {index: pairs[0, index] for index in self._spans}
+        # S is its diagonal, these blocks and their transposes, less the products of the `_wide` sets' links.
+        self._blocks = {(i, j): block for (i, j), block in pairs.items() if i}
+        self._wide = dict(self._links)
+        for j, link in reversed(self._links.items()):
+            if isinstance(link, np.ndarray) and link.shape[1] <= _NARROW:
+                scaled = link * self._inverse[:, None]
+                for i, other in self._wide.items():
+                    key, block = (min(i, j), max(i, j)), other.T @ scaled
+                    self._blocks[key] = -block / 2 if i == j else self._blocks[key] - (block if i < j else block.T)
+                del self._wide[j]
 
     def solve(
         self, sums: Sequence[np.ndarray], squares: np.ndarray, run: Tasks, tolerance: float = TOLERANCE
@@ -57,14 +70,15 @@ class Dummies:
         means = sums[0] * self._inverse
         if not self._spans:
             return [means], means @ sums[0].T
-        wanted = left = np.hstack(sums[1:]) - [self._from_first(line) for line in means]
+        wanted = left = np.hstack([sums[index] - _product(link.T, means) for index, link in self._links.items()])
         found, scales, goals = np.zeros_like(left), _inverted(self._weights), tolerance**2 * squares
         for method in self._methods(len(left)):
             tasks = (partial(method, residual=line, scales=scales, goal=goal) for line, goal in zip(left, goals))
             moves, left = map(np.array, zip(*run(tasks)))
             found += moves
             if (np.square(left) @ scales <= goals).all():
-                first = means - np.array([self._to_first(line) for line in found]) * self._inverse
+                moved = (_product(link, found[:, self._spans[index]]) for index, link in self._links.items())
+                first = means - sum(moved) * self._inverse
                 explained = means @ sums[0].T + found @ (wanted + left + _RIDGE * self._weights * found).T
                 return [first, *(found[:, span] for span in self._spans.values())], (explained + explained.T) / 2
         raise LeastwiseError(
@@ -76,24 +90,25 @@ class Dummies:
         """Ways to go on, each dearer to set up than the last."""
         from scipy.sparse import diags_array
 
-        yield partial(descend, self._times, _inverted(self._weights).__mul__, steps=_QUICK_STEPS, trial=_TRIAL_STEPS)
+        yield partial(descend, self._times(), _inverted(self._weights).__mul__, steps=_QUICK_STEPS, trial=_TRIAL_STEPS)
 
         # Adding up repeated pairs gives S's diagonal, which is far below the weights where few rows move.
-        self._pairs = {key: each if isinstance(each, np.ndarray) else each.tocsr() for key, each in self._pairs.items()}
-        self._turned = {key: each.T for key, each in self._pairs.items()}
-        links = [self._pairs[0, index] for index in self._spans]
-        inverse = _inverted(self._weights - np.concatenate([self._inverse @ (n * n) for n in links]))
-        entries = sum(pairs.size for pairs in self._pairs.values())
-        reach = sum(np.diff(each.indptr) for each in links if not isinstance(each, np.ndarray))
-        products = np.square(reach, dtype=float).sum()
+        diagonal, reach = self._weights.copy(), np.zeros(len(self._inverse))
+        for index, link in self._wide.items():
+            if not isinstance(link, np.ndarray):
+                link.sum_duplicates()
+                reach += np.diff(link.indptr)
+            diagonal[self._spans[index]] -= self._inverse @ (link * link)
+        inverse, products = _inverted(diagonal), float(reach @ reach)
+        entries = sum(pairs.size for pairs in (*self._wide.values(), *self._blocks.values()))
         too_large = min(products, len(inverse) ** 2) > _MOST_ENTRIES
         steps = _MOST_STEPS if too_large else int(_PRODUCT_COST * products / (columns * entries))
-        yield partial(descend, self._times, inverse.__mul__, steps=steps)
+        yield partial(descend, self._times(), inverse.__mul__, steps=steps)
         if too_large:
             return
 
         matrix = self._formed()
-        times = matrix.__matmul__ if matrix.nnz < 2 * entries else self._times
+        times = matrix.__matmul__ if matrix.nnz < 2 * entries else self._times()
         sparse = np.flatnonzero(np.diff(matrix.indptr) <= max(_CROWDED * len(inverse), 1_000))
         definite = (matrix + diags_array(1.0 * (self._weights == 0)))[sparse][:, sparse]
         size, work = envelope(definite) if len(sparse) else (np.inf, np.inf)
@@ -104,37 +119,40 @@ class Dummies:
                 descend, times, partial(_guess, factorize(definite), sparse, inverse), steps=_MOST_STEPS // 10
             )
 
-    def _to_first(self, effects: np.ndarray) -> np.ndarray:
-        """N @ effects."""
-        first, *rest = (self._pairs[0, index] @ effects[span] for index, span in self._spans.items())
-        return sum(rest, first)
+    def _times(self) -> Operator:
+        """The product with S."""
+        links = [(self._spans[index], link, link.T) for index, link in self._wide.items()]
+        blocks = [(self._spans[i], self._spans[j], block, block.T) for (i, j), block in self._blocks.items()]
 
-    def _from_first(self, effects: np.ndarray) -> np.ndarray:
-        """N' @ effects."""
-        return np.concatenate([self._turned[0, index] @ effects for index in self._spans])
+        def times(effects: np.ndarray) -> np.ndarray:
+            out = self._weights * effects
+            if links:
+                means = reduce(add, (link @ effects[span] for span, link, _ in links)) * self._inverse
+                for span, _, turned in links:
+                    out[span] -= turned @ means
+            for rows, columns, block, turned in blocks:
+                out[rows] += block @ effects[columns]
+                out[columns] += turned @ effects[rows]
+            return out
 
-    def _times(self, effects: np.ndarray) -> np.ndarray:
-        """S @ effects."""
-        out = self._weights * effects - self._from_first(self._to_first(effects) * self._inverse)
-        for (i, j), pairs in self._pairs.items():
-            if i:
-                out[self._spans[i]] += pairs @ effects[self._spans[j]]
-                out[self._spans[j]] += self._turned[i, j] @ effects[self._spans[i]]
-        return out
+        return times
 
     def _formed(self) -> csr_array:
-        """S."""
+        """S, as the sum of a half and its transpose."""
         from scipy import sparse
 
-        pairs = self._pairs
-        scaled = {index: sparse.diags_array(-self._inverse) @ pairs[0, index] for index in self._spans}
-        blocks = {}
-        for i, span in self._spans.items():
-            for j in range(i, len(self._spans) + 1):
-                own = sparse.diags_array(self._weights[span]) if i == j else pairs[i, j]
-                blocks[i, j] = sparse.csr_array(self._turned[0, i] @ scaled[j] + own)
-        rows = [[blocks[i, j] if i <= j else blocks[j, i].T for j in self._spans] for i in self._spans]
-        return sparse.block_array(rows, format="csr")
+        sizes = {index: span.stop - span.start for index, span in self._spans.items()}
+        half = {(i, j): sparse.csr_array(self._blocks.get((i, j), (sizes[i], sizes[j]))) for i in sizes for j in sizes}
+        for i, j in combinations_with_replacement(self._wide, 2):
+            scaled = sparse.diags_array(self._inverse / (1 + (i == j))) @ self._wide[j]
+            half[i, j] -= sparse.csr_array(self._wide[i].T @ scaled)
+        whole = sparse.block_array([[half[i, j] for j in sizes] for i in sizes], format="csr")
+        return whole + whole.T + sparse.diags_array(self._weights)
+
+
+def _product(matrix: Pairs, lines: np.ndarray) -> np.ndarray:
+    """The matrix times each line."""
+    return lines @ matrix.T if isinstance(matrix, np.ndarray) else np.array([matrix @ line for line in lines])
 
 
 def _guess(solver: Operator, among: np.ndarray, inverse: np.ndarray, residual: np.ndarray) -> np.ndarray:

@@ -12,7 +12,7 @@ from leastwise import limits
 from leastwise.errors import LeastwiseError
 
 if TYPE_CHECKING:
-    from scipy.sparse import coo_array
+    from scipy.sparse import csr_array
 
 # Pairs are left as they come up to this many, since sorting them costs more than it saves.
 _LOOSE_PAIRS = 4_000_000
@@ -36,9 +36,12 @@ class LevelSums:
         codes = codes - low if low else codes
         return cls(size, [(slice(low, high), [cls._folded(codes, line, high - low) for line in lines])], high - low)
 
-    @staticmethod
-    def _folded(codes: np.ndarray, line: np.ndarray | None, size: int) -> np.ndarray:
-        return np.bincount(codes, line, size)
+    @classmethod
+    def _folded(cls, codes: np.ndarray, line: np.ndarray | None, size: int) -> np.ndarray:
+        if line is None:
+            return np.bincount(codes, minlength=size)
+        cls.fold.at(out := np.zeros(size), codes, np.ascontiguousarray(line, float))
+        return out
 
     def __add__(self, other: Self) -> Self:
         both = type(self)(self.size, self.parts + other.parts, self.held + other.held)
@@ -63,12 +66,6 @@ class LevelPeaks(LevelSums):
 
     fold = np.maximum
 
-    @staticmethod
-    def _folded(codes: np.ndarray, line: np.ndarray | None, size: int) -> np.ndarray:
-        assert line is not None
-        np.maximum.at(out := np.zeros(size), codes, line)
-        return out
-
 
 @dataclass(frozen=True)
 class PairSums:
@@ -89,17 +86,22 @@ class PairSums:
         both = PairSums(self.shape, self.parts + other.parts, self.held + other.held, distinct)
         if both.held <= max(2 * distinct, _LOOSE_PAIRS):
             return both
-        added = both.matrix().tocsr().tocoo()
+        added = both.matrix()
+        added.sum_duplicates()
         if added.nnz > limits.LEVEL_PAIRS:
             raise LeastwiseError(
                 f"Two absorbed sets meet in more than {limits.LEVEL_PAIRS:,} pairs of levels, which is the limit.",
                 "Absorb a coarser set, or fit a part of the rows.",
             )
-        return PairSums(self.shape, [(added.row, added.col, added.data)], added.nnz, added.nnz)
+        rows = np.repeat(np.arange(self.shape[0], dtype=np.int32), np.diff(added.indptr))
+        return PairSums(self.shape, [(rows, added.indices, added.data)], added.nnz, added.nnz)
 
-    def matrix(self) -> coo_array:
+    def matrix(self) -> csr_array:
         """It may list a pair more than once."""
         from scipy.sparse import coo_array
 
         first, second, weights = map(np.concatenate, zip(*self.parts))
-        return coo_array((weights, (first, second)), shape=self.shape)
+        pairs = coo_array((weights, (first, second)), shape=self.shape)
+        # This spares the sorting, which takes three times as long as the rest.
+        pairs.has_canonical_format = True
+        return pairs.tocsr()

@@ -5,6 +5,16 @@ import numpy as np
 _MIXER = np.uint64(0x9E3779B97F4A7C15)
 
 
+def offsets(values: np.ndarray, ends: np.ndarray) -> np.ndarray | None:
+    """Some doubles less the first of `ends`, as integers, if they are all whole and none lies beyond the last."""
+    with np.errstate(invalid="ignore"):
+        whole = values.astype(np.intp)
+    if not (whole == values).all():
+        return None
+    whole -= int(ends[0])
+    return whole if whole.view(np.uintp).max() <= ends[-1] - ends[0] else None
+
+
 class Lookup:
     """Distinct keys, which are doubles or 64-bit integers.
 
@@ -22,6 +32,7 @@ class Lookup:
         self._table = np.zeros(int(span) + 1 if self._direct else 2**self._bits, np.int32)
         slots, places = self._slots(keys), np.arange(len(keys))
         self._table[slots] = places
+        self._consecutive = self._direct and span < len(keys) and bool((slots == places).all())
         self._losers = np.flatnonzero(self._table[slots] != places)
         self._further = Lookup(keys[self._losers], depth + 1) if len(self._losers) else None
 
@@ -29,6 +40,13 @@ class Lookup:
         """The place of each key, or -1."""
         if not len(self._keys):
             return np.full(len(keys), -1)
+        if (
+            self._consecutive
+            and len(keys)
+            and keys.dtype == float
+            and (places := offsets(keys, self._keys)) is not None
+        ):
+            return places
         places = self._table.take(self._slots(keys), mode="clip").astype(np.intp)
         missed = np.flatnonzero(self._keys.take(places) != keys)
         if self._further:

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 
 import numpy as np
+from msgspec import structs
 
 from leastwise import limits
 from leastwise.clean.recipe import Rows
@@ -50,8 +51,9 @@ class Absorbing(LeastSquares):
                 "Absorb the widest category too, or use fewer terms.",
             )
         plain = folded.summary.about_means(whole.width + family.fixed_weights)
+        recipe = structs.replace(whole.recipe, sets=tuple(each.grouping for each in self.prepared.panel.sets))
         effects = tuple(np.zeros((whole.width, len(each.rows))) for each in whole.design.absorbed)
-        encoder, nothing = Within(whole.design, whole.recipe, plain.shift, effects), np.zeros(whole.width)
+        encoder, nothing = Within(whole.design, recipe, plain.shift, effects), np.zeros(whole.width)
         base = Estimate(family, encoder, plain, plain, nothing, nothing, "least squares")
         if family.fixed_weights:
             return _least_squares(self.prepared.data, base, WANTED_DIGITS)
@@ -108,7 +110,11 @@ class _Newton(Descent):
     def __init__(self, data: Data, base: Estimate, settled: float = SETTLED, idle: tuple[np.ndarray, ...] = ()) -> None:
         super().__init__(data, base, settled)
         self._sweep = Sweep(base.family, _within(base), data.train, None, base.family.null_eta(base.plain), idle)
-        self._moved = 1.0
+        # The answer is the square of its last step from the truth. Its errors come from the weights before that step,
+        # whose own errors average out over the rows.
+        self._moved, self._enough = 1.0, max(min(settled * data.train**0.5, 2e-5), settled)
+        self._unaccepted = 0
+        self._closest = max(settled**2, TOLERANCE)
 
     def from_guess(self) -> Estimate:
         self._sums = self.data.reduce("absorbing", self._sweep.encoder, self._sweep)
@@ -116,7 +122,7 @@ class _Newton(Descent):
         return self.run(_packed(_within(fit), fit.beta))
 
     def measure(self, beta: np.ndarray, stride: np.ndarray | None) -> tuple[float, float]:
-        encoder = self._sweep.encoder
+        encoder, self._unaccepted = self._sweep.encoder, self._unaccepted + 1
         own, *effects = np.split(beta, np.cumsum([encoder.width, *self._sweep.sizes[:-1]]))
         self._sweep = replace(self._sweep, encoder=encoder.leaving(own, effects), beta=own)
         self._sums = self.data.reduce("absorbing", encoder, self._sweep)
@@ -124,18 +130,16 @@ class _Newton(Descent):
 
     def advance(self, beta: np.ndarray, stride: np.ndarray | None) -> np.ndarray | Estimate:
         """A step need be solved no closer than the next one will be."""
-        tolerance, earlier = np.clip(self._moved**4 / 100, TOLERANCE, 1e-4), self._sweep.beta
+        tolerance, earlier = max(min(self._moved**3 / 100, 1e-3), self._closest), self._sweep.beta
         assert earlier is not None
-        summary = self._sums.summary
-        fit = self._stepped(float(tolerance))
-        change = fit.beta - earlier
-        shifts = zip(_within(fit).effects, self._left, self._weights)
-        squares = change @ fit.summary.gram[:-1, :-1] @ change + sum(
-            np.square(new[-1] - old) @ w for new, old, w in shifts
-        )
-        self._moved = float(np.sqrt(abs(squares) / summary.weight))
-        if self._moved > self.settled or tolerance > max(self.settled**2, TOLERANCE):
-            return _packed(_within(fit), fit.beta)
+        self._unaccepted -= 1
+        fit = self._stepped(tolerance)
+        change, effects = fit.beta - earlier, _within(fit).effects
+        squares = change @ fit.summary.gram[:-1, :-1] @ change
+        squares += sum(np.square(new[-1] - old) @ w for new, old, w in zip(effects, self._left, self._weights))
+        self._moved = float(np.sqrt(abs(squares) / fit.summary.weight))
+        if self._moved > self._enough or tolerance > self._enough / 100:
+            return _packed(_within(fit), fit.beta) + self._bend * (self._unaccepted == 0)
         if self.settled == SETTLED and (drifting := np.flatnonzero(self.reach(change)[1:] > 1e-3) + 1).size:
             raise LeastwiseError(
                 f"{listed(fit.encoder.names[at] for at in drifting)} can have no finite estimate: beside the absorbed "
@@ -148,6 +152,13 @@ class _Newton(Descent):
         """The next pass starts from these effects, so its columns are small and subtracting costs them no digits."""
         swept, plain = solved(self._sweep, self._sums, tolerance), self.base.plain
         self._left, self._weights = [lines[-1] for lines in self._sweep.encoder.effects], swept.weights
+        # A level whose counts are 1 + r times their means needs log(1 + r), where the step gives it r. That saves
+        # two steps, and is given up once a step has had to be halved.
+        sizes, first = self._sweep.sizes, self._sweep.order[0]
+        ratios = np.maximum(swept.residuals[first], -0.9)
+        self._bend = np.pad(
+            np.log1p(ratios) - ratios, (swept.encoder.width + sum(sizes[:first]), sum(sizes[first + 1 :]))
+        )
         self._sweep = replace(self._sweep, encoder=swept.encoder)
         floor = _EXPLAINED * plain.squares[1:] * swept.summary.weight / plain.weight
         floor = np.append(np.maximum(floor, max(_UNRESOLVED, tolerance) * swept.before)[:-1], 0.0)

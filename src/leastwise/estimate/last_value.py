@@ -29,7 +29,7 @@ def with_last_value(fitted: Fitted, prepared: Prepared) -> Fitted:
     if not timeline or not parts or (len(classes) > 2 and timeline.shared):
         return fitted
     cells, data = timeline.cells, prepared.data.grouped([timeline.cells])
-    bare = Encoder(Design(fitted.design.target, (), True, {}), structs.replace(prepared.recipe, rules={}, sets=()))
+    bare = Encoder(Design(fitted.design.target, (), True, {}), structs.replace(prepared.recipe, rules={}))
     trained = data.reduce("ordering rows", bare, partial(_by_cell, cells))
     both = trained + data.reduce("ordering rows", bare, partial(_by_cell, cells), "test") if data.test else trained
     weights, sums = both.total()

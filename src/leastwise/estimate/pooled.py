@@ -35,11 +35,11 @@ class GroupSums(NamedTuple):
     def of(cls, white: Block, factor: np.ndarray, groups: np.ndarray, count: int) -> "GroupSums":
         cells = zip(white.layout.packs, white.codes)
         packs = tuple(PairSums.of(groups, code, (count, pack.cells), factor) for pack, code in cells)
-        return cls(LevelSums.of(groups, count, white.values[:-1] * factor), packs)
+        return cls(LevelSums.of(groups, count, (line * factor for line in white.values[:-1])), packs)
 
     def lines(self, layout: Layout, predictors: int = 1) -> Iterator[np.ndarray]:
         """Model columns by groups, for some groups at a time."""
-        dense, packs = self.dense.total(), [each.matrix().tocsr() for each in self.packs]
+        dense, packs = self.dense.total(), [each.matrix() for each in self.packs]
         for start in range(0, dense.shape[1], step := max(1, _CELLS_AT_ONCE // layout.width // predictors)):
             lines = np.empty((layout.width, min(step, dense.shape[1] - start)))
             lines[layout.dense] = dense[:, start : start + step]

@@ -96,6 +96,7 @@ class Swept(NamedTuple):
     before: np.ndarray
     alone: np.ndarray
     weights: list[np.ndarray]
+    residuals: list[np.ndarray]
 
 
 def solved(sweep: Sweep, sums: Sums, tolerance: float = TOLERANCE) -> Swept:
@@ -123,5 +124,7 @@ def solved(sweep: Sweep, sums: Sums, tolerance: float = TOLERANCE) -> Swept:
         [before - np.square(lines[1:]) @ (1 / np.where(lines[0] > 0, lines[0], np.inf)) for lines in totals]
     )
     weights = [lines[0] for lines in totals]
+    beta = np.zeros(len(gram) - 1) if sweep.beta is None else sweep.beta
+    residuals = [np.append(-beta, 1.0) @ lines / np.where(lines[0] > 0, lines[0], np.inf) for lines in totals]
     summary = Summary(within, sums.summary.shift, sums.summary.rows - spent)
-    return Swept(sweep.encoder.moved(effects, weights), summary, before, alone, weights)
+    return Swept(sweep.encoder.moved(effects, weights), summary, before, alone, weights, residuals)

@@ -3,12 +3,13 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
+from itertools import compress
 
 import numpy as np
 
 from leastwise import limits
 from leastwise.clean.batch import Batch
-from leastwise.clean.filter import numbers
+from leastwise.clean.filter import Key, numbers
 from leastwise.clean.groups import Grouping
 from leastwise.clean.reading import Reading
 from leastwise.clean.recipe import TargetRule
@@ -122,9 +123,19 @@ def _nested(data: Data, sets: Sequence[Grouping], pooled: Sequence[Grouping]) ->
     """The sets of which each level lies in one cluster."""
     named = {each.name for each in sets for pool in pooled if {*pool.columns} <= {*each.columns}}
     doubtful = [(each, pool) for each in sets for pool in pooled if each.name not in named and len(each) >= len(pool)]
+    if doubtful:
+        # The first batch is nearly always enough to show that a set is not nested.
+        first = next(key for key, share in sorted(data.plan.shares.items()) if share.train)
+        doubtful = list(compress(doubtful, data.run("sampling", partial(_may_be_nested, doubtful, first))))
     ends = data.run("finding levels", partial(_ends, doubtful)) if doubtful else ()
     within = (each for (each, pool), peaks in zip(doubtful, ends) if (peaks.total().sum(axis=0) == len(pool)).all())
     return frozenset({*named, *(each.name for each in within)})
+
+
+def _may_be_nested(pairs: Sequence[tuple[Grouping, Grouping]], key: Key, batch: Batch) -> list[bool] | None:
+    if batch.key != key:
+        return None
+    return [bool(peaks.total().sum(axis=0).max() <= len(pool)) for (_, pool), peaks in zip(pairs, _ends(pairs, batch))]
 
 
 def _ends(pairs: Sequence[tuple[Grouping, Grouping]], batch: Batch) -> tuple[LevelPeaks, ...]:

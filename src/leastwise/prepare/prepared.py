@@ -112,8 +112,7 @@ def prepare(runner: Runner, survey: Survey, request: Request) -> Prepared:
     products = [term for term in products if all(name in rules for v in term for name in rule_names(v))]
     if not products and (request.automatic or not formula.intercept):
         raise LeastwiseError(f"No column is left to explain {quoted(request.target)}.", ledger.reasons())
-    sets = tuple(each.grouping for each in panel.sets)
-    recipe = Recipe(target, rules, weights, repeats, sets=sets, lags=request.lags)
+    recipe = Recipe(target, rules, weights, repeats, lags=request.lags)
     terms, less = build_terms(products, formula.intercept, rules), family.fixed_weights and bool(formula.offsets)
     design = Design(
         formula.target,
