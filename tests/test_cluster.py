@@ -8,6 +8,7 @@ import subprocess
 import sys
 import time
 from contextlib import contextmanager
+from pathlib import Path
 
 import numpy as np
 import polars as pl
@@ -374,3 +375,23 @@ def test_ctrl_c_leaves_no_worker_and_no_file(parts, model, tmp_path):
     assert finish(process, 20) == (130, "", "")
     assert [child for child in psutil.wait_procs(children, 2)[1] if child.status() != psutil.STATUS_ZOMBIE] == []
     assert os.listdir(scratch) == []
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"formula": "y ~ x + lag(y) | worker + state:year", "cluster": "firm,year", "test_size": 0.2},
+        {"formula": "visits ~ x + diff(z) | worker + year", "family": "poisson", "se": "hac"},
+    ],
+)
+def test_panels_give_the_same_answer(farm, tmp_path, options):
+    table = pl.read_csv(Path(__file__).parent / "reference" / "panel.csv")
+    folder, options = write_parts(table, tmp_path / "in"), options | {"time": "year", "unit": "worker"}
+    found, expected = lw.fit(folder, client=farm.client, **options), lw.fit(table, **options)
+    assert_same(found, expected)
+    found.predict_to(folder, tmp_path / "out", client=farm.client)
+    written = pl.concat(
+        pl.read_csv(part, schema_overrides={"prediction": float})["prediction"]
+        for part in sorted((tmp_path / "out").iterdir())
+    )
+    assert written.to_list() == close(expected.predict(table)["prediction"].to_list(), 1e-8)

@@ -8,6 +8,9 @@ import polars as pl
 # Tables speak of the past far more often than of the future, so a two-digit year is one of the hundred from here.
 FIRST_SHORT_YEAR = 1940
 
+# The format of quarters, months and weeks such as 2024Q1, 2024m3, 2024-W05 and Q1 2024, which only --time takes as dates.
+PERIODS = "periods"
+_PERIOD = r"^(?:(?<year>[0-9]{4})[-/ .:]?)?(?<kind>[qmw])(?<count>[0-9]{1,2})(?:[-/ .](?<later>[0-9]{4}))?$"
 _DAY = 86_400_000_000
 _NAMES = "january,february,march,april,may,june,july,august,september,october,november,december"
 _MONTHS = {name[:length]: str(month) for month, name in enumerate(_NAMES.split(","), 1) for length in (3, 4, 9)}
@@ -86,6 +89,8 @@ def order_of(spelling: str) -> bool | None:
 def parse_dates(text: pl.Series, day_first: bool | None, given: str | None = None) -> pl.Series:
     """Days since 1970, or null. The `given` format comes first. With `day_first` None, 01/02/2024 is not read."""
     text = text.str.strip_chars().rename("v")
+    if given == PERIODS:
+        return _period_starts(text)
     spelling = given or _common_spelling(text, day_first)
     if spelling is None:
         return _in_any_spelling(text, day_first)
@@ -94,6 +99,14 @@ def parse_dates(text: pl.Series, day_first: bool | None, given: str | None = Non
         return days
     rows = (days.is_null() & text.is_not_null()).arg_true()
     return days.scatter(rows, _in_any_spelling(text.gather(rows), day_first))
+
+
+def _period_starts(text: pl.Series) -> pl.Series:
+    parts = text.str.to_lowercase().str.extract_groups(_PERIOD).struct.unnest()
+    year, kind, count = pl.coalesce("year", "later"), pl.col("kind"), pl.col("count").cast(pl.Int32)
+    month = _assembled(year, pl.when(kind == "q").then(3 * count - 2).otherwise(count).cast(pl.String), pl.lit("1"))
+    week = pl.format("{}-{}-1", year, count).str.to_date("%G-%V-%u", strict=False)
+    return parts.select(pl.when(kind == "w").then(week).otherwise(month).cast(pl.Float64)).to_series()
 
 
 def parse_serials(text: pl.Series) -> pl.Series:

@@ -113,12 +113,14 @@ class _Newton(Descent):
         # The answer is the square of its last step from the truth. Its errors come from the weights before that step,
         # whose own errors average out over the rows.
         self._moved, self._enough = 1.0, max(min(settled * data.train**0.5, 2e-5), settled)
-        self._unaccepted = 0
+        self._unaccepted, self._variances = 0, list[np.ndarray]()
+        self._first: Swept | None = None
         self._closest = max(settled**2, TOLERANCE)
 
     def from_guess(self) -> Estimate:
         self._sums = self.data.reduce("absorbing", self._sweep.encoder, self._sweep)
         fit = self._stepped(1e-3)
+        self._variances.append(_variances(fit))
         return self.run(_packed(_within(fit), fit.beta))
 
     def measure(self, beta: np.ndarray, stride: np.ndarray | None) -> tuple[float, float]:
@@ -138,15 +140,22 @@ class _Newton(Descent):
         squares = change @ fit.summary.gram[:-1, :-1] @ change
         squares += sum(np.square(new[-1] - old) @ w for new, old, w in zip(effects, self._left, self._weights))
         self._moved = float(np.sqrt(abs(squares) / fit.summary.weight))
-        if self._moved > self._enough or tolerance > self._enough / 100:
+        settled = self._moved <= self._enough and tolerance <= self._enough / 100
+        if self.settled == SETTLED:
+            self._require_finite(fit, 2.0 if settled else 1e6, self._variances[-1 if settled else 0])
+        if not settled:
+            self._variances.append(_variances(fit))
             return _packed(_within(fit), fit.beta) + self._bend * (self._unaccepted == 0)
-        if self.settled == SETTLED and (drifting := np.flatnonzero(self.reach(change)[1:] > 1e-3) + 1).size:
+        return replace(fit, deviance=self._sums.deviance, method="maximum likelihood")
+
+    def _require_finite(self, fit: Estimate, most: float, earlier: np.ndarray) -> None:
+        """A coefficient that runs off takes the weight from its own rows, so its variance grows with every step."""
+        if (drifting := np.flatnonzero((_variances(fit) > most * earlier) & (earlier > 0))).size:
             raise LeastwiseError(
                 f"{listed(fit.encoder.names[at] for at in drifting)} can have no finite estimate: beside the absorbed "
                 f"effects, it picks out rows in which {fit.encoder.recipe.target.column} is always 0.",
                 "Leave out those rows with --where, or that term.",
             )
-        return replace(fit, deviance=self._sums.deviance, method="maximum likelihood")
 
     def _stepped(self, tolerance: float) -> Estimate:
         """The next pass starts from these effects, so its columns are small and subtracting costs them no digits."""
@@ -162,7 +171,10 @@ class _Newton(Descent):
         self._sweep = replace(self._sweep, encoder=swept.encoder)
         floor = _EXPLAINED * plain.squares[1:] * swept.summary.weight / plain.weight
         floor = np.append(np.maximum(floor, max(_UNRESOLVED, tolerance) * swept.before)[:-1], 0.0)
-        return _estimate(self.base, swept, swept.summary, floor)
+        # Only the first pass sees the whole columns, and so can tell which set explains one.
+        self._first = self._first or swept
+        told = swept._replace(before=self._first.before, alone=self._first.alone)
+        return _estimate(self.base, told, swept.summary, floor)
 
 
 def _estimate(base: Estimate, swept: Swept, summary: Summary, floor: np.ndarray) -> Estimate:
@@ -194,6 +206,11 @@ def _findings(encoder: Within, by: dict[int, str], repeats: set[int]) -> list[Fi
             Finding("aliased", "medium", encoder.inputs(columns), f"{message}: no estimate is left.", remedy)
         )
     return findings
+
+
+def _variances(estimate: Estimate) -> np.ndarray:
+    assert estimate.solution
+    return np.square(estimate.solution.factor).sum(axis=1)
 
 
 def _within(estimate: Estimate) -> Within:

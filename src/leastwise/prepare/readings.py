@@ -6,6 +6,7 @@ import numpy as np
 import polars as pl
 from msgspec.structs import replace
 
+from leastwise.clean.dates import PERIODS, parse_dates
 from leastwise.clean.identifiers import is_named_as_id
 from leastwise.clean.kinds import Evidence, Setting, Verdict, decide_all, majority, typed_verdict
 from leastwise.clean.levels import MISSING_WORDS, Matching, are_among
@@ -59,6 +60,10 @@ class Judge:
         lost = unread is not None and unread.present and not are_among(unread.tally.keys, MISSING_WORDS).all()
         return bool(lost or max(-whole.low, whole.high) >= 2**53)
 
+    def _are_periods(self, name: str, natural: Reading) -> bool:
+        texts = Evidence.of(self.table.head[name]).spoken(natural.marks + MISSING_WORDS).values
+        return not parse_dates(texts, None, PERIODS).has_nulls()
+
     def _groups_by_text(self, name: str, verdict: Verdict) -> bool:
         if name in self.request.amounts or name not in self.evidence:
             return False
@@ -71,6 +76,8 @@ class Judge:
         if name in request.options.map:
             mapping = tuple(request.options.map[name].items())
             return Reading("mapped", marks, mapping=mapping, matching=request.matchings.get(name, "merge"))
+        if name == request.options.time and natural.kind == "category" and self._are_periods(name, natural):
+            return Reading("date", marks + MISSING_WORDS, date_format=PERIODS)
         if natural.kind == "category" or name in self.cased:
             return _levels(natural.marks, self._matching(name))
         labels = name in request.as_levels or name in self.labelled or self._groups_by_text(name, verdict)
