@@ -151,7 +151,7 @@ def test_no_forecast_changes_with_the_future(options):
     first, second = (lw.analyze(each, time="t", **options).out_of_fold() for each in (table, changed))
     assert first["row"].to_list() == list(range(61, 301))
     name = "probability" if "probability" in first else "prediction"
-    # Rows 181 to 240 are forecast from the first 180. An iterated fold starts from the whole fit, and stops near its own.
+    # Rows 181 to 240 are forecast from the first 180. An iterated fold starts from the whole fit.
     assert first[name][:180].to_numpy() == pytest.approx(second[name][:180].to_numpy(), abs=0.02)
     assert (first[name][180:] - second[name][180:]).abs().mean() > 0.1
 
@@ -172,6 +172,7 @@ def test_two_random_walks_are_not_trusted():
         assert "spurious" in serious(unasked) and "latest" in unasked.model.metrics
     assert "spurious" in serious(lw.analyze(table, target="y"))
     assert "spurious" in serious(lw.analyze(table, formula="y ~ x", time="day", se="hac"))
+    assert "last_value" in {finding.code for finding in lw.analyze(table, formula="y ~ x", time="day").findings}
     assert not serious(lw.analyze(table, formula="diff(y) ~ diff(x)", time="day"))
 
 

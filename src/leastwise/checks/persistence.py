@@ -9,13 +9,14 @@ from leastwise.core.levelsums import LevelSums
 from leastwise.estimate.outcome import Outcome
 from leastwise.formula.spelling import source
 from leastwise.formula.tree import Call
-from leastwise.model.results import Finding, Severity
+from leastwise.model.results import Account, Finding, Severity
 from leastwise.wording import argument
 
 _FEWEST_PAIRS, _NOTABLE, _SURE = 10, 0.2, 2.6
 # Errors of unrelated random walks seldom give more than this for pairs x (1 - correlation), with so much more for each
 # further term. It is near the 1% point of Phillips and Ouliaris's test.
 _WANDERING, _WANDERING_EACH, _MOST_TERMS = 28.0, 6.0, 5
+_FALL = 0.2
 
 
 @dataclass(frozen=True)
@@ -55,10 +56,10 @@ class InTime(Check[LevelSums]):
         if case.is_exact or not cells:
             return Verdict()
         found = Persistence.of(errors / np.sqrt(np.maximum(rows, 1)), cells.previous(rows > 0))
-        return Verdict(findings(case.outcome, found, cells.columns[-1]), {"durbin_watson": 2 - 2 * found.correlation})
+        return Verdict(findings(case.outcome, cells.columns[-1], found), {"durbin_watson": 2 - 2 * found.correlation})
 
 
-def findings(outcome: Outcome, found: Persistence, time: str) -> list[Finding]:
+def findings(outcome: Outcome, time: str, found: Persistence) -> list[Finding]:
     """For errors in the order of this column, whether or not the user named it."""
     if not found.strength:
         return []
@@ -83,3 +84,22 @@ def findings(outcome: Outcome, found: Persistence, time: str) -> list[Finding]:
         remedy = f"The standard errors allow for related rows. For better forecasts, use {order}a term such as {lag}."
     message = f"The model tends to miss in the same direction from one {time} to the next, so {harm}."
     return [Finding("autocorrelation", severity, [target, time], message, remedy, statistic, detail=detail)]
+
+
+def of_forecasts(account: Account) -> list[Finding]:
+    """What the scores on later rows say of the model's worth for a forecast."""
+    metrics, found = account.metrics, []
+    later, latest = metrics.get("latest") or metrics.get("test") or metrics.get("cv") or {}, metrics.get("latest")
+    ours, naive = later.get("rmse"), later.get("last_value_rmse")
+    if ours and naive is not None and naive < ours and later["last_value_mae"] < later["mae"]:
+        message = f"Repeating the last value forecasts {account.target} better than the model does."
+        remedy = "To forecast one step ahead, repeat it, or give the model the target's own past with lag() and --time."
+        found.append(Finding("last_value", "medium", [account.target], message, remedy, naive / ours))
+    key, shuffled = "r2" if "r2" in later else "mcfadden_r2", metrics.get("cv") or {}
+    if latest and None not in (latest.get(key), shuffled.get(key)) and (fall := shuffled[key] - latest[key]) > _FALL:
+        message = "The model does much worse on the latest rows, when it is fitted to the earlier ones alone."
+        remedy = (
+            f"Go by that score for a forecast. With --time {argument(latest['time'])} every score is of later rows."
+        )
+        found.append(Finding("forecast", "medium", [account.target, latest["time"]], message, remedy, fall))
+    return found

@@ -8,7 +8,7 @@ import polars as pl
 # Tables speak of the past far more often than of the future, so a two-digit year is one of the hundred from here.
 FIRST_SHORT_YEAR = 1940
 
-# The format of quarters, months and weeks such as 2024Q1, 2024m3, 2024-W05 and Q1 2024, which only --time takes as dates.
+# The format of periods such as 2024Q1, 2024m3, 2024-W05 and Q1 2024, which only --time takes as dates.
 PERIODS = "periods"
 _PERIOD = r"^(?:(?<year>[0-9]{4})[-/ .:]?)?(?<kind>[qmw])(?<count>[0-9]{1,2})(?:[-/ .](?<later>[0-9]{4}))?$"
 _DAY = 86_400_000_000

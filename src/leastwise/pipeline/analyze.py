@@ -8,7 +8,6 @@ import msgspec
 from leastwise.checks.inspection import inspect
 from leastwise.core.choices import Choices
 from leastwise.core.scores import Calls
-from leastwise.estimate.last_value import with_last_value
 from leastwise.estimate.outcome import Outcome
 from leastwise.explain.account import describe
 from leastwise.explain.adoption import wanted
@@ -16,7 +15,6 @@ from leastwise.explain.correlations import Correlator
 from leastwise.explain.curved import with_curves
 from leastwise.explain.effects import effects
 from leastwise.explain.importance import importance
-from leastwise.explain.over_time import over_time
 from leastwise.explain.points import points, ranking, yardstick
 from leastwise.model.analysis import Analyzed
 from leastwise.model.decisions import Decisions, required
@@ -24,9 +22,9 @@ from leastwise.model.results import by_severity
 from leastwise.monitor.reference import with_reference
 from leastwise.options import Options
 from leastwise.pipeline.fit import preparing, train
-from leastwise.pipeline.latest import with_latest
 from leastwise.pipeline.shape import SAMPLE_ROWS, curve, look
 from leastwise.pipeline.suggest import suggest
+from leastwise.pipeline.time import with_time
 from leastwise.prepare.request import command_line, with_dates
 from leastwise.questions.folds import out_of_fold
 from leastwise.questions.residuals import misses
@@ -87,6 +85,4 @@ def _analyzed(outcome: Outcome, shape: str, command: str) -> Analyzed:
     )
     curved = curve(outcome, shape, seen)
     adopted = with_curves(straight, curved) if curved else straight
-    fitted = with_last_value(adopted.fitted, outcome.prepared)
-    plotted_in_time = over_time(fitted, outcome.prepared, (curved or outcome).scored("cv").held_out)
-    return with_latest(dataclasses.replace(adopted, fitted=fitted, over_time=plotted_in_time), outcome)
+    return with_time(adopted, outcome, (curved or outcome).scored("cv").held_out)
