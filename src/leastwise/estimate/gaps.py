@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 from msgspec.structs import asdict, replace
 
-from leastwise.clean.fills import Fills, gappy, lines_of
+from leastwise.clean.fills import Fills, lines_of
 from leastwise.clean.recipe import CategoryRule, Recipe, Rows
 from leastwise.clean.trust import Doubt, Training, Trust
 from leastwise.core.summary import Summary, summarize
@@ -41,17 +41,15 @@ def with_fills(prepared: Prepared, folded: Folded) -> Folded:
     filled = Encoder(encoder.design, recipe, encoder.shift)
     weighed = isinstance(recipe, Training) and prepared.family.fixed_weights
     encoders = [encoder, filled.saved, filled][: 2 + weighed]
-    refill = partial(_refill, encoders, list(lacking), len(folded.folds), data.seed, folded.summary.low is not None)
-    before, *after = data.reduce("filling gaps", encoder, refill)
+    refill = partial(_refill, encoders, len(folded.folds), data.seed, folded.summary.low is not None)
+    before, *after = data.reduce_gappy("filling gaps", encoder, refill)
     plain, *rest = (tuple(whole - old + new for whole, old, new in zip(folded.folds, before, each)) for each in after)
     return Folded(filled, plain, rest[0] if rest else (), folded)
 
 
-def _refill(
-    encoders: list[Encoder], names: list[str], folds: int, seed: int, wide: bool, rows: Rows
-) -> tuple[tuple[Summary, ...], ...]:
-    """By each encoder, the summaries of the rows that have gaps."""
-    rows, sums = rows.take(gappy(names, rows)), []
+def _refill(encoders: list[Encoder], folds: int, seed: int, wide: bool, rows: Rows) -> tuple[tuple[Summary, ...], ...]:
+    """By each encoder, the summaries of these rows."""
+    sums = []
     for encoder in encoders:
         filled = encoder.recipe.filled(rows)
         block = encoder.with_target(filled, wide=wide)

@@ -8,6 +8,7 @@ from typing import Literal, TypeVar
 import numpy as np
 
 from leastwise.clean.batch import Batch
+from leastwise.clean.fills import gappy
 from leastwise.clean.filter import Key, Portion, RowPlan, folds_of
 from leastwise.clean.groups import Grouping
 from leastwise.clean.recipe import Recipe, Rows, concatenate
@@ -38,6 +39,10 @@ class Data:
         result = self.runner.run(stage, partial(_visit, self.plan, encoder.recipe, encoder.block_rows, function, part))
         assert result is not None
         return result
+
+    def reduce_gappy(self, stage: str, encoder: Encoder, function: Callable[[Rows], T]) -> T:
+        """The same for the training rows that have a gap, of which there must be some."""
+        return self.runner.run(stage, partial(_visit_gappy, self.plan, encoder.recipe, encoder.block_rows, function))
 
     def run(self, stage: str, function: Callable[[Batch], T | None]) -> T:
         """Merge what `function` gives for each batch's training rows, typed and not cleaned."""
@@ -111,6 +116,12 @@ def _visit(
 ) -> T | None:
     rows = plan.rows(batch, recipe, test=part == "test")
     return reduce(merge, map(function, rows.pieces(most))) if len(rows) else None
+
+
+def _visit_gappy(plan: RowPlan, recipe: Recipe, most: int, function: Callable[[Rows], T], batch: Batch) -> T | None:
+    rows = plan.rows(batch, recipe)
+    at = gappy(list(rows.gaps), rows)
+    return reduce(merge, map(function, rows.take(at).pieces(most))) if len(at) else None
 
 
 def _typed(plan: RowPlan, function: Callable[[Batch], T | None], batch: Batch) -> T | None:
