@@ -112,6 +112,8 @@ _ASKING: dict[str, tuple[type, str, str]] = {
     "digits": (int, "N", "Decimal places (default 3)."),
     "no_stars": (bool, "", "Leave out the stars."),
 }
+# The help of a command that fits lists these first.
+_COMMON = ("target", "report", "save", "drop", "formula")
 _SHORT = {"target": ["-t"], "formula": ["-f"]}
 _INPUTS = {
     "model": "A file that --save wrote.",
@@ -168,7 +170,7 @@ def parse(words: Sequence[str]) -> tuple[str, dict[str, object]]:
     if not words or words[0] not in COMMANDS:
         root = _Parser(
             "leastwise",
-            description="Linear and logistic models that you can trust and explain.",
+            description="Regression models that you can trust and explain.",
             epilog="Start with: leastwise analyze FILE -t COLUMN --report report.html",
         )
         root.add_argument("--version", action="version", version=f"leastwise {__version__}")
@@ -192,7 +194,12 @@ def _command_parser(command: str) -> tuple[_Parser, dict[str, bool]]:
     parser, flags = _Parser(f"leastwise {command}", usage, description, allow_abbrev=False), {"--help": False}
     for name in inputs:
         parser.add_argument(name, metavar=name.upper(), nargs="+" if name in _SEVERAL else None, help=_INPUTS[name])
-    for title, options in {"Question": _ASKING, "Output": _OUTPUT, **OPTIONS}.items():
+    panels = {"Question": _ASKING, "Output": _OUTPUT, **OPTIONS}
+    if "target" in names:
+        every = {name: option for options in panels.values() for name, option in options.items()}
+        rest = {title: {n: o for n, o in options.items() if n not in _COMMON} for title, options in panels.items()}
+        panels = {"Most used": {name: every[name] for name in _COMMON}, **rest}
+    for title, options in panels.items():
         group = parser.add_argument_group(title)
         for name, (kind, metavar, text) in ((name, option) for name, option in options.items() if name in names):
             spellings = [*_SHORT.get(name, []), "--" + name.replace("_", "-")]
