@@ -293,3 +293,16 @@ def test_noise_leaves_a_model_of_no_terms():
     model = lw.analyze(pl.DataFrame({"a": a, "y": y}), target="y", shape="curved").model
     assert (len(model.terms), len(model.shapes)) == (0, 0)
     assert model.predict({"a": [1.0, 2.0]})["prediction"].to_list() == pytest.approx([y.mean()] * 2)
+
+
+def test_intervals_widen_along_a_column_whose_errors_are_larger():
+    def uneven(rows, seed):
+        frame, truth, random = drawn(rows, seed)
+        return frame.with_columns(y=truth + np.exp(frame["b"].abs() - 2) * random.normal(size=rows))
+
+    model, new = lw.analyze(uneven(4_000, 0), target="y").model, uneven(20_000, 1)
+    seen = model.predict(new).with_columns(new["y"], new["b"].abs()).sort("b")
+    covered = seen["y"].is_between(seen["lower"], seen["upper"]).to_numpy().reshape(5, -1).mean(axis=1)
+    widths = (seen["upper"] - seen["lower"]).to_numpy().reshape(5, -1).mean(axis=1)
+    assert covered.min() > 0.89
+    assert widths[-1] > 2.5 * widths[0]

@@ -72,6 +72,11 @@ class Encoder:
         return np.concatenate([np.empty(0, np.intp), *spans])
 
     @property
+    def owners(self) -> np.ndarray:
+        """The number of each column's term, and -1 for the ones."""
+        return np.repeat(np.arange(-1, len(self.spans)), [1, *map(len, self.spans)])
+
+    @property
     def allowed(self) -> np.ndarray:
         """The columns that get a coefficient."""
         allowed = np.arange(self.width) >= (not self.design.intercept)

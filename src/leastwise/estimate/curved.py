@@ -17,10 +17,11 @@ from leastwise.estimate.inference import Estimate
 from leastwise.estimate.new_units import unit_of
 from leastwise.estimate.scoring import Scoreboard, Scored, Scorer, out_of_fold, score
 from leastwise.estimate.stock import Stock
+from leastwise.estimate.stretches import stretches_of
 from leastwise.estimate.structure import Trial, choose, observed
 from leastwise.families import Family
 from leastwise.families.family import Seen
-from leastwise.model.fitted import Estimates, relative_variance
+from leastwise.model.fitted import Estimates, relative_variance, stretched
 from leastwise.model.results import ErrorKind
 from leastwise.passes.threads import in_order
 from leastwise.prepare.offers import axes_for, widened
@@ -31,6 +32,7 @@ _SAMPLE_ROWS, _MOST_SAMPLE_ROWS = 30_000, 120_000
 _REPEAT_BELOW, _REPEAT_BELOW_EACH = 3_000, 200
 # The most deviance that a column's or a pair's choice saves by luck, as a rule.
 _COLUMN_LUCK, _PAIR_LUCK = 1.5, 10.0
+_STRETCH_KNOTS = 8
 
 
 @dataclass(frozen=True)
@@ -105,7 +107,7 @@ def fit_curved(prepared: Prepared, straight: Estimate) -> Curved:
         board[0, "new_units"] = Scored(straight.family.tally(seen._replace(eta=eta)))
     luck = _COLUMN_LUCK * len(recipe.rules) + _PAIR_LUCK * sum(len(part) > 1 for part in encoder.parts)
     curved = Curved(prepared, family, encoder, estimates, freedom, board, rows, kind, 0.0 if repeats else luck)
-    return _calibrated(curved, straight.family.outcome(seen.eta, factor), typical)
+    return _calibrated(curved, straight.family.outcome(seen.eta, factor), typical, stock)
 
 
 def _stock(prepared: Prepared, straight: Estimate, size: int) -> tuple[Stock, Recipe]:
@@ -122,17 +124,24 @@ def _chosen(prepared: Prepared, stock: Stock, straight: Estimate, at: np.ndarray
     return choose(stock, families, observed(straight, stock.sample, at))
 
 
-def _calibrated(curved: Curved, predictions: np.ndarray, typical: float) -> Curved:
+def _calibrated(curved: Curved, predictions: np.ndarray, typical: float, stock: Stock) -> Curved:
     """The model with what its gaps cost, and with intervals from the sample's out-of-fold `predictions`."""
     encoder, rows, family, beta = curved.encoder, curved.sample, curved.family, curved.estimates.beta
-    (spreads, fills), spread = unknowns(encoder, beta, rows), None
+    (spreads, fills), estimates = unknowns(encoder, beta, rows), curved.estimates
     encoder = CellEncoder(encoder.design, msgspec.structs.replace(encoder.recipe, fills=fills))
     if not family.target.classes:
         errors = (rows.y - predictions) / np.sqrt(relative_variance(typical, rows.precisions))
         eta = encoder.block(rows).eta(beta)
         noise = float(np.mean(np.square(family.working(eta, encoder.response(rows))[1] - eta))) or np.inf
         expected = {name: spread / noise for name, spread in spreads.items()}
-        gaps = widenings(encoder.recipe, rows, errors / Scale.of(predictions, errors, top=0.2)(predictions), expected)
+        scale = Scale.of(predictions, errors, top=0.2)(predictions)
+        gaps = widenings(encoder.recipe, rows, errors / scale, expected)
+        errors /= widening(gaps, rows.gaps)
+        # Only a plain axis is the same in the stock as in the trimmed recipe.
+        axes = [axis for axis in stock.axes if stock.is_plain(axis) and axis.view != "gap"]
+        axes = [stock.coarse(a, _STRETCH_KNOTS) if a.is_curve else a for a in axes if (a,) in encoder.cells]
+        stretches = stretches_of(axes, rows, errors / scale)
         lowest = 0.0 if curved.prepared.lowest >= 0 else None
-        spread = replace(Spread.of(predictions, errors / widening(gaps, rows.gaps), lowest, typical), gaps=gaps)
-    return replace(curved, encoder=encoder, estimates=replace(curved.estimates, spreads=spreads, spread=spread))
+        spread = replace(Spread.of(predictions, errors / stretched(stretches, rows), lowest, typical), gaps=gaps)
+        estimates = replace(estimates, spread=spread, stretches=stretches)
+    return replace(curved, encoder=encoder, estimates=replace(estimates, spreads=spreads))

@@ -49,8 +49,7 @@ def reading_only(recipe: Recipe, names: set[str]) -> Recipe:
 
 def unknowns(encoder: Encoder, beta: np.ndarray, rows: Rows) -> tuple[dict[str, float], Fills | None]:
     """The variance of each column's own effect, and the fills with slopes that would give as much."""
-    owners = np.repeat(np.arange(-1, len(encoder.spans)), [1, *map(len, encoder.spans)])
-    parts = dict(zip((term.name for term in encoder.design.terms), encoder.block(rows).parts(beta, owners).T))
+    parts = dict(zip((term.name for term in encoder.design.terms), encoder.block(rows).parts(beta, encoder.owners).T))
     spreads, slopes, fills = {}, {}, encoder.recipe.fills
     for name in parts.keys() & encoder.recipe.rules.keys():
         known = ~rows.gaps[name] if name in rows.gaps else slice(None)

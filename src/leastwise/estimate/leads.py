@@ -34,8 +34,7 @@ class Leads:
     def __init__(self, straight: Estimate, sample: Rows) -> None:
         self.straight, self.sample, encoder = straight, sample, straight.encoder.saved
         self._block, terms = encoder.block(sample), encoder.design.terms
-        owners = np.repeat(np.arange(-1, len(terms)), [1, *map(len, encoder.spans)])
-        spreads = dict(zip((term.name for term in terms), self._block.parts(straight.beta, owners).std(axis=0)))
+        spreads = dict(zip((term.name for term in terms), self._block.parts(straight.beta, encoder.owners).std(axis=0)))
         rules = sorted(encoder.recipe.rules.values(), key=lambda rule: -spreads.get(rule.name, 0.0))[:_MOST_COLUMNS]
         recipe = replace(encoder.recipe, rules={rule.name: rule for rule in rules})
         self.stock = Stock(axes_for(recipe, encoder.design, sample), sample, ())

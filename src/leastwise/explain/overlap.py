@@ -32,8 +32,7 @@ class Overlap:
         self._shapes = shapes
         self._averages, encoder, shares = averages, averages.curved.encoder, averages.shares
         terms = encoder.design.terms
-        owners = np.repeat(np.arange(-1, len(terms)), [1, *map(len, encoder.spans)])
-        lines = averages.pieces.parts(averages.curved.estimates.beta, owners).T
+        lines = averages.pieces.parts(averages.curved.estimates.beta, encoder.owners).T
         self.contributions = dict(zip(terms, lines - (lines @ shares)[:, None]))
         self._variances = {term: float(shares @ line**2) for term, line in self.contributions.items()}
         ranked = sorted(terms, key=lambda term: -self._variances[term])

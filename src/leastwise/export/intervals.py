@@ -13,7 +13,7 @@ from leastwise.export.columns import Columns
 from leastwise.export.curves import Curves
 from leastwise.export.expressions import Expressions
 from leastwise.export.links import outputs_of
-from leastwise.export.terms import Basis, basis_of, set_contribution
+from leastwise.export.terms import Basis, basis_of, set_contribution, table_of
 from leastwise.formula.spelling import label
 from leastwise.model.fitted import Fitted
 from leastwise.model.predict import Predictor
@@ -102,6 +102,10 @@ class Intervals:
             return {}
         x, stops, ends = Step("prediction", prediction), np.unique(spread.scale.at), {}
         axis, starts = bands_axis("prediction", x, stops), np.append(stops[0], stops)
+        curves, stretches = Curves(Shapes(self._fitted), self._columns), []
+        for each in self._fitted.estimates.stretches:
+            basis = curves.basis(each.axis)
+            stretches.append(total([1.0, table_of(f"errors by {basis.name}", [basis], each.extra, 0 * each.extra)]))
         for name, multiple in zip(("lower", "upper"), spread.multiples(self._fitted.account.inference.level)):
             reach = multiple * spread.scale(stops)
             slopes = Cell("slope", np.r_[0.0, np.diff(reach) / np.diff(stops), 0.0])
@@ -109,5 +113,5 @@ class Intervals:
                 [Cell("reach", np.append(reach[0], reach)), product([slopes, op("-", x, Cell("start", starts))])]
             )
             lowest = -np.inf if spread.lowest is None else spread.lowest
-            ends[name] = clipped(total([x, Table(name, (axis,), body)]), lowest, np.inf)
+            ends[name] = clipped(total([x, product([Table(name, (axis,), body), *stretches])]), lowest, np.inf)
         return ends

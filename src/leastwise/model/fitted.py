@@ -1,16 +1,31 @@
 """What prediction and questions need of a model."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from leastwise.clean.recipe import Recipe
+from leastwise.clean.recipe import Recipe, Rows
 from leastwise.core.spread import Spread
+from leastwise.design.axes import Axis
 from leastwise.design.terms import Design
 from leastwise.errors import LeastwiseError
 from leastwise.families import Family
 from leastwise.model.monitoring import Reference
 from leastwise.model.results import Account
+
+
+@dataclass(frozen=True)
+class Stretch:
+    """Errors are 1 + `extra` times the usual, by the cells of an axis."""
+
+    axis: Axis
+    extra: np.ndarray
+
+
+def stretched(stretches: Sequence[Stretch], rows: Rows) -> np.ndarray:
+    """How many times the usual each row's error is."""
+    return np.prod([np.ones(len(rows)), *(1 + each.axis.place(rows).times(each.extra) for each in stretches)], axis=0)
 
 
 @dataclass(frozen=True)
@@ -25,7 +40,7 @@ class Estimates:
     Under robust errors, `bread` is the factor of the inverse cross-products, which leverage needs.
 
     A curved model has cells for columns. Its `factor` is not triangular, and each cell has the variance `alone`
-    besides. `reported` is the factor of the account's coefficients, and `spread` gives the prediction intervals.
+    besides. `reported` is the factor of the account's coefficients, and `spread` and `stretches` give the intervals.
     """
 
     shift: np.ndarray
@@ -42,6 +57,7 @@ class Estimates:
     alone: np.ndarray | None = None
     reported: np.ndarray | None = None
     spread: Spread | None = None
+    stretches: tuple[Stretch, ...] = ()
 
 
 def relative_variance(weight: float | None, precisions: np.ndarray | None) -> np.ndarray | float:

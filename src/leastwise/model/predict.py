@@ -21,7 +21,7 @@ from leastwise.design.cells import encoder_for
 from leastwise.design.encoder import Encoder
 from leastwise.families.family import Columns, Forecast
 from leastwise.formula.spelling import label
-from leastwise.model.fitted import Fitted, relative_variance
+from leastwise.model.fitted import Fitted, relative_variance, stretched
 from leastwise.names import find_column
 from leastwise.options import FileOptions
 from leastwise.sources.table import Chunk, Table
@@ -182,9 +182,10 @@ class Predictor:
         """Rows by terms: how far each term moves a sum, by default the first, from its baseline."""
         own, spans = next(iter(self.sums.values())) if beta is None else beta, self.encoder.spans
         averages = [self.fitted.estimates.means[span] @ own[span] for span in spans]
-        owners = np.repeat(np.arange(-1, len(spans)), [1, *map(len, spans)])
         with np.errstate(invalid="ignore", over="ignore"):
-            return self.encoder.apply(rows, lambda block: block.parts(own, owners), strict=False) - averages
+            return (
+                self.encoder.apply(rows, lambda block: block.parts(own, self.encoder.owners), strict=False) - averages
+            )
 
     def predict(self, chunk: Chunk, matched: Matched, level: float, *, explain: bool) -> pl.DataFrame:
         """One row for each row of the chunk. What cannot be predicted is null, with the reason in `note`."""
@@ -240,6 +241,7 @@ class Predictor:
             stretch = np.sqrt(relative_variance(spread.weight, precisions)) * widening(
                 spread.gaps, rows.gaps | rows.unknown
             )
+            stretch = stretch * stretched(self.fitted.estimates.stretches, rows)
             columns["lower"], columns["upper"] = spread.bounds(np.asarray(columns["prediction"]), level, stretch)
         return columns
 

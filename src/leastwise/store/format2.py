@@ -20,7 +20,7 @@ from leastwise.families.quantile import Smoothed
 from leastwise.formula import tree
 from leastwise.model import groups, results
 from leastwise.model.answers import Difference
-from leastwise.model.fitted import Estimates, Fitted
+from leastwise.model.fitted import Estimates, Fitted, Stretch
 from leastwise.model.monitoring import Reference
 
 KEYS: dict[type, str] = {
@@ -68,7 +68,8 @@ KEYS: dict[type, str] = {
     tree.Operation: "type:operation operator operands",
     tree.Call: "type:call function argument size bins",
     Estimates: "shift beta means factor sigma smearing tripwire smearing_weight smearing_error spreads bread "
-    "alone reported spread",
+    "alone reported spread stretches",
+    Stretch: "axis extra",
     results.Account: "target family positive formula source rows columns coefficients terms metrics findings "
     "selection inference penalty notes shape link where absorbed time unit",
     results.RowCounts: "read used train test dropped skipped",
