@@ -101,14 +101,14 @@ class Encoder:
         owners = [term for term in self.design.terms for _ in term.names]
         return inputs_of(owners[column - 1] for column in columns if column)
 
+    @cached_property
+    def _places(self) -> dict[tuple[str, str], int]:
+        pairs = zip(self.design.terms, self.spans)
+        return {(term.name, name): at for term, span in pairs for name, at in zip(term.names, span)}
+
     def restricted(self, terms: Sequence[Term], recipe: Recipe | None = None) -> tuple["Encoder", np.ndarray]:
         """The encoder of terms whose columns are all among these, and where they are."""
-        places = {
-            (term.name, name): at
-            for term, span in zip(self.design.terms, self.spans)
-            for name, at in zip(term.names, span)
-        }
-        columns = np.array([0, *(places[term.name, name] for term in terms for name in term.names)])
+        columns = np.array([0, *(self._places[term.name, name] for term in terms for name in term.names)])
         recipe = recipe or self.recipe
         needed = {name for term in terms for variable in term.variables for name in rule_names(variable)}
         needed.update(recipe.fills.names if recipe.fills else ())

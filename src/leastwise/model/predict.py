@@ -1,5 +1,6 @@
 """Predictions for new rows, from raw cells to the table that users get."""
 
+from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping
 from functools import cached_property
 
@@ -81,9 +82,17 @@ class Predictor:
     def reading(self, rules: Collection[str]) -> tuple[Encoder, np.ndarray]:
         """The encoder of the terms that read any of these rules, and where its columns are."""
         if (key := frozenset(rules)) not in self._readers:
-            terms = [term for term in self.fitted.design.terms if not key.isdisjoint(term.rules)]
-            self._readers[key] = self.encoder.restricted(terms)
+            places = sorted({at for name in key for at in self._terms_of[name]})
+            self._readers[key] = self.encoder.restricted([self.fitted.design.terms[at] for at in places])
         return self._readers[key]
+
+    @cached_property
+    def _terms_of(self) -> dict[str, list[int]]:
+        found = defaultdict(list)
+        for at, term in enumerate(self.fitted.design.terms):
+            for name in term.rules:
+                found[name].append(at)
+        return found
 
     def match(self, table: Table, options: FileOptions, extra: Mapping[str, Reading]) -> dict[str, tuple[str, Reading]]:
         """For each column that the model reads, its name in a new table and the reading that suits that table."""

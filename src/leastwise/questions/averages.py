@@ -229,15 +229,18 @@ def judged(predictor: Predictor, figures: Figures, changed: Collection[str], *, 
     own = predictor.reading(changed)[1][1:]
 
     def rests_on(columns: np.ndarray) -> np.ndarray:
-        return (np.abs(gradients[..., predictor.places[columns].ravel()]) > 1e-9 * figures.sizes[..., None]).any(
-            axis=-1
-        )
+        sizes = np.abs(gradients[..., predictor.places[columns].ravel()]).max(axis=-1, initial=0.0)
+        return sizes > 1e-9 * figures.sizes
 
     if estimates.factor is not None:
-        # The smearing factor moves every prediction as the intercept does.
-        squares = (
-            np.square(gradients @ estimates.factor).sum(axis=-1) + (gradients[..., 0] * estimates.smearing_error) ** 2
+        used = np.flatnonzero(gradients.any(axis=(0, 1, 2)))
+        whitened = (
+            gradients @ estimates.factor
+            if 2 * len(used) > len(estimates.beta)
+            else gradients[..., used] @ estimates.factor[used]
         )
+        # The smearing factor moves every prediction as the intercept does.
+        squares = np.square(whitened).sum(axis=-1) + np.square(gradients[..., 0] * estimates.smearing_error)
         errors = np.sqrt(squares + (0.0 if estimates.alone is None else np.square(gradients) @ estimates.alone))
         untested = rests_on(np.intersect1d(own, predictor.untested))
         errors[untested], notes[untested], notes[~untested] = np.nan, RESTS_ON_UNTESTED, None
@@ -246,9 +249,8 @@ def judged(predictor: Predictor, figures: Figures, changed: Collection[str], *, 
         for places in predictor.places.T if estimates.tripwire is not None else ():
             columns = gradients[..., places]
             # Where predictors share their slopes, as ordered classes do, they share the average row too.
-            columns[..., 0] = gradients[..., np.unique(predictor.places[0, predictor.places[-1] == places[-1]])].sum(
-                axis=-1
-            )
+            sharing = predictor.places[0, predictor.places[-1] == places[-1]]
+            columns[..., 0] = gradients[..., sharing].sum(axis=-1)
             unseen |= np.abs(columns @ estimates.tripwire) > figures.sizes
         values[unseen], errors[unseen] = np.nan, np.nan
         notes[unseen] = "not estimable: the training rows never vary these columns apart"
