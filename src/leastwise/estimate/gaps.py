@@ -16,7 +16,6 @@ from leastwise.design.terms import rule_name, rule_names
 from leastwise.estimate.newton import damped
 from leastwise.estimate.trial import Company, Evidence, Trial, run_trial
 from leastwise.families import Family, Logistic, Target
-from leastwise.families.many import ManyClasses
 from leastwise.passes.data import fold_summaries
 from leastwise.prepare.fills import gap_counts, learn_fills
 from leastwise.prepare.prepared import Prepared
@@ -78,7 +77,7 @@ def _recipe(prepared: Prepared, folded: Folded, lacking: dict[str, float]) -> Re
     pure_names = {encoder.names[at] for at in pure}
     hidden = {name for name in wanted if pure_names & set(_level_names(recipe, name))}
     fills = learn_fills(recipe, sample, wanted - hidden)
-    if isinstance(family, ManyClasses) and fills and not prepared.request.options.penalty:
+    if family.predictors > 1 and fills and not prepared.request.options.penalty:
         sample, family = _as_two_classes(family, sample, fills), Logistic(Target(family.target.column, classes=(0, 1)))
         plain = summarize(encoder.with_target(sample), sample.weights, encoder.shift, sample.total)
     if prepared.request.options.penalty or family.solver:
@@ -117,7 +116,7 @@ def _recipe(prepared: Prepared, folded: Folded, lacking: dict[str, float]) -> Re
     return _lifted(_widened(tried, inflations), tried, prepared.family)
 
 
-def _as_two_classes(family: ManyClasses, sample: Rows, fills: Fills) -> Rows:
+def _as_two_classes(family: Family, sample: Rows, fills: Fills) -> Rows:
     """The rows with their classes in two camps, which can stand in for them in a trial fit.
 
     Ordered classes part at their median, and others by which way they lean in the column that has the most gaps.

@@ -38,13 +38,16 @@ class Repeats:
     effect: float
 
     def meat(self, prepared: Prepared, estimate: Estimate, viewer: Viewer) -> np.ndarray:
-        """A row that is in none of the units is a cluster by itself."""
-        count = len(self.rule.levels)
-        sums, others = prepared.data.reduce(
-            "clustered errors", _reading(estimate, self.rule), partial(_sums, viewer, count)
+        """A unit of one row is a cluster too. Units with a coefficient are too small to tell their own variance."""
+        count, own = len(self.rule.levels), estimate.encoder.recipe.rules.get(self.rule.column)
+        summing = partial(_sums, viewer, self.rule)
+        sums, single, fitted, (squares, rows) = prepared.data.reduce(
+            "clustered errors", _reading(estimate, self.rule), summing
         )
-        meat = sum(lines @ lines.T for lines in sums.lines(estimate.encoder.layout)) * count / (count - 1) + others
-        return meat * (estimate.plain.rows - 1) / estimate.residual_df
+        levels = len(own.levels) - 1 if isinstance(own, CategoryRule) else 0
+        meat = sum(lines @ lines.T for lines in sums.lines(estimate.encoder.layout)) * count / (count - 1) + single
+        meat *= (estimate.plain.rows - 1) / estimate.residual_df
+        return meat + fitted * (squares / max(rows - levels, 1) if estimate.family.free_scale else 1.0)
 
     @property
     def finding(self) -> Finding:
@@ -65,10 +68,8 @@ def find_repeats(prepared: Prepared, estimate: Estimate) -> Repeats | None:
             sample = prepared.data.sample(_reading(estimate, rule).recipe, _SAMPLE_ROWS)
             codes = np.where(sample.unknown.get(_UNIT, False), -1, sample.values[_UNIT])
             scores = Viewer(encoder, estimate.beta, estimate.family, None).view(sample).scores
-            if isinstance(own := encoder.recipe.rules.get(column), CategoryRule):
-                # Levels with a coefficient say nothing of a trait.
-                scores = scores * (sample.values[column] == own.other)
-            effect, error = _design_effect(codes, scores)
+            # Levels with a coefficient say nothing of a trait.
+            effect, error = _design_effect(codes, scores * ~_fitted(encoder, column, sample))
             if effect > max(_LEAST_EFFECT, 1 + _CLEAR * error):
                 names = [name for name in encoder.recipe.rules if name != column]
                 traits = [name for name in traits_in(sample, names, codes) if np.ptp(sample.values[name][codes >= 0])]
@@ -100,8 +101,22 @@ def _design_effect(codes: np.ndarray, scores: np.ndarray) -> tuple[float, float]
     return float(1 + pairs.sum() / total), float(np.linalg.norm(pairs - pairs.mean()) / total) if len(pairs) else 0.0
 
 
-def _sums(viewer: Viewer, count: int, rows: Rows) -> tuple[GroupSums, np.ndarray]:
-    seen, counts = viewer.view(rows), 1.0 if rows.counts is None else rows.counts
-    alone = rows.unknown.get(_UNIT, np.zeros(len(rows), bool))
-    sums = GroupSums.of(seen.white, seen.scores * counts * ~alone, rows.values[_UNIT].astype(np.intp), count)
-    return sums, cross(seen.white, seen.scores**2 * counts * alone)[:-1, :-1]
+def _sums(viewer: Viewer, rule: CategoryRule, rows: Rows) -> tuple[GroupSums, np.ndarray, np.ndarray, np.ndarray]:
+    """The units' scores; the meat of single rows; and for units with a coefficient, their bread, squares and rows."""
+    seen, counts = viewer.view(rows), np.ones(len(rows)) if rows.counts is None else rows.counts
+    outside, fitted = rows.unknown.get(_UNIT, np.zeros(len(rows), bool)), _fitted(viewer.encoder, rule.column, rows)
+    codes, squares = rows.values[_UNIT].astype(np.intp), seen.scores**2 * counts
+    return (
+        GroupSums.of(seen.white, seen.scores * counts * ~outside, codes, len(rule.levels)),
+        cross(seen.white, squares * (outside & ~fitted))[:-1, :-1],
+        cross(seen.white, seen.weights * counts * fitted)[:-1, :-1],
+        np.array([(squares / seen.weights) @ fitted, counts @ fitted]),
+    )
+
+
+def _fitted(encoder: Encoder, column: str, rows: Rows) -> np.ndarray:
+    """The rows whose level in a column has a coefficient to itself."""
+    rule = encoder.recipe.rules.get(column)
+    if not isinstance(rule, CategoryRule):
+        return np.zeros(len(rows), bool)
+    return np.isin(rows.values[column], rule.own_codes)
