@@ -1,4 +1,4 @@
-"""The report, opened in Chromium."""
+"""The report, opened in Chromium and Firefox."""
 
 import datetime
 import os
@@ -10,6 +10,7 @@ import polars as pl
 import pytest
 from axe_playwright_python.sync_playwright import Axe
 from browsing import TRY_ROWS, assert_predicts_as, draws
+from firefox import opened_firefox
 from models.make import MODELS, houses
 from playwright.sync_api import sync_playwright
 
@@ -21,12 +22,17 @@ QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "
 LIMIT = 7_000_000
 
 
+def program(*names):
+    found = next(filter(None, map(shutil.which, names)), None)
+    if found is None:
+        # A skip would let CI pass without having opened a single page.
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"none of {names} is on the PATH")
+    return found
+
+
 @pytest.fixture(scope="module")
 def browser():
-    chromium = next(filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"])), None)
-    if chromium is None:
-        # A skip would let CI pass without having opened a single page.
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("neither Chromium nor Chrome is on the PATH")
+    chromium = program("chromium", "chromium-browser", "google-chrome")
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=chromium, args=QUIET)
 
@@ -223,10 +229,12 @@ def test_the_threshold_card_starts_at_the_models_own_scores(opened, wins):
     assert page.locator(".gains tbody tr").count() == 10
 
 
+NOT_FOUND = "names => names.filter((name) => (getSelection().removeAllRanges(), !window.find(name)))"
+
+
 def test_every_row_can_be_found_and_long_tables_filtered(opened, shops):
     page, names = opened(shops), shops.model.coefficients["name"].to_list()
-    find = "names => names.filter((name) => (getSelection().removeAllRanges(), !window.find(name)))"
-    assert page.evaluate(find, [*names, "no such row"]) == ["no such row"]
+    assert page.evaluate(NOT_FOUND, [*names, "no such row"]) == ["no such row"]
     shown = page.locator(".coefficients tbody th:visible")
     assert shown.all_text_contents()[0] == next(name for name in shops.analyzed.importance if name != "shop")
     assert shown.all_text_contents()[-1].startswith("shop[")
@@ -299,6 +307,25 @@ def test_a_phone_in_the_dark_cuts_nothing_and_hides_no_control(opened):
         "g => [...document.querySelectorAll('.main-svg:first-child')].every(s => s.style.background == g)", arg=ground
     )
     assert serious(page) == []
+
+
+def test_firefox_does_the_same(shops, wins, tmp_path):
+    (profile := tmp_path / "profile").mkdir()
+    with opened_firefox(program("firefox-esr", "firefox"), profile) as tab:
+        tab.goto(saved(wins, tmp_path, figures=True), width=390)
+        assert tab.evaluate("() => document.documentElement.scrollWidth") <= 390
+        assert tab.evaluate(CRAMPED) == []
+        start = tab.evaluate(STATE)
+        assert assert_predicts_as(wins.model, tab.evaluate(TRY_ROWS, draws()[::-1])) == MEAN
+        changed = tab.evaluate(f"() => (document.querySelector('nav a').click(), ({STATE})())")
+        assert changed != start
+
+        tab.goto(saved(shops, tmp_path, figures=False))
+        assert tab.evaluate("() => Math.max(...[...document.forms[0]].map((each) => each.length ?? 0))") == 152
+        assert assert_predicts_as(shops.model, tab.evaluate(TRY_ROWS, draws())) == BOTH
+        assert tab.evaluate(NOT_FOUND, [*shops.model.coefficients["name"], "no such row"]) == ["no such row"]
+        tab.go_back()
+        assert tab.evaluate(STATE) == changed
 
 
 def test_the_page_is_accessible(opened, cars):
