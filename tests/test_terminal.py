@@ -45,6 +45,38 @@ def test_the_verdict_is_short_and_whole(cars):
     assert "Std error" not in text
 
 
+def test_the_first_lines_set_the_error_against_a_typical_value_and_guessing(rows):
+    analysis, y = lw.analyze(rows, target="y"), rows["y"].to_numpy()
+    off, typical, guess = analysis.model.metrics["cv"]["mae"], np.sort(y)[149], np.abs(y - y.mean()).mean()
+    top = flat("\n".join(analysis.summary().splitlines()[:8]))
+    assert "y goes most with x" in top
+    stated = re.search(r"off by (\S+) on average, which is (\S+)% of the typical y \((\S+)\).* off by (\S+)\.", top)
+    assert [*map(float, stated.groups())] == pytest.approx([off, 100 * off / typical, typical, guess], rel=0.01)
+
+
+@pytest.mark.parametrize(
+    ("signal", "typo", "verdict"),
+    [
+        (0, 1, "Do not rely on its predictions."),
+        (0.5, 1, "Use it only as a rough guide."),
+        (3, 1, "You can rely on it for rows like these."),
+        (3, 15, "Do not rely on it yet."),
+    ],
+)
+def test_there_is_one_verdict(signal, typo, verdict):
+    x, noise = np.random.default_rng(2).normal(size=(2, 2000))
+    y = 50 + signal * x + noise
+    x[np.argmax(x)] *= typo
+    text = lw.analyze({"x": x, "y": y}, formula="y ~ x", shape="straight").summary()
+    assert text.splitlines()[2] == verdict
+
+
+def test_statistics_wait_for_verbose(cars):
+    jargon = r"Cook|VIF|HC3|kurtosis|Breusch|ns\("
+    assert not re.search(jargon, cars.summary().partition("How well it predicts")[0])
+    assert "Cook's distance" in flat(cars.summary(verbose=True))
+
+
 def test_the_suggested_formula_can_be_copied(cars):
     line = next(line for line in cars.summary().splitlines() if line.lstrip().startswith("-f "))
     assert shlex.split(line) == ["-f", cars.to_dict()["suggestions"][0]["formula"]]

@@ -131,14 +131,13 @@ class _Stacked(Newton):
 
 def _finding(estimate: Estimate) -> Finding:
     terms = [estimate.encoder.design.terms[at] for at in estimate.restrained]
+    columns = list(dict.fromkeys(column for term in terms for column in term.columns))
     message = (
-        f"{listed(term.name for term in terms)}: some classes are told apart perfectly, so ordinary coefficients would "
-        "be infinite. A weak prior keeps them finite: trust their signs and the predictions more than their sizes."
+        f"Some classes are told apart perfectly by {listed(columns)}, so trust the effects' signs, not their sizes."
     )
     remedy = "Check that these columns are known before the outcome. Pool rare levels, or use --penalty ridge."
-    return Finding(
-        "separation", "medium", list(dict.fromkeys(c for term in terms for c in term.columns)), message, remedy
-    )
+    detail = "Ordinary coefficients would be infinite. A weak prior keeps them finite."
+    return Finding("separation", "medium", columns, message, remedy, detail=detail)
 
 
 def _scores(step: Reweighting, rows: Rows) -> tuple[Block, np.ndarray]:

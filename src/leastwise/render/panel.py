@@ -16,10 +16,10 @@ from leastwise.render.plots import Spec
 from leastwise.render.text import clip, printable
 from leastwise.wording import listed
 
-# The most levels that a control offers, of which the first that fits in so many bytes is taken.
-LEVELS, BYTES = (20_000, 2_000, 200), 900_000
-# A larger covariance would be most of the file, so such a model shows no interval that needs it.
-FACTOR_NUMBERS = 90_000
+# The most levels that a control offers, of which the first that takes under two thirds of the bytes is used.
+LEVELS, BYTES = (20_000, 2_000, 200), 1_300_000
+# What a number of the covariance takes. Where those do not fit as well, no interval that needs them is shown.
+_NUMBER_BYTES = 11
 _CHANCE = "probability:"
 SLIDERS, STOPS, NAME = 100, 60, 120
 
@@ -38,9 +38,9 @@ def panel(what_if: WhatIf) -> Spec | None:
         choices = {each.column: own.pop("choices") for each, own in zip(inputs, controls) if "choices" in own}
         writer = Writer([each.column for each in inputs], choices)
         made = {"controls": controls, "steps": writer.steps, "axes": writer.axes, **_values(arithmetic, writer, rank)}
-        if len(msgspec.json.encode(made)) < BYTES:
+        if (room := BYTES - len(msgspec.json.encode(made))) > BYTES / 3:
             break
-    return made | _intervals(what_if, arithmetic, writer)
+    return made | _intervals(what_if, arithmetic, writer, room)
 
 
 def _values(arithmetic: Arithmetic, writer: Writer, rank: dict[str, int]) -> Spec:
@@ -58,14 +58,14 @@ def _values(arithmetic: Arithmetic, writer: Writer, rank: dict[str, int]) -> Spe
     }
 
 
-def _intervals(what_if: WhatIf, arithmetic: Arithmetic, writer: Writer) -> Spec:
+def _intervals(what_if: WhatIf, arithmetic: Arithmetic, writer: Writer, room: int) -> Spec:
     fitted, estimates = what_if.fitted, what_if.fitted.estimates
     weights = fitted.recipe.weights
     intervals, made = Intervals(fitted), Spec()
     # Several classes have no intervals, and those of a row with a weight of its own are left to `predict`.
     if fitted.family.predictors > 1 or (weights and weights[0] in what_if.predictor.readings):
         return {"ends": {}}
-    if estimates.factor is not None and _numbers(estimates.factor) <= FACTOR_NUMBERS:
+    if estimates.factor is not None and _NUMBER_BYTES * _numbers(estimates.factor) <= room:
         made["covariance"] = writer.covariance(intervals.runs(), estimates)
     [whole] = arithmetic.sums
     eta = Step("sum", total([whole.baseline, *(part.value for part in whole.contributions)]))

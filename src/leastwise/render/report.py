@@ -1,5 +1,6 @@
 """The report: one HTML file that needs no network, and whose size does not grow with the table."""
 
+import re
 from collections import Counter
 from dataclasses import replace
 from functools import cache
@@ -160,6 +161,11 @@ def _plain(value: object) -> object:
     return clip(printable(value), SENTENCE) if type(value) is str else value
 
 
+def _remedy(text: str) -> Markup:
+    """With its options marked, so that no line breaks inside one."""
+    return Markup(re.sub(r"(?<!\S)--[a-z-]+", r"<code>\g<0></code>", str(Markup.escape(_plain(text)))))
+
+
 def _whole(text: str) -> Markup:
     """All of a command or formula, or none: one that was cut short might run, and give another model."""
     return Markup.escape(printable(text) if len(text) <= COMMAND else "(too long to show here; --json has it)")
@@ -186,5 +192,10 @@ def _template() -> jinja2.Template:
         environment.globals[name] = Markup("".join(path.read_text(encoding="utf-8") for path in paths))
     environment.globals |= {"verdict": verdict, "trust": trust, "show": show, "parts": tables.PARTS}
     environment.globals |= {"version": __version__, "LONG": LONG}
-    environment.filters |= {"argument": argument, "cell": lambda text: clip(text, CELL), "whole": _whole}
+    environment.filters |= {
+        "argument": argument,
+        "cell": lambda text: clip(text, CELL),
+        "whole": _whole,
+        "remedy": _remedy,
+    }
     return environment.get_template("report.html")

@@ -6,7 +6,6 @@ import numpy as np
 
 from leastwise.clean.recipe import Rows
 from leastwise.explain.whatif import Input, WhatIf
-from leastwise.families.many import ManyClasses
 from leastwise.model.analysis import Analyzed
 from leastwise.render import formats as show
 from leastwise.render import series, verdict
@@ -63,8 +62,8 @@ def _course(analyzed: Analyzed, what_if: WhatIf, driver: Driver) -> _Course | No
     along = what_if.input(first, LEVELS if what_if.typical[first].kind == "category" else STOPS)
     by = what_if.input(others[0], LINES) if others else None
     rows = what_if.rows([by, along] if by else [along], what_if.typical)
-    if isinstance(family, ManyClasses):
-        chances = family.chances(what_if.predictor.eta(rows))
+    if family.predictors > 1:
+        chances = family.expected(what_if.predictor.eta(rows).T, 1.0)[0]
         most = int(np.argmax(np.ptp(np.nan_to_num(chances), axis=1)))
         measured, values = f"Chance of {account.target} = {family.target.classes[most]} in a typical row", chances[most]
     else:

@@ -61,9 +61,9 @@ def error(analyzed: Analyzed) -> str:
         return verdict.performance(account)
     (off, _), (guess, _), (typical, _) = headline(analyzed)
     about = "about " * (analyzed.yardstick.rows < account.rows.train)
-    beside = f"where a typical {account.target} is {about}{typical}"
+    beside = f"where the typical {account.target} is {about}{typical}"
     if (share := _relative_error(analyzed)) is not None:
-        beside = f"which is {number(100 * share, 2)}% of a typical {account.target} ({about}{typical})"
+        beside = f"which is {number(100 * share, 2)}% of the typical {account.target} ({about}{typical})"
     return f"Predictions are off by {off} on average, {beside}. Guessing the average is off by {about}{guess}."
 
 
@@ -72,8 +72,9 @@ def leading(analyzed: Analyzed) -> str:
     columns = list(dict.fromkeys(column for driver in verdict.drivers(analyzed, 3) for column in driver.columns))
     subject = verdict.subject(analyzed.fitted.account)
     if not columns or _skill(analyzed) == "none":
-        return f"No column tells much of {subject}."
-    return f"{subject} goes most with {listed(columns)}."
+        return f"No column was found to tell much of {subject}."
+    absorbed = analyzed.fitted.account.absorbed
+    return f"Allowing for {listed(absorbed)}, " * bool(absorbed) + f"{subject} goes most with {listed(columns)}."
 
 
 def _skill(analyzed: Analyzed) -> Literal["none", "rough", "good"]:
@@ -86,11 +87,14 @@ def _skill(analyzed: Analyzed) -> Literal["none", "rough", "good"]:
 
 def judgement(analyzed: Analyzed) -> Judgement:
     severities, skill = [finding.severity for finding in analyzed.fitted.account.findings], _skill(analyzed)
+    if count := severities.count("high"):
+        weak = " As it stands, it is little better than guessing." * (skill == "none")
+        return Judgement("high", "Do not rely on it yet.", f"Settle {counted(count, 'serious problem')} first.{weak}")
     if skill == "none":
         reason = "They are little better than guessing. An effect may still be real, if its interval leaves out zero."
         return Judgement("high", "Do not rely on its predictions.", reason)
-    if count := severities.count("high"):
-        return Judgement("high", "Do not rely on it yet.", f"Settle {counted(count, 'serious problem')} first.")
+    if any(finding.code == "last_value" for finding in analyzed.fitted.account.findings):
+        return Judgement("high", "Do not forecast with it.", "Repeating the last value does better.")
     count = severities.count("medium")
     worry = (
         f"The checks found {counted(count, 'thing')} to look into." if count else "The checks found nothing serious."

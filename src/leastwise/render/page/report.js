@@ -64,8 +64,9 @@ function wrapped(text, most) {
   let letters = text.match(/&#?\w+;|[^]/gu) ?? [];
   if (letters.length <= most) return text;
   if (letters.length > 2 * most) letters = [...letters.slice(0, most + (most >> 1) - 1), "…", ...letters.slice(-(most >> 1))];
-  const space = letters.lastIndexOf(" ", most), at = letters.length - space - 1 <= most && space > 0 ? space : most;
-  return `${letters.slice(0, at).join("")}<br>${letters.slice(at).join("").trim()}`;
+  const joint = letters.findLastIndex((letter, at) => at < most && " :[_".includes(letter)) + 1;
+  const at = letters.length - joint <= most ? joint : most;
+  return `${letters.slice(0, at).join("").trim()}<br>${letters.slice(at).join("").trim()}`;
 }
 
 // Names are whole where the width allows. Along the bottom they stand upright where they would run together.

@@ -91,7 +91,7 @@ function whatIf(panel) {
   function showContributions(value) {
     const parts = panel.parts.map(([name, part]) => [name, value(part)]);
     const sum = parts.reduce((sum, [, part]) => sum + part, panel.baseline);
-    const largest = new Set([...parts].sort(([, a], [, b]) => Math.abs(b) - Math.abs(a)).slice(0, LINES));
+    const largest = new Set([...parts].sort(([, a], [, b]) => Math.abs(b) - Math.abs(a)).slice(0, parts.length > LINES + 1 ? LINES : LINES + 1));
     const shown = parts.filter((part) => largest.has(part)), left = parts.filter((part) => !largest.has(part));
     if (left.length) shown.push([`${left.length} more together`, left.reduce((sum, [, part]) => sum + part, 0)]);
     const longest = Math.max(...shown.map(([, part]) => Math.abs(part) || 0));
