@@ -56,9 +56,10 @@ def equation(left: str, parts: Sequence[tuple[float, str]], constant: float = 0.
 def argument(text: str) -> str:
     """Text, less any password, as one word of a command that sh, cmd.exe and PowerShell all read."""
     text = without_passwords(text)
-    if text and all(character.isalnum() or character in "_-+=.:/" for character in text):
+    # PowerShell takes -a.b for a parameter and its value.
+    if re.fullmatch(r"(?!-[^\W\d].*[.:])[\w+=.:/-]+", text):
         return text
-    if not re.search(r'["“”`]|\$[\w{(\[$@*#?^:-]|\\[\\$]|\\$|![^=]', text):
+    if not re.search(r'["“”„`]|\$[\w{(\[$@*#?^:-]|\\[\\$]|\\$|![^=]', text):
         return f'"{text}"'
     # The shells share no way to write this, so write it for the one at hand. Only cmd.exe sets PROMPT.
     if os.name != "nt":

@@ -3,11 +3,14 @@
 import numpy as np
 import polars as pl
 
-_BELOW, _ABOVE = "<|less than|fewer than|under|below", ">|more than|greater than|over|above"
+_BELOW = "<|less than|fewer than|under|below|unter|weniger als|moins de|menos de|meno di|minder dan|менее"
+_ABOVE = ">|more than|greater than|over|above|über|mehr als|plus de|más de|mais de|più di|meer dan|более"
 _BEYOND = "more|over|above|up|older|higher|greater|less|fewer|under|below|younger|lower"
+_BEYOND += "|mehr|älter|weniger|plus|moins|más|mais|menos|più|meno|meer|более"
+_AND_BEYOND = rf"\+|plus|(?:or|and|&|und|oder|et|ou|[eoyи]|of) (?:{_BEYOND})|以上|以下|이상|이하"
 LEAD = f"[<>]=|=[<>]|[≤≥]|up to|at most|at least|{_BELOW}|{_ABOVE}"
 _BEFORE = rf"(?i)^\s*(?:{LEAD})\s*"
-_AFTER = rf"(?i)([0-9][\p{{L}}\p{{Sc}}% ]*?) ?(?:\+|plus|(?:or|and|&) (?:{_BEYOND}))( ?\p{{L}}{{2,}}|%)?\s*$"
+_AFTER = rf"(?i)([0-9][\p{{L}}\p{{Sc}}% ]*?) ?(?:{_AND_BEYOND})( ?\p{{L}}{{2,}}|%)?\s*$"
 BOUND = f"(?:{_BEFORE}.*[0-9])|(?:{_AFTER})"
 
 # Statistical offices write several flags in alphabetical order. Capitals are more often units or compass points.

@@ -7,19 +7,19 @@ import polars as pl
 
 from leastwise.sources.columns import ordered_levels
 
-_YES = {"yes", "y", "true", "t", "positive", "pos", "+", "success", "ja", "oui", "si", "sí", "sim", "да", "是"}
-_NO = {"no", "n", "false", "f", "none", "negative", "neg", "-", "nein", "non", "não", "нет", "否"}
+_YES = "yes y true t positive pos + success ja oui si sí sim да tak ano evet igen kyllä 是 有 はい 예 阳性 陽性"
+_NO = "no n false f none negative neg - nein nee nej non não нет nie ne hayır nem ei 否 无 いいえ 아니오 阴性 陰性"
 _DENIAL = re.compile(r"(?:not?|non|never|without|un|in|im|dis)[\W_]*")
 _DENYING = {"no", "not", "non", "none", "never", "without"}
 # What is usually the event, and what it is usually compared with.
 _EVENTS = (
     "case high higher above over more large severe present abnormal malignant disease diseased sick ill dead died "
     "death deceased fraud fraudulent spam default defaulted churn churned attrited left late delayed defective "
-    "win won pass passed approved accepted treated exposed"
+    "win won pass passed approved accepted treated exposed relapse malade krank enfermo"
 )
 _BASELINES = (
     "control low lower below under less small mild absent normal benign healthy alive living censored ham legitimate "
-    "genuine retained stayed existing loss lost rejected denied declined placebo"
+    "genuine retained stayed existing loss lost rejected denied declined placebo remission sain gesund sano"
 )
 
 
@@ -37,7 +37,7 @@ def _claim(label: str, other: str) -> tuple[int, ...]:
     words, others = (re.findall(r"[^\W_]+", text) for text in (label, other))
     own = set(words) - set(others)
     denies = own & _DENYING or (label.endswith(other) and _DENIAL.fullmatch(label.removesuffix(other)))
-    yes = (label in _YES) - (label in _NO and (label != "f" or other == "t"))
+    yes = (label in _YES.split()) - (label in _NO.split() and (label != "f" or other == "t"))
     yes += bool(own & {"positive", "yes"}) - bool(own & {"negative"})
     side = label.startswith((">", "≥")) + label.endswith("+") - label.startswith(("<", "≤"))
     return (

@@ -14,11 +14,27 @@ _PERIOD = r"^(?:(?<year>[0-9]{4})[-/ .:]?)?(?<kind>[qmw])(?<count>[0-9]{1,2})(?:
 _DAY = 86_400_000_000
 _NAMES = "january,february,march,april,may,june,july,august,september,october,november,december"
 _MONTHS = {name[:length]: str(month) for month, name in enumerate(_NAMES.split(","), 1) for length in (3, 4, 9)}
+# In German, French, Spanish, Italian, Portuguese and Dutch. A name may be cut to any length that tells its month.
+_FOREIGN_NAMES = (
+    "januar janvier enero gennaio janeiro januari jänner,februar février febrero febbraio fevereiro februari,"
+    "märz mrz mars marzo março maart mrt,avril abril aprile,mai mayo maggio maio mei,juni juin junio giugno junho,"
+    "juli juillet julio luglio julho,août agosto augustus,septembre septiembre settembre setembro,"
+    "oktober octobre octubre ottobre outubro,novembre noviembre novembro,"
+    "dezember décembre diciembre dicembre dezembro"
+)
+_MONTHS |= {
+    name[:length]: str(month)
+    for month, names in enumerate(_FOREIGN_NAMES.split(","), 1)
+    for name in names.split()
+    for length in (3, 4, 5, 10)
+    if name[:length] != "jui"
+}
+_ZONES = {"est": -5, "edt": -4, "cdt": -5, "mst": -7, "mdt": -6, "pst": -8, "pdt": -7, "cet": 1, "cest": 2, "jst": 9}
 STARTS_WITH_NAME = rf"(?i:^\s*(?:{'|'.join(name[:3] for name in _NAMES.split(','))}|mon|tue|wed|thu|fri|sat|sun).*\d)"
-_FIELD, _GAP = r"[0-9]{1,4}|[a-z]{3,9}", r"[-/., 年月]+"
+_FIELD, _GAP = r"[0-9]{1,4}|[a-zäçéû]{3,10}", r"[-/., 年月]+"
 _CLOCK = (
     r"(?<hour>[01]?[0-9]|2[0-4])[:.](?<minute>[0-5][0-9])(?:[:.](?<seconds>[0-6][0-9](?:[.,][0-9]+)?))?"
-    r" *(?:(?<half>[ap])\.?m\.?)? *(?:z|utc|gmt)? *(?:(?<zone>[-+][01][0-9]):?(?<zone_minutes>[0-5][0-9])?)?"
+    r" *(?:(?<half>[ap])\.?m\.?)? *(?:z|utc|gmt|uhr)? *(?:(?<zone>[-+][01][0-9]):?(?<zone_minutes>[0-5][0-9])?)?"
 )
 _PARTS = (
     r"^(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*[., ]+)?"
@@ -27,7 +43,13 @@ _PARTS = (
 )
 # Rewritten in this order, other spellings become those of `_PARTS`.
 _REWRITES = {
-    r"([0-9])(?:st|nd|rd|th)\b(?: of)?": "${1}",
+    r"([0-9])(?:st|nd|rd|th|er)\b(?: of)?": "${1}",
+    r" de (\p{L}+) de ": " ${1} ",
+    r"^([0-9]{4})[_년] ?([0-9]{1,2})[_월] ?([0-9]{1,2})일?": "${1}-${2}-${3}",
+    r"^([0-9]{4}-[0-9]{2}-[0-9]{2})[-_ t]([0-9]{2})[-_.]([0-9]{2})[-_.]([0-9]{2})": "${1} ${2}:${3}:${4}",
+    # C and Java put the year last.
+    r"^([a-z]{3} [a-z]{3} +[0-9]{1,2}) ([0-9:]{8}.*) ([0-9]{4})$": "${1} ${3} ${2}",
+    r"(utc|gmt)([-+])([0-9])(:[0-9]{2})?$": "${1}${2}0${3}${4}",
     r"^([0-9]{1,2})([a-z]{3})([0-9])": "${1} ${2} ${3}",
     # A dash and four digits after a date are as often an order's number as a time.
     r"^([0-9]{8})[-_]([0-9]{6})": "${1}t${2}",
@@ -156,7 +178,7 @@ def _tidied(text: pl.Expr) -> pl.Expr:
     text = text.str.normalize("NFKC").str.strip_chars().str.to_lowercase()
     for pattern, plain in _REWRITES.items():
         text = text.str.replace(pattern, plain)
-    return text
+    return text.str.replace_many({f" {zone}": f" {hours:+03}" for zone, hours in _ZONES.items()}, leftmost=True)
 
 
 def _date(day_first: bool | None) -> pl.Expr:

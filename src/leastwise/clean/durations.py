@@ -9,15 +9,21 @@ import polars as pl
 # What the two fields of `4:35` are, spelt as --date-format takes it.
 Clock = Literal["%H:%M", "%M:%S"]
 CLOCKS: tuple[Clock, Clock] = ("%H:%M", "%M:%S")
-MAY_BE = r"(?i)[0-9] *[:dhms]"
+MAY_BE = r"(?i)[0-9] *[:dhmsчм小時时分시분]"
 
 _COLONS = (
-    r"^(?<minus>-)?(?:(?<days>[0-9]+)(?: ?d(?:ays?)?,? \+?|\.))?"
+    r"^(?:(?<minus>-)|\+)?(?:(?<days>[0-9]+)(?: ?d(?:ays?)?,? \+?|\.))?"
     r"(?<first>[0-9]+):(?<second>[0-5][0-9])(?::(?<third>[0-5][0-9]))?(?<fraction>\.[0-9]+)?"
     r" ?(?:(?<half>[ap])\.?m\.?|(?<hours>h|hrs?|hours)|(?<minutes>mins?|minutes))?$"
 )
 _UNITS = {"d(?:ays?)?": 86_400, "h(?:rs?|ours?)?": 3_600, "m(?:ins?|inutes?)?": 60, "s(?:ecs?|econds?)?": 1}
 _WORDS = "^(-)?p?t?" + "".join(rf"(?:([0-9]+(?:\.[0-9]+)?) ?{unit}(?:[t,.: ]|and)*)?" for unit in _UNITS) + "$"
+_FOREIGN = {
+    "d": ("tage", "tag", "jours", "jour", "días", "día", "天"),
+    "h": ("stunden", "stunde", "std", "heures", "heure", "horas", "hora", "ч", "小时", "小時", "時間", "시간"),
+    "m": ("minuten", "minutos", "мин", "分钟", "分鐘", "分", "분"),
+    "s": ("sekunden", "sek", "secondes", "segundos", "сек", "с", "秒", "초"),
+}
 _OF_HOURS = re.compile(r"(?i)(?<![a-z])(?:h|hh|hrs?|hours?)(?![a-z])")
 
 
@@ -29,7 +35,9 @@ def seconds_of(text: pl.Series, clock: Clock) -> pl.Series:
 
 
 def _tidied(text: pl.Expr) -> pl.Expr:
-    text = text.str.strip_chars().str.to_lowercase().str.replace("−", "-", literal=True)
+    text = text.str.strip_chars().str.to_lowercase()
+    swaps = {word: unit for unit, words in _FOREIGN.items() for word in words}
+    text = text.str.replace_many(swaps | {"−": "-"}, leftmost=True)
     text = text.str.replace(r"^([0-9]+):([0-9]+:[0-9]+:)", "${1}d ${2}")
     return text.str.replace(r"([0-9]),([0-9])", "${1}.${2}").str.replace(r"^([0-9]+) ?h ?([0-5][0-9])$", "${1}h${2}m")
 

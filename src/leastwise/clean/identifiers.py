@@ -17,11 +17,13 @@ _NUMBERED = set(
     f"{_THINGS}|row|line|record|obs|observation|instance|instant|entry|sample|respondent|participant|person|invoice"
     "|ticket|phone|card|policy|reference|registration|roll|serial|sequence|seq|index|idx|rank|s|sl|sr".split("|")
 )
-_ID_NAMES = {"rownum", "rowid", "rownames", "sno", "#", "编号", "序号", "level_0"}
+_ID_NAMES = {"rownum", "rowid", "rownames", "sno", "#", "№", "编号", "序号", "番号", "level_0"}
 _QUANTITIES = (
     "age time day days week weeks month months year years hour hours minute minutes second seconds period t dose "
     "mg g kg ml mm cm m km h min sec ms pct percent temperature depth distance"
 )
+# The Durbin-Watson ratio is 2 for independent noise, and near 0 for waves.
+_ROW_BY_ROW = 1.4
 _JOINED_ID = re.compile(f"(?:{_THINGS})id$")
 _UNNAMED = re.compile(r"Unnamed: \d+|\.\.\.\d+")
 _STORED_INDEX = re.compile(r"__index_level_\d+__")
@@ -65,16 +67,22 @@ def are_distinct(name: str, values: np.ndarray) -> bool:
 def numbers_sorted_rows(index: np.ndarray, y: np.ndarray, rows: int) -> bool:
     """Whether a sample shows that `rows` were numbered after sorting by the target, perhaps within a few groups.
 
-    A precise response rises with its dose as steadily, but in even steps, and a sorted sample's steps are ragged.
+    A response can rise with its dose as steadily. But it scatters about its curve row by row, or else rises in even
+    steps, where sorted values wander from a curve in long waves and ragged steps.
     """
     order = np.argsort(index)
-    steps = np.diff(y[order])
+    index, y = index[order], y[order]
+    steps = np.diff(y)
     against, along = sorted((np.count_nonzero(steps > 0), np.count_nonzero(steps < 0)))
     in_blocks = against + along < len(np.unique(y)) < len(y) / 2
     if np.ptp(index) > 5 * rows or (against > 0.1 * along and not in_blocks):
         return False
+    curve = np.vander((index - index.mean()) / np.ptp(index), 3)
+    scatter = y - curve @ np.linalg.lstsq(curve, y, rcond=None)[0]
+    if np.square(np.diff(scatter)).sum() > _ROW_BY_ROW * (scatter @ scatter):
+        return False
     # Steps across the rows that a sample skips are averages, and even whatever made them.
-    sizes = np.abs(steps[np.diff(index[order]) == 1]) if np.ptp(index) < 2 * len(y) else np.empty(0)
+    sizes = np.abs(steps[np.diff(index) == 1]) if np.ptp(index) < 2 * len(y) else np.empty(0)
     ragged = np.abs(np.diff(sizes)) / np.maximum(sizes[1:] + sizes[:-1], 1e-300)
     return not len(ragged) or np.median(sizes) == 0 or bool(ragged.mean() > 0.3)
 

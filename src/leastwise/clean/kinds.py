@@ -173,7 +173,7 @@ def _as_number(name: str, seen: Evidence, setting: Setting, others: Mark | None)
     reading = Reading("number", marks, style=replace(style, flagged=flagged, bounded=bool(bounded)))
     if decimal is None and len(unclear) and (setting.sep == ";" or (grouped == "maybe" and mark == "point")):
         problem = f"In {quoted(name)}, the {mark} of {quoted(unclear[0])} could mark decimals or thousands."
-        return Verdict(reading, LeastwiseError(problem, "Give --decimal , or --decimal . to settle it."))
+        return Verdict(reading, LeastwiseError(problem, 'Give --decimal "," or --decimal "." to settle it.'))
     remark = ""
     if (grouped == "yes" or (mark == "comma" and not any(votes))) and not given and decimal != _SIGNS[mark]:
         remark = f"{mark}s group thousands (--decimal)"

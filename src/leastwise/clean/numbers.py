@@ -91,7 +91,9 @@ def dissect(values: pl.Series) -> pl.DataFrame:
 def _tidied(text: pl.Expr) -> pl.Expr:
     # Normalizing would make 10² a hundred and two.
     text = text.str.replace(r"([0-9])\p{No}", "${1}^").str.normalize("NFKC").str.strip_chars()
-    text = text.str.replace_many({"−": "-", "–": "-", "’": "'"})
+    text = text.str.replace_many({"−": "-", "–": "-", "—": "-", "’": "'"})
+    # A dash after the decimal mark stands for no cents, and is no minus.
+    text = text.str.replace(r"([0-9][.,])-{1,2}(\D*)$", "${1}00${2}")
     # Accountants write a dash beside the currency for zero.
     return text.str.replace(r"^(\p{Sc}) *-$|^- *(\p{Sc})$", "${1}${2}0")
 

@@ -17,11 +17,13 @@ _CODE = re.compile(r"-?(?:(\d)\1*|9+\.9+|9+[78]|\d00+)|-999\.25|-32768|32767|655
 _SURVEY: set[float] = {10**digits - less for digits in range(2, 7) for less in (1, 2, 3, 4)}
 _SURVEY |= {int(digit * digits) for digit in "5678" for digits in range(2, 7)}
 _SURVEY |= {float(f"{digit * digits}.{digit}") for digit in "789" for digits in (2, 3, 4)}
-_SURVEY |= {-code for code in (1, 7, 8, 9, *_SURVEY)}
+_SURVEY |= {-code for code in (*range(1, 10), *_SURVEY)}
 _ANSWERS = (7.0, 8.0, 9.0)
 _NO_DATES = [(1, 1, 1), (1753, 1, 1), (1899, 12, 30), (1899, 12, 31), (1900, 1, 1), (2999, 12, 31), (9999, 12, 31)]
 _DATE_CODES = [float((date(*parts) - date(1970, 1, 1)).days) for parts in _NO_DATES]
 _TEN_YEARS = 3_650
+# Nearer to the other values, -1 and -2 may as well be cold days.
+_BEYOND_FROST = 8
 
 
 @dataclass(frozen=True)
@@ -104,9 +106,8 @@ class Suspect:
     @property
     def is_unmistakable(self) -> bool:
         """999 or -1 among adults' ages. Where it is most of the column it marks a group."""
-        rest = self.rest
-        stranded = self.opposed > max(rest.deviation, 4) and self.repeats >= 5
-        return self.code in _SURVEY and (self.is_remote or stranded) and 1 < self.repeats < rest.rows
+        stranded = self.opposed > max(self.rest.deviation, 4) and self.repeats >= 5
+        return self.code in _SURVEY and (self.is_remote or stranded) and 1 < self.repeats < self.rest.rows
 
     @property
     def is_remote(self) -> bool:
@@ -202,7 +203,7 @@ def _suspects(column: str, codes: list[float], rest: Rest) -> Iterator[Suspect]:
 
 def _are_fellows(one: Suspect, other: Suspect) -> bool:
     alike = one.column == other.column and len(f"{one.code:g}") == len(f"{other.code:g}")
-    apart = all(suspect.is_far or suspect.opposed > 4 for suspect in (one, other))
+    apart = all(suspect.is_far or suspect.opposed > _BEYOND_FROST for suspect in (one, other))
     telling = one.repeats + other.repeats > 2 or (one.is_remote and other.is_remote)
     return alike and apart and telling and {one.code, other.code} <= _SURVEY
 

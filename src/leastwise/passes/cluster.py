@@ -44,13 +44,13 @@ class Cluster:
             check_versions(self._client)
             self._stack = stack.pop_all()
 
-    def open(self, data: object) -> Table:
+    def open(self, data: object, asked: str = "") -> Table:
         import dask
 
         self._parts = []
         # So that the workers compute a Dask frame's first rows.
         with dask.config.set(scheduler=self._client):
-            table = open_table(data, self._options)
+            table = open_table(data, self._options, asked)
         check_files(self._client, [part.file for part in table.partitions if hasattr(part, "file")])
         return table
 

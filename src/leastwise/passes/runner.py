@@ -15,7 +15,7 @@ Reader = Callable[[Chunk, tuple[int, int]], Result]
 class Runner(Protocol):
     """Functions given to a runner may travel to workers, so they must not hold the runner or any rows."""
 
-    def open(self, data: object) -> Table: ...
+    def open(self, data: object, asked: str = "") -> Table: ...
 
     def load(self, stage: str, table: Table, wanted: Wanted, function: Reader[tuple[Batch | None, Result]]) -> Result:
         """Read the table. `function` gets each chunk and its key, and returns a batch to keep and a result to merge."""

@@ -30,8 +30,8 @@ class Threads:
         self._spill = Spill(0)
         self._batches: list[tuple[int, Fetch]] = []
 
-    def open(self, data: object) -> Table:
-        return open_table(data, self._options)
+    def open(self, data: object, asked: str = "") -> Table:
+        return open_table(data, self._options, asked)
 
     def close(self) -> None:
         self._batches = []

@@ -23,11 +23,13 @@ from leastwise.files import refuse_overwrite
 from leastwise.model.predict import Matched, Predictor
 from leastwise.names import match_column
 from leastwise.options import RunOptions
+from leastwise.passes.runner import Runner
 from leastwise.passes.start import running
 from leastwise.passes.threads import Threads
 from leastwise.prepare.lags import with_lags
 from leastwise.prepare.replay import replayed
 from leastwise.prepare.scan import wanted_for
+from leastwise.sources.forks import watched
 from leastwise.sources.table import Chunk, Table, Wanted
 from leastwise.sources.write import plan_output, separator_of, writing
 from leastwise.wording import listed, quoted
@@ -42,8 +44,12 @@ Tallied = tuple[Scoreboard | None, dict[str, int]]
 def predict(predictor: Predictor, data: Any, options: RunOptions, level: float, *, explain: bool) -> pl.DataFrame:
     if options.scheduler is not None or options.client is not None:
         raise LeastwiseError("Rows do not travel back from a cluster.", "Use predict_to, which writes them in parts.")
+    return watched(partial(_predict, predictor, data, options, level, explain=explain))
+
+
+def _predict(predictor: Predictor, data: object, options: RunOptions, level: float, *, explain: bool) -> pl.DataFrame:
     runner = Threads(options)
-    table = with_lags(runner, runner.open(data), predictor.fitted.recipe.lags, options)
+    table = opened(runner, data, predictor, options)
     matched = predictor.match(table, options, weighing_in(predictor, table, ("weights",)))
     function = partial(_predicted, predictor, matched, level, explain=explain)
     frames = list(runner.stream("predicting", table, wanted_by(table, matched), function))
@@ -54,7 +60,7 @@ def predict_to(predictor: Predictor, data: Any, out: Any, options: RunOptions, l
     """Write the input's columns and the predictions to a path or a binary stream, and count the rows."""
     stream: IO[bytes] | None = None if isinstance(out, str | os.PathLike) else out
     with running(options) as runner:
-        table = with_lags(runner, runner.open(data), predictor.fitted.recipe.lags, options)
+        table = opened(runner, data, predictor, options)
         if stream is None:
             refuse_overwrite(out, table.paths)
         matched = predictor.match(table, options, weighing_in(predictor, table, ("weights",)))
@@ -80,7 +86,7 @@ def predict_to(predictor: Predictor, data: Any, out: Any, options: RunOptions, l
 def evaluate(predictor: Predictor, data: Any, options: RunOptions) -> Scores:
     recipe = predictor.fitted.recipe
     with running(options) as runner:
-        table = with_lags(runner, runner.open(data), predictor.fitted.recipe.lags, options)
+        table = opened(runner, data, predictor, options)
         weighing = weighing_in(predictor, table, ("weights", "counts"))
         matched = predictor.match(table, options, recipe.target.inputs | weighing)
         function = partial(_replaying, scoring(predictor, weighing), matched, recipe)
@@ -112,6 +118,14 @@ def scoring(predictor: Predictor, weighing: dict[str, Reading]) -> Callable[[Bat
         tuple(weighing),
     )
     return partial(_scored, scorer, rule)
+
+
+def opened(runner: Runner, data: object, predictor: Predictor, options: RunOptions) -> Table:
+    """New rows, read as the model's own were."""
+    fitted = predictor.fitted
+    table = runner.open(data, " ".join([*predictor.readings, *fitted.recipe.target.inputs]))
+    table.na_is_text = fitted.account.source.get("na") == "text"
+    return with_lags(runner, table, fitted.recipe.lags, options)
 
 
 def weighing_in(predictor: Predictor, table: Table, roles: tuple[str, ...]) -> dict[str, Reading]:

@@ -11,8 +11,7 @@ from leastwise.model.predict import Predictor
 from leastwise.names import find_columns
 from leastwise.options import AskOptions
 from leastwise.passes.start import running
-from leastwise.pipeline.apply import wanted_by, weighing_in
-from leastwise.prepare.lags import with_lags
+from leastwise.pipeline.apply import opened, wanted_by, weighing_in
 from leastwise.prepare.replay import as_labels, natural_readings
 from leastwise.questions.asking import Asking, By
 from leastwise.questions.figures import Question
@@ -23,7 +22,7 @@ Posed = Callable[[Mapping[str, pl.Series]], Question]
 
 def ask(predictor: Predictor, data: object, pose: Posed, options: AskOptions) -> pl.DataFrame:
     with running(options) as runner:
-        table = with_lags(runner, runner.open(data), predictor.fitted.recipe.lags, options)
+        table = opened(runner, data, predictor, options)
         weighing = weighing_in(predictor, table, ("weights", "counts"))
         matched = predictor.match(table, options, weighing)
         question = pose({column: table.head[name] for column, (name, _) in matched.items()})

@@ -57,7 +57,7 @@ def preparing(
     `widened` may add to what is read.
     """
     with running(options) as runner:
-        table = runner.open(data)
+        table = runner.open(data, f"{options.target} {options.formula} {options.features}")
         # With X and y, the target is y unless a formula says how to use it.
         if is_pair(data) and options.target is None and options.formula is None:
             options = msgspec.structs.replace(options, target=list(table.head)[-1])

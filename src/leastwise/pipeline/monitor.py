@@ -15,8 +15,7 @@ from leastwise.monitor.watch import Watched, watch
 from leastwise.names import match_column
 from leastwise.options import RunOptions
 from leastwise.passes.start import running
-from leastwise.pipeline.apply import Tallied, scoring, wanted_by, weighing_in
-from leastwise.prepare.lags import with_lags
+from leastwise.pipeline.apply import Tallied, opened, scoring, wanted_by, weighing_in
 from leastwise.prepare.replay import replayed
 from leastwise.sources.table import Chunk
 
@@ -25,7 +24,7 @@ def monitor(predictor: Predictor, data: Any, options: RunOptions) -> tuple[Monit
     """What has changed, and the files that were read."""
     target, parts = predictor.fitted.recipe.target.inputs, Parts(predictor)
     with running(options) as runner:
-        table = with_lags(runner, runner.open(data), predictor.fitted.recipe.lags, options)
+        table = opened(runner, data, predictor, options)
         weighing = weighing_in(predictor, table, ("weights", "counts"))
         scored = all(match_column(name, table.head) for name in target)
         matched = predictor.match(table, options, (target if scored else {}) | weighing)

@@ -106,7 +106,7 @@ class Judge:
         """Among whole numbers, `4.0` is the `4` of a program that had gaps to hold."""
         return (
             "exact"
-            if name in self.evidence and self.evidence[name].values.str.contains(r"\.0*[1-9]").any()
+            if name in self.evidence and self.evidence[name].values.str.contains(r"\.(?:0*[1-9]|00)|[0-9][eE]").any()
             else "merge"
         )
 

@@ -176,7 +176,7 @@ def can_bundle(part: FilePart) -> bool:
         layout = part.layout
         simple = (layout.header_line, layout.first_line) == (1, 2) and len(layout.names) > 1 and not layout.spacing
         return simple and part.encoding in (None, "utf-8", "utf-8-sig") and not part.head().skipped
-    return isinstance(part, ColumnarPart) and not part.batches
+    return isinstance(part, ColumnarPart) and not part.batches and not part.orders
 
 
 def _header_line(model: TextPart) -> bytes:
@@ -205,7 +205,7 @@ def _own(wanted: Wanted, part: FilePart) -> Wanted:
     own = set(part.names)
     # Lines as they are written lack what the folders say.
     floats = frozenset() if wanted.rewritten else wanted.floats
-    return Wanted(tuple(name for name in wanted.columns if name in own), floats, wanted.decimal)
+    return replace(wanted, columns=tuple(name for name in wanted.columns if name in own), floats=floats, rewritten=None)
 
 
 def _with_keys(chunk: Chunk, names: Sequence[str], files: Sequence[File], which: np.ndarray) -> Chunk:

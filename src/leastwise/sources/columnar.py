@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import partial
+from importlib.util import find_spec
 
 import polars as pl
 
@@ -27,7 +28,7 @@ FAILURES = (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError, st
 class ColumnarPart:
     """Rows `start` to `stop` of a file. `row_share` is the part of the table that one row makes up.
 
-    An Arrow file has `batches`, which can only be read whole.
+    An Arrow file has `batches`, which can only be read whole. `orders` are the types of its ordered categories.
     """
 
     file: File
@@ -37,10 +38,14 @@ class ColumnarPart:
     row_share: float
     batch_rows: int | None
     batches: Batches | None = None
+    orders: dict[str, pl.DataType] = field(default_factory=dict)
     details: dict[str, str] = field(default_factory=dict)
 
     def head(self) -> Chunk:
-        return self._chunk(self._rows(self.names, 0, min(HEAD_ROWS, self.stop)), self.names, 0)
+        chunk = self._chunk(self._rows(self.names, 0, min(HEAD_ROWS, self.stop)), self.names, 0)
+        for name, order in self.orders.items():
+            chunk.columns[name] = pl.Series(chunk.columns[name]).cast(pl.String).cast(order, strict=False)
+        return chunk
 
     def readers(self, wanted: Wanted) -> Iterator[Callable[[], Chunk]]:
         # Polars' own batches hold a whole row group, however large. Slices do not, and wide ones cost no more.
@@ -99,7 +104,18 @@ def open_columnar(file: File, format: str, options: FileOptions, weight: float) 
             return _narrowed(file, format, options, weight)
         names = unique_names(schema, file.name)
         rows = batches.starts[-1] if batches else scan_parquet([file]).select(pl.len()).collect().item()
-    return ColumnarPart(file, names, 0, rows, weight / max(rows, 1), options.batch_rows, batches)
+        orders = _orders(file, format, names) if rows and pl.Categorical in schema.values() else {}
+    return ColumnarPart(file, names, 0, rows, weight / max(rows, 1), options.batch_rows, batches, orders)
+
+
+def _orders(file: File, format: str, names: list[str]) -> dict[str, pl.DataType]:
+    """Polars forgets the order that pandas and R declare. Whoever writes such files from pandas has pyarrow."""
+    if not find_spec("pyarrow"):
+        return {}
+    source = extra("pyarrow.dataset", file.name).dataset(file.path, format=format)
+    ordered = {name: at.name for name, at in zip(names, source.schema) if getattr(at.type, "ordered", False)}
+    first = source.head(1, columns=list(ordered.values())) if ordered else {}
+    return {name: from_arrow(first[own], name).dtype for name, own in ordered.items()}
 
 
 def _narrowed(file: File, format: str, options: FileOptions, weight: float) -> SpoolPart:

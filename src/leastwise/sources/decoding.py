@@ -17,7 +17,9 @@ _ENCODINGS = [
     *(f"cp{page}" for page in (874, 932, 949, *range(1250, 1258))),
 ]
 # Signs such as € and ° belong to no language, and get a confidence below this.
-_CHANCE = 0.03
+_CHANCE = 0.04
+# A few Chinese characters often make likelier Korean syllables. A few more leave no doubt either way.
+_CHINESE_ODDS = 3
 _SAMPLE_BYTES = 2**16
 _CONTROLS = bytes([*range(9), *range(14, 27), 28, 29, 30, 31])
 _HINT = "Name its encoding with --encoding, or its format with --format."
@@ -54,10 +56,15 @@ class Decoder:
     def settle(self, piece: bytes) -> None:
         import chardet
 
-        found = chardet.detect(_sample(piece), include_encodings=_ENCODINGS)
-        if not found["encoding"]:
+        guesses = chardet.detect_all(_sample(piece), ignore_threshold=True, include_encodings=_ENCODINGS)
+        odds = {_standard(guess["encoding"]): guess["confidence"] for guess in guesses if guess["encoding"]}
+        if not odds:
             raise self.binary()
-        self.encoding = _standard(found["encoding"] if found["confidence"] > _CHANCE else "cp1252")
+        self.encoding = max(odds, key=odds.__getitem__)
+        if self.encoding == "cp949" and odds["cp949"] < _CHINESE_ODDS * odds.get("gb18030", 0):
+            self.encoding = "gb18030"
+        elif odds[self.encoding] < _CHANCE and "cp1252" in odds:
+            self.encoding = "cp1252"
 
     def check_text(self, text: bytes) -> None:
         """Raise if the start of the decoded file has too many control characters to be text."""
@@ -73,6 +80,16 @@ class Decoder:
         if isinstance(error, UnicodeDecodeError):
             line += error.object[: error.start].count(b"\n")
         return LeastwiseError(f"{self.name}, line {line:,} is cut off or is not {self.encoding} text.", _HINT)
+
+
+def encoding_that_spells(asked: str, names: Iterable[str], guess: str) -> str:
+    """The encoding under which most of a header's `names`, which were read by a `guess`, occur in the text `asked`.
+
+    A word or two are too few to tell a language by, but the user has typed them too.
+    """
+    written = [name.encode(guess, "replace") for name in names if not name.isascii()]
+    choices = [guess, *(choice for choice in (*_ENCODINGS, "cp850", "mac-roman") if not choice.startswith("utf"))]
+    return max(choices, key=lambda choice: sum(name.decode(choice, "replace") in asked for name in written))
 
 
 def _standard(encoding: str) -> str:

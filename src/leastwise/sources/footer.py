@@ -19,6 +19,13 @@ _TOTAL = re.compile(
     r"( g[eé]n[eé]ral| \(.*\))?\W*",
     re.IGNORECASE,
 )
+# Statistics that name nothing else, and those that are also people or places.
+_STATISTIC = re.compile(
+    r"median[ea]?|médiane|varian(ce|z)|st(an)?d?(ard)?\.? ?(dev(iation)?|err(or)?|abw(eichung)?)\.?|std\.?|s\.d\."
+    r"|écart.type|中位数|标准差|標準偏差",
+    re.IGNORECASE,
+)
+_MAYBE_STATISTIC = re.compile(r"sd|sem?|cv|n|count|range|(min|max)(imum|\.)?|anzahl|最[大小][值値]", re.IGNORECASE)
 NOTE = re.compile(
     r"[*†]+\s|#\s|©|```|\(?\d[\d,]* (rows?|records?)\b|end of (report|file|data|table)"
     r"|(data )?(sources?|notes?|quelle|fuente|hinweis|注|备注|数据来源|出典)\s*[:：]"
@@ -38,12 +45,15 @@ def count_footer(
     if tail.height < 2 or tail.width < 2:
         return 0
     foot = _Foot(tail, gaps, everything)
-    start = tail.height
+    start, statistics = tail.height, list[str]()
     for at in range(tail.height - 1, max(tail.height - _MOST_ROWS, 1) - 1, -1):
-        if foot.is_note(at) or foot.is_total(at):
+        statistics += [foot.first(at)[1].rstrip(":")] * (named := foot.is_labelled(at, _MAYBE_STATISTIC, _STATISTIC))
+        if foot.is_note(at) or (not named and foot.is_total(at)):
             start = at
-        elif not foot.is_labelled(at):
+        elif not named and not foot.is_labelled(at):
             break
+        elif foot.are_statistics(statistics):
+            start = at
     return tail.height - start
 
 
@@ -86,10 +96,17 @@ class _Foot:
         rows = (row for row in range(since, at + 1) if not self.is_labelled(row))
         return any(self.filled[row, self.always].all() or self.values[row, self.numeric].any() for row in rows)
 
-    def is_labelled(self, at: int) -> bool:
-        """Whether the row starts with a word such as Total that is not also a level of its column."""
+    def is_labelled(self, at: int, *words: re.Pattern[str]) -> bool:
+        """Whether the row starts with one of the `words`, or one such as Total, that is no level of its column."""
         column, text = self.first(at)
-        return bool(_TOTAL.fullmatch(text)) and all(row[column] != text for row in self.rows[:at])
+        named = any(pattern.fullmatch(text.rstrip(":")) for pattern in words or [_TOTAL])
+        return named and all(row[column] != text for row in self.rows[:at])
+
+    def are_statistics(self, labels: list[str]) -> bool:
+        """Whether rows under these labels describe those above. Among other short codes, SD is a state."""
+        others = [row[self.margin] for row in self.rows[: len(self.rows) // 2]]
+        spread = "SD" in map(str.upper, labels) and not any(len(cell) == 2 and cell.isalpha() for cell in others)
+        return len(others) > 3 and (spread or len(labels) > 2 or any(map(_STATISTIC.fullmatch, labels)))
 
     def is_total(self, at: int) -> bool:
         column, label = self.first(at)
@@ -100,7 +117,9 @@ class _Foot:
                 return True
             if not self.values[at].any():
                 return "total" in label.lower()
-            if self.stands_out(at, 2).all():
+            # A total of rows that are not all shown exceeds their sum. The largest firm need not.
+            sums = np.nansum(self.numbers[:, :at], axis=1)
+            if self.stands_out(at, 2).all() and (np.abs(self.numbers[:, at]) >= 0.9 * np.abs(sums)).any():
                 return True
             return bool(self.agreeing(at, means=True)[0].sum() * 2 > self.values[at].sum())
         if (self.filled[at] & ~self.values[at]).any() or at < 3:

@@ -19,6 +19,7 @@ _UNIT = re.compile(r"[(\[]?(1/)?\D{1,12}[23]?[)\]]?")
 NO_ANSWER = re.compile(
     r"\b(not|don't|no (answer|data|response)|refused|declined|unknown|missing|pending)\b", re.IGNORECASE
 )
+_NUMBERED = re.compile(r"\d\d?[.)] +[^\W\d]{3,}\D*$")
 _PROMPT = re.compile(r"(open-ended )?response", re.IGNORECASE)
 _TYPE = re.compile(r"(u?int|float)\d*|integer|double|real|num(eric|ber)?|str(ing)?|text|<[a-z]+>", re.IGNORECASE)
 _MISSING = re.compile(r"na|n/a|nan|null|none|-+|\?|\.|#n/a|#div/0!|#value!|-?inf", re.IGNORECASE)
@@ -133,15 +134,14 @@ def _are_descriptions(names: list[str], rows: list[list[str]]) -> bool:
     if cells and all(_PROMPT.fullmatch(cell) or _TYPE.fullmatch(cell) for cell in cells):
         return len(cells) > 1
     over = [(cell, name) for cell, name, kept in zip(rows[0], names, numeric) if kept]
-    if not all(is_word(cell) or len(re.findall(r"[^\W\d]{2,}", cell)) > 2 for cell, _ in over):
+    if not all(is_word(cell) or _NUMBERED.match(cell) or len(re.findall(r"[^\W\d]{2,}", cell)) > 2 for cell, _ in over):
         return False
     if any(NO_ANSWER.search(cell) and len(cell.split()) < 5 for cell, _ in over):
         return False
     recurs = any(cell in below for cell, *below in zip(*rows[:1], *rows[3:]) if cell)
     telling = any(cell.endswith(("?", "？")) or cell.casefold() == name.casefold() for cell, name in over)
-    wordy = len(over) > 1 and sum(len(cell.split()) for cell, _ in over) > 2 * len(over)
-    distinct = len({cell for cell, _ in over}) == len(over)
-    return not recurs and (telling or (distinct and (wordy or len(over) > 3)))
+    named = len(over) > 3 or (len(over) > 1 and all(len(cell.encode()) > 3 for cell, _ in over))
+    return not recurs and (telling or (named and len({cell for cell, _ in over}) == len(over)))
 
 
 def _are_units(grid: list[list[str]]) -> bool:
@@ -150,7 +150,8 @@ def _are_units(grid: list[list[str]]) -> bool:
     if len(rows) < 5 or rows[0] != grid[0]:
         return False
     marked = [(cell, below) for cell, *below in zip(*rows) if cell]
-    return len(marked) > 1 and all(
+    # A lone word in the first column is as often the name of a group.
+    return (len(marked) > 1 or (len(marked) == 1 and not rows[0][0] and marked[0][0] != "-")) and all(
         _UNIT.fullmatch(cell)
         and (cell == "-" or (not is_missing_mark(cell) and all(map(is_value, filter(None, below)))))
         for cell, below in marked

@@ -168,7 +168,7 @@ def _given_sep(sep: str) -> str:
     sep = _SPELLED.get(sep.lower(), sep)
     if len(sep) != 1 or not sep.isascii() or sep.isalnum() or sep in '"\r\n':
         raise LeastwiseError(
-            f"--sep cannot be {quoted(sep)}.", "Give one character, such as ';', or the word tab or spaces."
+            f"--sep cannot be {quoted(sep)}.", 'Give one character, such as ";", or the word tab or spaces.'
         )
     return sep
 
@@ -210,7 +210,8 @@ def _has_header(records: Records, header_row: int | None) -> bool:
     at = find_header(grid)
     fields = records.fields[at:][~records.blank[at:]]
     split = len(fields) > 1 and (fields > 1).mean() > 0.5
-    return bool(split and fields[0] > 1 and not all(is_value(cell) for cell in grid[at] if cell))
+    decimals = records.sep == "," and not re.search(r"\D,|,\D", ",".join(grid[at][: fields[0]]))
+    return bool(split and fields[0] > 1 and not decimals and not all(is_value(cell) for cell in grid[at] if cell))
 
 
 def _grid(records: Records) -> list[list[str]]:

@@ -1,6 +1,7 @@
-"""What the XML of a workbook says that its library does not: how far the cells reach, and which are merged."""
+"""What the markup of a workbook says that its library does not: how far the cells reach, and which are merged."""
 
 import re
+import struct
 import zipfile
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -16,6 +17,10 @@ Merged = tuple[int, int, int]
 _OPEN_TABLE = "{urn:oasis:names:tc:opendocument:xmlns:table:1.0}"
 _MERGED_CELL = re.compile(rb'mergeCell ref="([A-Z]+)([0-9]+):[A-Z]+([0-9]+)"')
 _FILLED_CELL = r'<(?:\w+:)?c r="([A-Z]+)([0-9]+)"(?:[^>]*[^/>])?><[^/]'
+# Records of an .xls file: the start of a sheet, its stated size, and a cell with a number, a text or a truth.
+_OLD_SHEET = b"\x09\x08\x10\x00\x00\x06\x10\x00"
+_OLD_SIZE = re.compile(rb"\x00\x02\x0e\x00.{4}(.{4})..(..)", re.DOTALL)
+_OLD_CELL = re.compile(rb"(?:\x03\x02\x0e|\x7e\x02\x0a|\xfd\x00\x0a|\x05\x02\x08)\x00(...\x00)", re.DOTALL)
 
 
 class Extent(NamedTuple):
@@ -46,6 +51,16 @@ def excel_merges(archive: zipfile.ZipFile, name: str) -> Iterator[Merged]:
     for text in _sheet_text(archive, name):
         for column, first, last in _MERGED_CELL.findall(text):
             yield int(first) - 1, int(last) - 1, _column_number(column.decode()) - 1
+
+
+def old_extents(data: bytes) -> Iterator[Extent]:
+    """Those of an .xls file's sheets that say that they are large, by number. The library opens all of them at once."""
+    for number, sheet in enumerate(data.split(_OLD_SHEET)[1:], 1):
+        size = _OLD_SIZE.search(sheet)
+        if size and int.from_bytes(size[1], "little") * int.from_bytes(size[2], "little") > limits.SHEET_CELLS:
+            rows, columns = zip((0, 0), *(struct.unpack("<HH", cell) for cell in _OLD_CELL.findall(sheet)))
+            # One record can hold a run of numbers, of six bytes each.
+            yield Extent(str(number), max(rows) + 1, max(columns) + 1, len(sheet) // 6)
 
 
 def open_extents(content: bytes) -> Iterator[Extent]:

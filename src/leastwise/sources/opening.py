@@ -6,6 +6,7 @@ from functools import partial
 
 import numpy as np
 import polars as pl
+from msgspec.structs import replace
 
 from leastwise.errors import LeastwiseError
 from leastwise.options import FileOptions
@@ -14,7 +15,9 @@ from leastwise.sources.bundles import SMALL_BYTES, Bundle, KeyedPart, bundled, c
 from leastwise.sources.columnar import ColumnarPart, open_columnar
 from leastwise.sources.columns import key
 from leastwise.sources.databases import database_of, open_database
+from leastwise.sources.decoding import encoding_that_spells
 from leastwise.sources.deferred import open_dask, open_lazy
+from leastwise.sources.forks import refuse_fork
 from leastwise.sources.frames import HeldPart, hold
 from leastwise.sources.inputs import File, find_files
 from leastwise.sources.objects import open_json
@@ -24,16 +27,18 @@ from leastwise.sources.values import comes_from
 from leastwise.wording import listed, quoted
 
 _MANY_FILES = 8
-_first_process: list[int] = []
 
 
-def open_table(data: object, options: FileOptions) -> Table:
-    """Open files (a path, a glob, a folder, `-`, or a list), a database, a frame, an array, a dict, rows or (X, y)."""
-    _refuse_fork()
+def open_table(data: object, options: FileOptions, asked: str = "") -> Table:
+    """Open files (a path, a glob, a folder, `-`, or a list), a database, a frame, an array, a dict, rows or (X, y).
+
+    `asked` is text that has the names of the columns that are needed.
+    """
+    refuse_fork()
     if isinstance(data, str | os.PathLike):
         data = [data]
     if isinstance(data, list | tuple) and data and all(isinstance(item, str | os.PathLike) for item in data):
-        return _open_named(data, options)
+        return _open_named(data, options, asked)
     _refuse_query(options)
     parts: Sequence[Part]
     if isinstance(data, pl.LazyFrame):
@@ -45,17 +50,6 @@ def open_table(data: object, options: FileOptions) -> Table:
     return Table(_head(parts), list(parts), isinstance(parts[0], HeldPart))
 
 
-def _refuse_fork() -> None:
-    """A forked child has none of the threads that polars started in its parent, and would wait for them for ever."""
-    if not _first_process:
-        _first_process.append(os.getpid())
-    if _first_process != [os.getpid()]:
-        raise LeastwiseError(
-            "This process was forked from one that had already used leastwise, and would hang.",
-            'Start processes by spawn, as in multiprocessing.get_context("spawn").Pool().',
-        )
-
-
 def _refuse_query(options: FileOptions) -> None:
     if options.query or options.table:
         raise LeastwiseError(
@@ -64,14 +58,19 @@ def _refuse_query(options: FileOptions) -> None:
         )
 
 
-def _open_named(names: Sequence[str | os.PathLike[str]], options: FileOptions) -> Table:
+def _open_named(names: Sequence[str | os.PathLike[str]], options: FileOptions, asked: str) -> Table:
     database = database_of(names[0]) if len(names) == 1 else None
     files = [] if database else [file for name in names for file in find_files(name)]
     if len(files) == 1 and files[0].signature in ("sqlite", "duckdb"):
         database = files[0].signature, files[0].path
     if not database:
         _refuse_query(options)
-        return _open_files(files, options)
+        table = _open_files(files, options)
+        guess = table.details.get("encoding", "utf-8")
+        if options.encoding or guess.startswith("utf"):
+            return table
+        encoding = encoding_that_spells(asked, table.head, guess)
+        return table if encoding == guess else _open_files(files, replace(options, encoding=encoding))
     part = open_database(*database, options)
     return Table(_head([part]), [part], False, [] if database[0] == "postgresql" else [database[1]], part.details)
 

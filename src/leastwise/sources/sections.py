@@ -79,8 +79,9 @@ def find_breaks(
                 repeats += [*titles, at]
                 continue
         else:
-            # Among names, a lone word may as well be a row without its numbers.
-            titled = bool(titles) and (blank[top:at].any() or heading.numeric[:1] == (True,))
+            # Among names, a lone word may as well be a row without its numbers, unless a full header follows.
+            full = sum(is_word(cell) for cell, kept in zip(cells, heading.numeric) if kept) > 1
+            titled = bool(titles) and (blank[top:at].any() or full or heading.numeric[:1] == (True,))
             is_apart = titled or blank[top:at].any()
             if not is_apart or at + 1 == len(blank) or not heading.is_other(cells, row(at + 1), titled=bool(titled)):
                 continue

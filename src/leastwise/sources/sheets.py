@@ -23,7 +23,7 @@ from leastwise.sources.header import (
 )
 from leastwise.sources.inputs import File
 from leastwise.sources.sections import Breaks, Heading, find_breaks, passed_over
-from leastwise.sources.totals import find_totals, may_have_totals, starts_with_totals
+from leastwise.sources.totals import find_totals, is_outsized, may_have_totals, starts_with_totals
 from leastwise.sources.workbooks import read_sheet
 from leastwise.wording import quoted
 
@@ -47,7 +47,8 @@ def open_sheet(file: File, options: FileOptions, weight: float) -> HeldPart:
         end = end if breaks.other is None else first + breaks.other
         kept = np.setdiff1d(kept[kept < end], first + np.array(breaks.repeats, int))
         ends = [_texts(rows[at]) for at in kept[-8:]]
-        if may_have_totals(ends, heading.numeric) or starts_with_totals(sample, heading.numeric):
+        suspect = may_have_totals(ends, heading.numeric) or is_outsized(ends[::-1], heading.numeric)
+        if suspect or starts_with_totals(sample, heading.numeric):
             totals = find_totals([(_text_frame(rows, kept), kept)], heading.numeric).tolist()
         kept = np.setdiff1d(kept, totals).astype(int)
         kept = kept[: len(kept) - _count_footer(rows, kept, sizes == 0)]

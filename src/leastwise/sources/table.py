@@ -23,12 +23,14 @@ class Wanted:
     A text source may hand back those in `floats` as Float64, parsed with the mark `decimal`, where every cell of the
     chunk is such a number or blank. Otherwise its cells stay text. Rows that are to be written again with the separator
     `rewritten` get floats only together with a last column LINE, which has each row just as it would be written.
+    With `na_is_text`, a bare NA stays text even among quoted words.
     """
 
     columns: tuple[str, ...]
     floats: frozenset[str] = frozenset()
     decimal: str = "."
     rewritten: str | None = None
+    na_is_text: bool = False
 
 
 @dataclass
@@ -120,9 +122,11 @@ class Table:
     paths: list[str] = field(default_factory=list)
     details: dict[str, str] = field(default_factory=dict)
     added: Added | None = None
+    na_is_text: bool = False
 
     def reading(self, wanted: Wanted, function: Callable[[Chunk, Key], T]) -> tuple[Wanted, Callable[[Chunk, Key], T]]:
         """What to ask of the partitions and to do with their chunks, so that `function` gets the wanted columns."""
+        wanted = replace(wanted, na_is_text=True) if self.na_is_text else wanted
         if not self.added:
             return wanted, function
         return self.added.read(wanted), partial(self.added.before, function, wanted)

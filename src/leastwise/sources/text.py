@@ -22,7 +22,7 @@ from leastwise.sources.layout import Arrangement, find_layout
 from leastwise.sources.records import Records
 from leastwise.sources.sections import Breaks, find_breaks, passed_over
 from leastwise.sources.table import HEAD_ROWS, LINE, Chunk, Partition, Wanted
-from leastwise.sources.totals import find_totals, may_have_totals
+from leastwise.sources.totals import find_totals, is_outsized, may_have_totals
 from leastwise.wording import counted
 
 _SHORT_BYTES = 2**16
@@ -59,7 +59,8 @@ class TextPart:
         return next(self._readers(Wanted(tuple(self.names)), HEAD_ROWS, BLOCK_BYTES // 8))()
 
     def readers(self, wanted: Wanted) -> Iterator[Callable[[], Chunk]]:
-        return self._readers(wanted, self.batch_rows, BLOCK_BYTES)
+        # Rows that are written again are held as bytes, as cells, as lines and as output.
+        return self._readers(wanted, self.batch_rows, BLOCK_BYTES // 4 if wanted.rewritten else BLOCK_BYTES)
 
     def split(self) -> list[Partition]:
         """Only a scan from the start can tell where a record begins, and on which line, so this reads the file."""
@@ -171,7 +172,7 @@ class TextPart:
     def _parse(
         self, records: Records, start: int, stop: int, positions: dict[str, int], wanted: Wanted
     ) -> pl.DataFrame:
-        records = (records.without_bare_na if self.layout.bare_na else None) or records
+        records = (records.without_bare_na if self.layout.bare_na and not wanted.na_is_text else None) or records
         for floats in dict.fromkeys([wanted.floats, frozenset()]):
             kinds = {at: pl.Float64 if name in floats else pl.String for name, at in positions.items()}
             try:
@@ -271,7 +272,9 @@ def _ends_in_total(part: TextPart) -> bool:
     ends = [at for at, line in enumerate(lines, 1) if at == len(lines) or (line and layout.sep not in lines[at])]
     ends = [len(lines)] if layout.spacing else ends[-20:]
     rows = [line.split(None if layout.spacing else layout.sep) for end in ends for line in lines[max(end - 3, 0) : end]]
-    return may_have_totals([[cell.strip(' "') for cell in row] for row in rows], layout.heading.numeric)
+    last = [line.split(None if layout.spacing else layout.sep) for line in lines[:-13:-1] if line]
+    suspect = may_have_totals([[cell.strip(' "') for cell in row] for row in rows], layout.heading.numeric)
+    return suspect or (file.size <= BLOCK_BYTES // 4 and is_outsized(last, layout.heading.numeric))
 
 
 def _is_wide(encoding: str | None) -> bool:

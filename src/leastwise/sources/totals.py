@@ -8,6 +8,7 @@ import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import product
 
 import numpy as np
 import polars as pl
@@ -18,7 +19,8 @@ Rows = Iterable[tuple[pl.DataFrame, np.ndarray]]
 
 TOTAL_WORDS = (
     r"(?:sub|sous|grand)?tota(?:ls?|le?s?|li|ux|al)|(?:zwischen|gesamt)?summe|gesamt(?:ergebnis)?|insgesamt|ergebnis"
-    r"|итого?|всего|razem|celkem|toplam|yhteensä"
+    r"|итого?|всего|razem|ogółem|celkem|toplam|yhteensä|eindtotaal|totalt|delsumma|i alt|(?:mind)?összesen|jumlah"
+    r"|σύνολο|المجموع|الإجمالي"
 )
 TOTAL_SIGNS = "[合总總小]計|[合总小]计|総計|汇总|集計|[합소총]계"
 MEAN_WORDS = "average|avg|mean|mittelwert|moyenne|promedio|平均值?"
@@ -31,7 +33,7 @@ _BLANKS = {"", "NULL", "NA"}
 _LABEL_COLUMNS = 5
 _MOST_SUSPECTS = 100_000
 # Agreement is measured in digits: d digits come about by chance once in 10^d tries.
-_DIGITS = {"total": 3.5, "whole": 4.5, "mean": 4.5, "blank": 6.0, "first": 6.0}
+_DIGITS = {"total": 3.5, "whole": 4.5, "mean": 4.5, "blank": 6.0, "first": 6.0, "last": 6.0}
 
 
 def rough_numbers(frame: pl.DataFrame) -> np.ndarray:
@@ -64,10 +66,13 @@ def _is_label(cell: str) -> bool:
 
 
 def starts_with_totals(rows: Sequence[Sequence[str]], numeric: Sequence[bool]) -> bool:
-    """Whether a table's first rows have a suspect. One that is far larger than the next few is, as `World` would be."""
+    """Whether a table's first rows have a suspect."""
     labels = "\n".join(cell for row in rows for cell in row[:_LABEL_COLUMNS])
-    if "total" in labels.lower() or may_have_totals(rows[:2], numeric):
-        return True
+    return "total" in labels.lower() or may_have_totals(rows[:2], numeric) or is_outsized(rows, numeric)
+
+
+def is_outsized(rows: Sequence[Sequence[str]], numeric: Sequence[bool]) -> bool:
+    """Whether the first row is far larger than the next few, as `World` would be, or a total in any language."""
     sizes = [[len(re.sub(r"\D", "", cell)) for cell in column] for column in zip(*rows[:12])]
     longer = [first > sum(rest) / len(rest) + 0.3 for (first, *rest), kept in zip(sizes, numeric) if kept and rest]
     return sum(longer) >= max(2, len(longer) / 2)
@@ -114,24 +119,29 @@ def find_totals(rows: Rows, numeric: Sequence[bool]) -> np.ndarray:
 
 
 def _group_rows(values: np.ndarray, places: np.ndarray) -> list[int]:
-    """A grand total and the rows of its groups, where these bear only their names, as in a pivot table.
+    """The rows of groups that bear only their names, as in a pivot table, and any grand total at either end.
 
-    Such a table adds up to three times its grand total, and every other row is a group's or belongs to one.
+    Every other row must belong to a group, in all the columns in which the first group adds up.
     """
     values = np.nan_to_num(values).reshape(len(places), -1)
-    for grand in (0, len(places) - 1):
-        added = (values[grand] > 0) & np.isclose(3 * values[grand], values.sum(axis=0), rtol=1e-9)
-        if np.log10(values[grand, added]).sum() < _DIGITS["first"]:
+    for grand, direction in product(([0], [-1], []), (1, -1)):
+        order = np.delete(np.arange(len(places)), grand)[::direction]
+        rows = values[order]
+        agree = (rows[2:] > 0) & np.isclose(rows[2:], rows.cumsum(axis=0)[1:-1], rtol=1e-9)
+        if not agree.any():
             continue
-        for direction in (1, -1):
-            found: list[int] = []
-            run = np.empty(0)
-            for at in np.delete(np.arange(len(places)), grand)[::direction]:
-                is_group = len(run) and np.allclose(values[at, added], run, rtol=1e-9)
-                found += [at] * bool(is_group)
-                run = np.empty(0) if is_group else values[at, added] + (run if len(run) else 0)
-            if not len(run) and 1 < len(found) < len(places) / 2.5:
-                return places[[grand, *found]].tolist()
+        rows = rows[:, added := agree[agree.sum(axis=1).argmax()]]
+        if grand and not np.allclose(2 * values[grand][:, added], rows.sum(axis=0), rtol=1e-9):
+            continue
+        found, run = [], None
+        for at, row in enumerate(rows):
+            is_group = run is not None and (np.abs(row - run) <= 1e-9 * row).all()
+            found += [at] * bool(is_group)
+            run = None if is_group else row + (0 if run is None else run)
+        # Each whole number stands here twice, once for each decimal mark.
+        digits = np.log10(np.maximum(rows[found], 1)).sum() / 2
+        if run is None and 1 < len(found) < len(places) / 2.5 and digits >= _DIGITS["first"] + 2 * (not grand):
+            return places[[*grand, *order[found]]].tolist()
     return []
 
 
@@ -143,6 +153,7 @@ def _gather(rows: Rows, numeric: Sequence[bool]) -> _Suspects | None:
             continue
         kinds = _kinds(frame, numeric)
         kinds[0] = kinds[0] or ("" if parts else "first")
+        kinds[-1] = kinds[-1] or "last"
         at = np.flatnonzero(kinds != "")
         # Where a good part of a long table is suspect, the word is a level, or the blank a missing value.
         if (count := count + len(at)) * sum(numeric) > 10 * _MOST_SUSPECTS or count > _MOST_SUSPECTS:

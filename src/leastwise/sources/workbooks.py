@@ -19,7 +19,6 @@ from leastwise.sources.inputs import File, empty
 from leastwise.wording import listed, quoted
 
 _DAMAGE = (calamine.CalamineError, zipfile.BadZipFile, zlib.error, ElementTree.ParseError, KeyError, OverflowError)
-_LEAST_CELL_BYTES = 6
 
 
 @dataclass
@@ -38,7 +37,7 @@ def read_sheet(file: File, wanted: str | int | None) -> Sheet:
         parts = archive.namelist() if archive else []
         excel = archive if "xl/workbook.xml" in parts else None
         content = archive.read("content.xml") if archive and "content.xml" in parts else b""
-        _refuse_strays(markup.open_extents(content), file)
+        _refuse_strays(markup.open_extents(content) if archive else markup.old_extents(data.getvalue()), file)
         data.seek(0)
         book = calamine.load_workbook(data)
         sheet = _choose(book, excel, file, wanted)
@@ -51,9 +50,6 @@ def read_sheet(file: File, wanted: str | int | None) -> Sheet:
             merged = markup.excel_merges(excel, sheet.name) if excel else markup.open_merges(content, sheet.name)
         else:
             merged = [(first, last, column) for (first, column), (last, _) in sheet.merged_cell_ranges or ()]
-            _refuse_strays(
-                [markup.Extent(sheet.name, sheet.end[0] + 1, sheet.end[1] + 1, file.size // _LEAST_CELL_BYTES)], file
-            )
         top, left = sheet.start
         rows = cast(list[list[object]], [[None] * sheet.width] * top + sheet.to_python(empty_as_none=True))
         nones = [row.count(None) for row in rows]

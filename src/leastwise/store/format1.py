@@ -21,6 +21,9 @@ def migrate(model: Stored) -> Stored:
             estimates[key][filled] = doubles
     for column in model["account"]["columns"]:
         column["reason"] = "" if column["used"] else column["note"].removeprefix("left out").lstrip(": ")
+    # It took R's bare NA among words for a level.
+    if any("NA" in (*rule.get("levels", ()), *rule.get("merged", ())) for rule in model["recipe"]["rules"].values()):
+        model["account"]["source"]["na"] = "text"
     family = _family(model, estimates.pop("threshold"))
     model["account"]["link"] = family["target"]["function"] or _LINKS.get(family["type"], "identity")
     return model | {"family": family}
