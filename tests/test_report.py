@@ -157,6 +157,14 @@ def test_what_if_equals_predict_for_first_words_pairs_and_fills(opened, cars, sh
         assert "" in assert_predicts_as(analysis.model, opened(analysis).evaluate(TRY_ROWS, draws()))
 
 
+def test_what_if_widens_intervals_where_predict_does(opened):
+    noise = pl.Series(np.random.default_rng(1).normal(size=2_000))
+    rows = table(2_000).select("a", "b", "group", y=(pl.col("a") / 3).sin() + pl.col("b") + pl.col("a") / 3 * noise)
+    analysis = lw.analyze(rows, target="y", shape="curved")
+    assert analysis.model.fitted.estimates.stretches
+    assert assert_predicts_as(analysis.model, opened(analysis).evaluate(TRY_ROWS, draws())) == BOTH
+
+
 def prediction(page):
     return float(page.get_attribute("#prediction", "data-values").strip("[]"))
 
