@@ -126,6 +126,16 @@ def test_files_give_the_same_answer(farm, parts, verb, family):
     assert_same(verb(parts, client=farm.client, batch_rows=150, **MODELS[family]), verb(TABLE, **MODELS[family]))
 
 
+def test_groups_and_questions_give_the_same_answer(farm, parts, model):
+    for formula in ("price ~ size + age", "sold ~ size + age"):
+        there = lw.fit(formula, parts, by="town", where="age > 2", client=farm.client).coefficients
+        assert there.rows() == close(
+            lw.fit(formula, TABLE, by="town", where="age > 2").coefficients.rows(), 1e-6, 1e-12
+        )
+    there = model.scenario(parts, {"age": "age + 1"}, by="town", client=farm.client)
+    assert there.rows() == close(model.scenario(TABLE, {"age": "age + 1"}, by="town").rows(), 1e-7)
+
+
 def test_the_command_takes_an_address(farm, tmp_path, run_command, model):
     folder = write_parts(TABLE, tmp_path / "in", "parquet")
     model.save(tmp_path / "model.json")
