@@ -142,13 +142,15 @@ def test_what_if_equals_predict_for_every_kind_of_model(opened, kind):
         {"formula": "log1p(y) ~ 0 + group + a", "weights": "w"},
         {"formula": "y ~ a + group", "map": {"group": {"north": 1, "south": 2, "west": 4}}},
         {"formula": "y ~ share + moment"},
+        {"formula": "y ~ lag(y, 1) + diff(a) + b | group", "time": "step"},
         {"target": "y", "drop": "won,moment,share", "shape": "curved", "weights": "w"},
     ],
     ids=str,
 )
 def test_what_if_equals_predict_for_every_kind_of_term(opened, options):
     moment = pl.col("day").cast(pl.Datetime) + pl.duration(minutes=(100 * pl.col("a")).cast(int))
-    analysis = lw.analyze(table().with_columns(share=pl.format("{}%", pl.col("b").round(1)), moment=moment), **options)
+    rows = table().with_columns(share=pl.format("{}%", pl.col("b").round(1)), moment=moment, step=pl.int_range(600))
+    analysis = lw.analyze(rows, **options)
     assert assert_predicts_as(analysis.model, opened(analysis).evaluate(TRY_ROWS, draws())) == BOTH
 
 

@@ -27,7 +27,8 @@ _FIELDS: dict[type, str] = {
     Design: "!target !terms intercept learned offsets less_offsets shape !absorbed",
     Term: "name variables full indicators names within parts",
     Axis: "rule view knots groups origin",
-    tree.Name: "column",
+    # A lag has a definition, and is a column of its own by the time that a rule reads it.
+    tree.Name: "column !definition",
     tree.Constant: "value",
     tree.Operation: "operator operands",
     tree.Text: "value",
