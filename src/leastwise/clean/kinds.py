@@ -1,7 +1,9 @@
 """Deciding what a column is, from its values and how often each occurs."""
 
+import re
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 import polars as pl
@@ -17,6 +19,7 @@ from leastwise.wording import quoted
 
 _SIGNS = {"point": ".", "comma": ","}
 _STARTS_AS_NUMBER = r"^[^\p{L}\d]*(?:[A-Z]{1,3}\p{Sc}|[A-Z]{3}|Rs|kr)?[^\p{L}\d]*[\d\p{Sc}]"
+_DIGIT, _REMEMBERED = re.compile(r"\d"), 200
 _MAY_BE_VALUE = rf"{_STARTS_AS_NUMBER}|{dates.STARTS_WITH_NAME}|(?i:^\s*(?:pt?[0-9]|{annotations.LEAD}))"
 
 
@@ -137,7 +140,15 @@ def _decide(name: str, seen: Evidence, setting: Setting, others: Mark | None) ->
 
 def are_words(text: pl.Series) -> bool:
     """Whether none could be a number, a date or a duration."""
-    return not text.str.contains(_MAY_BE_VALUE).any()
+    # polars compiles the pattern anew for each call, which would be a tenth of a small fit. Every value has a digit.
+    numbered = tuple(value for value in text.to_list() if _DIGIT.search(value or ""))
+    few = len(numbered) <= _REMEMBERED and sum(map(len, numbered)) <= 40 * _REMEMBERED
+    return not numbered or (_are_words if few else _are_words.__wrapped__)(numbered)
+
+
+@lru_cache(maxsize=256)
+def _are_words(values: tuple[str, ...]) -> bool:
+    return not pl.Series(values).str.contains(_MAY_BE_VALUE).any()
 
 
 def _are_codes(seen: Evidence) -> bool:

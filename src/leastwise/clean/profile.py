@@ -47,6 +47,11 @@ class Levels:
     keys: np.ndarray
     counts: np.ndarray
 
+    def stripped(self, order: np.ndarray) -> pl.Series:
+        # For a few levels, a call to polars costs far more than this loop.
+        labels = self.labels.to_list()
+        return pl.Series([labels[at].strip() for at in order.tolist()], dtype=pl.String)
+
 
 @dataclass(frozen=True)
 class LevelProfile:
@@ -79,7 +84,7 @@ class LevelProfile:
         """The spellings that count as another one."""
         if len(self.spellings.keys) == len(self.tally.keys):
             return []
-        labels = self.spellings.labels[_ranked(self.spellings)].str.strip_chars()
+        labels = self.spellings.stripped(_ranked(self.spellings))
         return labels.filter(~labels.is_in(self.tally.labels.implode())).to_list()
 
     @cached_property
@@ -88,7 +93,7 @@ class LevelProfile:
         keys, first, level = np.unique(spellings.keys[order], return_index=True, return_inverse=True)
         counts = np.bincount(level, spellings.counts[order], len(keys))
         ranked = np.lexsort((first, -counts))
-        return Levels(spellings.labels[order[first[ranked]]].str.strip_chars(), keys[ranked], counts[ranked])
+        return Levels(spellings.stripped(order[first[ranked]]), keys[ranked], counts[ranked])
 
 
 Profile = NumberProfile | LevelProfile
