@@ -30,7 +30,7 @@ winequality-red.csv, quality; AmesHousing.txt, SalePrice; automobile.csv, Price;
 beijing_ershoufang_gbk.csv, 价格(万元); Walmart_Store_sales.csv, Weekly_Sales; Sample-Superstore.csv, Profit;
 oj.csv, sales; Churn_Modelling.csv, Exited; Telco-Customer-Churn.csv, Churn; titanic.csv, Survived
 """
-# No setting was chosen with a look at these.
+# The settings were chosen on other tables.
 UNSEEN = """
 AER::CPS1985, wage; AER::CreditCard, card, expenditure, share; AER::HMDA, deny; AER::CollegeDistance, score;
 carData::Salaries, salary; carData::Chile, statusquo; DAAG::ais, hg, hc; Ecdat::Star, tmathssk;

@@ -22,7 +22,7 @@ _LEAP, _TRACE = 30.0, 1e-3
 # So much of a degree of freedom is granted to each component, since an estimate from so little is too often zero.
 _BENEFIT = 0.1
 # The sum of squares, in dispersions, that a part, a component of one column, and one of several must account for.
-_LEAST_PART, _LEAST_LINE, _LEAST_WAVES = 2.0, 0.3, 1.5
+_LEAST_PART, _LEAST_LINE, _LEAST_WAVES = 1.2, 0.3, 1.2
 _SETTLED = 0.03
 
 

@@ -16,12 +16,12 @@ from leastwise.families import Family
 from leastwise.families.family import Seen
 
 # Twice the log likelihood that a category of many levels, or a pair, must promise to be tried.
-_LEVELS_EVIDENCE, _PAIR_EVIDENCE = 6.0, 5.5
+_LEVELS_EVIDENCE, _PAIR_EVIDENCE = 6.0, 5.0
 _MOST_PAIRS = 12
 # The cells that wide categories, pairs and finer pairs may add. A category wider than the last is solved away.
 _LEVEL_CELLS, _PAIR_CELLS, _FINER_CELLS, _LONE_CELLS = 400, 1_000, 800, 100
 # A pair with this many degrees of freedom for each cell gets so many times the cells.
-_FULL, _FINER = 0.25, 4.0
+_FULL, _FINER = 0.18, 4.0
 _FIRST_SIZE = 0.02
 # On the scale of a log or of log odds. Zeros that columns set apart would otherwise drive a variance to infinity.
 _WIDEST = 9.0

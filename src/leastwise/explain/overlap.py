@@ -1,6 +1,7 @@
 """Columns of a curved model that say so nearly the same that only their sum means anything, and each term's share."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from msgspec.structs import replace
@@ -16,7 +17,7 @@ from leastwise.model.shapes import Shapes
 _TOLD, _OPPOSED = 0.7, -0.3
 # Past this, the split between them is arbitrary whichever way they lean.
 _SETTLED = 0.9
-_MOST_COMPARED = 20
+_MOST_COMPARED, _CURVE_HANDICAP = 20, 0.05
 
 
 @dataclass(frozen=True)
@@ -47,7 +48,7 @@ class Overlap:
             members = [term for term, own in zip(ranked, labels) if own == label]
             total = np.sum([self.contributions[term] for term in members], axis=0)
             if len(members) > 1:
-                members.sort(key=lambda term: round(float(self.along(term, total[None])[1][0]), 2))
+                members.sort(key=partial(self._rank, total))
             self.groups.append(Group(members, total))
 
     def importance(self, explained: float) -> dict[str, float]:
@@ -73,6 +74,11 @@ class Overlap:
         # Many cells fit anything, so what they miss counts for more.
         rows = len(averages.rows)
         return cells, missed * rows / (rows - spent) if spent < rows / 2 else np.ones(len(lines))
+
+    def _rank(self, total: np.ndarray, term: Term) -> float:
+        """How much of a group's sum a term misses. A number can thread any levels, so a category reads better."""
+        is_curve = all(part[0].is_curve for part in term.parts)
+        return round(float(self.along(term, total[None])[1][0]), 2) + _CURVE_HANDICAP * is_curve
 
     def _told(self, teller: Term, terms: list[Term]) -> np.ndarray:
         """Whether each term's contribution is all but a function of the teller's column."""

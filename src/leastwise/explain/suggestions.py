@@ -26,7 +26,7 @@ _MOST_CHANGES, _MOST_PAIR_COLUMNS, _MOST_CODES, _SPLINE_DF = 3, 12, 24, 3
 # A change must be this much of the best one to join it, and a simpler form this much of the best form to replace it.
 _BESIDE_BEST, _NEARLY = 0.1, 0.85
 # A column is far-flung if its range is this many times that of nearly all its values.
-_FAR = 2.5
+_FAR = 2.0
 _ACTIONS = {
     "log": "taking the log of {}",
     "ns": "fitting a curve to {}",

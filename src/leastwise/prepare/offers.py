@@ -24,7 +24,7 @@ _MOST_LEVELS, _MOST_STEMS, _MOST_CODES = 2_500, 300, 1_000
 # A category of more levels than this may be one of names.
 _NAMES = 60
 # The knots of a curve on 3,000 rows, and of all curves together.
-_KNOTS, _ALL_KNOTS = 22, 600
+_KNOTS, _ALL_KNOTS = 32, 600
 
 
 def widened(prepared: Prepared, straight: Encoder) -> Recipe:
