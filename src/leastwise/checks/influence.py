@@ -60,9 +60,8 @@ def _influential(estimate: Estimate, rows: Rows, cooks: np.ndarray) -> list[Find
         verb, harm = _harm(estimate, most, before, after)
     message = f"{subject} {verb + 's' * single} {harm}: {listed(named, 4)}."
     severity: Severity = "high" if largest > 1 else "medium" if largest > 0.1 else "low"
-    remedy = (
-        f"Check {'it' if single else 'them'} for typing errors. If the values are real, compare a fit without them."
-    )
+    them = "it" if single else "them"
+    remedy = f"Check {them} for typing errors. If the values are real, compare a fit without {them}."
     columns, places = list(dict.fromkeys(column for column, _ in oddities)), [int(place) for place in rows.places]
     return [Finding("influential", severity, columns, message, remedy, largest, places, detail)]
 

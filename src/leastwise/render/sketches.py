@@ -1,17 +1,21 @@
 """Small drawings of the leading effects, for the report's first screen. The page draws them without a script."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
+import polars as pl
 
-from leastwise.clean.recipe import Rows
+from leastwise.clean.recipe import CategoryRule, Rows
+from leastwise.clean.stems import stems_of
 from leastwise.explain.whatif import Input, WhatIf
 from leastwise.model.analysis import Analyzed
 from leastwise.render import formats as show
 from leastwise.render import series, verdict
 from leastwise.render.verdict import Driver
 
-BARS, LINES, LEVELS, STOPS = 4, 3, 30, 60
+BARS, LINES, LEVELS, WORDS, STOPS = 4, 3, 30, 12, 60
+# A longer name does not fit between the ends of an axis, and the heading has it.
+_SHORT = 14
 
 
 @dataclass(frozen=True)
@@ -68,7 +72,11 @@ def _course(analyzed: Analyzed, what_if: WhatIf, driver: Driver) -> _Course | No
         measured, values = f"Chance of {account.target} = {family.target.classes[most]} in a typical row", chances[most]
     else:
         measured = ("Chance of " if family.target.classes else "Predicted ") + verdict.subject(account)
-        values = _averaged(analyzed, what_if, driver, along, rows)
+        rule = what_if.rules[first][0]
+        pooled = driver.term in analyzed.together
+        if isinstance(rule, CategoryRule) and rule.stems and not by:
+            along, pooled = _first_words(along, rule), True
+        values = _averaged(analyzed, what_if, driver, along, None if pooled else rows)
     known = values[np.isfinite(values)]
     if len(known) < 2 or not np.ptp(known):
         return None
@@ -76,12 +84,24 @@ def _course(analyzed: Analyzed, what_if: WhatIf, driver: Driver) -> _Course | No
     return _Course(measured, along, by, values.reshape(-1, len(along.values)), text)
 
 
-def _averaged(analyzed: Analyzed, what_if: WhatIf, driver: Driver, along: Input, rows: Rows) -> np.ndarray:
-    """The average prediction if the driver's terms gave every row what they give each of these `rows`."""
+def _first_words(along: Input, rule: CategoryRule) -> Input:
+    """The commonest first words of a column's names, such as the makes of cars."""
+    words, groups = np.unique(stems_of(pl.Series(rule.levels), 1).fill_null("").to_list(), return_inverse=True)
+    sample = groups[along.sample.astype(int)]
+    common = np.argsort(-np.bincount(sample), kind="stable")[:WORDS]
+    return replace(along, values=common, labels=words[common].tolist(), levels=len(words), sample=sample)
+
+
+def _averaged(analyzed: Analyzed, what_if: WhatIf, driver: Driver, along: Input, rows: Rows | None) -> np.ndarray:
+    """The average prediction if the driver's terms gave every row what they give each of these `rows`.
+
+    Without rows, it is what they give the sample near each stop. That suits a group of names, and columns that
+    overlap, of which only the sum means anything.
+    """
     points, terms, usual = analyzed.points, what_if.fitted.design.terms, series.usual(analyzed)
     own = [term.name for term in terms if set(term.inputs) <= set(driver.inputs) and term.name in points.contributions]
     theirs = sum(points.contributions[name][usual] for name in analyzed.together.get(driver.term, own))
-    if driver.term in analyzed.together:
+    if rows is None:
         parts = _typical_at(along, along.sample[usual], np.asarray(theirs))
     else:
         parts = what_if.predictor.contributions(rows)[:, [term.name in own for term in terms]].sum(axis=1)
@@ -90,7 +110,6 @@ def _averaged(analyzed: Analyzed, what_if: WhatIf, driver: Driver, along: Input,
 
 
 def _typical_at(along: Input, x: np.ndarray, parts: np.ndarray) -> np.ndarray:
-    """Of columns that overlap only the sum means anything, so that is averaged over the rows near each stop."""
     if along.kind == "category":
         return np.array([parts[x == stop].mean() if stop in x else np.nan for stop in along.values])
     middles, means = series.trend(x, parts)
@@ -107,7 +126,7 @@ def _lines(course: _Course, scale: np.ndarray) -> Sketch:
         (name, " ".join(f"{a:.1f},{b:.1f}" for a, b in zip(x, y) if np.isfinite(b)))
         for name, y in zip(names, 100 * (high - course.values) / (high - low))
     ]
-    ends = along.labels[first], along.name, along.labels[last]
+    ends = along.labels[first], along.name * (bool(by) or len(along.name) <= _SHORT), along.labels[last]
     return Sketch(course.measured, lines, ends, (course.text(high), course.text(low)))
 
 
