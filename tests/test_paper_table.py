@@ -40,6 +40,11 @@ def test_options_name_rename_and_leave_out(models):
     assert ["Size", *(f"{model.theta[1]:.4f}" for model in models)] in lines
 
 
+def test_a_quote_needs_no_font_encoding_in_latex(models, tmp_path):
+    lw.table(models, labels={"x": '12" pipe'}).save(tmp_path / "t.tex")
+    assert r"12\texttt{\char34} pipe &" in (tmp_path / "t.tex").read_text("utf-8")
+
+
 def test_names_stay_text_in_every_format(tmp_path):
     model = lw.fit(ROWS.select("y", pl.col("x").alias(AWKWARD)), target="y")
     table = lw.table({AWKWARD: model}, title=AWKWARD)

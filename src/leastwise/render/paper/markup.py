@@ -11,7 +11,8 @@ _LATEX = {
     # Brackets and stars would be read as arguments of the \\ that ends the line before.
     **{sign: f"{{{sign}}}" for sign in "[]*"},
     **{"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "|": r"\textbar{}"},
-    **{"<": r"\textless{}", ">": r"\textgreater{}", "²": "$^2$", '"': r"\textquotedbl{}", "`": r"\textasciigrave{}"},
+    **{"<": r"\textless{}", ">": r"\textgreater{}", "²": "$^2$", "`": r"\textasciigrave{}"},
+    '"': r"\texttt{\char34}",  # LaTeX's default encoding has no \textquotedbl
 }
 
 
