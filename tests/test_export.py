@@ -190,6 +190,19 @@ def test_every_part_of_a_curved_model(engine):
     agree(engine(model, frame, explain=True), expected, exported(expected))
 
 
+@pytest.mark.parametrize(
+    "spelt", [float, "shop {}".format, lambda number: chr(0x4E00 + number % 150) + "店" * (number // 150)]
+)
+def test_long_lists_of_levels(spelt, engine):
+    rng = np.random.default_rng(3)
+    frame = pl.DataFrame(
+        {"g": [spelt(row // 2) for row in range(900)], "x": rng.normal(size=900), "y": rng.normal(size=900)}
+    )
+    model = lw.fit(frame.head(800), formula="y ~ x | g")
+    frame = frame.with_columns(frame["g"].clone().scatter(0, None), id=pl.int_range(900))
+    agree(engine(model, frame), model.predict(frame), ["prediction"])
+
+
 def typed_like(model, path, count=300):
     """Rows of a file as a database would type them, with gaps and new levels put in."""
     head, rng = Threads(RunOptions()).open(path).head, np.random.default_rng(0)

@@ -108,6 +108,20 @@ def gradients(cells):
     lw.fit("y ~ x0 + C(c)", rows).means(rows, "x0", by="g", at=range(8))
 
 
+def sql_steps(count):
+    """A number takes two steps, and the sum and the prediction one each."""
+    lw.fit(numbers(count, (count - 1) // 2), target="y", penalty="ridge", strength=1.0).to_sql("rows")
+
+
+def exported_cells(count):
+    """The table has a row for each level and one for a new level."""
+    lw.fit("y ~ x0 | g", numbers(2 * count - 2) | {"g": np.arange(2 * count - 2) // 2}).to_sql("rows")
+
+
+def exported_groups(count):
+    lw.fit("y ~ x0", numbers(8 * count) | {"g": np.arange(8 * count) % count}, by="g").to_sql("rows")
+
+
 CASES = {
     "MODEL_COLUMNS": (lambda n: categories(5_000, n - 4_999), "6,000 columns, which is the limit.*'g0'.*--drop"),
     "LEVELS": (lambda n: categories(n, 1_001), "'g0' has more than 5,000 levels.*--drop g0"),
@@ -126,6 +140,9 @@ CASES = {
     "GROUPS": (groups, "'g' has more than 10,000 groups.*coarser"),
     "PAIRED_LEVELS": (pairs, "101 levels.*from 2 to 100"),
     "GRADIENT_CELLS": (gradients, "room for 8,192 groups"),
+    "SQL_STEPS": (sql_steps, "would name 1,602 values.*fewer terms"),
+    "EXPORTED_CELLS": (exported_cells, "'g' cannot be exported exactly.*100,001 numbers"),
+    "EXPORTED_GROUPS": (exported_groups, "more than 40 groups"),
     "OUT_OF_FOLD_ROWS": (lambda n: lw.analyze("y ~ x0", numbers(n)).out_of_fold(), "at most 2,000,000"),
 }
 # One wide fit is at the first two limits at once. The cheap cases share a process too.

@@ -95,6 +95,7 @@ DIALECTS = {
             "bad number": "a IS NOT NULL AND CHARSET(a) <> 'binary'",
             "date": "TIMESTAMPDIFF(MICROSECOND, '1970-01-01', a) / 864e8",
             "bad date": "a IS NOT NULL AND CHARSET(a) <> 'binary'",
+            "character": "CONVERT(CHAR(a USING utf16) USING utf8mb4)",
             "year": "YEAR(FROM_DAYS(FLOOR(a) + 719528))",
             "month": "MONTH(FROM_DAYS(FLOOR(a) + 719528))",
             "trim": "REGEXP_REPLACE(CONVERT(a USING utf8mb4), '^[[:space:]]+|[[:space:]]+$', '') "

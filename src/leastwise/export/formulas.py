@@ -10,7 +10,6 @@ from typing import Literal
 import numpy as np
 from xlsxwriter.utility import xl_col_to_name
 
-from leastwise import limits
 from leastwise.export.arithmetic import Bands, Cell, Folded, Input, Levels, Op, Step, Table, Value, cells_of
 from leastwise.export.axes import BLANKS, SPACES
 from leastwise.export.known import Inexact
@@ -19,6 +18,8 @@ Sheet = Literal["Slopes", "Tables", "Matching"]
 Entry = str | float | None
 # Of a sheet of blocks: after a line about the sheet, a blank one, and the first block's title and headings.
 FIRST_ROW = 5
+# Excel takes 8,192 characters and 64 levels in a formula. Addresses and the rest of a key need some of those.
+_LONGEST, _DEEPEST = 4_000, 50
 _PATTERNS = {
     "number": "IF(ISNUMBER({0}),{0},NA())",
     "date": "IF(ISNUMBER({0}),{0}-DATE(1970,1,1),NA())",
@@ -76,7 +77,7 @@ class Formulas:
         self._marks = {given.column: self.slot(given.column, "") for given in self.inputs}
 
     def slot(self, name: str, formula: str) -> str:
-        if len(formula) > limits.CELL_FORMULA:
+        if len(formula) > _LONGEST:
             raise Inexact(f"the formula for {name} is longer than a cell allows")
         self.slots.append((name, formula))
         return f"\x00{len(self.slots) - 1}\x00"
@@ -213,7 +214,7 @@ def _folded(text: str, swaps: dict[str, str]) -> str:
     text = text if _HARMED_BY_ASC.search("".join(swaps)) else f"ASC({text})"
     # Programs disagree on the lower case of these two.
     swaps = {old: new for old, new in swaps.items() if old.lower() != new or old in "İΣ"}
-    if len(swaps) > limits.CELL_NESTING:
+    if len(swaps) > _DEEPEST:
         raise Inexact("its levels have more unusual letters than a formula can replace")
     swaps |= dict.fromkeys(" " + BLANKS[3:], "")
     return f"LOWER(CLEAN({_swapped(text, swaps)}))"

@@ -1,6 +1,7 @@
 """A model's arithmetic as one SELECT."""
 
 import re
+from bisect import bisect
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -39,7 +40,8 @@ _INFIX = {
     **{"<": exp.LT, "<=": exp.LTE, ">": exp.GT, ">=": exp.GTE, "=": exp.EQ, "<>": exp.NEQ},
 }
 _OPPOSITES = {"<": exp.GTE, "<=": exp.GT, ">": exp.LTE, ">=": exp.LT, "=": exp.NEQ, "<>": exp.EQ}
-_FEW_KEYS = 12
+Key = str | float | None
+_FEW_KEYS, _MANY_KEYS, _BRANCHES = 12, 100, 16
 _ZERO = exp.convert(0)
 _WIDE = {chr(code + 0xFEE0): chr(code) for code in range(0x21, 0x7F)}
 
@@ -64,6 +66,8 @@ def _preamble(model: Arithmetic, dialect: str) -> str:
         lines += ["Text in the place of a number or a date is not read: it gives an error, or no prediction."]
     if dialect == "sqlite" and any(given.kind == "date" for given in model.inputs):
         lines += ["As SQLite has no dates, they are ISO text, such as '2024-01-31' or '2024-01-31 18:30:00'."]
+    if dialect == "postgres":
+        lines += ["If it is slow to start on a long table, run SET jit = off first."]
     return "".join(f"-- {line}".rstrip() + "\n" for line in lines)
 
 
@@ -274,19 +278,46 @@ class _Writer:
             return exp.null()
         if isinstance(axis, Bands):
             return self._banded(axis, [self._lookup(table, (*rows, row)) for row in range(len(axis.labels))])
-        if rows and len(axis.rows) > _FEW_KEYS:
+        if len(axis.rows) > (_FEW_KEYS if rows else _MANY_KEYS) and table.axes[1:]:
             axis = self._numbered.setdefault(axis, _by_row(axis))
+        results = {row: self._lookup(table, (*rows, row)) for row in {axis.default, *axis.rows.values()}}
+        listed = {key: row for key, row in axis.rows.items() if results[row] != results[axis.default]}
+        return self._search(self._step(axis.key), listed, results, axis.default)
+
+    def _search(self, key: Sql, rows: dict[Key, int], results: Mapping[int, Sql], default: int) -> Sql:
+        """Engines try a CASE's branches in turn, so a long list is split: numbers by size, and texts by a letter."""
+        texts, numbers = [k for k in rows if isinstance(k, str)], sorted(k for k in rows if isinstance(k, float))
+        groups: dict[Key, dict[Key, int]] = defaultdict(dict)
+        if len(numbers) > _MANY_KEYS:
+            bounds = numbers[:: -(-len(numbers) // _BRANCHES)][1:]
+            for value, row in rows.items():
+                groups[bisect(bounds, value) if isinstance(value, float) else len(bounds)][value] = row
+            *lower, last = (self._search(key, groups[at], results, default) for at in range(len(bounds) + 1))
+            tests = (exp.LT(this=key.copy(), expression=self.sql(bound)) for bound in bounds)
+            return exp.Case(ifs=[exp.If(this=test, true=then) for test, then in zip(tests, lower)], default=last)
+        if len(texts) > _MANY_KEYS:
+            at = min(range(max(map(len, texts))), key=lambda at: _steps([text[at : at + 1] for text in texts]))
+            for text in texts:
+                groups[text[at : at + 1]][text] = rows[text]
+            letter = exp.Substring(this=key.copy(), start=exp.convert(at + 1), length=exp.convert(1))
+            branches = [([self.sql(each)], self._search(key, own, results, default)) for each, own in groups.items()]
+            return _cases(letter, branches, results[default].copy())
         keys = defaultdict(list)
-        for key, row in axis.rows.items():
-            keys[row].append(self.sql(key))
-        branches = [(texts, self._lookup(table, (*rows, row))) for row, texts in keys.items()]
-        return _cases(self._step(axis.key), branches, self._lookup(table, (*rows, axis.default)))
+        for value, row in rows.items():
+            keys[row].append(self.sql(value))
+        return _cases(key.copy(), [(own, results[row].copy()) for row, own in keys.items()], results[default].copy())
 
     def _banded(self, axis: Bands, results: list[Sql]) -> Sql:
         x, sign = self._named(axis.name, self.sql(axis.number)), "<" if axis.edge_in == "above" else "<="
         tests = [_INFIX[sign](this=x.copy(), expression=self.sql(edge)) for edge in axis.edges]
         tests.append(_OPPOSITES[sign](this=x.copy(), expression=self.sql(axis.edges[-1])))
         return exp.Case(ifs=[exp.If(this=test, true=result) for test, result in zip(tests, results)])
+
+
+def _steps(letters: list[str]) -> float:
+    """How many comparisons it takes to find a text by this letter of it, or infinity if all have the same."""
+    counts = Counter(letters).values()
+    return len(counts) + sum(count**2 for count in counts) / len(letters) if len(counts) > 1 else np.inf
 
 
 def _by_row(axis: Levels) -> Levels:
