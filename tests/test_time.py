@@ -75,6 +75,8 @@ def test_a_saved_model_forecasts_from_the_end_of_its_table(tmp_path):
     assert 10 < alone["prediction"].count() < len(future)
     assert alone.filter(pl.col("prediction").is_null())["note"].str.contains(r"lag\(.*is missing").all()
     assert model.evaluate(future)["rows"] == alone["prediction"].count()
+    given = {"x": [0.0], "lag(y, 1)": [2.0], "lag(shift, 2)": ["day"]}
+    assert model.predict(given)["prediction"][0] == pytest.approx(model.theta[0] + 2 * model.theta[2])
     future.write_csv(tmp_path / "new.csv")
     model.predict_to(tmp_path / "new.csv", tmp_path / "out.csv")
     assert pl.read_csv(tmp_path / "out.csv")["prediction"].to_list() == pytest.approx(alone["prediction"].to_list())
@@ -191,3 +193,13 @@ def test_independent_errors_get_no_latest_score():
     walks = (random.normal(size=rows).cumsum() for rows in (40, 300) * 10)
     analyses = [lw.analyze(dated(x, x + random.normal(size=len(x))), formula="y ~ x") for x in walks]
     assert sum("latest" in analysis.model.metrics for analysis in analyses) <= 1
+
+
+def test_errors_that_run_together_within_each_series_are_found():
+    random, (shops, days) = np.random.default_rng(0), (30, 40)
+    own, x = random.normal(size=(shops, days + 1)), random.normal(size=shops * days)
+    errors = own[:, 1:] + own[:, :-1]
+    errors += random.normal(size=days) / 2 - errors.mean(axis=0)
+    table = pl.DataFrame({"day": [DAY + timedelta(k) for k in range(days)] * shops, "x": x, "y": x + errors.ravel()})
+    assert "latest" in lw.analyze(table, formula="y ~ x").model.metrics
+    assert "latest" not in lw.analyze(shuffled(table), formula="y ~ x").model.metrics

@@ -12,7 +12,7 @@ from leastwise.formula.tree import Call
 from leastwise.model.results import Account, Finding, Severity
 from leastwise.wording import argument
 
-_FEWEST_PAIRS, _NOTABLE, _SURE = 10, 0.2, 2.6
+_FEWEST_PAIRS, _NOTABLE, _SURE = 10, 0.1, 2.6
 # Errors of unrelated random walks seldom give more than this for pairs x (1 - correlation), with so much more for each
 # further term. It is near the 1% point of Phillips and Ouliaris's test.
 _WANDERING, _WANDERING_EACH, _MOST_TERMS = 28.0, 6.0, 5
@@ -75,7 +75,7 @@ def findings(outcome: Outcome, time: str, found: Persistence) -> list[Finding]:
         )
         remedy = f"Relate changes to changes: use {order}diff() on both sides of the formula, or add {lag}."
         return [Finding("spurious", "high", [target, time], message, remedy, statistic, detail=detail)]
-    severity: Severity = "high" if size >= 0.7 else "medium"
+    severity: Severity = "high" if size >= 0.7 else "medium" if size >= 0.2 else "low"
     harm, remedy = "the intervals are too narrow", f"Use {order}--se hac, or add {lag} to the formula."
     if options.unit:
         remedy = f"Use --cluster {argument(options.unit)}, or add {lag} to the formula."
@@ -93,7 +93,7 @@ def of_forecasts(account: Account) -> list[Finding]:
     ours, naive = later.get("rmse"), later.get("last_value_rmse")
     if ours and naive is not None and naive < ours and later["last_value_mae"] < later["mae"]:
         message = f"Repeating the last value forecasts {account.target} better than the model does."
-        remedy = "To forecast one step ahead, repeat it, or give the model the target's own past with lag() and --time."
+        remedy = "To forecast one step ahead, repeat it, or model the change in the target with diff() and --time."
         found.append(Finding("last_value", "medium", [account.target], message, remedy, naive / ours))
     key, shuffled = "r2" if "r2" in later else "mcfadden_r2", metrics.get("cv") or {}
     if latest and None not in (latest.get(key), shuffled.get(key)) and (fall := shuffled[key] - latest[key]) > _FALL:

@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     Pairs: TypeAlias = np.ndarray | csr_array
 
 Tasks = Callable[[Iterable[Callable[[], tuple[np.ndarray, np.ndarray]]]], Iterable[tuple[np.ndarray, np.ndarray]]]
-TOLERANCE = 1e-10
+TOLERANCE, _QUICK_TOLERANCE = 1e-10, 1e-8
 _QUICK_STEPS, _TRIAL_STEPS, _MOST_STEPS = 40, 4, 20_000
 # A set of this few levels has its part of S formed at once, which costs less than two steps would.
 _NARROW = 32
@@ -46,6 +46,8 @@ class Dummies:
         self._weights = np.concatenate([*weights[1:], []]) * (1 + _RIDGE)
         ends = np.cumsum([0, *map(len, weights[1:])])
         self._spans = {index: slice(ends[index - 1], ends[index]) for index in range(1, len(weights))}
+        # Where a few steps do, the error is no larger than what is left. A large system then spares itself the last.
+        self._quick_tolerance = min(1e-14 * sum(each.size for each in pairs.values()), _QUICK_TOLERANCE)
         self._links = {index: pairs[0, index] for index in self._spans}
         # S is its diagonal, these blocks and their transposes, less the products of the `_wide` sets' links.
         self._blocks = {(i, j): block for (i, j), block in pairs.items() if i}
@@ -71,8 +73,9 @@ class Dummies:
         if not self._spans:
             return [means], means @ sums[0].T
         wanted = left = np.hstack([sums[index] - _product(link.T, means) for index, link in self._links.items()])
-        found, scales, goals = np.zeros_like(left), _inverted(self._weights), tolerance**2 * squares
-        for method in self._methods(len(left)):
+        found, scales = np.zeros_like(left), _inverted(self._weights)
+        for index, method in enumerate(self._methods(len(left))):
+            goals = squares * (tolerance if index else max(tolerance, self._quick_tolerance)) ** 2
             tasks = (partial(method, residual=line, scales=scales, goal=goal) for line, goal in zip(left, goals))
             moves, left = map(np.array, zip(*run(tasks)))
             found += moves

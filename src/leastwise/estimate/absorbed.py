@@ -85,7 +85,7 @@ class Absorbing(LeastSquares):
 
 
 def _least_squares(data: Data, base: Estimate, digits: float) -> Estimate:
-    """Where the sets explain so much that subtracting it costs digits, what they leave is summed from the rows."""
+    """Where the sets explain so much that subtracting it costs digits, what they leave is swept again."""
     sweep = Sweep(base.family, _within(base), data.train)
     swept = solved(sweep, data.reduce("absorbing", sweep.encoder, sweep))
     found = _estimate(base, swept, swept.summary, _UNRESOLVED * swept.before)
@@ -93,8 +93,11 @@ def _least_squares(data: Data, base: Estimate, digits: float) -> Estimate:
     share = (swept.summary.squares[1:] / np.where(swept.before > 0, swept.before, np.inf)).min()
     if share > _UNRESOLVED and found.solution.digits + np.log10(share) >= digits + 1:
         return found
-    summary = replace(data.summaries(swept.encoder, 1, wide=False).summary, rows=swept.summary.rows)
-    found = _estimate(base, swept, summary, _EXPLAINED * base.plain.squares[1:])
+    sweep = replace(sweep, encoder=swept.encoder)
+    swept = solved(sweep, data.reduce("absorbing", sweep.encoder, sweep))._replace(
+        before=swept.before, alone=swept.alone
+    )
+    found = _estimate(base, swept, swept.summary, _EXPLAINED * base.plain.squares[1:])
     assert found.solution
     # The effects' own small errors would pass for a difference between columns that repeat each other.
     repeats = found.solution.relations.keys() - found.absorbed_by.keys()
@@ -164,7 +167,7 @@ class _Newton(Descent):
         # A level whose counts are 1 + r times their means needs log(1 + r), where the step gives it r. That saves
         # two steps, and is given up once a step has had to be halved.
         sizes, first = self._sweep.sizes, self._sweep.order[0]
-        ratios = np.maximum(swept.residuals[first], -0.9)
+        ratios = np.maximum(swept.residuals, -0.9)
         self._bend = np.pad(
             np.log1p(ratios) - ratios, (swept.encoder.width + sum(sizes[:first]), sum(sizes[first + 1 :]))
         )

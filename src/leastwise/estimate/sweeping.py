@@ -21,7 +21,7 @@ _CELLS_A_ROW, _MOST_CELLS = 2, 2**26
 
 
 class Sums(NamedTuple):
-    """A set's `levels` have the weights, and then the sums of each column after the ones."""
+    """A set's `levels` have the sums of each column after the ones, and last its weights unless pairs give those."""
 
     summary: Summary
     levels: tuple[LevelSums, ...]
@@ -58,7 +58,8 @@ class Sweep:
             idle = np.any([marks.take(rows.levels[name]) for name, marks in zip(names, self.idle)], axis=0)
             rows = rows.take(np.flatnonzero(~idle))
         block, weights, deviance = self._weighed(rows)
-        lines = [weights, *(block.values[1:] if weights is None else block.values[1:] * weights)]
+        lines: list[np.ndarray | None] = list(block.values[1:] if weights is None else block.values[1:] * weights)
+        lines += [weights] * (len(sizes) == 1)
         codes = [rows.levels[name] for name in names]
         pairs: dict[tuple[int, int], LevelSums | PairSums] = {}
         for i, j in combinations(self.order, 2):
@@ -71,9 +72,11 @@ class Sweep:
 
     def _weighed(self, rows: Rows) -> tuple[Block, np.ndarray | None, float]:
         family, prior = self.family, rows.weights
+        # Before the first step there are no effects to take off.
+        encoder = self.encoder.saved if self.encoder.design.absorbed[0].weights is None else self.encoder
         if family.fixed_weights:
-            return self.encoder.with_target(rows), prior, 0.0
-        block = self.encoder.block(rows)
+            return encoder.with_target(rows), prior, 0.0
+        block = encoder.block(rows)
         if self.beta is None:
             eta = family.guess(rows.y, np.full(len(rows), self.null) + block.offset)
         else:
@@ -88,7 +91,7 @@ class Swept(NamedTuple):
     """The columns with the sets solved away, and their `summary`, whose rows are less the sets' degrees of freedom.
 
     `before` is each column's sum of squares as the pass saw it, and `alone` what each set would leave of that by
-    itself. `weights` are each set's, by level.
+    itself. `weights` are each set's by level, and `residuals` the largest set's mean ones.
     """
 
     encoder: Within
@@ -96,35 +99,35 @@ class Swept(NamedTuple):
     before: np.ndarray
     alone: np.ndarray
     weights: list[np.ndarray]
-    residuals: list[np.ndarray]
+    residuals: np.ndarray
 
 
 def solved(sweep: Sweep, sums: Sums, tolerance: float = TOLERANCE) -> Swept:
     """Each set's effects are centred on its rows, so that a new level's 0 is their average."""
     totals, order, sizes = [each.total() for each in sums.levels], sweep.order, sweep.sizes
-    pairs = {
-        (order.index(i), order.index(j)): (
-            each.matrix() if isinstance(each, PairSums) else each.total().reshape(sizes[i], sizes[j])
-        )
-        for (i, j), each in sums.pairs.items()
-    }
+    pairs, weights = {}, [lines[-1] for lines in totals]
+    for (i, j), each in sums.pairs.items():
+        table = each.matrix() if isinstance(each, PairSums) else each.total().reshape(sizes[i], sizes[j])
+        pairs[order.index(i), order.index(j)] = table
+    for place, at in enumerate(order if pairs else ()):
+        table = pairs[place, len(order) - 1] if place < len(order) - 1 else pairs[place - 1, place].T
+        weights[at] = table @ np.ones(table.shape[1])
+    totals = [lines[: sweep.encoder.width] for lines in totals]
     gram, weight = sums.summary.gram, sums.summary.weight
-    before, dummies = np.diag(gram)[1:], Dummies([totals[at][0] for at in order], pairs)
-    found, explained = dummies.solve([totals[at][1:] for at in order], before, in_order, tolerance)
+    before, dummies = np.diag(gram)[1:], Dummies([weights[at] for at in order], pairs)
+    found, explained = dummies.solve([totals[at] for at in order], before, in_order, tolerance)
 
     effects, means, spent = [], np.zeros(len(before)), 0
     for at, (absorbed, earlier) in enumerate(zip(sweep.encoder.design.absorbed, sweep.encoder.effects)):
-        seen = totals[at][0] > 0
+        seen = weights[at] > 0
         lines, rows = earlier + found[order.index(at)], absorbed.rows * seen
         mean = lines @ rows / rows.sum()
         effects.append((lines - mean[:, None]) * seen)
         means, spent = means + mean, spent + int(seen.sum()) - 1
     within = np.pad(gram[1:, 1:] - explained, (1, 0)) + weight * np.outer(*[np.append(1.0, means)] * 2)
-    alone = np.array(
-        [before - np.square(lines[1:]) @ (1 / np.where(lines[0] > 0, lines[0], np.inf)) for lines in totals]
-    )
-    weights = [lines[0] for lines in totals]
-    beta = np.zeros(len(gram) - 1) if sweep.beta is None else sweep.beta
-    residuals = [np.append(-beta, 1.0) @ lines / np.where(lines[0] > 0, lines[0], np.inf) for lines in totals]
+    averages = [lines / np.where(own > 0, own, np.inf) for lines, own in zip(totals, weights)]
+    alone = np.array([before - np.einsum("ij,ij->i", lines, own) for lines, own in zip(totals, averages)])
+    beta = np.zeros(len(before)) if sweep.beta is None else sweep.beta
+    residuals = np.append(-beta[1:], 1.0) @ averages[order[0]] - beta[0]
     summary = Summary(within, sums.summary.shift, sums.summary.rows - spent)
     return Swept(sweep.encoder.moved(effects, weights), summary, before, alone, weights, residuals)

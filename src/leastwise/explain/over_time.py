@@ -16,6 +16,8 @@ from leastwise.model.predict import Predictor
 from leastwise.prepare.prepared import Prepared
 
 _POINTS, _SAMPLE_ROWS = 600, 10_000
+# A table in which this share of the rows is later than the row before holds series, one after another.
+_RISING = 0.7
 
 
 def over_time(fitted: Fitted, prepared: Prepared, held_out: list[HeldOut] | None) -> OverTime | None:
@@ -66,7 +68,16 @@ def hidden_order(outcome: Outcome) -> tuple[str, Persistence] | None:
     errors, found = Inspected(Inspector.of(outcome), sample).scaled, {}
     for name, rule in zip(dates, rules):
         known = ~sample.gaps[rule] if rule in sample.gaps else slice(None)
-        _, times, rows = np.unique(sample.values[rule][known], return_inverse=True, return_counts=True)
-        found[name] = Persistence.of(np.bincount(times, errors[known]) / np.sqrt(rows), np.arange(len(rows)) - 1)
+        found[name] = _along(sample.values[rule][known], errors[known])
     best = max(found, key=lambda name: found[name].strength)
     return (best, found[best]) if found[best].strength else None
+
+
+def _along(dates: np.ndarray, errors: np.ndarray) -> Persistence:
+    """From one date's errors to the next's, or failing that within each of the table's series."""
+    _, times, rows = np.unique(dates, return_inverse=True, return_counts=True)
+    together = Persistence.of(np.bincount(times, errors) / np.sqrt(rows), np.arange(len(rows)) - 1)
+    rising = np.diff(dates, prepend=np.inf) > 0
+    if together.strength or rising.sum() < _RISING * len(dates):
+        return together
+    return Persistence.of(errors, np.where(rising, np.arange(len(dates)) - 1, -1))
