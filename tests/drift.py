@@ -1,6 +1,6 @@
 """How often `monitor` is quiet on fresh rows, and how often it names a planted change.
 
-`python tests/drift.py` prints the table of docs/monitoring.md.
+`python tests/drift.py ROWS RUNS PLANTED_RUNS` prints the figures of docs/monitoring.md.
 """
 
 import sys
@@ -76,9 +76,9 @@ def rates(kind, training, rows, runs, planted=PLANTED, fits=10):
 
 
 if __name__ == "__main__":
-    rows, runs, planted_runs = map(int, sys.argv[1:] or (100, 500, 100))
+    rows, runs, planted_runs = map(int, sys.argv[1:] or (100, 200, 50))
     for training in (500, 20_000):
         for kind in MODELS:
-            quiet = rates(kind, training, rows, runs, {}, 100)[0]
-            named = rates(kind, training, rows, planted_runs)[1]
+            quiet = rates(kind, training, rows, runs, {})[0]
+            named = rates(kind, training, rows, planted_runs, fits=2)[1]
             print(kind, training, f"quiet {quiet:.1%}; named", *(f"{share:.0%}" for share in named.values()))  # noqa: T201

@@ -147,12 +147,12 @@ def test_the_query_gives_the_tables_columns_and_what_predict_gives(kind, engine)
 def shops():
     """A curved model with codes, first words, a date's cycles, a telling gap and pairs, and rows to try it on."""
     rng, size = np.random.default_rng(2), 6_000
-    maker, line, store = rng.integers(8, size=size), rng.integers(4, size=size), rng.integers(1, 30, size)
+    maker, line, store = rng.integers(8, size=size), rng.integers(4, size=size), rng.integers(1, 90, size)
     x, z, days = rng.uniform(0, 10, size), rng.uniform(0, 1, size), rng.uniform(0, 1_400, size)
     gap = rng.random(size) < 0.1
     y = np.sin(x) + x * z + np.sin(days / 58.13) + np.sin(days * 2 * np.pi) + (days // 1 % 7 > 4) + 3 * gap + 12
     y += (
-        rng.normal(size=30)[store]
+        rng.normal(size=90)[store]
         + rng.normal(size=(8, 4))[maker, line]
         + (maker > 3) * x / 2
         + rng.normal(0, 0.3, size)
