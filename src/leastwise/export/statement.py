@@ -10,7 +10,10 @@ Named = dict[str, exp.Expr]
 DATA = "data"
 # Engines limit how deep an expression is, and how many arguments a function has.
 GROUP = 100
-_WIDTH = 100
+_WIDTH, _LONG = 100, 10_000
+_UNCOMPILED = """
+-- This keeps every row. Expecting few, PostgreSQL does not compile the query, which would take it minutes.
+WHERE FLOOR(RANDOM()) = 0 AND FLOOR(RANDOM()) = 0"""
 
 
 @dataclass(frozen=True)
@@ -50,7 +53,8 @@ class Statement:
         chain, last = self._chain("", "\n  OFFSET 0")
         inner = f"{chain}SELECT\n{self._results(self.columns)}\nFROM {last}"
         source = f"{self._line(self.table)} AS {DATA}"
-        return f"SELECT {DATA}.*, scored.*\nFROM {source}\nCROSS JOIN LATERAL (\n{inner}\n) AS scored"
+        text = f"SELECT {DATA}.*, scored.*\nFROM {source}\nCROSS JOIN LATERAL (\n{inner}\n) AS scored"
+        return text + _UNCOMPILED * (len(text) > _LONG)
 
     def _through_json(self) -> str:
         """SQLite has no lateral join but that of `json_each`, so a row's results come through it as one array."""

@@ -30,11 +30,11 @@ def monitored_text(monitored: Monitored, account: Account, *, verbose: bool, col
 
 
 def monitored_html(monitored: Monitored, account: Account) -> str:
-    from leastwise.render.report import _template
+    from leastwise.render.report import templates
 
     return (
-        _template()
-        .environment.get_template("monitoring.html")
+        templates()
+        .get_template("monitoring.html")
         .render(
             subject=verdict.subject(account),
             gist=_gist(monitored),

@@ -76,7 +76,7 @@ def report_html(analyzed: Analyzed) -> str:
     }
     # Only very long names make a page too large, and then its tables give way.
     for rows in TABLE_ROWS:
-        page = _template().render(parts, tables=_tables(analyzed, rows))
+        page = templates().get_template("report.html").render(parts, tables=_tables(analyzed, rows))
         if len(page.encode()) < BYTES:
             break
     return page
@@ -172,7 +172,7 @@ def _whole(text: str) -> Markup:
 
 
 @cache
-def _template() -> jinja2.Template:
+def templates() -> jinja2.Environment:
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(_PAGE),
         autoescape=True,
@@ -198,4 +198,4 @@ def _template() -> jinja2.Template:
         "whole": _whole,
         "remedy": _remedy,
     }
-    return environment.get_template("report.html")
+    return environment
