@@ -4,7 +4,7 @@ import math
 
 from leastwise.checks.check import Case, RowlessCheck, Verdict
 from leastwise.core.merging import Largest
-from leastwise.core.scores import Errors, Scores
+from leastwise.core.scores import Deviances, Errors, Scores
 from leastwise.estimate.outcome import Outcome
 from leastwise.model.results import Finding, Severity
 from leastwise.wording import counted, listed, number
@@ -59,7 +59,8 @@ class FragileScore(RowlessCheck):
         # A counted row stands for many, so its large share is no sign of a few odd cases.
         if case.is_exact or not worst or not isinstance(errors, Errors) or case.sample.counts is not None:
             return Verdict()
-        if rows < 10 * (count := len(worst.values)) or not errors.squared:
+        # Counts and amounts are judged by their deviance, which expects large misses of large values.
+        if rows < 10 * (count := len(worst.values)) or not errors.squared or isinstance(errors, Deviances):
             return Verdict()
         share, expected = float(worst.values.sum() / errors.squared), count * 2 * math.log(rows / count) / rows
         if share <= max(0.2, 2 * expected):

@@ -144,7 +144,7 @@ def _quantiles(data: Data, encoder: Encoder, beta: np.ndarray, shares: np.ndarra
     whole = data.train <= _SORTED_ROWS
     sample = data.sample(encoder.recipe, _SORTED_ROWS if whole else _SAMPLE_ROWS)
     residuals = np.concatenate([_residuals(encoder, beta, piece) for piece in sample.pieces(encoder.block_rows)])
-    size = float(np.median(np.abs(sample.y)))
+    size = float(np.median(np.abs(sample.y[sample.y != 0]))) if sample.y.any() else 1.0
     if whole:
         return ranked(residuals, sample.counts, shares), Spread.of(residuals, sample.counts), size
     ends = ranked(residuals, sample.counts, np.clip([shares[0] - 0.05, shares[-1] + 0.05], 0.0, 1.0))

@@ -284,6 +284,14 @@ class Family(ABC):
         """Whether each of these 0/1 columns would get an infinite coefficient."""
         return np.zeros(len(columns), bool)
 
+    def zero_chance(self, eta: np.ndarray) -> np.ndarray | None:
+        """Each row's chance of a 0, if the target is a count."""
+        return None
+
+    def rival(self, y: np.ndarray) -> str | None:
+        """The name of a family that may suit a target with these values better."""
+        return None
+
     def telling_rows(self, plain: Summary) -> tuple[float, str, float]:
         """The rows that support the coefficients, those in words, and how many a coefficient needs at least."""
         return plain.rows, counted(plain.rows, "training row"), 5.0

@@ -5,9 +5,12 @@ import numpy as np
 from leastwise.families.classes import TwoClasses
 from leastwise.families.family import Family, Scalars, Target
 from leastwise.families.means import LogLink, NeverNegative
+from leastwise.families.poisson import Poisson
 
 # The slope of the log odds in the probability, at one half.
 _SLOPE = 4.0
+# Counts of a larger mean are near enough to a bell curve.
+_SMALL_COUNT = 20
 
 
 class Linear(Family):
@@ -19,6 +22,10 @@ class Linear(Family):
     @classmethod
     def takes(cls, target: Target) -> bool:
         return not target.classes
+
+    def rival(self, y: np.ndarray) -> str | None:
+        small_counts = y.min() == 0 and y.mean() <= _SMALL_COUNT and (y == np.rint(y)).all()
+        return Poisson.name if small_counts else None
 
     def curved(self, lowest: float) -> list[Family]:
         return [NeverNegative(self.target), LogLink(self.target)] if lowest >= 0 else [self]

@@ -78,6 +78,9 @@ class Poisson(Multiplied):
         rows, events = (plain.gram[at, columns] + plain.shift[columns] * plain.gram[at, 0] for at in (0, -1))
         return (rows > 1e-12 * plain.weight) & (events <= 1e-15 * plain.gram[0, -1])
 
+    def zero_chance(self, eta: np.ndarray) -> np.ndarray | None:
+        return np.exp(self.log_likelihoods(eta, np.zeros(len(eta)))) if self.counts else None
+
     def telling_rows(self, plain: Summary) -> tuple[float, str, float]:
         events = plain.rows * plain.means[-1]
         if self.counts and events < plain.rows:

@@ -14,6 +14,7 @@ from leastwise.model.answers import Gain, Miss, Threshold
 from leastwise.model.decisions import Decisions
 from leastwise.model.fitted import Fitted
 from leastwise.records import Record
+from leastwise.wording import argument
 
 
 class Correlation(Record, frozen=True):
@@ -51,9 +52,16 @@ class Effect(Record, frozen=True):
 
 
 class Suggestion(Record, frozen=True):
+    """A formula to fit, with another `family` if that is the change."""
+
     message: str
     formula: str
     cv: Scores
+    family: str | None = None
+
+    @property
+    def arguments(self) -> str:
+        return f"-f {argument(self.formula)}" + f" --family {self.family}" * bool(self.family)
 
 
 class RobustComparison(Record, frozen=True):

@@ -51,7 +51,7 @@ def _analyzed(outcome: Outcome, shape: str, command: str) -> Analyzed:
     correlator = Correlator(outcome.full.encoder, ranked, sample)
     inspection, pair_sums = inspect(outcome, sample, correlator.sums)
     seen = look(outcome, sample)
-    curves, suggestions = suggest(outcome, seen)
+    curves, suggestions = suggest(outcome, seen, sample)
 
     notes = correlator.notes
     if suggestions and len(sample) < data.train:

@@ -2,6 +2,7 @@
 
 import msgspec
 
+from leastwise.clean.recipe import Rows
 from leastwise.core.scores import Scores
 from leastwise.errors import LeastwiseError
 from leastwise.estimate.outcome import Outcome
@@ -14,7 +15,7 @@ from leastwise.prepare.prepared import prepare
 from leastwise.prepare.request import resolve
 
 
-def suggest(outcome: Outcome, seen: Seen | None) -> tuple[list[Finding], list[Suggestion]]:
+def suggest(outcome: Outcome, seen: Seen | None, sample: Rows) -> tuple[list[Finding], list[Suggestion]]:
     """Findings of nonlinearity, and the formulas that the whole table bears out, the best first."""
     if not seen:
         return [], []
@@ -24,14 +25,31 @@ def suggest(outcome: Outcome, seen: Seen | None) -> tuple[list[Finding], list[Su
         after = _cross_validated(outcome, formula)
         if after and suggestions.saving(before, after) > 0.75 * outcome.prepared.family.least_gain:
             found.append(Suggestion(suggestions.describe(change, before, after), formula, after))
-    return suggestions.nonlinearity(*seen), sorted(found, key=lambda each: -suggestions.saving(before, each.cv))
+    return suggestions.nonlinearity(*seen), _rival(outcome, sample) + sorted(
+        found, key=lambda each: -suggestions.saving(before, each.cv)
+    )
 
 
-def _cross_validated(outcome: Outcome, formula: str) -> Scores | None:
+def _rival(outcome: Outcome, sample: Rows) -> list[Suggestion]:
+    """The same terms in a family that suits the target, if that predicts no worse."""
+    request, before = outcome.prepared.request, outcome.scored("cv").scores()
+    if not (family := outcome.prepared.family.rival(sample.y)) or request.formula.offsets:
+        return []
+    formula = suggestions.formula_for(suggestions.Change({}, []), request.formula, request.available)
+    after = _cross_validated(outcome, formula, family=family)
+    if not after or not after["mse"] or after["mse"] > before["mse"]:
+        return []
+    message = f"{request.target} holds small counts. The {family} family never predicts below zero, and "
+    return [Suggestion(f"{message}{suggestions.gain_words(before, after)}.", formula, after, family)]
+
+
+def _cross_validated(outcome: Outcome, formula: str, **options: str) -> Scores | None:
     """Run a formula as the user would, so that its score is the one that they will get."""
     prepared, request = outcome.prepared, outcome.prepared.request
     try:
-        changed = resolve(msgspec.structs.replace(request.options, formula=formula, features=()), request.names)
+        changed = resolve(
+            msgspec.structs.replace(request.options, formula=formula, features=(), **options), request.names
+        )
         tried = prepare(prepared.data.runner, prepared.ledger.survey, changed)
         models = train(tried, folds=request.options.folds, selects=request.options.select)
         return Outcome.of(tried, models).scored("cv").scores()

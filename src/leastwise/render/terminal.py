@@ -9,7 +9,7 @@ from leastwise.model.results import Account, Finding
 from leastwise.render import answers, tables, trust, verdict
 from leastwise.render.tables import Table
 from leastwise.render.text import WIDTH, clip, grid, pad, printable, width, wrap
-from leastwise.wording import argument, counted, listed
+from leastwise.wording import counted, listed
 
 ALL = sys.maxsize
 DRIVERS, SENTENCES, FINDINGS, LEFT_OUT, ROWS, BAR = 5, 3, 3, 3, 60, 20
@@ -160,7 +160,7 @@ def _suggestions(screen: _Screen, analyzed: Analyzed) -> None:
     for suggestion in shown:
         screen.say(suggestion.message)
         # The formula stays on one line, so that it can be copied.
-        screen.lines.append(f"    -f {printable(argument(suggestion.formula))}")
+        screen.lines.append(f"    {printable(suggestion.arguments)}")
 
 
 def _data(screen: _Screen, account: Account) -> None:

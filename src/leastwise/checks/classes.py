@@ -1,0 +1,91 @@
+"""Checks for three or more classes: are ordered odds proportional, and is every class ever predicted?"""
+
+import numpy as np
+
+from leastwise.checks.check import SURE, Case, Check, Inspected, RowlessCheck, Verdict
+from leastwise.core import distributions
+from leastwise.core.stacks import stacked_cross, stacked_sums
+from leastwise.families.many import ManyClasses
+from leastwise.model.results import Finding, Severity
+from leastwise.wording import listed, number
+
+_MOST_COEFFICIENTS = 1_500
+# The share of the model's explained deviance that a term's own slope at each cut must add.
+_NOTABLE = 0.03
+# A slope at a cut is tested only with this much information, in rows' worth on the cut's rarer side.
+_FEWEST_ROWS = 5.0
+# The information and the scores of a model whose every cut has its own slopes.
+Sums = tuple[np.ndarray, np.ndarray]
+
+
+class ProportionalOdds(Check[Sums]):
+    """The score test, term by term, with the expected information."""
+
+    seeks = "odds that are not proportional"
+
+    def sums(self, seen: Inspected) -> Sums | None:
+        family, block, weights = seen.family, seen.view.block, seen.rows.weights
+        if not isinstance(family, ManyClasses) or not family.needs_order:
+            return None
+        if block.layout.width * family.predictors > _MOST_COEFFICIENTS:
+            return None
+        eta, places = seen.view.eta, np.arange(block.layout.width * family.predictors).reshape(-1, family.predictors)
+        chances, slopes = family.expected(eta.T, 1.0)
+        prior = 1.0 if weights is None else weights
+        weighed = slopes * (prior / np.maximum(chances, 1e-12))[:, None]
+        neighbours = [(j, k) for k in range(family.predictors) for j in range(max(k - 1, 0), k + 1)]
+        pairs = ((j, k, np.einsum("ci,ci->i", weighed[:, j], slopes[:, k])) for j, k in neighbours)
+        scores = family.slopes(eta, seen.rows.y)[0] * prior
+        return stacked_cross(block, places, pairs), stacked_sums(block, places, scores)
+
+    def judge(self, case: Case, sums: Sums) -> Verdict:
+        estimate = case.outcome.estimate
+        if estimate.solution is None or estimate.deviance is None:
+            return Verdict()
+        (information, scores), count = sums, estimate.family.predictors
+        shared = np.eye(len(estimate.beta))[estimate.places.ravel()] @ estimate.solution.factor
+        # What the model's own coefficients cannot take up.
+        reach = information @ shared
+        left = information - reach @ np.linalg.pinv(shared.T @ reach, hermitian=True) @ reach.T
+        below = np.cumsum(estimate.family.target.shares)[:-1]
+        tests = {}
+        for term, span in zip(estimate.encoder.design.terms, estimate.encoder.spans):
+            # A dummy's own rows are few, and a number has them all.
+            rows = estimate.plain.rows * np.where(np.isin(span, estimate.encoder.levels), estimate.plain.means[span], 1)
+            telling = np.outer(rows, np.minimum(below, 1 - below)) >= _FEWEST_ROWS
+            own = (span[:, None] * count + np.arange(count))[telling & estimate.live[estimate.places[span]]]
+            sizes = np.sqrt(np.diag(information)[own])
+            values, vectors = np.linalg.eigh(left[np.ix_(own, own)] / np.outer(sizes, sizes))
+            if df := int((free := values > 1e-8).sum()):
+                statistic = float(np.square(scores[own] / sizes @ vectors[:, free]) @ (1 / values[free]))
+                tests[term] = statistic, df, float(distributions.joint(statistic, df, None))
+        table = [dict(zip(("term", "statistic", "df", "p_value"), (term.name, *test))) for term, test in tests.items()]
+        explained = estimate.total - estimate.deviance
+        uneven = {t: x for t, x in tests.items() if x[2] * len(tests) < SURE and x[0] - x[1] > _NOTABLE * explained}
+        if not uneven:
+            return Verdict([], {"proportional_odds": table})
+        worst = sorted(uneven, key=lambda term: uneven[term][2])
+        (statistic, df, _), names = uneven[worst[0]], listed((term.name for term in worst), 4)
+        message = f"The odds are not proportional for {names}: the link with {case.target} differs between its low "
+        message += "and its high classes, so one odds ratio is only an average."
+        remedy = "--family multinomial gives each class its own coefficients. Compare the cross-validated log loss."
+        detail = f"The score test for {worst[0].name} gives a chi-square of {number(statistic)} on {df} df."
+        columns, share = list(dict.fromkeys(c for term in worst for c in term.columns)), (statistic - df) / explained
+        severity: Severity = "medium" if share > 0.1 else "low"
+        finding = Finding("non_proportional_odds", severity, columns, message, remedy, share, detail=detail)
+        return Verdict([finding], {"proportional_odds": table})
+
+
+class UnpredictedClasses(RowlessCheck):
+    def judge(self, case: Case, sums: tuple[()]) -> Verdict:
+        # A narrow class between two others is seldom the likeliest, and that is no fault.
+        if "confusion_matrix" not in (scores := case.scores("cv")) or case.outcome.estimate.family.needs_order:
+            return Verdict()
+        cells = np.array(scores["confusion_matrix"], float)
+        missed = np.diag(cells) < 0.02 * cells.sum(axis=1)
+        if not missed.any():
+            return Verdict()
+        labels, share = np.array(scores["classes"])[missed].tolist(), float(cells[missed].sum() / cells.sum())
+        message = f"The model almost never predicts {listed(labels, 6)} when that is the class: another is likelier."
+        remedy = "Go by the probabilities and the log loss, not by the predicted class and the accuracy."
+        return Verdict([Finding("imbalance", "low", [case.target], message, remedy, share)])

@@ -1,0 +1,70 @@
+"""Do counts vary as their distribution says, and are as many of them 0?"""
+
+import numpy as np
+
+from leastwise.checks.check import SURE, Case, Check, Inspected, Verdict
+from leastwise.core import distributions
+from leastwise.core.scores import weighted_sum
+from leastwise.model.results import Finding, Severity
+from leastwise.wording import number, percent
+
+_NOTABLE_DISPERSION = 1.25
+# The share of the rows that are 0 beyond what is expected, and of the rows that are not 0 by which they fall short.
+_NOTABLE_ZEROS, _NOTABLE_SHORTFALL = 0.02, 0.04
+
+
+class Overdispersion(Check[np.ndarray]):
+    seeks = "overdispersion"
+
+    def sums(self, seen: Inspected) -> np.ndarray | None:
+        if seen.family.zero_chance(seen.view.eta[:1]) is None or seen.family.other_parameters:
+            return None
+        y, (mean, *_) = seen.rows.y, seen.family.derivatives(seen.view.eta)
+        # Dean and Lawless's score, which rows with a tiny mean cannot sway as they do Pearson's.
+        excess = np.square(y - mean) - y
+        return np.array([weighted_sum(line, seen.rows.counts) for line in (excess, mean, np.square(mean))])
+
+    def judge(self, case: Case, sums: np.ndarray) -> Verdict:
+        (excess, total, squares), estimate = sums, case.outcome.estimate
+        dispersion, p_value = float(1 + excess / total), distributions.two_sided(excess / (2 * squares) ** 0.5, None)
+        diagnostics: dict[str, object] = {"overdispersion": {"ratio": dispersion, "p_value": float(p_value)}}
+        if dispersion < _NOTABLE_DISPERSION or p_value > SURE:
+            return Verdict([], diagnostics)
+        message = f"{case.target} varies {number(dispersion, 2)} times as much as Poisson counts would. "
+        remedy = "--family negative-binomial models that, and its estimates can be more precise."
+        severity: Severity = "low"
+        if estimate.errors and estimate.errors.kind == "classical":
+            message += f"So the standard errors are about {number(dispersion**0.5, 2)} times too small."
+            severity, remedy = "high" if dispersion > 2 else "medium", f"Leave out --se classical. Or {remedy}"
+        elif estimate.errors:
+            message += "The standard errors and prediction intervals allow for that."
+        return Verdict(
+            [Finding("overdispersion", severity, [case.target], message.strip(), remedy, dispersion)], diagnostics
+        )
+
+
+class ExcessZeros(Check[np.ndarray]):
+    seeks = "excess zeros"
+
+    def sums(self, seen: Inspected) -> np.ndarray | None:
+        if (chance := seen.family.zero_chance(seen.view.eta)) is None:
+            return None
+        lines = np.ones(len(chance)), seen.rows.y == 0, chance, chance * (1 - chance)
+        return np.array([weighted_sum(line, seen.rows.counts) for line in lines])
+
+    def judge(self, case: Case, sums: np.ndarray) -> Verdict:
+        rows, zeros, expected, variance = sums.tolist()
+        diagnostics: dict[str, object] = {"zeros": {"observed": zeros, "expected": expected}}
+        surplus = zeros - expected
+        notable = surplus > max(_NOTABLE_ZEROS * rows, _NOTABLE_SHORTFALL * (rows - expected))
+        if not notable or distributions.two_sided(surplus / (variance + 1) ** 0.5, None) > SURE:
+            return Verdict([], diagnostics)
+        message = (
+            f"{case.target} is 0 in {percent(zeros / rows)} of rows, where the model's distribution expects "
+            f"{percent(expected / rows)}. Its averages can still be right, but not its chance of a 0."
+        )
+        remedy = "If some rows can only be 0, fit whether there is any (logistic) and how many (--where) apart."
+        if not case.outcome.estimate.family.other_parameters:
+            remedy = f"Try --family negative-binomial. {remedy}"
+        severity: Severity = "medium" if surplus > 0.1 * rows else "low"
+        return Verdict([Finding("excess_zeros", severity, [case.target], message, remedy, surplus / rows)], diagnostics)
