@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from functools import partial as use
 
 from benchmarks import contestants as c
-from benchmarks import curves, handover
+from benchmarks import curves, families, handover
 from benchmarks import questions as q
 from benchmarks.tables import Shape
 
@@ -116,6 +116,33 @@ def cases(fresh: int | None = None) -> list[Case]:
             replace(small, binary=True),
             {ours: fit, "glum": c.glum, "statsmodels": c.statsmodels},
             tolerance=1e-3,
+        ),
+        *(
+            Case(
+                f"{family} mixed",
+                mixed,
+                {
+                    ours: use(families.fit, family=family),
+                    "glum": use(families.glum, family=family),
+                    "glum without errors": use(families.glum, family=family, errors=False),
+                },
+                3,
+                1e-3,
+            )
+            for family in ("poisson", "gamma")
+        ),
+        Case(
+            "multinomial mixed",
+            Shape(300_000),
+            {
+                ours: use(families.fit, family="multinomial"),
+                **{name: use(families.multinomial, solver=name) for name in ("newton-cholesky", "newton-cg", "lbfgs")},
+            },
+            8,
+            1e-3,
+        ),
+        Case(
+            "median dense", Shape(10**6, 20, ()), {ours: use(families.fit, family="quantile"), "pfn": families.pfn}, 2
         ),
         Case("lasso mixed", mixed, {ours: use(fit, penalty="lasso"), "LassoCV": c.lasso_cv}, 20, 0.01),
         Case(

@@ -47,15 +47,18 @@ def glum(table, family, errors=True):
     return lambda: float(model.fit(x, y, store_covariance_matrix=errors).coef_[0])
 
 
-def multinomial(table, solver, sparse):
-    """Without standard errors, which scikit-learn does not give, and with the columns encoded beforehand."""
+def multinomial(table, solver):
+    """Without standard errors, which scikit-learn does not give, and on sparse columns encoded beforehand, its quickest."""
     import numpy as np
     from sklearn.linear_model import LogisticRegression
 
     from benchmarks.contestants import _encoder
 
     x, y = _pandas(table, "multinomial")
-    x, model = _encoder(table, sparse).fit_transform(x), LogisticRegression(C=np.inf, solver=solver, tol=1e-6, max_iter=5_000)
+    x, model = (
+        _encoder(table, sparse=True).fit_transform(x),
+        LogisticRegression(C=np.inf, solver=solver, tol=1e-6, max_iter=5_000),
+    )
     return lambda: float(np.diff(model.fit(x, y).coef_[:2, 0])[0])
 
 

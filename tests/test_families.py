@@ -11,7 +11,7 @@ from scipy import optimize, special, stats
 import leastwise as lw
 from leastwise.core.counts import count_quantile
 from leastwise.core.quantile import pinball
-from leastwise.estimate import plane, quantiles, ratios
+from leastwise.estimate import likelihood, plane, quantiles, ratios
 from leastwise.sklearn import Classifier, Regressor
 
 TABLE = Path(__file__).parent / "reference" / "families.csv"
@@ -320,3 +320,13 @@ def test_adapters(table):
     assert chooser.predict(X).tolist() == expected["prediction"].to_list()
     assert chooser.predict_proba(X)[:, 2] == close(expected["probability:car"].to_numpy(), 1e-9)
     assert chooser.coef_.shape == (4, 5)
+
+
+@pytest.mark.parametrize("family", [name for name in MODELS if name != "quantile"])
+def test_a_long_tables_short_cuts_change_nothing(monkeypatch, table, family):
+    rows = pl.concat([table] * 30)
+    plain = fit(rows, family, weights="w")
+    monkeypatch.setattr(likelihood, "_SAMPLE_ROWS", 3_000)
+    for field in ("estimate", "std_error"):
+        quick = fit(rows, family, weights="w").coefficients[field].to_numpy()
+        assert quick == close(plain.coefficients[field].to_numpy(), 1e-7)

@@ -109,7 +109,7 @@ class Regressor(RegressorMixin, _Estimator):
     quantile: float | None = None
 
     def fit(self, X: Features, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
-        family = "linear" if self.family == "auto" and not (self.exposure or self.quantile) else self.family
+        family = self.family if self.exposure or self.quantile else self.family.replace("auto", "linear")
         coef, intercept = self._fit(X, y, _target(self, y), sample_weight, family=family)
         self.coef_, self.intercept_ = coef[0], float(intercept[0])
         return self

@@ -5,7 +5,6 @@ import numpy as np
 from leastwise.checks.check import SURE, Case, Check, Inspected, RowlessCheck, Verdict
 from leastwise.core import distributions
 from leastwise.core.stacks import stacked_cross, stacked_sums
-from leastwise.families.many import ManyClasses
 from leastwise.model.results import Finding, Severity
 from leastwise.wording import listed, number
 
@@ -25,9 +24,7 @@ class ProportionalOdds(Check[Sums]):
 
     def sums(self, seen: Inspected) -> Sums | None:
         family, block, weights = seen.family, seen.view.block, seen.rows.weights
-        if not isinstance(family, ManyClasses) or not family.needs_order:
-            return None
-        if block.layout.width * family.predictors > _MOST_COEFFICIENTS:
+        if not family.needs_order or block.layout.width * family.predictors > _MOST_COEFFICIENTS:
             return None
         eta, places = seen.view.eta, np.arange(block.layout.width * family.predictors).reshape(-1, family.predictors)
         chances, slopes = family.expected(eta.T, 1.0)

@@ -20,7 +20,6 @@ from leastwise.estimate.newton import SETTLED, Reweighted, Reweighting, damped
 from leastwise.estimate.pooled import Pulls, pooled
 from leastwise.estimate.ratios import ROUGH, with_ratios
 from leastwise.estimate.robust import error_kind, sandwiched
-from leastwise.families.many import ManyClasses
 from leastwise.model.results import Finding
 from leastwise.passes.data import Data
 from leastwise.wording import listed
@@ -61,7 +60,7 @@ class Classes(LeastSquares):
         if kind == "classical" or estimate.residual_df <= 0:
             estimate = replace(estimate, errors=estimate.classical())
             return with_ratios(prepared.data, estimate, lambda base: _Stacked(prepared.data, base, ROUGH).least)
-        assert estimate.solution and isinstance(estimate.family, ManyClasses)
+        assert estimate.solution
         encoder, rows, df, count, lags = estimate.encoder, estimate.plain.rows, estimate.residual_df, None, None
         step = Reweighting(estimate.family, encoder, estimate.beta)
         if prepared.panel.pooled:
@@ -104,7 +103,6 @@ def _precision(estimate: Estimate) -> np.ndarray:
         levels = np.eye(len(span)) - all(not full for full in encoder.design.terms[at].full) / (len(span) + 1)
         numbers = np.diag(plain.squares[span] / plain.weight)
         single[np.ix_(span, span)] = levels if span[0] in encoder.levels else numbers
-    assert isinstance(estimate.family, ManyClasses)
     return spread_over(single / PRIOR**2, estimate.places, estimate.family.spread())
 
 
@@ -141,7 +139,6 @@ def _finding(estimate: Estimate) -> Finding:
 
 
 def _scores(step: Reweighting, rows: Rows) -> tuple[Block, np.ndarray]:
-    assert isinstance(step.family, ManyClasses)
     block = step.encoder.block(rows)
     scores = step.family.slopes(damped(step.family.eta(block, step.beta), rows), rows.y)[0]
     scores = damped(scores.T, rows).T

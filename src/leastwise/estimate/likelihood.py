@@ -10,6 +10,7 @@ from leastwise.clean.recipe import Rows
 from leastwise.clean.trust import Training
 from leastwise.core.covariance import Whitener
 from leastwise.core.solve import solve
+from leastwise.core.stacks import stacked_sums
 from leastwise.core.summary import Summary, summarize
 from leastwise.design.encoder import Encoder
 from leastwise.design.folded import Folded
@@ -17,13 +18,15 @@ from leastwise.errors import LeastwiseError
 from leastwise.estimate.firth import Firth
 from leastwise.estimate.inference import Estimate
 from leastwise.estimate.least_squares import FOLD_DIGITS, LeastSquares
-from leastwise.estimate.newton import SETTLED, Descent, Reweighting, tuned
+from leastwise.estimate.newton import SETTLED, Descent, Reweighting, damped, tuned
 from leastwise.estimate.ratios import ROUGH, with_ratios
 from leastwise.families import Family
 from leastwise.passes.data import Data, reduce_rows
 
 # A fold is fitted again if one Newton step from the whole fit moves the linear predictor further than this.
 _FAR = 0.25
+# After a step this short the information hardly changes.
+_SHORT = 0.3
 _SAMPLE_ROWS = 40_000
 
 
@@ -106,6 +109,15 @@ class _Rough(Likelihood):
         return self._maximum(LeastSquares.estimate(self, folded), start)
 
 
+def _scores(family: Family, encoder: Encoder, beta: np.ndarray, rows: Rows) -> np.ndarray:
+    block = encoder.block(rows)
+    eta = family.eta(block, beta)
+    lines = family.slopes(eta, rows.y)[0] if family.predictors > 1 else family.pull(damped(eta, rows), rows.y)[0][None]
+    for factor in (rows.weights, rows.damping):
+        lines = lines if factor is None else lines * factor
+    return stacked_sums(block, family.places(encoder.width).reshape(encoder.width, -1), lines)
+
+
 def _guessed(family: Family, encoder: Encoder, null: float, rows: Rows) -> Summary:
     block = encoder.block(rows)
     weights, target = family.working(family.guess(rows.y, np.full(len(rows), null) + block.offset), rows.y)
@@ -140,11 +152,31 @@ class Newton(Descent):
             first = self.base.family.predictors
             slopes = self.reach(stride)[first:]
             raise Separated(np.flatnonzero(slopes >= 0.05 * slopes.max(initial=0.0)) + first)
+        if self.has_settled(fit.beta - beta, summary) and not self.observed:
+            return self.answer(self._seen, fit)
+        following, settled = self._coasted(fit.beta, self.reach(fit.beta - beta).max(), fit.factor, 4)
         # Steps square their error, so the next point is the answer, and lacks only its expected information.
-        if self.observed and self.has_settled((fit.beta - beta) * self.settled**0.4, summary):
-            self.observed, self._point = False, fit.beta
-            return self.answer(*self.solved(fit.beta))
-        return self.answer(self._seen, fit) if self.has_settled(fit.beta - beta, summary) else fit.beta
+        if self.observed and (settled or self.has_settled((fit.beta - beta) * self.settled**0.4, summary)):
+            self.observed, self._point = False, following
+            return self.answer(*self.solved(following))
+        return following
+
+    def _coasted(self, beta: np.ndarray, last: float, factor: np.ndarray, most: int) -> tuple[np.ndarray, bool]:
+        """More steps after a short one of reach `last`, and whether they settle.
+
+        They keep its information, whose inverse has this `factor`, and so cost a long table a quarter as much.
+        """
+        encoder, coasts = self.base.encoder, self.data.train >= 4 * _SAMPLE_ROWS and not self.base.restrained
+        for _ in range(most if coasts and self.settled < last <= _SHORT else 0):
+            step = factor @ (
+                self.data.reduce("fitting", encoder, partial(_scores, self.base.family, encoder, beta)) @ factor
+            )
+            if not (size := self.reach(step).max()) < last:
+                break
+            if size * size / last < self.settled / 3:
+                return beta + step, True
+            beta, last = beta + step, size
+        return beta, False
 
     def least(self, start: np.ndarray) -> float:
         """The least deviance: that of the last pass, less what its step would save."""
@@ -177,6 +209,7 @@ class Newton(Descent):
             if (fit.live != live).any():
                 break
             moved, beta = self.reach(fit.beta - beta).max(), fit.beta
-            if moved < 0.3:
-                return beta
+            if moved < _SHORT:
+                factor = fit.factor * (sample.total / plain.rows) ** 0.5
+                return self._coasted(beta, _SHORT, factor, 1)[0]
         return self.first()

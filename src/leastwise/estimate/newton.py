@@ -19,7 +19,6 @@ from leastwise.design.encoder import Encoder
 from leastwise.errors import LeastwiseError
 from leastwise.estimate.inference import Estimate
 from leastwise.families.family import Family, Seen
-from leastwise.families.many import ManyClasses
 from leastwise.passes.data import Data, fold_summaries
 
 # An iteration ends once no coefficient's step moves the linear predictor this far.
@@ -68,7 +67,7 @@ class Reweighting:
         return self.on(self.encoder.block(rows, wide=self.wide), rows)
 
     def on(self, block: Block, rows: Rows) -> Reweighted:
-        if isinstance(self.family, ManyClasses):
+        if self.family.predictors > 1:
             return self._stacked(self.family, block, rows)
         eta, hat, prior = block.eta(self.beta), None, rows.weights
         if self.whitener:
@@ -85,7 +84,7 @@ class Reweighting:
         deviance = 2 * weighted_sum(self.family.losses(damped(eta, rows), rows.y), prior)
         return Reweighted(summaries, deviance, [(move.min(), move.max()) for move in moves])
 
-    def _stacked(self, family: ManyClasses, block: Block, rows: Rows) -> Reweighted:
+    def _stacked(self, family: Family, block: Block, rows: Rows) -> Reweighted:
         eta, places = damped(family.eta(block, self.beta), rows), family.places(self.encoder.width)
         deviance, (scores, pairs) = (
             2 * weighted_sum(family.losses(eta, rows.y), rows.weights),

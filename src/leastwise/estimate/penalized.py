@@ -19,7 +19,6 @@ from leastwise.estimate.estimator import Estimator, Trained
 from leastwise.estimate.inference import Estimate, residual_squares
 from leastwise.estimate.newton import Descent, Reweighting, tuned, unconverged
 from leastwise.families import Family
-from leastwise.families.many import ManyClasses
 from leastwise.model.results import Penalty
 from leastwise.passes.data import Data
 from leastwise.prepare.prepared import Prepared
@@ -108,7 +107,7 @@ class Penalized(Estimator):
 def _problem(estimate: Estimate, ratio: float) -> Problem:
     family, intercept = estimate.family, estimate.encoder.design.intercept
     groups = np.repeat(np.arange(len(estimate.spans)), [len(span) for span in estimate.spans])
-    if isinstance(family, ManyClasses):
+    if family.predictors > 1:
         return StackedProblem(groups, ratio, intercept, estimate.places, family.spread())
     return Problem(groups, ratio, intercept)
 

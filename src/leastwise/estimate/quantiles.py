@@ -21,6 +21,7 @@ from leastwise.estimate.least_squares import FOLD_DIGITS, LeastSquares
 from leastwise.estimate.penalized import Penalized
 from leastwise.estimate.plane import optimum
 from leastwise.estimate.robust import error_kind, robust, sandwiched
+from leastwise.families import Family, Target
 from leastwise.families.quantile import Quantile, Smoothed, bell
 from leastwise.passes.data import Data
 
@@ -33,10 +34,10 @@ class Quantiles(LeastSquares):
     def estimate(self, folded: Folded, start: np.ndarray | None = None) -> Estimate:
         data, linear = self.prepared.data, super().estimate(folded)
         family, encoder, plain = linear.family, linear.encoder, linear.plain
-        assert isinstance(family, Quantile) and linear.solution
-        beta = optimum(data, encoder, linear.solution, family.tau, start)
+        assert linear.solution
+        beta = optimum(data, encoder, linear.solution, family.target.quantile, start)
         scale = _scale(data, encoder, beta)
-        bandwidth = _bandwidth(family.tau, plain.rows) * scale
+        bandwidth = _bandwidth(family.target.quantile, plain.rows) * scale
         bread, meat, loss = data.reduce(
             "kernel errors",
             encoder,
@@ -44,13 +45,13 @@ class Quantiles(LeastSquares):
                 _kernel_sums,
                 encoder,
                 beta,
-                family.tau,
+                family.target.quantile,
                 bandwidth,
                 linear.plain.low is not None,
                 Whitener(encoder.layout, linear.solution.factor),
             ),
         )
-        family = replace(_with_baseline(data, encoder, family), density=float(bread.weight / plain.weight))
+        family = _learned(data, encoder, family.target, bread.weight / plain.weight)
         summary = _about(plain, beta, family, exact=not scale)
         fit = replace(solve(summary, linear.live, FOLD_DIGITS), beta=beta)
         theta = np.append(beta[0] - encoder.shift[1:-1] @ beta[1:], beta[1:])
@@ -81,11 +82,10 @@ class Quantiles(LeastSquares):
         return estimate
 
     def trainings(self, folded: Folded, estimate: Estimate) -> list[Summary]:
-        assert isinstance(estimate.family, Quantile)
         summaries = []
         for fold, plain in enumerate(super().trainings(folded, estimate)):
             data, linear = self.prepared.data.without_fold(fold, self.folds), solve(plain, estimate.live, FOLD_DIGITS)
-            beta = optimum(data, estimate.encoder, linear, estimate.family.tau, estimate.beta)
+            beta = optimum(data, estimate.encoder, linear, estimate.family.target.quantile, estimate.beta)
             summaries.append(_about(plain, beta, estimate.family, exact=not estimate.variance > 0))
         return summaries
 
@@ -95,22 +95,21 @@ class PenalizedQuantiles(Penalized):
 
     def train(self, folded: Folded) -> Trained:
         data, encoder, plain, family = self.prepared.data, folded.encoder, folded.summary, self.prepared.family
-        assert isinstance(family, Quantile)
         beta = np.zeros(encoder.width)
         if plain.rows > 5 * encoder.width:
-            beta = optimum(data, encoder, solve(plain, encoder.allowed, 0), family.tau)
+            beta = optimum(data, encoder, solve(plain, encoder.allowed, 0), family.target.quantile)
         scale = _scale(data, encoder, beta) or float(np.sqrt(plain.squares[-1] / plain.weight))
-        family = replace(_with_baseline(data, encoder, family), density=float(bell(ndtri(family.tau))) / scale)
+        family = _learned(data, encoder, family.target, float(bell(ndtri(family.target.quantile))) / scale)
         share = np.clip(((encoder.width + np.log(plain.rows)) / plain.rows) ** 0.4, 0.05, 0.5)
         smoothed = Smoothed(family.target, family.baseline, family.density, scale * float(share))
         trained = Penalized(replace(self.prepared, family=smoothed), self.folds).train(folded)
         return replace(trained, estimate=replace(trained.estimate, family=family))
 
 
-def _about(plain: Summary, beta: np.ndarray, family: Quantile, *, exact: bool) -> Summary:
+def _about(plain: Summary, beta: np.ndarray, family: Family, *, exact: bool) -> Summary:
     """The summary that solves to `beta`, with the weights and the residual sum of the family's average row."""
-    noise = 0.0 if exact else plain.weight * family.tau * (1 - family.tau) / family.density
-    summary = stepping(plain.gram[:-1, :-1] * family.density, np.zeros(len(beta)), beta, noise, plain.rows)
+    noise = 0.0 if exact else plain.weight * family.target.quantile * (1 - family.target.quantile) * family.grain
+    summary = stepping(plain.gram[:-1, :-1] / family.grain, np.zeros(len(beta)), beta, noise, plain.rows)
     return replace(summary, shift=plain.shift)
 
 
@@ -130,9 +129,9 @@ def _scale(data: Data, encoder: Encoder, beta: np.ndarray) -> float:
     return min((each for each in (deviation, float(high - low) / 1.34) if each > 1e-11 * size), default=0.0)
 
 
-def _with_baseline(data: Data, encoder: Encoder, family: Quantile) -> Quantile:
+def _learned(data: Data, encoder: Encoder, target: Target, density: float) -> Quantile:
     bare = encoder.restricted([])[0]
-    return replace(family, baseline=float(_quantiles(data, bare, np.zeros(1), np.array([family.tau]))[0][0]))
+    return Quantile(target, float(_quantiles(data, bare, np.zeros(1), np.array([target.quantile]))[0][0]), density)
 
 
 def _residuals(encoder: Encoder, beta: np.ndarray, rows: Rows) -> np.ndarray:

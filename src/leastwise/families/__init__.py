@@ -49,6 +49,10 @@ def classes_wanted(name: str) -> ClassesWanted:
     return "auto" if name == "auto" else named(name).classes_wanted
 
 
+def wants_order(name: str) -> bool:
+    return name != "auto" and named(name).needs_order
+
+
 def family_for(name: str, target: Target) -> Family:
     """The family that `--family name` means for this target."""
     for kind in FAMILIES:

@@ -12,6 +12,7 @@ from leastwise.core.block import Block
 from leastwise.core.pieces import Pieces
 from leastwise.core.scores import Errors, Scores, Tally
 from leastwise.core.solve import Solution
+from leastwise.core.stacks import Pairs
 from leastwise.core.summary import Summary
 from leastwise.wording import counted
 
@@ -214,6 +215,14 @@ class Family(ABC):
     def curvature(self, eta: np.ndarray, y: np.ndarray) -> np.ndarray:
         """The loss's second derivative in eta."""
         return np.broadcast_to(self.pull(eta, y)[1], len(y))
+
+    def slopes(self, eta: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, Pairs]:
+        """Each row's scores, with a line for each linear predictor, and the second derivatives of its loss."""
+        return self.pull(eta, y)[0][None], [(0, 0, self.curvature(eta, y))]
+
+    def spread(self) -> np.ndarray:
+        """The quadratic form that measures one column's coefficients in all the linear predictors."""
+        return np.eye(self.predictors) / self.predictors
 
     def tilt(self, eta: np.ndarray) -> Scalars:
         """Half the derivative of the log of `pull`'s weight: what Firth adds to a score for each unit of leverage."""

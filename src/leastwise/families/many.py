@@ -11,7 +11,6 @@ from scipy.special import xlogy
 from leastwise.core.block import Block
 from leastwise.core.choices import Choices
 from leastwise.core.pieces import Pieces
-from leastwise.core.stacks import Pairs
 from leastwise.core.summary import Summary
 from leastwise.families.classes import labelled
 from leastwise.families.family import Columns, Family, Forecast, Scalars, Seen, Target
@@ -44,14 +43,6 @@ class ManyClasses(Family):
     @abstractmethod
     def chance_slopes(self, eta: np.ndarray, label: int) -> np.ndarray:
         """The derivatives of one class's chance, with a line for each predictor."""
-
-    @abstractmethod
-    def spread(self) -> np.ndarray:
-        """The quadratic form that measures one column's coefficients in all the predictors."""
-
-    @abstractmethod
-    def slopes(self, eta: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, Pairs]:
-        """Each row's scores, with a line for each predictor, and the second derivatives of its loss."""
 
     @abstractmethod
     def intercepts(self) -> np.ndarray:

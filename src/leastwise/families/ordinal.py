@@ -84,9 +84,6 @@ class Ordinal(ManyClasses):
     def intercepts(self) -> np.ndarray:
         return -logit(np.cumsum(self.target.shares)[:-1]) - self.target.offset
 
-    def spread(self) -> np.ndarray:
-        return np.eye(self.predictors) / self.predictors
-
     def effect(self, change: np.ndarray) -> np.ndarray:
         return 100 * np.expm1(change)
 

@@ -14,7 +14,7 @@ from leastwise.core.scores import weighted_sum
 from leastwise.design.encoder import Encoder
 from leastwise.design.terms import Design, describe_target, rule_names
 from leastwise.errors import LeastwiseError
-from leastwise.families import Family, Target, classes_wanted, family_for, named
+from leastwise.families import Family, Target, classes_wanted, family_for, wants_order
 from leastwise.formula.spelling import label
 from leastwise.passes.data import Data
 from leastwise.passes.runner import Runner
@@ -34,7 +34,7 @@ def with_classes(runner: Runner, survey: Survey, request: Request, rule: TargetR
     if len(labels) < 3:
         return rule
     order = options.order or _declared(survey, request)
-    if options.family != "auto" and named(options.family).needs_order and not order and not are_numbers(labels):
+    if wants_order(options.family) and not order and not are_numbers(labels):
         guess = ",".join(map(str, sorted(labels, key=str)[: limits.CLASSES]))
         problem = f"The classes of {quoted(rule.column)} have no order."
         raise LeastwiseError(problem, f"List them from the lowest up, as in --order {argument(guess)}.")

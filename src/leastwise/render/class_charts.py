@@ -4,7 +4,6 @@ import numpy as np
 
 from leastwise.core.choices import Choices
 from leastwise.explain.whatif import Input, WhatIf
-from leastwise.families.many import ManyClasses
 from leastwise.model.analysis import Analyzed
 from leastwise.render import formats as show
 from leastwise.render import plots
@@ -65,8 +64,7 @@ def _calibration(choices: Choices, shown: list[int], some: str) -> Chart:
 
 def _profile(analyzed: Analyzed, what_if: WhatIf, along: Input, shown: list[int], some: str) -> Chart:
     family, target = analyzed.fitted.family, analyzed.fitted.account.target
-    assert isinstance(family, ManyClasses)
-    chances, marks = family.chances(what_if.predictor.eta(what_if.rows([along], what_if.typical))), []
+    chances, marks = family.expected(what_if.predictor.eta(what_if.rows([along], what_if.typical)).T, 1.0)[0], []
     for place, (at, color) in enumerate(zip(shown, SERIES)):
         named: Spec = {"name": label(str(family.target.classes[at]), 40), "showlegend": True}
         if along.kind == "category":
