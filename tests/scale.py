@@ -13,6 +13,9 @@ MODELS = {
     "linear": {"target": "price", "drop": ["sold"], "cluster": "shop", "select": True},
     "logistic": {"target": "sold", "drop": ["price", "shop"], "se": "hc3", "select": True, "test_size": 0.2},
     "curved": {"target": "price", "drop": ["sold"], "shape": "curved", "se": "hc1", "test_size": 0.1},
+    "counts": {"formula": "I(abs(price - 24)^2) ~ size + town", "family": "negative-binomial", "exposure": "age"},
+    "multinomial": {"formula": "town ~ size + age + sold", "cluster": "shop"},
+    "quantile": {"formula": "price ~ size + age + noise", "quantile": 0.83},
 }
 
 

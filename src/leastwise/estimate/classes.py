@@ -16,7 +16,7 @@ from leastwise.errors import LeastwiseError
 from leastwise.estimate.inference import Estimate
 from leastwise.estimate.least_squares import LeastSquares
 from leastwise.estimate.likelihood import Newton, Separated
-from leastwise.estimate.newton import SETTLED, Reweighted, Reweighting, damped
+from leastwise.estimate.newton import SETTLED, Reweighted, Reweighting, damped, unconverged
 from leastwise.estimate.pooled import Pulls, pooled
 from leastwise.estimate.ratios import ROUGH, with_ratios
 from leastwise.estimate.robust import error_kind, sandwiched
@@ -81,17 +81,15 @@ class Classes(LeastSquares):
 
 def _maximum(data: Data, base: Estimate, start: np.ndarray, settled: float) -> Estimate:
     """The prior goes to the terms that separate, and to all if that is not enough."""
-    for everything in (False, True, None):
-        try:
-            found = _Stacked(data, base, settled).run(start)
-            return replace(found, method="weak prior", findings=[_finding(found)]) if found.restrained else found
-        except Separated as separated:
-            drifting = {*separated.columns.tolist()}
-            terms = [at for at, span in enumerate(base.spans) if everything or drifting.intersection(span)]
-            base = replace(base, restrained=sorted({*base.restrained, *terms}))
-            if everything is None:
-                break
-    raise LeastwiseError("The fit did not converge, so there is no result to show.", "Group the rarest classes.")
+    try:
+        found = _Stacked(data, base, settled).run(start)
+    except Separated as separated:
+        if len(base.restrained) == len(base.spans):
+            raise unconverged() from None
+        drifting = {*separated.columns.tolist()}
+        terms = [at for at, span in enumerate(base.spans) if base.restrained or drifting.intersection(span)]
+        return _maximum(data, replace(base, restrained=terms or range(len(base.spans))), start, settled)
+    return replace(found, method="weak prior", findings=[_finding(found)]) if found.restrained else found
 
 
 def _precision(estimate: Estimate) -> np.ndarray:

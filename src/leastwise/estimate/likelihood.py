@@ -111,8 +111,8 @@ class _Rough(Likelihood):
 
 def _scores(family: Family, encoder: Encoder, beta: np.ndarray, rows: Rows) -> np.ndarray:
     block = encoder.block(rows)
-    eta = family.eta(block, beta)
-    lines = family.slopes(eta, rows.y)[0] if family.predictors > 1 else family.pull(damped(eta, rows), rows.y)[0][None]
+    eta = damped(family.eta(block, beta), rows)
+    lines = family.slopes(eta, rows.y)[0] if family.predictors > 1 else family.pull(eta, rows.y)[0][None]
     for factor in (rows.weights, rows.damping):
         lines = lines if factor is None else lines * factor
     return stacked_sums(block, family.places(encoder.width).reshape(encoder.width, -1), lines)

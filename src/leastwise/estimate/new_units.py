@@ -52,7 +52,7 @@ class _Stranger(Scorer):
             return super()._etas(strangers, fits)
         strangers.unknown = rows.unknown | {self.unit: own}
         known, average = super()._etas(rows, fits), super()._etas(strangers, fits)
-        shares = np.array(rule.shares)[codes, None, None]
+        shares = np.array(rule.shares)[codes].reshape(-1, *[1] * (known.ndim - 1))
         return average + (average - known) * shares / (1 - shares)
 
 
