@@ -37,8 +37,9 @@ class Classes(LeastSquares):
         linear = super().estimate(folded)
         assert linear.solution
         base = replace(linear, solution=replace(linear.solution, live=linear.lifted(linear.solution.live)))
-        null = linear.family.null_beta(linear.plain, intercept=linear.encoder.design.intercept)
-        return _maximum(self.prepared.data, base, null if start is None else np.where(base.live, start, 0.0), SETTLED)
+        data = self.prepared.data
+        start = _Stacked(data, base).from_sample() if start is None else start
+        return _maximum(data, base, np.where(base.live, start, 0.0), SETTLED)
 
     def trainings(self, folded: Folded, estimate: Estimate) -> list[Summary]:
         return [self._without(fold, estimate) for fold in range(self.folds)]

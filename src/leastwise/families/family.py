@@ -309,6 +309,10 @@ class Family(ABC):
         """The mean in the target's own units, or the probability."""
         return eta
 
+    def outcomes(self, eta: np.ndarray, smearing: Scalars) -> np.ndarray:
+        """As `outcome`, with a line for each class if there are several, and otherwise one."""
+        return self.outcome(eta, smearing)[None]
+
     def expected(self, eta: np.ndarray, smearing: Scalars) -> tuple[np.ndarray, np.ndarray]:
         """What questions average: the mean in the target's own units, and its derivatives in eta.
 

@@ -11,6 +11,7 @@ from scipy.special import xlogy
 from leastwise.core.block import Block
 from leastwise.core.choices import Choices
 from leastwise.core.pieces import Pieces
+from leastwise.core.solve import Solution
 from leastwise.core.summary import Summary
 from leastwise.families.classes import labelled
 from leastwise.families.family import Columns, Family, Forecast, Scalars, Seen, Target
@@ -61,6 +62,9 @@ class ManyClasses(Family):
         beta[: self.predictors] = self.intercepts() * intercept
         return beta
 
+    def start(self, plain: Summary, linear: Solution) -> np.ndarray:
+        return self.null_beta(plain, intercept=bool(linear.live[0]))
+
     def pull(self, eta: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Of the chance of a row's own class, taken as one of two."""
         chance = np.exp(-self.losses(eta, y))
@@ -74,6 +78,9 @@ class ManyClasses(Family):
     def outcome(self, eta: np.ndarray, smearing: Scalars = 1.0) -> np.ndarray:
         """The average number of a row's class."""
         return np.arange(self.predictors + 1) @ self.chances(eta)
+
+    def outcomes(self, eta: np.ndarray, smearing: Scalars) -> np.ndarray:
+        return self.chances(eta)
 
     def expected(self, eta: np.ndarray, smearing: Scalars) -> tuple[np.ndarray, np.ndarray]:
         """Each class's chance. Here eta has a line for each predictor."""

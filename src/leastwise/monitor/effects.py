@@ -1,10 +1,7 @@
 """What the changes in new rows have done to the predictions, and so how severe they are."""
 
-from functools import partial
-
 import numpy as np
 
-from leastwise.families.many import ManyClasses
 from leastwise.model.monitoring import Reference
 from leastwise.model.results import Severity
 from leastwise.monitor.parts import Parts, Predicted, size_of
@@ -41,13 +38,9 @@ class Effects:
         if not self.sample:
             return None, 0
         family, eta = self.fitted.family, self.sample.eta
-        means = (
-            family.chances
-            if isinstance(family, ManyClasses)
-            else partial(family.outcome, smearing=self.fitted.estimates.smearing)
-        )
+        smearing = self.fitted.estimates.smearing
         with np.errstate(all="ignore"):
-            changes = np.atleast_2d(means(eta) - means(eta - move)).mean(axis=1)
+            changes = (family.outcomes(eta, smearing) - family.outcomes(eta - move, smearing)).mean(axis=1)
         at = int(np.abs(changes).argmax())
         return float(changes[at]) if np.isfinite(changes[at]) else None, at
 

@@ -64,7 +64,7 @@ def _calibration(choices: Choices, shown: list[int], some: str) -> Chart:
 
 def _profile(analyzed: Analyzed, what_if: WhatIf, along: Input, shown: list[int], some: str) -> Chart:
     family, target = analyzed.fitted.family, analyzed.fitted.account.target
-    chances, marks = family.expected(what_if.predictor.eta(what_if.rows([along], what_if.typical)).T, 1.0)[0], []
+    chances, marks = family.outcomes(what_if.predictor.eta(what_if.rows([along], what_if.typical)), 1.0), []
     for place, (at, color) in enumerate(zip(shown, SERIES)):
         named: Spec = {"name": label(str(family.target.classes[at]), 40), "showlegend": True}
         if along.kind == "category":
