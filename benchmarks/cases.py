@@ -131,12 +131,13 @@ def cases(fresh: int | None = None) -> list[Case]:
             )
             for family in ("poisson", "gamma")
         ),
+        # newton-cg is scikit-learn's quickest solver here, ahead of lbfgs and newton-cholesky.
         Case(
             "multinomial mixed",
             Shape(300_000),
             {
                 ours: use(families.fit, family="multinomial"),
-                **{name: use(families.multinomial, solver=name) for name in ("newton-cholesky", "newton-cg", "lbfgs")},
+                "scikit-learn newton-cg": use(families.multinomial, solver="newton-cg"),
             },
             8,
             1e-3,

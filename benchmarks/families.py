@@ -48,7 +48,7 @@ def glum(table, family, errors=True):
 
 
 def multinomial(table, solver):
-    """Without standard errors, which scikit-learn does not give, and on sparse columns encoded beforehand, its quickest."""
+    """Without standard errors, which scikit-learn does not give, and on sparse columns encoded beforehand."""
     import numpy as np
     from sklearn.linear_model import LogisticRegression
 

@@ -172,6 +172,19 @@ def test_the_target_chooses_the_family(table):
     assert lw.fit(table, target="bought", features="x", family="poisson").predict(table)["prediction"].dtype.is_float()
 
 
+@pytest.mark.parametrize(
+    ("words", "classes"),
+    [
+        ("none mild severe mild", ("mild", "none", "severe")),
+        ("None no yes no", ("no", "yes")),
+        ("? low mid top", ("low", "mid", "top")),
+    ],
+)
+def test_words_for_missing_are_no_class(table, words, classes):
+    rows = table.with_columns(y=pl.Series(words.split() * 100))
+    assert lw.fit(rows, target="y", features="x").fitted.family.target.classes == classes
+
+
 def test_contributions_give_the_prediction(table):
     def total(model, suffix=""):
         parts = model.explain(table).select(pl.selectors.matches(f"^(baseline|contribution:.*){suffix}$"))

@@ -11,7 +11,7 @@ import leastwise as lw
 REFERENCE = Path(__file__).parent / "reference"
 ANSWERS = json.loads((REFERENCE / "families.json").read_text())
 # multinom and polr stop by BFGS, short of the digits that the others reach.
-TOLERANCES = {"multinomial": 2e-4, "ordinal": 2e-5}
+TOLERANCES = {"multinomial": 2e-5, "ordinal": 2e-5}
 
 
 @pytest.mark.parametrize("answer", ANSWERS, ids=lambda case: ", ".join(map(str, case["options"].values())))

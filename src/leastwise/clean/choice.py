@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from leastwise import limits
 from leastwise.clean.classes import event_of
 from leastwise.clean.dates import day
-from leastwise.clean.levels import MISSING_WORDS, Matching, keys_of, level_index
+from leastwise.clean.levels import MISSING_WORDS, TRUTHS, Matching, keys_of, level_index
 from leastwise.clean.many import are_numbers
 from leastwise.clean.profile import LevelProfile, NumberProfile, Profile
 from leastwise.clean.reading import Reading
@@ -20,6 +20,7 @@ from leastwise.errors import LeastwiseError
 from leastwise.sources.columns import ordered_levels
 from leastwise.wording import argument, counted, listed, quoted
 
+_NOTHING = ("none", "nil")
 FEWEST_ROWS = 5
 MOST_LEVELS = 1_000
 MOST_MISSING = 0.95
@@ -205,8 +206,18 @@ def _text_target(
 ) -> TargetRule:
     labels = profile.tally.labels.head(MOST_LEVELS).to_list()
     words = [label for label, found in zip(labels, level_index(MISSING_WORDS).find(keys_of(labels))) if found < 0]
-    if len(words) == 2 < len(labels) and wanted != "many" and not ordered_levels(dtype):
-        reading, labels = replace(reading, marks=reading.marks + MISSING_WORDS), words
+    marks = MISSING_WORDS
+    # Beside mild and severe, though not beside yes and no, none is an answer.
+    if wanted == "auto" and positive is None and not all(word.lower() in TRUTHS for word in words):
+        marks = tuple(mark for mark in marks if mark not in _NOTHING)
+        words = [label for label in labels if label in words or label.lower() in _NOTHING]
+    if (
+        2 <= len(words) < len(labels)
+        and wanted != "many"
+        and not ordered_levels(dtype)
+        and (len(words) == 2 or not positive)
+    ):
+        reading, labels = replace(reading, marks=reading.marks + marks), words
     values = listed(map(quoted, labels), 8)
     if len(labels) == 1:
         raise LeastwiseError(f"The target {quoted(name)} is constant: every row is {values}.", "Choose another.")
@@ -240,4 +251,5 @@ def _ways_out(labels: list[str]) -> str:
     words = [label for label in labels if not re.search(r"\d", label)]
     if 0 < len(words) < len(labels) / 2:
         return f"If it is a number, mark the rest as missing, as in --na {argument(words[0])}. Or give --positive."
-    return f"To fit one against the rest, give it as in --positive {argument(labels[0])}."
+    classes = " To fit them all, give --order or --family multinomial." * (len(labels) <= limits.CLASSES)
+    return f"To fit one against the rest, give it as in --positive {argument(labels[0])}.{classes}"

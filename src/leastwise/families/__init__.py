@@ -59,7 +59,9 @@ def family_for(name: str, target: Target) -> Family:
         if (name == kind.name or (name == "auto" and kind.suits(target))) and kind.takes(target):
             return kind(target)
     what = f"has {len(target.classes)} classes" if target.classes else f"is inside {target.function}()"
-    hint = "Leave out --family." if target.classes else "Use the column as it is: the family has its own link."
+    hint = (
+        "Leave out --family and --order." if target.classes else "Use the column as it is: the family has its own link."
+    )
     raise LeastwiseError(f"The target {quoted(target.column)} {what}, which the {name} family does not take.", hint)
 
 
