@@ -11,7 +11,14 @@ from leastwise.cli.arguments import OPTIONS
 
 ROOT = Path(__file__).parents[1]
 PAGES = [*sorted(ROOT.glob("*.md")), *sorted((ROOT / "docs").glob("*.md"))]
-PUBLIC_TABLES = ("Churn_Modelling.csv", "used_cars_raw.csv", "oj.csv", "SingaporeAuto.csv", "penguins.csv", "insurance.csv")
+PUBLIC_TABLES = (
+    "Churn_Modelling.csv",
+    "used_cars_raw.csv",
+    "oj.csv",
+    "SingaporeAuto.csv",
+    "penguins.csv",
+    "insurance.csv",
+)
 
 
 def examples(page):
