@@ -51,7 +51,7 @@ def test_rare_levels_are_pooled_until_kept():
     assert list(coefficients(fitted(table))) == ["Intercept", "v[b]", "v[(other)]", "x"]
     assert list(coefficients(fitted(table.head(-3)))) == ["Intercept", "v[b]", "x"]
     assert list(coefficients(fitted(table, keep="v"))) == ["Intercept", "v[b]", "v[c]", "v[d]", "x"]
-    assert list(coefficients(fitted(table, reference="v=c"))) == ["Intercept", "v[a]", "v[b]", "x"]
+    assert list(coefficients(fitted(table, reference="v=c"))) == ["Intercept", "v[a]", "v[b]", "v[(other)]", "x"]
 
 
 @pytest.mark.parametrize("sizes", [[4] * 6, [3, 4, 3], [2] * 5, [10, 9, 4], [12, 9, 3]])

@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow.feather
 import pytest
 import xlsxwriter
 import xlwt
@@ -238,3 +239,22 @@ def test_a_first_format_model_keeps_its_level_for_a_bare_na():
 
 def test_powershell_does_not_split_an_argument():
     assert [argument(text) for text in ("-a.b", "-9.5", ",")] == ['"-a.b"', "-9.5", '","']
+
+
+def test_a_flag_on_a_single_new_value_is_no_unit():
+    model = lw.fit({"x": [1, 2, 4], "y": [2, 4, 8]}, formula="y ~ x")
+    predicted = [model.predict({"x": cell})["prediction"][0] for cell in ("1.5 p", "1.5*", "1.5 acres")]
+    assert predicted[:2] == close([3, 3], 1e-9)
+    assert predicted[2] is None
+
+
+def test_a_level_with_an_apostrophe_is_found_in_a_text_file(tmp_path):
+    table = pl.DataFrame({"v": ["'-a", "b"] * 2, "y": [1, 5, 3, 7]})
+    predicted = lw.fit(table, formula="y ~ v").predict(written(table, tmp_path))["prediction"]
+    assert predicted.to_list() == close([2, 6, 2, 6], 1e-9)
+
+
+def test_short_decimals_that_are_stored_wide(tmp_path):
+    staff = pyarrow.array(STAFF).cast(pyarrow.decimal256(22, 2))
+    pyarrow.feather.write_feather(pyarrow.table({"staff": staff, "y": SALES}), tmp_path / "t.arrow")
+    assert list(lw.fit(tmp_path / "t.arrow", target="y").theta) == close(list(least_squares(SALES, STAFF)), 1e-9)

@@ -17,6 +17,8 @@ BOUND = f"(?:{_BEFORE}.*[0-9])|(?:{_AFTER})"
 _LETTERS = "a?b?c?d?e?f?i?n?p?r?s?u?v?z?|[EPR]"
 _SIGNS = r"[*†‡§#]+|[\p{Lm}ª¹²³⁴-⁹⁽⁾]+|\[\w{1,3}\]|\[note \w+\]|\((?:\w|[bdeupr]{2,3}|est\.?|prov\.?)\)"
 _FLAGGED = rf"^(?:\s*(?:[~≈*]|ca?\.|approx\.?)\s*)?(.*?[0-9]%?)(?:\s*(?:{_SIGNS}))*\s*(?:{_LETTERS})\s*$"
+# Flags that a single value shows to be no unit.
+PLAIN_FLAG = r"[0-9](?: [bepru]{1,2}| ?[*†‡]+)\s*$"
 _UNITS = r"[0-9]\s*(?:bn|cr|in|ns|rs|ac|[a-z]{4,})\s*$"
 
 

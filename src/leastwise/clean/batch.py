@@ -6,6 +6,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 import polars as pl
 
+from leastwise.sources.table import name_place, take_places
+
 MISSING_KEY = np.uint64(0)
 
 
@@ -97,14 +99,8 @@ class Batch:
         return replace(self, columns=columns, places=take_places(self.places, rows), origin=origin)
 
     def place(self, row: int) -> str:
-        return f"{self.origin if isinstance(self.origin, str) else self.origin[row]} {self.places[row]}"
+        return name_place(self.origin, self.places, row)
 
 
 def place_array(places: range | np.ndarray) -> np.ndarray:
     return np.arange(places.start, places.stop) if isinstance(places, range) else places
-
-
-def take_places(places: range | np.ndarray, rows: np.ndarray | slice) -> range | np.ndarray:
-    if isinstance(rows, slice):
-        return places[rows]
-    return rows + places.start if isinstance(places, range) else places[rows]

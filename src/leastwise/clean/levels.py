@@ -9,6 +9,7 @@ import numpy as np
 import polars as pl
 
 from leastwise.clean.batch import MISSING_KEY, Codes
+from leastwise.sources.guard import unguarded_name
 
 # `merge` takes values that differ only in letter case, width, spaces or a full stop after a word for one level.
 Matching = Literal["merge", "exact"]
@@ -141,6 +142,9 @@ def aliases_of(levels: Sequence[str], matching: Matching = "merge") -> dict[str,
     for index, level in reversed(list(enumerate(levels))):
         if level.startswith("0") and level.isdigit():
             aliases[level.lstrip("0") or "0"] = index
+        # Reading a text file takes off an apostrophe that guards against a formula.
+        if level.startswith("'") and (bare := unguarded_name(level)) != level:
+            aliases[bare] = index
         if matching == "exact" and len(level) < 16 and re.fullmatch(r"-?[0-9]+(\.[0-9]+)?", level):
             aliases |= dict.fromkeys([str(float(level)), f"{float(level):.15g}"], index)
     return aliases | _other_truths(levels)

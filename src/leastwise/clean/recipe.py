@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from leastwise.clean.batch import MISSING_KEY, Batch, Codes, Column, Numbers, place_array, take_places
+from leastwise.clean.batch import MISSING_KEY, Batch, Codes, Column, Numbers, place_array
 from leastwise.clean.fills import Fills
 from leastwise.clean.groups import Grouping, levels_of
 from leastwise.clean.history import Lags
@@ -14,6 +14,7 @@ from leastwise.clean.levels import encode, keys_of, level_index
 from leastwise.clean.reading import Derived, Reading, settle
 from leastwise.clean.stems import stems_of
 from leastwise.records import Record
+from leastwise.sources.table import name_place, take_places
 
 OTHER, MISSING = "(other)", "(missing)"
 Label = bool | int | float | str
@@ -175,7 +176,7 @@ class Rows:
         return float(len(self) if self.counts is None else self.counts.sum())
 
     def place(self, row: int) -> str:
-        return f"{self.origins if isinstance(self.origins, str) else self.origins[row]} {self.places[row]}"
+        return name_place(self.origins, self.places, row)
 
     def level(self, name: str) -> np.ndarray:
         """The codes in an absorbed set. Rows that were made up have none, and count as a new level."""

@@ -7,6 +7,7 @@ import polars as pl
 from msgspec.structs import replace
 
 from leastwise.clean import dates
+from leastwise.clean.annotations import PLAIN_FLAG
 from leastwise.clean.kinds import Evidence, Setting, Verdict, decide_all, majority
 from leastwise.clean.levels import TRUTHS, keys_of, level_index
 from leastwise.clean.numbers import ANY_UNIT, NUMBER_SHARE, SECONDS, Mark, dissect, names_unit
@@ -45,6 +46,8 @@ def respell(
             out[name] = replace(old, style=replace(old.style, clock=shown or old.style.clock))
         else:
             mark = options.decimal or majority(verdict.votes) or decimal or _assumed(old, verdict, seen[name], sep)
+            if not old.style.unit and seen[name].values.str.contains(PLAIN_FLAG).any():
+                old = replace(old, style=replace(old.style, flagged=True))
             out[name] = _number(_with_named_unit(name, old, seen[name]), verdict.reading, mark)
     return out
 

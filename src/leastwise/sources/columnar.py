@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import partial
 from importlib.util import find_spec
+from typing import TYPE_CHECKING
 
 import polars as pl
 
@@ -17,8 +18,11 @@ from leastwise.sources.columns import PARTITION_BYTES, check_cells, chunk_rows, 
 from leastwise.sources.deferred import selecting
 from leastwise.sources.frames import hold
 from leastwise.sources.inputs import File, extra
-from leastwise.sources.spool import SpoolPart, spool
+from leastwise.sources.spool import spool
 from leastwise.sources.table import HEAD_ROWS, Chunk, FilePart, Partition, Wanted
+
+if TYPE_CHECKING:
+    import pyarrow.dataset
 
 _WINDOW_CELLS = 2**23
 FAILURES = (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError, struct.error)
@@ -100,30 +104,26 @@ def open_columnar(file: File, format: str, options: FileOptions, weight: float) 
             return hold(pl.read_ipc_stream(file.read(0, file.size)), options.batch_rows, f"{file.name}, row", weight)
         batches = find_batches(file) if format == "arrow" else None
         schema = (pl.scan_ipc(batches.excerpt(file, 0, 0)) if batches else scan_parquet([file])).collect_schema()
-        if any(isinstance(kind, pl.Decimal) and kind.precision > 38 for kind in schema.values()):
-            return _narrowed(file, format, options, weight)
+        # Polars does not say how wide a decimal is stored, nor in what order pandas or R put a category's levels.
+        hidden = pl.Categorical in schema.values() or (batches and pl.Decimal in schema.values())
+        wide = any(isinstance(kind, pl.Decimal) and kind.precision > 38 for kind in schema.values())
+        source = None
+        if wide or (hidden and find_spec("pyarrow")):
+            source = extra("pyarrow.dataset", f"{file.name}, with its wide decimals,").dataset(file.path, format=format)
+            if any(str(kind).startswith("decimal256") for kind in source.schema.types):
+                frames = ([from_arrow(array, "") for array in batch.columns] for batch in source.to_batches())
+                part = spool(source.schema.names, frames, file.name, options)
+                return replace(part, row_share=part.row_share * weight)
         names = unique_names(schema, file.name)
         rows = batches.starts[-1] if batches else scan_parquet([file]).select(pl.len()).collect().item()
-        orders = _orders(file, format, names) if rows and pl.Categorical in schema.values() else {}
+        orders = _orders(source, names) if rows and source is not None else {}
     return ColumnarPart(file, names, 0, rows, weight / max(rows, 1), options.batch_rows, batches, orders)
 
 
-def _orders(file: File, format: str, names: list[str]) -> dict[str, pl.DataType]:
-    """Polars forgets the order that pandas and R declare. Whoever writes such files from pandas has pyarrow."""
-    if not find_spec("pyarrow"):
-        return {}
-    source = extra("pyarrow.dataset", file.name).dataset(file.path, format=format)
+def _orders(source: "pyarrow.dataset.Dataset", names: list[str]) -> dict[str, pl.DataType]:
     ordered = {name: at.name for name, at in zip(names, source.schema) if getattr(at.type, "ordered", False)}
     first = source.head(1, columns=list(ordered.values())) if ordered else {}
     return {name: from_arrow(first[own], name).dtype for name, own in ordered.items()}
-
-
-def _narrowed(file: File, format: str, options: FileOptions, weight: float) -> SpoolPart:
-    """A file whose decimals are too wide for polars."""
-    source = extra("pyarrow.dataset", f"{file.name}, with its 256-bit decimals,").dataset(file.path, format=format)
-    frames = ([from_arrow(array, "") for array in batch.columns] for batch in source.to_batches())
-    part = spool(source.schema.names, frames, file.name, options)
-    return replace(part, row_share=part.row_share * weight)
 
 
 @contextmanager

@@ -35,16 +35,16 @@ NOTE = re.compile(
 
 
 def count_footer(
-    tail: pl.DataFrame, gaps: np.ndarray, everything: Callable[[], Iterable[pl.DataFrame]] | None = None
+    tail: pl.DataFrame, blanks: np.ndarray, everything: Callable[[], Iterable[pl.DataFrame]] | None = None
 ) -> int:
     """How many rows at the end of `tail` are totals or notes.
 
-    `tail` has the last rows that are not blank, and `gaps` marks those that came after a blank one. Unless they are
+    `tail` has the last rows that are not blank, and `blanks` counts the blank ones above each. Unless they are
     the whole table, `everything` reads all its rows; it is called only to confirm what already looks like a total.
     """
     if tail.height < 2 or tail.width < 2:
         return 0
-    foot = _Foot(tail, gaps, everything)
+    foot = _Foot(tail, np.diff(blanks, prepend=blanks[0]) > 0, everything)
     start, statistics = tail.height, list[str]()
     for at in range(tail.height - 1, max(tail.height - _MOST_ROWS, 1) - 1, -1):
         statistics += [foot.first(at)[1].rstrip(":")] * (named := foot.is_labelled(at, _MAYBE_STATISTIC, _STATISTIC))

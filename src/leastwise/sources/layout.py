@@ -133,15 +133,7 @@ def _quotes_words(records: Records, at: int) -> bool:
         return False
     text = records.data[records.bounds[at] : records.bounds[min(len(records), SAMPLE_ROWS)]]
     header, _, rows = re.sub(rb'"[^"]*"', b"", text).partition(b"\n")
-    words = set(re.findall(rb"[A-Za-z\x80-\xff]{2,}", rows)) - {
-        b"NA",
-        b"NaN",
-        b"Inf",
-        b"TRUE",
-        b"FALSE",
-        b"True",
-        b"False",
-    }
+    words = set(re.findall(rb"[A-Za-z\x80-\xff]{2,}", rows)) - {*b"NA NaN Inf TRUE FALSE True False".split()}
     return not words and not header.strip(b" \r" + records.sep.encode()) and text.count(b'"') > 2 * records.fields[at]
 
 

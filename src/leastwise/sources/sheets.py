@@ -88,9 +88,8 @@ def _header(rows: Sequence[Cells], filled: np.ndarray, given: int | None, origin
 
 def _count_footer(rows: Sequence[Cells], kept: np.ndarray, blank: np.ndarray) -> int:
     last = kept[-TAIL_ROWS:]
-    gaps = np.diff(np.cumsum(blank)[last], prepend=np.cumsum(blank)[last[:1]]) > 0
     everything = (lambda: [_text_frame(rows, kept)]) if len(kept) > TAIL_ROWS else None
-    return count_footer(_text_frame(rows, last), gaps, everything)
+    return count_footer(_text_frame(rows, last), np.cumsum(blank)[last], everything)
 
 
 def _size(row: Cells) -> int:

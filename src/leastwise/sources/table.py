@@ -51,15 +51,19 @@ class Chunk:
     padded: list[int] = field(default_factory=list)
     share: float | None = None
     encoding: str | None = None
+    passed: list[Passed] = field(default_factory=list)
 
     def take(self, rows: np.ndarray) -> "Chunk":
         """The rows at these indices."""
-        places = rows + self.places.start if isinstance(self.places, range) else self.places[rows]
         origin = self.origin if isinstance(self.origin, str) else self.origin[rows]
         columns = {name: cells[rows] for name, cells in self.columns.items()}
-        return replace(self, columns=columns, places=places, origin=origin)
+        return replace(self, columns=columns, places=take_places(self.places, rows), origin=origin)
 
-    passed: list[Passed] = field(default_factory=list)
+
+def take_places(places: range | np.ndarray, rows: np.ndarray | slice) -> range | np.ndarray:
+    if isinstance(rows, slice):
+        return places[rows]
+    return rows + places.start if isinstance(places, range) else places[rows]
 
 
 def name_place(origin: str | np.ndarray, places: range | np.ndarray, row: int) -> str:

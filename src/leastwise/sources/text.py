@@ -215,8 +215,7 @@ class TextPart:
         last = filled[-TAIL_ROWS:]
         tail = records.cells(last[0], last[-1] + 1, self._width)[last - last[0]]
         whole = len(last) == len(filled) and records.lines[0] == self.layout.first_line
-        gaps = np.diff(np.cumsum(blank[last[0] :])[last - last[0]], prepend=0) > 0
-        count = count_footer(tail, gaps, None if whole else lambda: (frame for frame, _ in self._cells()))
+        count = count_footer(tail, np.cumsum(blank)[last], None if whole else lambda: (f for f, _ in self._cells()))
         if self.totals is None and not whole and may_have_totals(stripped(tail.tail(count + 1).rows()), self._numeric):
             # The foot of this table could not be seen when it was opened, and its first rows are already gone.
             totals = self.with_totals().totals or ()

@@ -73,9 +73,15 @@ def starts_with_totals(rows: Sequence[Sequence[str]], numeric: Sequence[bool]) -
 
 def is_outsized(rows: Sequence[Sequence[str]], numeric: Sequence[bool]) -> bool:
     """Whether the first row is far larger than the next few, as `World` would be, or a total in any language."""
-    sizes = [[len(re.sub(r"\D", "", cell)) for cell in column] for column in zip(*rows[:12])]
-    longer = [first > sum(rest) / len(rest) + 0.3 for (first, *rest), kept in zip(sizes, numeric) if kept and rest]
-    return sum(longer) >= max(2, len(longer) / 2)
+    sizes = [[_size(cell) for cell in column] for column, kept in zip(zip(*rows[:12]), numeric) if kept]
+    larger = [first > 1.8 * sorted(map(abs, rest))[len(rest) // 2] for first, *rest in sizes if rest]
+    return sum(larger) >= max(2, len(larger) / 2)
+
+
+def _size(cell: str) -> float:
+    """Roughly the number in a cell. A mark before three digits is taken to group thousands."""
+    found = re.search(r"-?\d+(\.\d+)?", re.sub(r"(?<=\d)[.,' \xa0](?=\d{3}(?!\d))", "", cell).replace(",", "."))
+    return float(found[0]) if found else 0.0
 
 
 def _label_places(numeric: Sequence[bool]) -> list[int]:
