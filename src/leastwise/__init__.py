@@ -1,4 +1,4 @@
-"""Linear and logistic models that you can trust and explain, from tables as people really keep them."""
+"""Regression models that you can trust and explain, from tables as people really keep them."""
 
 from typing import TYPE_CHECKING, Any
 
@@ -7,7 +7,7 @@ from leastwise.errors import LeastwiseError
 if TYPE_CHECKING:
     from leastwise.api import Analysis, Model, Models, Monitoring, analyze, fit, load, table
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = ["Analysis", "LeastwiseError", "Model", "Models", "Monitoring", "analyze", "fit", "load", "table"]
 
 

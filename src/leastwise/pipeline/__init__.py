@@ -1,1 +1,1 @@
-"""The order of the passes. Nothing below this package visits rows by itself."""
+"""The order of the steps in each command. The packages below do the work."""
