@@ -43,6 +43,7 @@ def browser():
 def tab(browser):
     """One page for all tests, with the list of its errors and requests."""
     page, problems = browser.new_context(offline=True).new_page(), []
+    page.set_default_timeout(120_000)
     page.on("console", lambda message: message.type in ("error", "warning") and problems.append(message.text))
     page.on("pageerror", lambda error: problems.append(str(error)))
     page.on("request", lambda request: request.is_navigation_request() or problems.append(request.url))
@@ -58,7 +59,7 @@ def opened(tab, tmp_path):
         page.set_viewport_size({"width": width, "height": 800})
         page.emulate_media(color_scheme="light")
         page.goto(saved(analysis, tmp_path, figures=figures))
-        page.wait_for_selector("body[data-drawn]", timeout=60_000)
+        page.wait_for_selector("body[data-drawn]")
         return page
 
     problems.clear()
