@@ -93,7 +93,7 @@ def test_units_too_small_for_coefficients_get_clustered_errors():
     table = patients((3,) * 100)
     result, asked = fitted(table), fitted(table, cluster="patient")
     assert coefficients(result, "std_error") == close(coefficients(asked, "std_error"), 1e-9)
-    assert (result["inference"]["se"], result["inference"]["clusters"]) == ("cluster", 100)
+    assert (result["inference"]["se"], result["inference"]["clustered"]) == ("cluster", {"patient": 100})
     assert findings(result, "repeated_units")[0]["columns"] == ["patient", "trait", "ward"]
     assert fitted(table, se="classical")["inference"]["se"] == "classical"
     unrelated = table.with_columns(pl.col("y").shuffle(0))

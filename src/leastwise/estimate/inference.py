@@ -37,6 +37,8 @@ class Covariance:
     clusters: int | None = None
     findings: list[Finding] = field(default_factory=list)
     lags: int | None = None
+    # The column that the errors are clustered by without anyone asking.
+    unit: str | None = None
 
     @cached_property
     def std_errors(self) -> np.ndarray:

@@ -123,7 +123,7 @@ def _by_repeats(prepared: Prepared, estimate: Estimate, repeats: Repeats) -> Cov
     errors = sandwiched(
         estimate, viewer.whitener, "cluster", repeats.meat(prepared, estimate, viewer), count - 1, count
     )
-    return replace(errors, findings=[repeats.finding])
+    return replace(errors, findings=[repeats.finding], unit=repeats.rule.column)
 
 
 def robust(prepared: Prepared, estimate: Estimate, kind: ErrorKind) -> Covariance:

@@ -49,7 +49,8 @@ def describe(outcome: Outcome) -> Fitted:
         options.select,
         "double" if estimate.summary.low is None else "extended",
         exact,
-        {each.name: len(each) for each in prepared.panel.pooled if prepared.clusters},
+        {each.name: len(each) for each in prepared.panel.pooled if prepared.clusters}
+        | ({errors.unit: errors.clusters or 0} if errors and errors.unit else {}),
         errors.lags if errors else None,
     )
     account = Account(
