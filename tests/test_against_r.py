@@ -91,6 +91,6 @@ def test_a_prediction_interval_for_a_new_row(shared, tmp_path):
 
 
 def test_importance_is_the_shapley_share_of_r2(door, shared):
-    result = door("analyze", shared / "tables" / "Advertising.csv", target="Sales")
+    result = door("analyze", shared / "tables" / "Advertising.csv", target="Sales", shape="straight")
     expected = {"TV": 0.5852729774, "Radio": 0.2887865247, "Newspaper": 0.0231511361}
     assert terms(result, "importance") == close(expected, 1e-8)
