@@ -50,6 +50,12 @@ def clusters(count):
     assert model.to_dict()["inference"]["clusters"] == count
 
 
+def classes(count, columns):
+    rows = 40 * count + 2 * columns
+    table = numbers(rows, columns) | {"y": np.arange(rows) % count}
+    lw.fit(table, target="y", family="multinomial", penalty="ridge", strength=1e9)
+
+
 def table_columns(count):
     pl.DataFrame({name: values.round(2) for name, values in numbers(9, count - 1).items()}).write_csv("wide.csv")
     lw.fit("wide.csv", target="y", features=["x0"])
@@ -131,6 +137,8 @@ CASES = {
     "SHEET_CELLS": (sheet, "stray cells as far as row 50,001 and column CV.*Delete"),
     "JSON_DEPTH": (nested, "line 1 is nested over 20 deep"),
     "MODEL_FILE_BYTES": (model_file, "model.json would take more than 256 MB"),
+    "CLASSES": (lambda n: classes(n, 1), "'y' has more than 20 classes"),
+    "CLASS_COEFFICIENTS": (lambda n: classes(3, n // 2 - 1 + n % 2), "3,002 coefficients.*--features"),
     "FOLDS": (lambda n: lw.fit(numbers(100), target="y", penalty="ridge", folds=n), "--folds cannot be.*<= 20"),
     "FORMULA_CHARACTERS": (lambda n: formula("y ~".ljust(n - 2) + "x0"), "100,001 characters"),
     "FORMULA_DEPTH": (lambda n: formula(f"y ~ {'(' * n}x0{')' * n}"), "more than 50 levels deep"),
