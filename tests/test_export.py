@@ -71,8 +71,6 @@ def short_sheets(monkeypatch):
 def fitted(kind):
     if kind.startswith("v1/"):
         return lw.load(Path(make.__file__).parent / f"{kind}.json")
-    if kind == "groups":
-        return lw.fit(make.houses(), formula="sold ~ area + age", by="garden", na="-999")
     if kind == "weighted log":
         rows = make.houses(2_000).with_columns(pl.col("weight") ** 2)
         noise = np.random.default_rng(0).normal(size=len(rows)) / rows["weight"].sqrt()
@@ -338,18 +336,18 @@ def test_a_workbook_has_lists_and_contributions_and_never_reads_text_as_a_number
 
 
 def test_what_the_export_does_not_know_is_refused_with_its_term(monkeypatch):
+    dated, plain = fitted("automatic"), fitted("lasso")
     monkeypatch.setitem(known._FIELDS, NumberRule, known._FIELDS[NumberRule].replace(" origin", ""))
     with pytest.raises(lw.LeastwiseError, match=r"'listed' cannot be exported exactly.*origin"):
-        fitted("automatic").to_sql("rows")
+        dated.to_sql("rows")
     monkeypatch.setattr(Linear, "outcome", lambda self, eta: eta**3)
     with pytest.raises(lw.LeastwiseError, match="link"):
-        fitted("lasso").to_sql("rows")
+        plain.to_sql("rows")
 
 
 def test_a_lag_is_refused():
-    model = lw.fit(make.houses().with_row_index("day"), formula="price ~ lag(area, 1)", time="day")
-    with pytest.raises(lw.LeastwiseError, match=r"'lag\(area, 1\)' cannot be exported"):
-        model.to_sql("rows")
+    with pytest.raises(lw.LeastwiseError, match=r"'lag\(price, 1\)' cannot be exported"):
+        fitted("lagged").to_sql("rows")
 
 
 def test_the_command(run_command, tmp_path):

@@ -40,12 +40,13 @@ def test_every_format_version_has_fixtures():
 @saved
 def test_a_released_model_opens_whole_and_predicts_as_it_did(path):
     model = lw.load(path)
-    assert holds(model.to_dict(), json.loads(path.read_bytes())["model"]["account"])
+    stored, opened = json.loads(path.read_bytes())["model"], model.to_dict()
+    assert holds(opened.get("groups", [opened]), [each["account"] for each in stored.get("models", [stored])])
     then = json.loads(path.with_suffix(".predictions.json").read_text())
     now = model.explain(rows_for(path)).to_dict(as_series=False)
     assert [note is None for note in now.pop("note")] == [note is None for note in then.pop("note")]
     assert {name: now[name] for name in then} == close(then, 1e-10, 1e-9)
-    assert model.to_dict()["target"] in model.summary()
+    assert opened.get("pooled", opened)["target"] in model.summary()
 
 
 @saved

@@ -47,6 +47,11 @@ MODELS = {
     "lasso": {"formula": "price ~ area + age + town", "penalty": "lasso"},
     "logistic_ridge": {"formula": "sold ~ area + age + town", "penalty": "ridge", "strength": 0.05},
 }
+# These are not one model of single rows, so not all that can be done with the others can be done with them.
+OTHERS = {
+    "groups": {"formula": "sold ~ area + age", "by": "garden"},
+    "lagged": {"formula": "price ~ area + lag(price, 1) + diff(area)", "time": "day", "se": "hac"},
+}
 
 
 def houses(rows=160):
@@ -73,7 +78,8 @@ def houses(rows=160):
 
 
 def fitted(name, table):
-    return lw.fit(table, **({} if name == "automatic" else {"na": "-999"}) | MODELS[name])
+    options = ({} if name == "automatic" else {"na": "-999"}) | (MODELS | OTHERS)[name]
+    return lw.fit(table.with_row_index("day") if "time" in options else table, **options)
 
 
 def main(names):
@@ -81,12 +87,15 @@ def main(names):
     folder.mkdir(exist_ok=True)
     odd = table.head(3).with_columns(town=pl.Series(["Rome", None, "LYON"]), area=pl.Series(["900", "50 m2", "big"]))
     pl.concat([table.head(9), odd]).write_csv(folder / "rows.csv")
+    table.head(5).with_row_index("day", len(table)).write_csv(folder / "lagged.csv")
     for name in names:
         model = fitted(name, table)
         model.save(folder / f"{name}.json")
-        predictions = model.explain(folder / "rows.csv").to_dict(as_series=False)
+        predictions = model.explain(folder / ("lagged.csv" if name == "lagged" else "rows.csv")).to_dict(
+            as_series=False
+        )
         (folder / f"{name}.predictions.json").write_text(json.dumps(predictions) + "\n")
 
 
 if __name__ == "__main__":
-    main(sys.argv[1:] or MODELS)
+    main(sys.argv[1:] or MODELS | OTHERS)
