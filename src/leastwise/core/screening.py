@@ -10,7 +10,7 @@ from leastwise.core.pieces import Placed
 
 _SIZES = 10.0 ** np.arange(-5, 2.1, 0.5)[:, None]
 # How far a score's variance follows the squared residuals, which holds where errors are uneven, and not the model.
-_CAUTION = 0.8
+_CAUTION = 0.7
 
 
 class Gain(NamedTuple):

@@ -16,7 +16,7 @@ from leastwise.families import Family
 from leastwise.families.family import Seen
 
 # Twice the log likelihood that a category of many levels, or a pair, must promise to be tried.
-_LEVELS_EVIDENCE, _PAIR_EVIDENCE = 6.0, 5.0
+_LEVELS_EVIDENCE, _PAIR_EVIDENCE = 6.0, 5.5
 _MOST_PAIRS = 12
 # The cells that wide categories, pairs and finer pairs may add. A category wider than the last is solved away.
 _LEVEL_CELLS, _PAIR_CELLS, _FINER_CELLS, _LONE_CELLS = 400, 1_000, 800, 100
