@@ -343,3 +343,9 @@ def test_a_long_tables_short_cuts_change_nothing(monkeypatch, table, family):
     for field in ("estimate", "std_error"):
         quick = fit(rows, family, weights="w").coefficients[field].to_numpy()
         assert quick == close(plain.coefficients[field].to_numpy(), 1e-7)
+
+
+def test_a_simplified_model_is_scored_with_its_own_theta(table):
+    chosen = lw.fit(table, formula="visits ~ x + w + n + site", family="negative-binomial", select=True)
+    direct = lw.fit(table, formula="visits ~ x", family="negative-binomial")
+    assert chosen.metrics["train"] == close(direct.metrics["train"], 1e-7)

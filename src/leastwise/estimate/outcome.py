@@ -42,9 +42,9 @@ class Outcome:
         typical_weight = float(np.exp(prepared.log_weights / models[0].estimate.plain.rows))
         smearing, board = score(prepared.data, scorer, typical_weight)
         simple = models[-1].estimate
-        if models[-1].steps and scorer.encoder.recipe.fills:
-            # The simplified model fills its gaps from fewer columns, so only its folds can use the full model's fills.
-            alone = Scorer(models[0].estimate.family, simple.encoder.saved, simple.beta[:, None, None])
+        if models[-1].steps and (scorer.encoder.recipe.fills or simple.family != scorer.family):
+            # The simplified model has its own fills and its own theta, so only its folds can use the full model's.
+            alone = Scorer(simple.family, simple.encoder.saved, simple.beta[:, None, None])
             smeared, own = score(prepared.data, alone, typical_weight)
             board = {key: sums for key, sums in board.items() if key != (1, "train")}
             board |= {(1, part): sums for (_, part), sums in own.items()}
