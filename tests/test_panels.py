@@ -276,7 +276,10 @@ def test_two_way_errors_of_several_classes(family):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"formula": "I(y > 0) ~ x | firm"}, "logistic model cannot absorb"),
+        ({"formula": "I(y > 0) ~ x | firm"}, "logistic family cannot absorb"),
+        ({"formula": "visits ~ x | firm", "family": "negative-binomial"}, "cannot absorb"),
+        ({"formula": "z ~ x | firm", "family": "gamma"}, "cannot absorb"),
+        ({"formula": "y ~ x | firm", "quantile": 0.5}, "cannot absorb"),
         ({"formula": "y ~ x | firm", "penalty": "ridge"}, "penalized model cannot absorb"),
         ({"formula": "y ~ x | firm + year", "se": "hc3"}, "only beside one absorbed set"),
         ({"formula": "y ~ x | worker:year"}, "No row is left: each is alone"),

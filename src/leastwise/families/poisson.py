@@ -44,7 +44,8 @@ class Poisson(Multiplied):
 
     @property
     def absorbs(self) -> bool:
-        return True
+        """The effects drop out of Poisson's likelihood alone, and not of those built on it."""
+        return self.canonical
 
     needs = "a target that is not negative"
 

@@ -83,7 +83,7 @@ def find_panel(data: Data, request: Request, readings: Mapping[str, Reading], fa
 def _require_absorbing(request: Request, family: Family) -> None:
     if request.formula.absorbed and not family.absorbs:
         raise LeastwiseError(
-            f"A {family.name} model cannot absorb effects: one for each small level would bias its coefficients.",
+            f"The {family.name} family cannot absorb effects: one for each small level would bias its coefficients.",
             "Use --family linear or --family poisson, or make a column with few levels a term, as in C(year).",
         )
 
