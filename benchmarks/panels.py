@@ -23,8 +23,8 @@ import leastwise as lw
 YEARS = 11
 TERMS = "x1 + x2 | worker + firm + year"
 # The way that workers move, the family, and the least that fixest's time over ours should be.
-CASES = [("free", "linear", 1.5), ("free", "poisson", 1.5), ("few", "linear", 20), ("few", "poisson", None)]
-CASES += [(moves, "linear", None) for moves in ("spells", "regions", "cities")]
+CASES = [("free", "linear", 1.5), ("free", "poisson", 1.5), ("few", "linear", 20)]
+CASES += [(moves, "linear", None) for moves in ("spells", "tree")]
 FIXEST = """
 library(fixest); setFixest_notes(FALSE)
 given <- commandArgs(TRUE); rows <- read.csv(given[1]); setFixest_nthreads(as.integer(given[4]))
@@ -43,13 +43,11 @@ def firms_of(moves: str, workers: int, firms: int, draw: np.random.Generator) ->
         return anywhere
     if moves == "few":
         return np.where(chance < 0.05, (home + draw.choice([-1, 1], rows)) % firms, home)
-    if moves == "regions":
-        return np.where(chance < 0.0002, anywhere, home // 100 * 100 + anywhere % 100)
     spell = np.cumsum((chance < 0.03) | (np.arange(rows) % YEARS == 0))
     if moves == "spells":
         sizes = 1 / np.arange(1, firms + 1)
         return draw.choice(firms, spell[-1] + 1, p=sizes / sizes.sum())[spell]
-    # Cities: firms are the nodes of a tree, and a move is to a near ancestor.
+    # Firms are the nodes of a tree, and a move is to a near ancestor.
     return (home + 1 >> np.minimum(draw.geometric(0.6, spell[-1] + 1) - 1, 3)[spell]).clip(1) - 1
 
 

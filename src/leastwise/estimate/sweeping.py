@@ -1,8 +1,10 @@
 """One step of absorbing: a pass for the sums by level and by pair of levels, and the solve that needs no rows."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from itertools import combinations
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -15,6 +17,9 @@ from leastwise.core.summary import Summary, summarize
 from leastwise.design.within import Within
 from leastwise.families import Family
 from leastwise.passes.threads import in_order
+
+if TYPE_CHECKING:
+    from leastwise.core.absorbing import Pairs
 
 # Pairs are counted in a full table if that has at most this many cells for each row, and this many in all.
 _CELLS_A_ROW, _MOST_CELLS = 2, 2**26
@@ -104,11 +109,15 @@ class Swept(NamedTuple):
 
 def solved(sweep: Sweep, sums: Sums, tolerance: float = TOLERANCE) -> Swept:
     """Each set's effects are centred on its rows, so that a new level's 0 is their average."""
-    totals, order, sizes = [each.total() for each in sums.levels], sweep.order, sweep.sizes
-    pairs, weights = {}, [lines[-1] for lines in totals]
-    for (i, j), each in sums.pairs.items():
-        table = each.matrix() if isinstance(each, PairSums) else each.total().reshape(sizes[i], sizes[j])
-        pairs[order.index(i), order.index(j)] = table
+    order, sizes = sweep.order, sweep.sizes
+    tasks: list[Callable[[], Pairs]] = [
+        partial(_table, each, (sizes[i], sizes[j])) for (i, j), each in sums.pairs.items()
+    ]
+    tasks += [each.total for each in sums.levels]
+    tables = in_order(tasks)
+    pairs = {(order.index(i), order.index(j)): table for (i, j), table in zip(sums.pairs, tables)}
+    totals = list(map(np.asarray, tables))
+    weights = [lines[-1] for lines in totals]
     for place, at in enumerate(order if pairs else ()):
         table = pairs[place, len(order) - 1] if place < len(order) - 1 else pairs[place - 1, place].T
         weights[at] = table @ np.ones(table.shape[1])
@@ -131,3 +140,7 @@ def solved(sweep: Sweep, sums: Sums, tolerance: float = TOLERANCE) -> Swept:
     residuals = np.append(-beta[1:], 1.0) @ averages[order[0]] - beta[0]
     summary = Summary(within, sums.summary.shift, sums.summary.rows - spent)
     return Swept(sweep.encoder.moved(effects, weights), summary, before, alone, weights, residuals)
+
+
+def _table(sums: LevelSums | PairSums, shape: tuple[int, int]) -> "Pairs":
+    return sums.matrix() if isinstance(sums, PairSums) else sums.total().reshape(shape)
