@@ -46,7 +46,8 @@ class Whitener:
 
     def whiten(self, block: Block) -> Block:
         """The block with uncorrelated dense columns, so that sums over it lose no digits."""
-        return Block(self.layout, block.times(self._padded).T, block.codes)
+        lines = block.times(self._padded).T if block.codes else self._padded.T @ block.values[:-1]
+        return Block(self.layout, lines, block.codes)
 
     @cached_property
     def _padded(self) -> np.ndarray:
