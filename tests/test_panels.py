@@ -199,7 +199,7 @@ def test_a_poisson_term_with_no_finite_estimate_is_named():
 
 def test_a_saved_model_predicts_and_a_new_level_has_the_average_effect(tmp_path):
     table = workers("free").with_columns(pl.format("firm {}", "firm").alias("firm"))
-    lw.fit(table, target="y", features="x,z", absorb="worker,firm").save(tmp_path / "model.json")
+    lw.fit(table, target="y", features="x,z", absorb="worker,firm,year").save(tmp_path / "model.json")
     model, rows = lw.load(tmp_path / "model.json"), table.with_columns(firm=pl.lit("another"))
     known, new = model.predict(table), model.explain(rows)
     assert new["prediction"].mean() == pytest.approx(known["prediction"].mean(), rel=1e-9)

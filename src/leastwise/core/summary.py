@@ -57,7 +57,9 @@ class Summary:
 
     def about_means(self, columns: int) -> "Summary":
         """The summary, in doubles, in which the first so many columns but the ones are shifted by their means."""
-        shift = self.shift + self.means * np.isin(np.arange(len(self.gram)), range(1, columns))
+        return self.shifted(self.shift + self.means * np.isin(np.arange(len(self.gram)), range(1, columns)))
+
+    def shifted(self, shift: np.ndarray) -> "Summary":
         turn = np.eye(len(self.gram))
         turn[0] -= shift - self.shift
         return Summary(turn.T @ self.gram @ turn, shift, self.rows)

@@ -12,6 +12,7 @@ from leastwise.core.absorbing import TOLERANCE
 from leastwise.core.levelsums import LevelSums
 from leastwise.core.solve import WANTED_DIGITS, solve
 from leastwise.core.summary import Summary
+from leastwise.design.encoder import Encoder
 from leastwise.design.folded import Folded
 from leastwise.design.within import Within
 from leastwise.errors import LeastwiseError
@@ -19,7 +20,7 @@ from leastwise.estimate.estimator import Trained
 from leastwise.estimate.inference import Estimate
 from leastwise.estimate.least_squares import FOLD_DIGITS, LeastSquares
 from leastwise.estimate.newton import SETTLED, Descent
-from leastwise.estimate.sweeping import Sweep, Swept, solved
+from leastwise.estimate.sweeping import Sums, Sweep, Swept, solved
 from leastwise.model.results import Finding
 from leastwise.passes.data import Data
 from leastwise.wording import listed
@@ -33,16 +34,38 @@ _FOLD_SETTLED = 1e-2
 
 @dataclass(frozen=True)
 class Absorbing(LeastSquares):
-    """Every fold is a fit of its own, since its effects are. `in_folds` keeps their encoders."""
+    """Every fold is a fit of its own, since its effects are. `in_folds` keeps their encoders, and `first` the
+    sums of the summary pass, with the encoder that they are of.
+    """
 
     in_folds: list[Within] = field(default_factory=list)
+    first: dict[Encoder, Sums] = field(default_factory=dict)
 
     @property
     def summed_folds(self) -> int:
         return 1
 
+    def summed(self, encoder: Encoder) -> Folded:
+        """Least squares takes its sums by level in the same pass, and they serve unless a column is then cut."""
+        prepared = self.prepared
+        if not prepared.family.fixed_weights:
+            return super().summed(encoder)
+        sweep = Sweep(prepared.family, self._untouched(encoder, encoder.shift), prepared.data.train)
+        self.first[encoder] = sums = prepared.data.reduce("summing", sweep.encoder, sweep)
+        return Folded(encoder, (sums.summary,))
+
     def estimate(self, folded: Folded, start: np.ndarray | None = None) -> Estimate:
-        family, whole = self.prepared.family, folded.encoder
+        family, sums = self.prepared.family, self.first.pop(folded.encoder, None)
+        self.first.clear()
+        plain = folded.summary.about_means(folded.encoder.width + family.fixed_weights)
+        encoder, nothing = self._untouched(folded.encoder, plain.shift), np.zeros(plain.width)
+        base = Estimate(family, encoder, plain, plain, nothing, nothing, "least squares")
+        if family.fixed_weights:
+            return _least_squares(self.prepared.data, base, WANTED_DIGITS, sums)
+        return _Newton(self.prepared.data, base).from_guess()
+
+    def _untouched(self, whole: Encoder, shift: np.ndarray) -> Within:
+        """The encoder whose effects are all 0."""
         cells = whole.width * sum(len(each.rows) for each in whole.design.absorbed)
         if cells * (1 + self.folds) > limits.LEVEL_CELLS:
             raise LeastwiseError(
@@ -50,14 +73,9 @@ class Absorbing(LeastSquares):
                 f"{cells * (1 + self.folds):,}, and the limit is {limits.LEVEL_CELLS:,}.",
                 "Absorb the widest category too, or use fewer terms.",
             )
-        plain = folded.summary.about_means(whole.width + family.fixed_weights)
         recipe = structs.replace(whole.recipe, sets=tuple(each.grouping for each in self.prepared.panel.sets))
         effects = tuple(np.zeros((whole.width, len(each.rows))) for each in whole.design.absorbed)
-        encoder, nothing = Within(whole.design, recipe, plain.shift, effects), np.zeros(whole.width)
-        base = Estimate(family, encoder, plain, plain, nothing, nothing, "least squares")
-        if family.fixed_weights:
-            return _least_squares(self.prepared.data, base, WANTED_DIGITS)
-        return _Newton(self.prepared.data, base).from_guess()
+        return Within(whole.design, recipe, shift, effects)
 
     def trainings(self, folded: Folded, estimate: Estimate) -> list[Summary]:
         fits = [self._without(fold, estimate) for fold in range(self.folds)]
@@ -84,10 +102,10 @@ class Absorbing(LeastSquares):
         return replace(trained, effects=tuple(map(np.column_stack, zip(*fits))))
 
 
-def _least_squares(data: Data, base: Estimate, digits: float) -> Estimate:
+def _least_squares(data: Data, base: Estimate, digits: float, sums: Sums | None = None) -> Estimate:
     """Where the sets explain so much that subtracting it costs digits, what they leave is swept again."""
     sweep = Sweep(base.family, _within(base), data.train)
-    swept = solved(sweep, data.reduce("absorbing", sweep.encoder, sweep))
+    swept = solved(sweep, sums or data.reduce("absorbing", sweep.encoder, sweep))
     found = _estimate(base, swept, swept.summary, _UNRESOLVED * swept.before)
     assert found.solution
     share = (swept.summary.squares[1:] / np.where(swept.before > 0, swept.before, np.inf)).min()

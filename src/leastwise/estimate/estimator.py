@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from leastwise.core.summary import Summary
+from leastwise.design.encoder import Encoder
 from leastwise.design.folded import Folded
 from leastwise.estimate.inference import Estimate
 from leastwise.model.results import Removal
@@ -39,6 +40,10 @@ class Estimator(ABC):
     def summed_folds(self) -> int:
         """How many folds the summary pass must keep apart."""
         return self.folds or 1
+
+    def summed(self, encoder: Encoder) -> Folded:
+        """The summary pass."""
+        return self.prepared.data.summaries(encoder, self.summed_folds, wide=False)
 
     @abstractmethod
     def train(self, folded: Folded) -> Trained: ...

@@ -122,23 +122,27 @@ def solved(sweep: Sweep, sums: Sums, tolerance: float = TOLERANCE) -> Swept:
         table = pairs[place, len(order) - 1] if place < len(order) - 1 else pairs[place - 1, place].T
         weights[at] = table @ np.ones(table.shape[1])
     totals = [lines[: sweep.encoder.width] for lines in totals]
-    gram, weight = sums.summary.gram, sums.summary.weight
+    seen = sums.summary
+    if (moved := (sweep.encoder.shift - seen.shift)[1:]).any():
+        seen = seen.shifted(sweep.encoder.shift)
+        totals = [lines - np.outer(moved, own) for lines, own in zip(totals, weights)]
+    gram, weight = seen.gram, seen.weight
     before, dummies = np.diag(gram)[1:], Dummies([weights[at] for at in order], pairs)
     found, explained = dummies.solve([totals[at] for at in order], before, in_order, tolerance)
 
     effects, means, spent = [], np.zeros(len(before)), 0
     for at, (absorbed, earlier) in enumerate(zip(sweep.encoder.design.absorbed, sweep.encoder.effects)):
-        seen = weights[at] > 0
-        lines, rows = earlier + found[order.index(at)], absorbed.rows * seen
+        held = weights[at] > 0
+        lines, rows = earlier + found[order.index(at)], absorbed.rows * held
         mean = lines @ rows / rows.sum()
-        effects.append((lines - mean[:, None]) * seen)
-        means, spent = means + mean, spent + int(seen.sum()) - 1
+        effects.append((lines - mean[:, None]) * held)
+        means, spent = means + mean, spent + int(held.sum()) - 1
     within = np.pad(gram[1:, 1:] - explained, (1, 0)) + weight * np.outer(*[np.append(1.0, means)] * 2)
     averages = [lines / np.where(own > 0, own, np.inf) for lines, own in zip(totals, weights)]
     alone = np.array([before - np.einsum("ij,ij->i", lines, own) for lines, own in zip(totals, averages)])
     beta = np.zeros(len(before)) if sweep.beta is None else sweep.beta
     residuals = np.append(-beta[1:], 1.0) @ averages[order[0]] - beta[0]
-    summary = Summary(within, sums.summary.shift, sums.summary.rows - spent)
+    summary = Summary(within, seen.shift, seen.rows - spent)
     return Swept(sweep.encoder.moved(effects, weights), summary, before, alone, weights, residuals)
 
 

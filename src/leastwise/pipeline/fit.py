@@ -71,7 +71,7 @@ def preparing(
 def train(prepared: Prepared, *, folds: int, selects: bool) -> list[Trained]:
     """The full model and any simplified one, each fitted to all training rows and without each of `folds`."""
     estimator = estimator_for(prepared, folds)
-    folded = with_fills(prepared, sum_rows(prepared, estimator.summed_folds))
+    folded = with_fills(prepared, sum_rows(prepared, estimator.summed_folds, estimator.summed))
     full = estimator.train(folded)
     simple = estimator.simplify(folded, full) if selects else None
     return [full, simple] if simple else [full]

@@ -1,5 +1,7 @@
 """The summary pass, taken again in extended precision where doubles fall short."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from leastwise.clean.recipe import Rows
@@ -17,8 +19,11 @@ SAMPLE_ROWS = 1_000
 _SMALL_CELLS = 3_000
 
 
-def sum_rows(prepared: Prepared, folds: int) -> Folded:
-    """The summaries of the columns that stay, in as much precision as they need."""
+def sum_rows(prepared: Prepared, folds: int, summed: Callable[[Encoder], Folded] | None = None) -> Folded:
+    """The summaries of the columns that stay, in as much precision as they need.
+
+    `summed` is an estimator's own pass in doubles, which may take other sums beside them.
+    """
     data, options = prepared.data, prepared.request.options
     encoder = Encoder(prepared.design, prepared.recipe)
     sample = data.sample(prepared.recipe, SAMPLE_ROWS)
@@ -26,7 +31,8 @@ def sum_rows(prepared: Prepared, folds: int) -> Folded:
         _require_rows(encoder, data.train)
     encoder.shift = _shift(encoder, sample, prepared.family)
     small = data.train * encoder.width <= _SMALL_CELLS and not options.penalty
-    folded = cut(prepared, data.summaries(encoder, folds, wide=small), sample)
+    first = summed(encoder) if summed and not small else data.summaries(encoder, folds, wide=small)
+    folded = cut(prepared, first, sample)
     if options.penalty:
         return folded
     _require_rows(folded.encoder, folded.summary.rows)
