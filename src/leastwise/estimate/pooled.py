@@ -106,11 +106,11 @@ def fitted_exactly(prepared: Prepared, viewer: Viewer) -> np.ndarray | None:
         fitted := [kind for kind in prepared.panel.pooled if prepared.clusters and prepared.has_coefficients(kind)]
     ):
         return np.diag(1.0 * (np.arange(encoder.width) == 0)) if prepared.panel.nested else None
-    data = prepared.data.grouped(fitted)
-    weights = data.reduce("clustered errors", encoder, partial(_weights, viewer, fitted))
-    scales = [np.maximum(each.total()[0], 1e-300) ** -0.5 for each in weights]
-    totals = data.reduce("clustered errors", encoder, partial(_totals, viewer, fitted, scales))
-    return np.asarray(sum(lines @ lines.T for each in totals for lines in each.lines(encoder.layout)))
+    lone, sums = np.zeros((encoder.width,) * 2), partial(_totals, viewer, fitted)
+    for totals, weights in prepared.data.grouped(fitted).reduce("clustered errors", encoder, sums):
+        lines = np.hstack(list(totals.lines(encoder.layout))) / np.sqrt(np.maximum(weights.total()[0], 1e-300))
+        lone += lines @ lines.T
+    return lone
 
 
 def _stacked(estimate: Estimate, sums: Sequence[GroupSums]) -> Iterator[np.ndarray]:
@@ -154,18 +154,11 @@ def _summed(
     return tuple(_by_group(seen, each, rows) for each in groupings)
 
 
-def _weights(viewer: Viewer, groupings: Sequence[Grouping], rows: Rows) -> tuple[LevelSums, ...]:
-    weights = _repeated(viewer.view(rows).weights, rows)
-    return tuple(LevelSums.of(rows.levels[each.name], len(each), [weights]) for each in groupings)
-
-
-def _totals(
-    viewer: Viewer, groupings: Sequence[Grouping], scales: Sequence[np.ndarray], rows: Rows
-) -> tuple[GroupSums, ...]:
-    """Each cluster's weighted sum of its rows, over the root of its weight."""
-    seen, codes = viewer.view(rows), [rows.levels[each.name] for each in groupings]
+def _totals(viewer: Viewer, groupings: Sequence[Grouping], rows: Rows) -> tuple[tuple[GroupSums, LevelSums], ...]:
+    """Each cluster's weighted sum of its rows, and its weight."""
+    seen, kinds = viewer.view(rows), [(rows.levels[each.name], len(each)) for each in groupings]
     weights = _repeated(seen.weights, rows)
-    return tuple(GroupSums.of(seen.white, weights * scale[own], own, len(scale)) for own, scale in zip(codes, scales))
+    return tuple((GroupSums.of(seen.white, weights, *kind), LevelSums.of(*kind, [weights])) for kind in kinds)
 
 
 def _by_time(
