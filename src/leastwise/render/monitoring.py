@@ -5,7 +5,7 @@ from leastwise.model.results import Account
 from leastwise.render import formats as show
 from leastwise.render import tables, verdict
 from leastwise.render.tables import Table
-from leastwise.render.terminal import _Screen
+from leastwise.render.terminal import Screen
 from leastwise.wording import counted
 
 COLUMNS, PAGE_COLUMNS, PAGE_FINDINGS = 10, 200, 100
@@ -13,7 +13,7 @@ _SCORES = ("rows", "r2", "rmse", "mae", "auc", "accuracy", "brier", "log_loss", 
 
 
 def monitored_text(monitored: Monitored, account: Account, *, verbose: bool, color: bool) -> str:
-    screen = _Screen(color, verbose)
+    screen = Screen(color, verbose)
     screen.heading(f"Does the model of {verdict.subject(account)} still hold?")
     screen.say(_gist(monitored))
     if monitored.findings:

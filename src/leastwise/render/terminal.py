@@ -16,7 +16,7 @@ DRIVERS, SENTENCES, FINDINGS, LEFT_OUT, ROWS, BAR = 5, 3, 3, 3, 60, 20
 _STYLES = {"heading": "1", "high": "1;31", "medium": "33", "low": "2", "good": "1;32", "bar": "34", "quiet": "2"}
 
 
-class _Screen:
+class Screen:
     """Lines of text. Users' words enter only through `wrap`, `grid` or `printable`, and colour is added after them."""
 
     def __init__(self, color: bool = False, verbose: bool = False) -> None:
@@ -61,7 +61,7 @@ class _Screen:
 
 def model_text(account: Account, verbose: bool = False, color: bool = False) -> str:
     """The coefficients, term tests and scores of a fit. `verbose` lifts the limits on long tables."""
-    screen = _Screen(color, verbose)
+    screen = Screen(color, verbose)
     _title(screen, account)
     _estimates(screen, account, tables.terms(account))
     _all_scores(screen, account)
@@ -76,7 +76,7 @@ def model_text(account: Account, verbose: bool = False, color: bool = False) -> 
 def analysis_text(analyzed: Analyzed, verbose: bool = False, color: bool = False) -> str:
     """The verdict in about one screen. `verbose` adds every finding and the long tables."""
     account = analyzed.fitted.account
-    screen = _Screen(color, verbose)
+    screen = Screen(color, verbose)
     _title(screen, account)
     judgement = trust.judgement(analyzed)
     screen.heading(judgement.title, judgement.level)
@@ -98,7 +98,7 @@ def analysis_text(analyzed: Analyzed, verbose: bool = False, color: bool = False
 
 def scores_text(scores: Scores, account: Account | None = None) -> str:
     """What `evaluate` found, under the title of the model's `account` if that is given."""
-    screen = _Screen()
+    screen = Screen()
     if account:
         _title(screen, account)
     screen.table(tables.all_scores({"New rows": scores}))
@@ -107,31 +107,31 @@ def scores_text(scores: Scores, account: Account | None = None) -> str:
     return screen.text()
 
 
-def _title(screen: _Screen, account: Account) -> None:
+def _title(screen: Screen, account: Account) -> None:
     screen.heading(f"{verdict.subject(account)}: {verdict.description(account).lower()}")
 
 
-def _estimates(screen: _Screen, account: Account, terms: Table) -> None:
+def _estimates(screen: Screen, account: Account, terms: Table) -> None:
     spare = ["Standardized"] if screen.verbose else ["Standardized", "t", "z"]
     screen.table(tables.coefficients(account, screen.most(ROWS)).without(*spare))
     screen.say(verdict.method(account))
     screen.table(terms.first(screen.most(ROWS)))
 
 
-def _all_scores(screen: _Screen, account: Account) -> None:
+def _all_scores(screen: Screen, account: Account) -> None:
     screen.table(tables.all_scores(tables.scored(account.metrics)))
     part, scores = verdict.best_scores(account)
     positive = f"; positive is {account.positive}" * (account.positive is not None)
     screen.table(tables.confusion(scores, f"Labels ({tables.PARTS[part].lower()}{positive})"))
 
 
-def _steps(screen: _Screen, account: Account) -> None:
+def _steps(screen: Screen, account: Account) -> None:
     if account.selection and account.selection.steps:
         screen.table(tables.steps(account.selection).first(screen.most(ROWS)))
         screen.table(tables.compared_scores(account.selection))
 
 
-def _drivers(screen: _Screen, analyzed: Analyzed) -> None:
+def _drivers(screen: Screen, analyzed: Analyzed) -> None:
     drivers = verdict.drivers(analyzed, DRIVERS)
     if not drivers:
         return
@@ -143,7 +143,7 @@ def _drivers(screen: _Screen, analyzed: Analyzed) -> None:
         screen.say(driver.sentence if index < SENTENCES else "", indent=4)
 
 
-def _findings(screen: _Screen, findings: list[Finding]) -> None:
+def _findings(screen: Screen, findings: list[Finding]) -> None:
     screen.heading("What to worry about")
     shown = verdict.worries(findings, screen.most(max(FINDINGS, sum(f.severity == "high" for f in findings))))
     for finding in shown:
@@ -153,7 +153,7 @@ def _findings(screen: _Screen, findings: list[Finding]) -> None:
         screen.more(len(rest), "finding")
 
 
-def _suggestions(screen: _Screen, analyzed: Analyzed) -> None:
+def _suggestions(screen: Screen, analyzed: Analyzed) -> None:
     # A formula for a straight model is no advice for those who have a better one.
     if shown := analyzed.suggestions[: screen.most(0 if analyzed.straight else 1)]:
         screen.heading("What to try")
@@ -163,7 +163,7 @@ def _suggestions(screen: _Screen, analyzed: Analyzed) -> None:
         screen.lines.append(f"    {printable(suggestion.arguments)}")
 
 
-def _data(screen: _Screen, account: Account) -> None:
+def _data(screen: Screen, account: Account) -> None:
     screen.heading("The data")
     screen.say(verdict.rows(account))
     if screen.verbose:
@@ -175,7 +175,7 @@ def _data(screen: _Screen, account: Account) -> None:
     screen.say(*omissions, "--verbose shows what became of each column, and the option that undoes it.")
 
 
-def _columns(screen: _Screen, account: Account) -> None:
+def _columns(screen: Screen, account: Account) -> None:
     rows = tables.columns(account).rows
     names = [clip(printable(name), WIDTH // 3) for name, *_ in rows]
     cells = max(map(width, names)) + 1
@@ -183,7 +183,7 @@ def _columns(screen: _Screen, account: Account) -> None:
         screen.hang(name, f"{kind}, {status}{': ' * bool(note)}{note}", cells=cells)
 
 
-def _details(screen: _Screen, analyzed: Analyzed) -> None:
+def _details(screen: Screen, analyzed: Analyzed) -> None:
     account = analyzed.fitted.account
     screen.heading("Effects in words")
     for message, *odds in tables.effects(analyzed, ALL).rows:
@@ -204,7 +204,7 @@ def _details(screen: _Screen, analyzed: Analyzed) -> None:
     screen.lines.append("  " + printable(analyzed.command))
 
 
-def _notes(screen: _Screen, notes: Sequence[str]) -> None:
+def _notes(screen: Screen, notes: Sequence[str]) -> None:
     if notes:
         screen.heading("Notes")
     for note in notes:
