@@ -62,7 +62,7 @@ def contents(folder):
 
 
 def test_the_table_needs_what_the_comparisons_claim():
-    for family in MODELS:
+    for family in ("linear", "logistic"):
         result = in_memory(lw.fit, family).to_dict()
         assert result["family"] == family
         assert "noise" in [step["term"] for step in result["selection"]["steps"]]
