@@ -90,7 +90,7 @@ def last_name(model):
 def documented():
     """The cells of the reference's table, by kind and feature."""
     text = (Path(__file__).parents[1] / "docs" / "reference.md").read_text("utf-8")
-    lines = re.search(r"^\| Model \| weights .*?\n\n", text, re.DOTALL | re.MULTILINE)[0].strip().splitlines()
+    lines = re.search(r"^\| Model \| weights .*\n(\|.*\n)+", text, re.MULTILINE)[0].splitlines()
     head, _, *rows = ([cell.strip() for cell in line.strip("|").split("|")] for line in lines)
     return {(row[0], feature): cell for row in rows for feature, cell in zip(head[1:], row[1:])}
 
