@@ -18,7 +18,7 @@ from leastwise.estimate.new_units import unit_of
 from leastwise.estimate.scoring import Scoreboard, Scored, Scorer, out_of_fold, score
 from leastwise.estimate.stock import Stock
 from leastwise.estimate.stretches import stretches_of
-from leastwise.estimate.structure import Trial, choose, observed
+from leastwise.estimate.structure import Trial, choose, observed, worth
 from leastwise.families import Family
 from leastwise.families.family import Seen
 from leastwise.model.fitted import Estimates, relative_variance, stretched
@@ -41,6 +41,7 @@ class Curved:
 
     The board's held-out etas are on the scale of the straight model's family, since folds may differ in their link.
     `flattery` bounds the deviance that the cross-validated score owes to choices that the folds did not repeat.
+    `worth` is the share of the counted rows that are not mere copies.
     """
 
     prepared: Prepared
@@ -52,6 +53,7 @@ class Curved:
     sample: Rows
     errors: ErrorKind
     flattery: float
+    worth: float
 
     def scored(self, part: str) -> Scored:
         return self.board[0, part]
@@ -64,18 +66,23 @@ def fit_curved(prepared: Prepared, straight: Estimate) -> Curved:
     stock, recipe = _stock(
         prepared, straight, int(min(_SAMPLE_ROWS * max(plain.rows / telling / 2, 1), _MOST_SAMPLE_ROWS))
     )
-    sample, fold = stock.sample, folds_of(stock.sample, folds, data.seed)
+    sample, fold, share = stock.sample, folds_of(stock.sample, folds, data.seed), worth(stock.sample)
+    telling *= share
     repeats = len(sample) == data.train and telling < max(_REPEAT_BELOW, _REPEAT_BELOW_EACH * len(recipe.rules))
     subsets: list[np.ndarray | slice] = [
         slice(None),
         *(data.plan.training(fold, each, folds) for each in range(folds * repeats)),
     ]
-    trial, *others = in_order(partial(_chosen, prepared, stock, straight, at) for at in subsets)
+    trial, *others = in_order(partial(_chosen, prepared, stock, straight, share, at) for at in subsets)
 
     fits, errors = on_all_rows(prepared, recipe, trial, 1 if repeats else folds), straight.errors
     # Units by which a straight model is clustered unasked have shrunk levels here, which allow for what they share.
     kind = errors.kind if errors and (prepared.clusters or errors.kind != "cluster") else "classical"
     encoder, estimates, freedom, betas = assembled(prepared, fits, stock.kept, kind)
+    if recipe is not recipe.saved:
+        # The fit gave rows with gaps less say, but contributions start from the average of all rows alike.
+        sums = data.reduce("averaging curves", encoder, partial(_cell_weights, encoder))
+        estimates = replace(estimates, means=sums / sums[0])
     family, typical = trial.weighing.family, float(np.exp(prepared.log_weights / plain.rows))
     scorer = Scorer(
         family, encoder, betas[:, None], data.seed, kept=0 if data.train <= limits.OUT_OF_FOLD_ROWS else None
@@ -106,7 +113,7 @@ def fit_curved(prepared: Prepared, straight: Estimate) -> Curved:
         eta = family.straightened(without_units(prepared, fits, sample, unit))[0]
         board[0, "new_units"] = Scored(straight.family.tally(seen._replace(eta=eta)))
     luck = _COLUMN_LUCK * len(recipe.rules) + _PAIR_LUCK * sum(len(part) > 1 for part in encoder.parts)
-    curved = Curved(prepared, family, encoder, estimates, freedom, board, rows, kind, 0.0 if repeats else luck)
+    curved = Curved(prepared, family, encoder, estimates, freedom, board, rows, kind, 0.0 if repeats else luck, share)
     return _calibrated(curved, straight.family.outcome(seen.eta, factor), typical, stock)
 
 
@@ -118,10 +125,14 @@ def _stock(prepared: Prepared, straight: Estimate, size: int) -> tuple[Stock, Re
     return Stock(axes_for(recipe, straight.encoder.design, sample), sample, kept), recipe
 
 
-def _chosen(prepared: Prepared, stock: Stock, straight: Estimate, at: np.ndarray | slice) -> Trial:
+def _chosen(prepared: Prepared, stock: Stock, straight: Estimate, share: float, at: np.ndarray | slice) -> Trial:
     # An offset is on the straight model's scale, which leaves no choice of link.
     families = [straight.family] if prepared.design.offsets else straight.family.curved(prepared.lowest)
-    return choose(stock, families, observed(straight, stock.sample, at))
+    return choose(stock, families, observed(straight, stock.sample, at, share))
+
+
+def _cell_weights(encoder: CellEncoder, rows: Rows) -> np.ndarray:
+    return encoder.block(rows).sums(np.ones(len(rows)) if rows.weights is None else rows.weights)
 
 
 def _calibrated(curved: Curved, predictions: np.ndarray, typical: float, stock: Stock) -> Curved:

@@ -29,6 +29,8 @@ _WIDEST = 9.0
 STRIDE = 3.0
 # Errors are uneven if they are this many times as large at some predictions as at others.
 _UNEVEN = 1.5
+# Rows that agree in every column are copies if their targets have under this share of the target's variance.
+_COPIES = 0.1
 
 
 @dataclass(frozen=True)
@@ -61,7 +63,7 @@ class Weighing:
 
 @dataclass(frozen=True)
 class Observed:
-    """Some of a stock's rows, with their response, weights and offset. `rows` counts those that repeat."""
+    """Some of a stock's rows, with their response, weights and offset. `rows` is how many rows they are worth."""
 
     at: np.ndarray | slice
     y: np.ndarray
@@ -70,9 +72,24 @@ class Observed:
     rows: float
 
 
-def observed(straight: Estimate, sample: Rows, at: np.ndarray | slice) -> Observed:
+def worth(sample: Rows) -> float:
+    """The share of the counted rows that are evidence of their own.
+
+    In a table of frequencies all are, and rows that agree in every column still differ in their target. Where they do
+    not, a row's repeats are copies of its one error, which a curve would otherwise follow.
+    """
+    if sample.counts is None or sample.total <= len(sample):
+        return 1.0
+    alike = np.unique(np.column_stack(list(sample.values.values())), axis=0, return_inverse=True)[1].ravel()
+    means = np.bincount(alike, sample.counts * sample.y) / np.bincount(alike, sample.counts)
+    within = sample.counts @ np.square(sample.y - means[alike]) / (sample.total - len(means))
+    return 1.0 if within > _COPIES * np.cov(sample.y, aweights=sample.counts) else len(sample) / sample.total
+
+
+def observed(straight: Estimate, sample: Rows, at: np.ndarray | slice, share: float = 1.0) -> Observed:
+    """`share` is the sample's `worth`."""
     weights = np.ones(len(sample)) if sample.weights is None else sample.weights
-    rows = len(weights[at]) if sample.counts is None else sample.counts[at].sum()
+    rows = len(weights[at]) if sample.counts is None else share * sample.counts[at].sum()
     offset = np.broadcast_to(straight.encoder.offset(sample), len(sample))
     return Observed(at, straight.encoder.response(sample)[at], weights[at], offset[at], float(rows))
 

@@ -56,12 +56,18 @@ def is_promising(outcome: Outcome, found: Found | None) -> bool:
 
 
 def is_clearly_better(curved: Curved, outcome: Outcome) -> bool:
-    """Than the full straight model, and than the simplified one, which needs no curves to shed useless columns."""
-    after, family = curved.scored("cv").scores(), outcome.prepared.family
+    """Than the full straight model, and than the simplified one, which needs no curves to shed useless columns.
+
+    A straight model with far too few rows for its coefficients gets no benefit of the doubt: better is enough.
+    """
+    after, family, full = curved.scored("cv").scores(), outcome.prepared.family, outcome.full
+    telling, _, enough = family.telling_rows(full.plain)
+    if telling < enough / 2 * full.live[1:].sum() and saving(outcome.metrics[0]["cv"] or {}, after) > 0:
+        return True
     for metrics in outcome.metrics:
         before = metrics["cv"] or {}
         name = loss_name(before)
-        deviance = before["rows"] * (2 * before[name] if name == "log_loss" and before[name] else 1.0)
+        deviance = curved.worth * before["rows"] * (2 * before[name] if name == "log_loss" and before[name] else 1.0)
         least = max(family.least_gain * _PART_OF_GAIN, (_LEAST_DEVIANCE + curved.flattery) / deviance)
         if before[name] is not None and saving(before, after) < least:
             return False

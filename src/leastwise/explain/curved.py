@@ -105,15 +105,21 @@ def _new_units(curved: Curved, straight: Metrics) -> Metrics:
 
 
 def _column(before: ColumnAccount, curved: Curved) -> ColumnAccount:
-    request, name = curved.prepared.request, before.column
+    request, ledger, name = curved.prepared.request, curved.prepared.ledger, before.column
     terms = [term for term in curved.encoder.design.terms if name in term.columns]
     if not terms:
-        if not before.used or name not in request.predictors or name in request.offset_inputs:
+        if (
+            not before.used
+            or name in ledger.left_out
+            or name not in request.predictors
+            or name in request.offset_inputs
+        ):
             return before
         if any(rule.column == name for rule in curved.encoder.recipe.rules.values()):
             return replace(before, note="its effect shrank to nothing, so it only helps to fill gaps")
-        return replace(before, used=False, note=f"left out: its effect shrank to nothing (--keep {argument(name)})")
-    notes = [*curved.prepared.ledger.reading_notes(name), *_made_of(name, terms, curved)]
+        note = f"left out: its effect shrank to nothing (--keep {argument(name)})"
+        return replace(before, used=False, note=note, reason="too little effect to tell from chance (--keep)")
+    notes = [*ledger.reading_notes(name), *_made_of(name, terms, curved)]
     kind = before.kind if before.used else "category"
     return ColumnAccount(name, kind, True, "; ".join(filter(None, notes)))
 

@@ -29,7 +29,7 @@ def with_reference(fitted: Fitted, prepared: Prepared) -> Fitted:
     below = np.array([line.searchsorted(cuts, "right") for line, cuts in zip(values, quantiles)])
     seen = {rule.column: read[rule.column] for rule in recipe.rules.values()}
     # Contributions average 0 over all training rows, unless the fit weighed those.
-    weighed = bool(recipe.weights or (recipe.fills and fitted.design.shape == "curved"))
+    weighed = bool(recipe.weights)
     reference = Reference(
         rows=sample.worth,
         numbers=names,
