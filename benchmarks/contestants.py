@@ -70,24 +70,26 @@ def validated_fit(table):
     """A fit with selection and five-fold cross-validation, less the time of its scoring pass."""
     import time
 
+    from leastwise.estimate import outcome
+    from leastwise.explain.account import describe
     from leastwise.options import Options
-    from leastwise.passes.start import running
-    from leastwise.pipeline import fit as fitting
+    from leastwise.pipeline.fit import preparing, train
 
-    score, options, frame = fitting.score, Options(target="y"), table.polars
+    score, options, frame = outcome.score, Options(target="y"), table.polars
 
     def timed_score(*arguments):
         started = time.perf_counter()
         result = score(*arguments)
-        run.excluded = time.perf_counter() - started
+        run.excluded += time.perf_counter() - started
         return result
 
     def run():
-        with running(options) as runner:
-            outcome = fitting.fit_prepared(fitting.open_and_prepare(runner, frame, options), True, True)
-            return fitting.describe(outcome).account.coefficients[1].estimate
+        run.excluded = 0.0
+        with preparing(frame, options) as prepared:
+            models = train(prepared, folds=options.folds, selects=True)
+            return describe(outcome.Outcome.of(prepared, models)).account.coefficients[1].estimate
 
-    fitting.score = timed_score
+    outcome.score = timed_score
     return run
 
 

@@ -127,6 +127,15 @@ def test_solve_against_qr_and_finds_planted_aliases(width):
         assert np.allclose((fit.factor @ fit.factor.T)[np.ix_(kept, kept)], np.linalg.inv(x[:, kept].T @ x[:, kept]))
 
 
+def test_a_solve_in_strips_equals_a_plain_inverse():
+    values = np.random.default_rng(0).normal(size=(701, 1500))
+    values[0] = 1.0
+    gram = values @ values.T
+    fit = solve(Summary(gram, np.zeros(701), 1500), np.ones(700, bool))
+    assert np.allclose(fit.theta, np.linalg.solve(gram[:-1, :-1], gram[:-1, -1]), rtol=0, atol=1e-12)
+    assert np.allclose(fit.factor @ fit.factor.T, np.linalg.inv(gram[:-1, :-1]), rtol=0, atol=1e-14)
+
+
 @seeds
 def test_merged_parts_equal_the_whole(seed):
     rng = np.random.default_rng(seed)

@@ -8,6 +8,8 @@ import polars as pl
 
 from leastwise.clean.batch import MISSING_KEY, Codes, Column
 
+# So few are sorted before polars' threads have woken.
+_FEW_SPELLINGS = 200
 TRACKED_LEVELS = 100_000
 
 
@@ -125,6 +127,9 @@ def level_profile(column: Codes, counts: np.ndarray | None = None, limit: int = 
 
 def _ranked(spellings: Levels) -> np.ndarray:
     """By falling count, and then by text: the order that they come in is that of their hashes."""
+    if len(spellings.counts) <= _FEW_SPELLINGS:
+        pairs = list(zip((-spellings.counts).tolist(), spellings.labels.to_list()))
+        return np.array(sorted(range(len(pairs)), key=pairs.__getitem__), np.intp)
     tied = len(set(spellings.counts.tolist())) < len(spellings.counts)
     order = spellings.labels.arg_sort().to_numpy() if tied else np.arange(len(spellings.counts))
     return order[np.argsort(-spellings.counts[order], kind="stable")]

@@ -157,7 +157,9 @@ class Block:
         """D.T @ (lines * weights).T for the dummies D, in the order of `layout.coded`."""
         if not self.codes:
             return np.empty((0, len(lines)))
-        return self.layout.cells_to_columns(self.indicator(weights) @ lines.T)
+        return self.layout.cells_to_columns(
+            (self._unweighted if weights is None else self.indicator(weights)) @ lines.T
+        )
 
     def level_counts(self, weights: np.ndarray | None, out: np.ndarray) -> None:
         """Write D.T @ (D * weights) into its places in a square matrix of zeros."""
@@ -183,6 +185,10 @@ class Block:
         data = np.ones(len(self) * packs) if weights is None else np.repeat(weights, packs)
         starts = np.arange(0, len(data) + 1, packs, dtype=np.int32)
         return csc_array((data, self._cells, starts), shape=(sum(p.cells for p in self.layout.packs), len(self)))
+
+    @cached_property
+    def _unweighted(self) -> "csc_array":
+        return self.indicator()
 
     @cached_property
     def _cells(self) -> np.ndarray:

@@ -9,7 +9,9 @@ from functools import cached_property
 from itertools import pairwise
 
 import numpy as np
-from scipy.linalg import blas, lapack
+
+# scipy loads `linalg` on first use, which spares a straight fit its import.
+import scipy
 
 from leastwise.core.pieces import Cross
 from leastwise.core.priors import Prior
@@ -80,8 +82,8 @@ class Smoothed:
         gram *= scale[:, None]
         system, self._scale = gram[:-1, :-1].copy(), scale[:-1]
         system.flat[:: len(system) + 1] += 1
-        self._root = lapack.dpotrf(system.T, overwrite_a=True)[0]
-        self._white = lapack.dpotrs(self._root, gram[-1, :-1])[0]
+        self._root = scipy.linalg.lapack.dpotrf(system.T, overwrite_a=True)[0]
+        self._white = scipy.linalg.lapack.dpotrs(self._root, gram[-1, :-1])[0]
         self.penalized = max(float(gram[-1, -1] - gram[-1, :-1] @ self._white), 1e-14 * rotated.gram[-1, -1], 1e-300)
         self._b = self._white * self._scale
         self.levels = self.shrink * (self._beside @ np.append(-self._b, 1.0)) if sizes[-1] else self.shrink
@@ -95,7 +97,7 @@ class Smoothed:
 
     @cached_property
     def _inverse(self) -> np.ndarray:
-        return lapack.dtrtri(self._root)[0]
+        return scipy.linalg.lapack.dtrtri(self._root)[0]
 
     @cached_property
     def factor(self) -> np.ndarray:
@@ -111,7 +113,7 @@ class Smoothed:
             return np.zeros((len(self.shrink), len(self.live)))
         tied = self._beside[:, :-1] * -self.shrink[:, None]
         tied *= self._scale
-        return blas.dtrmm(1.0, self._inverse, tied.T, trans_a=True, overwrite_b=True).T
+        return scipy.linalg.blas.dtrmm(1.0, self._inverse, tied.T, trans_a=True, overwrite_b=True).T
 
     @cached_property
     def _tallies(self) -> tuple[np.ndarray, np.ndarray]:

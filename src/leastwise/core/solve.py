@@ -19,6 +19,7 @@ _RESOLVED = 1e-11
 # A residual this small beside the uncentred columns that make it is the rounding of the data itself.
 _ALIASED, _EXACT_FIT = 1e-14, 2e-15
 _ALWAYS_REFINED = 64
+_STRIP = 256
 
 
 @dataclass(frozen=True)
@@ -130,14 +131,25 @@ def _orthogonalize(gram: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
                 return np.linalg.inv(upper / roots[:, None]), roots**2
     half = size // 2
     first, first_pivots = _orthogonalize(gram[:half, :half])
-    overlap = first.T @ gram[:half, half:]
+    overlap = _times_upper(gram[:half, half:].T, first).T
     lengths = np.where(first_pivots > _RESOLVED, np.maximum(first_pivots, _RESOLVED) ** -0.5, 0.0)[:, None]
     overlap *= lengths
     second, second_pivots = _orthogonalize(gram[half:, half:] - overlap.T @ overlap)
     out = np.zeros((size, size))
     out[:half, :half], out[half:, half:] = first, second
-    out[:half, half:] = first @ ((overlap * -lengths) @ second)
+    out[:half, half:] = _upper_times(first, _times_upper(overlap * -lengths, second))
     return out, np.concatenate([first_pivots, second_pivots])
+
+
+def _times_upper(matrix: np.ndarray, upper: np.ndarray) -> np.ndarray:
+    """matrix @ upper, in strips that skip the triangle's zeros, which are half the work."""
+    strips = (slice(start, start + _STRIP) for start in range(0, len(upper), _STRIP))
+    return np.hstack([matrix[:, : strip.stop] @ upper[: strip.stop, strip] for strip in strips])
+
+
+def _upper_times(upper: np.ndarray, matrix: np.ndarray) -> np.ndarray:
+    """upper @ matrix, likewise."""
+    return np.vstack([upper[at : at + _STRIP, at:] @ matrix[at:] for at in range(0, len(upper), _STRIP)])
 
 
 def _digits(remains: np.ndarray, pivots: np.ndarray, live: np.ndarray, origin: np.ndarray, rows: float) -> float:

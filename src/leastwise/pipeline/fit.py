@@ -14,8 +14,6 @@ from leastwise.estimate.last_value import with_last_value
 from leastwise.estimate.outcome import Outcome
 from leastwise.explain.account import describe
 from leastwise.explain.adoption import wanted
-from leastwise.explain.averages import Averages
-from leastwise.explain.curved import describe_curved
 from leastwise.model.fitted import Fitted
 from leastwise.monitor.reference import with_reference
 from leastwise.options import Options
@@ -45,7 +43,12 @@ def fitted_on(prepared: Prepared) -> Fitted:
     fitted = describe(outcome)
     seen = look(outcome, prepared.data.sample(outcome.full.encoder.recipe.saved, SAMPLE_ROWS)) if compares else None
     curved = curve(outcome, shape, seen)
-    return describe_curved(Averages(curved), fitted) if curved else fitted
+    if not curved:
+        return fitted
+    from leastwise.explain.averages import Averages
+    from leastwise.explain.curved import describe_curved
+
+    return describe_curved(Averages(curved), fitted)
 
 
 @contextmanager
