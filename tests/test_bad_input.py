@@ -118,4 +118,4 @@ def test_a_column_cannot_share_its_name_with_another_term(name, terms):
     table = pl.DataFrame({"a": a, "b": b, name: other, "y": y + a**2})
     with pytest.raises(lw.LeastwiseError, match="would both be called"):
         lw.fit(table, formula=f"y ~ `{name}` + {terms}")
-    assert lw.analyze(table, target="y").model.terms["term"].to_list() == ["a", "b", name]
+    assert lw.analyze(table, target="y", shape="straight").model.terms["term"].to_list() == ["a", "b", name]

@@ -27,8 +27,9 @@ def test_sound_tables_seldom_get_a_finding_or_a_suggestion(make):
 
 @pytest.mark.parametrize(("fault", "code"), simulation.FAULTS, ids=lambda value: getattr(value, "__name__", value))
 def test_a_planted_fault_is_found(fault, code):
+    """In a straight model, since a curved one would mend several of them."""
     tables = [fault(simulation.draw(seed, rows)) for seed, rows in enumerate(sizes(100, 400, 10), 60_000)]
-    assert np.mean([code in worries(lw.analyze(table, target="y")) for table in tables]) >= 0.9
+    assert np.mean([code in worries(lw.analyze(table, target="y", shape="straight")) for table in tables]) >= 0.9
 
 
 def test_a_planted_interaction_is_suggested():

@@ -145,7 +145,7 @@ def test_10_a_row_of_leverage_one_is_named_and_spoils_only_its_own_error(door, t
     path = table(**{name: np.take(values, order) for name, values in columns.items()})
     result = door("fit", path, formula="y ~ x + g", se="hc3")
     assert errors(result)[1:] == close([0.2690640324, 0.6862473373, None], 1e-9)
-    [finding] = [finding for finding in result["findings"] if "leverage" in finding["message"]]
+    [finding] = [finding for finding in result["findings"] if finding["code"] == "leverage_one"]
     assert finding["rows"] == [order.index(6) + 2]
 
 

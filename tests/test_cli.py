@@ -94,7 +94,7 @@ def test_evaluate(run_command, table, model):
     ("args", "words"),
     [
         (["-t", "twon"], "Did you mean 'town'?"),
-        (["-t", "y", "--family", "poisson"], "Choose from"),
+        (["-t", "y", "--family", "cauchy"], "Choose from"),
         (["-t", "y", "--folds", "many"], "--folds"),
         (["-t", "y", "--no-such"], "no option --no-such"),
         (["--targt", "y"], "Did you mean --target?"),

@@ -56,6 +56,16 @@ def classes(count, columns):
     lw.fit(table, target="y", family="multinomial", penalty="ridge", strength=1e9)
 
 
+def absorbed_sets(count):
+    sets = {f"g{at}": codes for at, codes in enumerate(np.random.default_rng(0).integers(2, size=(count, 200)))}
+    lw.fit(numbers(200) | sets, target="y", features="x0", absorb=list(sets))
+
+
+def panel(rows, **options):
+    worker, firm = np.random.default_rng(0).integers(rows // 3, size=(2, rows))
+    lw.fit(numbers(rows, 3) | {"worker": worker, "firm": firm}, formula="y ~ x0 + x1 + x2", **options)
+
+
 def table_columns(count):
     pl.DataFrame({name: values.round(2) for name, values in numbers(9, count - 1).items()}).write_csv("wide.csv")
     lw.fit("wide.csv", target="y", features=["x0"])
@@ -130,7 +140,7 @@ def exported_groups(count):
 
 CASES = {
     "MODEL_COLUMNS": (lambda n: categories(5_000, n - 4_999), "6,000 columns, which is the limit.*'g0'.*--drop"),
-    "LEVELS": (lambda n: categories(n, 1_001), "'g0' has more than 5,000 levels.*--drop g0"),
+    "LEVELS": (lambda n: categories(n, 1_001), "'g0' has more than 5,000 levels.*--absorb g0"),
     "CLUSTERS": (clusters, "'firm' has more than 1,000,000 clusters.*coarser"),
     "TABLE_COLUMNS": (table_columns, "wide.csv has 20,001 columns.*Keep only"),
     "CELL_CHARACTERS": (cell, "'remark' has a cell of over 1,000,000 characters.*line 21.*Shorten"),
@@ -139,6 +149,7 @@ CASES = {
     "MODEL_FILE_BYTES": (model_file, "model.json would take more than 256 MB"),
     "CLASSES": (lambda n: classes(n, 1), "'y' has more than 20 classes"),
     "CLASS_COEFFICIENTS": (lambda n: classes(3, n // 2 - 1 + n % 2), "3,002 coefficients.*--features"),
+    "ABSORBED_SETS": (absorbed_sets, "At most 20 sets"),
     "FOLDS": (lambda n: lw.fit(numbers(100), target="y", penalty="ridge", folds=n), "--folds cannot be.*<= 20"),
     "FORMULA_CHARACTERS": (lambda n: formula("y ~".ljust(n - 2) + "x0"), "100,001 characters"),
     "FORMULA_DEPTH": (lambda n: formula(f"y ~ {'(' * n}x0{')' * n}"), "more than 50 levels deep"),
@@ -152,6 +163,14 @@ CASES = {
     "EXPORTED_CELLS": (exported_cells, "'g' cannot be exported exactly.*100,001 numbers"),
     "EXPORTED_GROUPS": (exported_groups, "more than 40 groups"),
     "OUT_OF_FOLD_ROWS": (lambda n: lw.analyze("y ~ x0", numbers(n)).out_of_fold(), "at most 2,000,000"),
+}
+# Reaching these would take minutes or gigabytes, so they are lowered: the new limit, work past it, and the refusal.
+LOWERED = {
+    "CURVED_COLUMNS": (2, lambda: panel(300, shape="curved"), "at most 2 columns"),
+    "CURVED_CLUSTER_CELLS": (100, lambda: panel(300, shape="curved", cluster="firm"), "clusters.*coarser"),
+    "LEVEL_CELLS": (100, lambda: panel(300, absorb="firm"), "the limit is 100"),
+    "GROUP_LEVELS": (1_000, lambda: panel(2_000_000, absorb="worker:firm"), "more than 1,000 levels"),
+    "LEVEL_PAIRS": (1_000, lambda: panel(4_200_000, absorb="worker,firm"), "more than 1,000 pairs"),
 }
 # One wide fit is at the first two limits at once. The cheap cases share a process too.
 GROUPS = {"width": list(CASES)[:2], "clusters": list(CASES)[2:3], "others": list(CASES)[3:]}
@@ -180,7 +199,15 @@ def cap_memory(process):
 
 
 def test_every_limit_has_a_case():
-    assert set(CASES) == {name for name in vars(limits) if name.isupper()}
+    assert {*CASES, *LOWERED} == {name for name in vars(limits) if name.isupper()}
+
+
+@pytest.mark.parametrize("name", LOWERED)
+def test_past_a_lowered_limit(name, monkeypatch):
+    limit, work, refusal = LOWERED[name]
+    monkeypatch.setattr(limits, name, limit)
+    with pytest.raises(lw.LeastwiseError, match=refusal):
+        work()
 
 
 @pytest.mark.parametrize("names", GROUPS.values(), ids=GROUPS)

@@ -107,8 +107,10 @@ def test_progress_counts_up_to_the_whole_in_every_pass(csv):
     ("verb", "options", "most"),
     [
         (lw.fit, {"target": "age", "features": ["noise", "shop"]}, 2),
-        (lw.fit, LINEAR, 6),
-        (lw.fit, {"target": "sold", "features": ["age", "shop"]}, 9),
+        # The full and the simplified model each fill their gaps, and take two passes for clusters that are a term.
+        (lw.fit, LINEAR, 11),
+        # Each of the two likelihood ratio tests is a refit.
+        (lw.fit, {"target": "sold", "features": ["age", "shop"]}, 13),
         (lw.analyze, {"target": "noise", "features": ["age", "shop"]}, 4),
     ],
 )

@@ -37,7 +37,10 @@ def analysis(shared):
 @pytest.mark.parametrize("name", TABLES)
 def test_a_table_is_analyzed_saved_and_predicted(name, analysis, shared, tmp_path):
     result, path = analysis(name).to_dict(), shared / "tables" / name
-    assert (result["rows"]["used"], left_out(result)) == TABLES[name][1:]
+    straight = lw.fit(path, target=TABLES[name][0]).to_dict()
+    assert (result["rows"]["used"], left_out(straight)) == TABLES[name][1:]
+    # A curved model drops other columns too, and can use levels that are too rare for a straight one.
+    assert {c["column"] for c in straight["columns"] if c["kind"] == "identifier"} <= left_out(result)
     assert bool(findings(result, "leak")) == (name == "day.csv")
     analysis(name).model.save(tmp_path / "model.json")
     model = lw.load(tmp_path / "model.json")
@@ -82,7 +85,7 @@ def test_a_repeated_level_gives_one_finding(analysis):
 
 def test_ames_over_twenty_seeds(shared):
     path = shared / "tables" / "AmesHousing.txt"
-    results = [lw.analyze(path, target="SalePrice", seed=seed).to_dict() for seed in range(20)]
+    results = [lw.analyze(path, target="SalePrice", seed=seed, shape="straight").to_dict() for seed in range(20)]
     scores = [result["metrics"]["cv"]["r2"] for result in results]
     assert np.median(scores) >= 0.85
     assert min(scores) >= 0.83

@@ -25,7 +25,8 @@ def assert_figures(values, **figures):
 
 @pytest.fixture
 def analyze(door, shared):
-    return lambda table, **options: door("analyze", shared / "tables" / table, **options)
+    """The published figures are those of straight models."""
+    return lambda table, **options: door("analyze", shared / "tables" / table, shape="straight", **options)
 
 
 def test_bank_churn_by_a_linear_classifier(analyze):
@@ -53,7 +54,8 @@ def test_bank_churn_by_logistic_regression(analyze):
 
 def test_telco_churn_with_only_the_target_named(analyze):
     result = analyze("Telco-Customer-Churn.csv", target="Churn")
-    assert (result["positive"], result["inference"]["method"]) == ("Yes", "maximum likelihood")
+    # The eleven customers without a total all stayed, and keep an effect of their own.
+    assert (result["positive"], result["inference"]["method"]) == ("Yes", "firth")
     assert result["metrics"]["cv"]["auc"] >= 0.84
 
 

@@ -22,12 +22,14 @@ _MOST_COLUMNS = 200
 class Found:
     """Each clear lead's evidence for a row, which is about the share of the loss that it would save.
 
-    `bent` is that of a bend in the linear predictor itself, which another link would mend. `scores` are the residuals.
+    `bent` is that of a bend in the linear predictor itself, which another link would mend. `scores` are the residuals
+    times their working `weights`.
     """
 
     parts: dict[Part, float]
     bent: float
     scores: np.ndarray
+    weights: np.ndarray
 
 
 class Leads:
@@ -63,4 +65,5 @@ class Leads:
             {part: float(gain / seen.rows) for part, gain in gains.items() if gain > least},
             bent / seen.rows,
             screen.scores,
+            weights,
         )

@@ -5,8 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from leastwise.checks.check import SURE
 from leastwise.clean.filter import folds_of
 from leastwise.clean.recipe import NumberRule
+from leastwise.core import distributions
 from leastwise.core.scores import Scores
 from leastwise.design.splines import choose_knots, natural_basis
 from leastwise.estimate.leads import CLEAR, Found, Leads
@@ -27,6 +29,7 @@ _MOST_CHANGES, _MOST_PAIR_COLUMNS, _MOST_CODES, _SPLINE_DF = 3, 12, 24, 3
 _BESIDE_BEST, _NEARLY = 0.1, 0.85
 # A column is far-flung if its range is this many times that of nearly all its values.
 _FAR = 2.0
+_MOST_TESTED = 30
 _ACTIONS = {
     "log": "taking the log of {}",
     "ns": "fitting a curve to {}",
@@ -45,15 +48,37 @@ class Change:
 
 def nonlinearity(leads: Leads, found: Found) -> list[Finding]:
     notable, findings = leads.straight.family.notable_bend, []
-    for (form, *others), share in _additions(leads, found, slice(None)).items():
-        if share > notable / 2 and isinstance(form, Call) and not others:
-            name, share = label(form.argument), min(share, 1.0)
+    additions = _additions(leads, found, slice(None)).items()
+    forms = [*_tested_bends(leads, found), *((term[0], share) for term, share in additions if len(term) == 1)]
+    bends = {label(form.argument): (form, min(share, 1.0)) for form, share in forms if isinstance(form, Call)}
+    for name, (form, share) in sorted(bends.items(), key=lambda item: -item[1][1]):
+        if share > notable / 2:
             message = f"A straight line does not suit {name}, so its slope is only an average."
             remedy = "Use --shape curved, or give it a curve in a formula."
             detail = f"{source(form)} explains {percent(share)} of what the line misses."
             severity: Severity = "medium" if share > notable else "low"
             findings.append(Finding("nonlinearity", severity, [name], message, remedy, share, detail=detail))
     return findings[:_MOST_CHANGES]
+
+
+def _tested_bends(leads: Leads, found: Found) -> Iterator[tuple[Call, float]]:
+    """By a score test of a spline in each number, which sees in a hundred rows what is not yet a clear lead."""
+    rules, root = leads.straight.encoder.recipe.rules, np.sqrt(np.maximum(found.weights, 1e-200))
+    ranked = dict.fromkeys(axis.rule for axis in leads.stock.axes if axis.view == "value" and axis.size > 2)
+    names = [name for name in list(ranked)[:_MOST_TESTED] if _is_line(leads, name)]
+    for name in names:
+        rule, values = rules[name], leads.sample.values[name]
+        if isinstance(rule, NumberRule) and _takes_a_spline(np.unique(values, return_counts=True)[1]):
+            basis = natural_basis(values, choose_knots(values, None, _SPLINE_DF, rule.low, rule.high))[1:]
+            beyond = np.linalg.qr((np.vstack([np.ones(len(values)), values - values.mean(), basis]) * root).T)[0].T[2:]
+            statistic = float(np.square(beyond @ (found.scores / root)).sum())
+            if distributions.joint(statistic, len(beyond), None) * len(names) < 2 * SURE:
+                yield Call("ns", Name(name), _SPLINE_DF), statistic / leads.sample.total
+
+
+def _takes_a_spline(counts: np.ndarray) -> bool:
+    """Of a column whose distinct values occur so often."""
+    return len(counts) > 7 and counts.max() < 0.6 * counts.sum()
 
 
 def changes(outcome: Outcome, leads: Leads, found: Found) -> Iterator[Change]:
@@ -118,7 +143,7 @@ def _form(leads: Leads, name: str, scores: np.ndarray, at: np.ndarray | slice) -
     columns: dict[Call, np.ndarray] = {}
     if not is_date and rule.low > 0:
         columns[Call("log", Name(name))] = np.log(values)[None]
-    if len(distinct) > 7 and counts.max() < 0.6 * len(values):
+    if _takes_a_spline(counts):
         knots = choose_knots(values, None, _SPLINE_DF, rule.low, rule.high)
         columns[Call("ns", Name(name), _SPLINE_DF)] = natural_basis(values, knots)[1:]
     if not is_date and len(distinct) <= min(_MOST_CODES, len(values) / 10) and not (distinct % 1).any():
