@@ -6,6 +6,8 @@ import numpy as np
 
 from leastwise.clean.choice import FEWEST_ROWS
 from leastwise.clean.recipe import CategoryRule, NumberRule, Rule
+from leastwise.core.block import Block
+from leastwise.core.pieces import Pieces
 from leastwise.model.fitted import Fitted
 from leastwise.model.monitoring import Reference
 from leastwise.model.predict import Predictor
@@ -14,10 +16,25 @@ from leastwise.prepare.prepared import Prepared
 
 SAMPLE_ROWS = 1_000
 QUANTILES = np.array([0.01, *np.arange(1, 10) / 10, 0.99])
+_STRIP = 64
+
+
+class _UsedOnce(Predictor):
+    """One sample does not repay the tables that make later rows quick, which cost the cube of the width."""
+
+    def variances(self, block: Block | Pieces) -> np.ndarray:
+        factor = self.fitted.estimates.factor
+        if factor is None or isinstance(block, Pieces):
+            return super().variances(block)
+        out = np.zeros(len(block))
+        for start in range(0, factor.shape[1], _STRIP):
+            strip = block.times(factor[:, start : start + _STRIP])
+            out += np.einsum("ij,ij->i", strip, strip)
+        return out
 
 
 def with_reference(fitted: Fitted, prepared: Prepared) -> Fitted:
-    parts, recipe, read = Parts(Predictor(fitted)), fitted.recipe, prepared.ledger.survey.profiles
+    parts, recipe, read = Parts(_UsedOnce(fitted)), fitted.recipe, prepared.ledger.survey.profiles
     sample = Predicted.of(parts, prepared.data.sample(recipe, SAMPLE_ROWS))
     rows, names = sample.rows, tuple(name for name, rule in recipe.rules.items() if isinstance(rule, NumberRule))
     values = np.empty((len(names), len(rows)))
