@@ -62,8 +62,9 @@ def _measure(case: Case, name: str, folder: Path) -> tuple[float, float, object]
     return seconds, peak, answer_of(output)
 
 
-def _report(case: Case, folder: Path) -> bool:
-    results = {name: _measure(case, name, folder) for name in case.contestants}
+def _report(case: Case, folder: Path, without: str | None) -> bool:
+    names = [name for name in case.contestants if name == "leastwise" or not (without and re.search(without, name))]
+    results = {name: _measure(case, name, folder) for name in names}
     (ours, peak, answer), agree = results.pop("leastwise"), True
     peers = []
     for name, (seconds, memory, theirs) in results.items():
@@ -74,7 +75,7 @@ def _report(case: Case, folder: Path) -> bool:
             + ("" if same else f" DISAGREES: {theirs} against {answer}")
         )
     target = ""
-    if case.target:
+    if case.target and list(case.contestants)[1] in results:
         target = f"{case.target:.2g}x" + (", missed" if next(iter(results.values()))[0] / ours < case.target else "")
     shape = f"{case.shape.rows:,} x {case.shape.numbers}+{len(case.shape.levels)}"
     print(f"| {case.name} | {shape} | {ours:.3g} s, {peak:,.0f} MB | {'; '.join(peers)} | {target} |", flush=True)
@@ -84,6 +85,7 @@ def _report(case: Case, folder: Path) -> bool:
 def main() -> int:
     parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
     parser.add_argument("pattern", nargs="?", help="run the cases whose names match this regular expression")
+    parser.add_argument("--without", help="leave out the peers whose names match this regular expression")
     parser.add_argument("--long", action="store_true", help="also run the long cases, which need 25 GB of disk")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--fresh", action="store_true", help="draw each table's shape from the seed too")
@@ -105,7 +107,7 @@ def main() -> int:
     with tempfile.TemporaryDirectory() as scratch:
         folder = given.data or Path(scratch)
         folder.mkdir(exist_ok=True)
-        return 0 if all([_report(case, folder) for case in chosen]) else 1
+        return 0 if all([_report(case, folder, given.without) for case in chosen]) else 1
 
 
 sys.exit(main())

@@ -91,6 +91,9 @@ def cases(fresh: int | None = None) -> list[Case]:
         Case(
             "fit 1,000 x 10", Shape(1000, 8, (3, 5)), {ours: use(c.fit, form="pandas"), "statsmodels": c.statsmodels}, 3
         ),
+        Case(
+            "fit 1,200 rows", Shape(1200, 9, (3, 5)), {ours: use(c.fit, form="pandas"), "statsmodels": c.statsmodels}, 4
+        ),
         Case("fit 10,000 rows", small, {ours: fit, "polars-ds": c.polars_ds, "statsmodels": c.statsmodels}),
         Case(
             "fit 3,000 dummies",
@@ -160,6 +163,9 @@ def cases(fresh: int | None = None) -> list[Case]:
         ),
         Case("analyze mixed", mixed, {ours: use(c.analyze, form="polars"), "polars-ds fit": c.polars_ds}),
         Case("analyze logistic", binary, {ours: use(c.analyze, form="polars"), "our logistic fit": fit}, 1 / 5),
+        Case(
+            "analyze logistic, 200 categories", Shape(10**4, 1, (8,) * 200, True), {ours: use(c.analyze, form="polars")}
+        ),
         Case(
             "analyze 3,000 dummies",
             wide,
