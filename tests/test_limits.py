@@ -15,6 +15,7 @@ from scale import finish, start
 
 import leastwise as lw
 from leastwise import limits
+from leastwise.core import levelsums
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="reads peak memory from /proc")
 
@@ -170,7 +171,7 @@ LOWERED = {
     "CURVED_CLUSTER_CELLS": (100, lambda: panel(300, shape="curved", cluster="firm"), "clusters.*coarser"),
     "LEVEL_CELLS": (100, lambda: panel(300, absorb="firm"), "the limit is 100"),
     "GROUP_LEVELS": (1_000, lambda: panel(2_000_000, absorb="worker:firm"), "more than 1,000 levels"),
-    "LEVEL_PAIRS": (1_000, lambda: panel(4_200_000, absorb="worker,firm"), "more than 1,000 pairs"),
+    "LEVEL_PAIRS": (100, lambda: panel(6_000, absorb="worker,firm", batch_rows=500), "more than 100 pairs"),
 }
 # One wide fit is at the first two limits at once. The cheap cases share a process too.
 GROUPS = {"width": list(CASES)[:2], "clusters": list(CASES)[2:3], "others": list(CASES)[3:]}
@@ -206,6 +207,7 @@ def test_every_limit_has_a_case():
 def test_past_a_lowered_limit(name, monkeypatch):
     limit, work, refusal = LOWERED[name]
     monkeypatch.setattr(limits, name, limit)
+    monkeypatch.setattr(levelsums, "_LOOSE_PAIRS", 100)
     with pytest.raises(lw.LeastwiseError, match=refusal):
         work()
 
