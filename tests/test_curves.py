@@ -306,3 +306,58 @@ def test_intervals_widen_along_a_column_whose_errors_are_larger():
     widths = (seen["upper"] - seen["lower"]).to_numpy().reshape(5, -1).mean(axis=1)
     assert covered.min() > 0.89
     assert widths[-1] > 2.5 * widths[0]
+
+
+def wide(rows, seed):
+    """Twenty columns that share a cause, each with a small effect that levels off."""
+    random = np.random.default_rng(seed)
+    x = random.normal(size=(20, rows)) + random.normal(size=rows)
+    y = np.tanh(x).sum(axis=0) / 10 + 0.6 * random.normal(size=rows)
+    return pl.DataFrame({f"x{at}": line for at, line in enumerate(x)} | {"y": y})
+
+
+def test_a_short_wide_table_gets_a_model_that_does_not_follow_its_noise():
+    fresh = wide(2_000, 99)
+    models = [lw.fit(wide(45, seed), target="y", shape="auto") for seed in range(6)]
+    assert sum(model.shape == "curved" for model in models) >= 5
+    # The noise alone is 0.6, and least squares would be off by over 0.8.
+    assert np.mean([model.evaluate(fresh)["rmse"] for model in models]) < 0.76
+
+
+def test_counted_copies_are_not_taken_for_evidence():
+    fresh, counts = table(2_000, 1), np.random.default_rng(0).integers(1, 50, 300)
+    once = lw.fit(table(300), target="y", shape="curved")
+    copied = lw.fit(table(300).with_columns(n=counts), target="y", counts="n", shape="curved")
+    assert copied.evaluate(fresh)["rmse"] < 1.1 * once.evaluate(fresh)["rmse"]
+
+
+def test_a_table_of_frequencies_keeps_all_its_evidence():
+    random = np.random.default_rng(0)
+    x = np.arange(40.0)
+    truth = expit(0.3 * np.sin(x / 2))
+    yes = random.binomial(5_000, truth)
+    rows = pl.DataFrame({"x": np.r_[x, x], "y": np.arange(80) < 40, "n": np.r_[yes, 5_000 - yes]})
+    model = lw.fit(rows, formula="y ~ x", counts="n", shape="curved")
+    assert predicted(model, rows.head(40), "probability") == pytest.approx(truth, abs=0.025)
+
+
+def test_the_baseline_is_the_average_training_row_though_gaps_have_less_say():
+    rows = table(1_000).with_columns(twin=pl.col("b") + pl.col("idle"), b=pl.when(pl.col("a") < 1).then("b"))
+    explained = lw.fit(rows, target="y", drop="idle", shape="curved").explain(rows)
+    assert explained["baseline"][0] == pytest.approx(explained["prediction"].mean(), abs=1e-9)
+    assert np.abs(explained.select(pl.col("^contribution:.*$").mean()).row(0)).max() < 1e-9
+
+
+def test_a_column_is_left_out_for_its_own_reason():
+    found = lw.analyze(table().with_columns(site=pl.lit("n")), target="y", where="site == 'n'")
+    assert "constant" in account(found.to_dict(), "site")["note"]
+    assert "Left out idle: too little effect" in str(found.summary())
+
+
+def test_a_few_rows_that_decide_the_score_are_named(analysis):
+    spiked = table().with_columns(pl.col("y") + 12 * pl.int_range(pl.len()).is_in([5, 700, 2_000]))
+    found = lw.analyze(spiked, target="y").to_dict()
+    assert found["shape"] == "curved"
+    (message,) = (each["message"] for each in found["findings"] if each["code"] == "fragile_score")
+    assert "700" in message or "701" in message
+    assert "fragile_score" not in [each["code"] for each in analysis.to_dict()["findings"]]

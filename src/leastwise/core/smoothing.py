@@ -26,6 +26,10 @@ _BENEFIT = 0.1
 # The sum of squares, in dispersions, that a part, a component of one column, and one of several must account for.
 _LEAST_PART, _LEAST_LINE, _LEAST_WAVES = 1.2, 0.3, 1.2
 _SETTLED = 0.03
+# With fewer rows than this for each part, sizes of their own would follow the noise, so they lean on one another.
+_ROWS_EACH = 20
+# The size on which waves and levels lean, as a sum of squares in dispersions. One strong curve must not roughen all.
+_MOST_LENT = 10.0
 
 
 class Priors:
@@ -45,6 +49,7 @@ class Priors:
         self.spectra = np.zeros((ends[-1][2], ends[-1][1]))
         for prior, components, columns in zip(priors, self.components, self.columns):
             self.spectra[components, columns] = prior.spectra
+        self.lines = np.count_nonzero(self.spectra, axis=1) <= 1
 
     def reduced(self, by_cell: np.ndarray) -> np.ndarray:
         """Sums by cell, and then the target's, as sums by column, along the first axis."""
@@ -138,18 +143,33 @@ class Smoothed:
     def resized(self, dispersion: float | None) -> np.ndarray:
         """The sizes after one Fellner-Schall step up the restricted likelihood."""
         freedom, penalty = self._tallies
-        ratio = (penalty / (dispersion or self.dispersion) + _BENEFIT) / np.maximum(freedom, 1e-12)
+        penalty = penalty / (dispersion or self.dispersion)
+        lent, lent_penalty = self._lent(freedom, penalty)
+        ratio = (penalty + lent_penalty + _BENEFIT) / np.maximum(freedom + lent, 1e-12)
         sizes = self.sizes * np.clip(ratio, 1 / _LEAP, _LEAP)
         sizes[((ratio < 1) & (freedom * ratio < _NOTHING)) | (freedom == 0)] = 0.0
         most = min(_FLAT / self.rotated.gram[0, 0] * self.rows, self.priors.widest / (dispersion or self.dispersion))
         return np.clip(sizes, self.priors.floors, most)
+
+    def _lent(self, freedom: np.ndarray, penalty: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The degrees of freedom and penalty that draw each size to the one that would suit all of its kind together.
+
+        Lines are one kind, and all else but the lone category is the other.
+        """
+        lent, penalties = np.zeros((2, len(self.sizes)))
+        if (strength := _ROWS_EACH * (len(self.priors.priors) - 1) / self.rows - 1) > 0:
+            for kind, most in ((self.priors.lines, np.inf), (~self.priors.lines, _MOST_LENT / self.rotated.gram[0, 0])):
+                at = np.flatnonzero(kind & (self.sizes[:-1] > 0))
+                common = min(penalty[at] @ self.sizes[at] / max(freedom[at].sum(), 1e-9), most)
+                lent[at], penalties[at] = strength, strength * common / self.sizes[at]
+        return lent, penalties
 
     def pruned(self, dispersion: float | None) -> "Smoothed":
         """The fit without the components that move the rows no further than chance often would."""
         spectra = self.priors.spectra[:, self.live]
         moved = (self.sizes[:-1, None] * spectra) @ (self._white**2 * np.diag(self.rotated.gram)[self.live])
         moved /= dispersion or self.dispersion
-        least = np.where(np.count_nonzero(self.priors.spectra, axis=1) > 1, _LEAST_WAVES, _LEAST_LINE)
+        least = np.where(self.priors.lines, _LEAST_LINE, _LEAST_WAVES)
         for components in self.priors.components:
             least[components] = np.inf if moved[components].sum() < _LEAST_PART else least[components]
         slight = np.append(moved < least, False) & (self.sizes > self.priors.floors)
