@@ -1,11 +1,16 @@
 """Are there enough rows, and can the scores be believed?"""
 
 import math
+from collections.abc import Callable
+
+import numpy as np
 
 from leastwise.checks.check import Case, RowlessCheck, Verdict
+from leastwise.clean.recipe import Rows
 from leastwise.core.merging import Largest
 from leastwise.core.scores import Deviances, Errors, Scores
 from leastwise.estimate.outcome import Outcome
+from leastwise.estimate.scoring import Scored
 from leastwise.model.results import Finding, Severity
 from leastwise.wording import counted, listed, number
 
@@ -55,25 +60,32 @@ class FragileScore(RowlessCheck):
         return [worst] if (worst := outcome.scored("cv").worst) else []
 
     def judge(self, case: Case, sums: tuple[()]) -> Verdict:
-        (errors, worst, _), rows, r2 = case.outcome.scored("cv"), case.inspector.rows, case.scores("cv").get("r2")
         # A counted row stands for many, so its large share is no sign of a few odd cases.
-        if case.is_exact or not worst or not isinstance(errors, Errors) or case.sample.counts is not None:
+        if case.is_exact or case.sample.counts is not None:
             return Verdict()
-        # Counts and amounts are judged by their deviance, which expects large misses of large values.
-        if rows < 10 * (count := len(worst.values)) or not errors.squared or isinstance(errors, Deviances):
-            return Verdict()
-        share, expected = float(worst.values.sum() / errors.squared), count * 2 * math.log(rows / count) / rows
-        if share <= max(0.2, 2 * expected):
-            return Verdict()
-        named = case.at(worst.positions)
-        places = listed(named.place(row) for row in range(count))
-        message = f"Just {counted(count, 'row')} are missed so badly that they decide the model's score: {places}."
-        detail = f"They make {share:.0%} of the cross-validated squared error."
-        if r2 is not None and r2 > -10:
-            detail += f" If they were predicted well, R² would be {1 - (1 - r2) * (1 - share):.2f} instead of {r2:.2f}."
-        remedy = "Check those rows, and go by the average error, which they sway less."
-        lines = [int(at) for at in named.places]
-        return Verdict([Finding("fragile_score", "medium", [case.target], message, remedy, share, lines, detail)])
+        return Verdict(fragility(case.target, case.outcome.scored("cv"), case.inspector.rows, case.at))
+
+
+def fragility(target: str, scored: Scored, rows: int, at: Callable[[np.ndarray], Rows]) -> list[Finding]:
+    """`scored` is the cross-validation on so many `rows`, and `at` gives the rows at some positions."""
+    errors, worst, _ = scored
+    # Counts and amounts are judged by their deviance, which expects large misses of large values.
+    if not worst or not isinstance(errors, Errors) or isinstance(errors, Deviances):
+        return []
+    if rows < 10 * (count := len(worst.values)) or not errors.squared:
+        return []
+    share, expected = float(worst.values.sum() / errors.squared), count * 2 * math.log(rows / count) / rows
+    if share <= max(0.2, 2 * expected):
+        return []
+    named, r2 = at(worst.positions), scored.scores().get("r2")
+    places = listed(named.place(row) for row in range(count))
+    message = f"Just {counted(count, 'row')} are missed so badly that they decide the model's score: {places}."
+    detail = f"They make {share:.0%} of the cross-validated squared error."
+    if r2 is not None and r2 > -10:
+        detail += f" If they were predicted well, R² would be {1 - (1 - r2) * (1 - share):.2f} instead of {r2:.2f}."
+    remedy = "Check those rows, and go by the average error, which they sway less."
+    lines = [int(place) for place in named.places]
+    return [Finding("fragile_score", "medium", [target], message, remedy, share, lines, detail)]
 
 
 class Imbalance(RowlessCheck):

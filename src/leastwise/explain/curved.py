@@ -2,11 +2,12 @@
 
 import dataclasses
 import math
+from functools import partial
 
 import numpy as np
 from msgspec.structs import replace
 
-from leastwise.checks.evidence import imbalance
+from leastwise.checks.evidence import fragility, imbalance
 from leastwise.clean.recipe import CategoryRule
 from leastwise.core.scores import Calls, Scores
 from leastwise.design.terms import Term
@@ -28,6 +29,7 @@ from leastwise.questions.residuals import misses
 from leastwise.wording import argument, counted, listed
 
 PLOTTED_ROWS = 2_000
+_EXACT = 0.999
 # These speak of the straight model's residuals or coefficients, and stay with it.
 _STRAIGHT_FINDINGS = {"collinearity", "few_rows", "fragile_score", "heteroskedasticity", "impossible_prediction"}
 _STRAIGHT_FINDINGS |= {
@@ -73,7 +75,11 @@ def describe_curved(averages: Averages, straight: Fitted) -> Fitted:
 
 def _findings(curved: Curved, straight: Account) -> list[Finding]:
     """Odd rows and repeated columns are worth knowing of, whichever model showed them."""
-    found = imbalance(straight.target, curved.scored("cv").scores())
+    data, scored = curved.prepared.data, curved.scored("cv")
+    found = imbalance(straight.target, scores := scored.scores())
+    # What a nearly exact fit misses is rounding, and a counted row stands for many.
+    if (scores.get("r2") or 0.0) < _EXACT and curved.sample.counts is None:
+        found += fragility(straight.target, scored, data.train, partial(data.pick, curved.encoder.recipe))
     for finding in (each for each in straight.findings if each.code not in _STRAIGHT_FINDINGS):
         if finding.code in ("influential", "aliased", "autocorrelation"):
             # Related rows flatter any model's score. Far-off rows and repeated columns do a curved one little harm.

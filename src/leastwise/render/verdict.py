@@ -60,7 +60,11 @@ def performance(account: Account) -> str:
     part, scores = best_scores(account)
     text = f"{(_LATER if account.time else _WHERE)[part]}, {_claims(account, scores)}.{against_last_value(scores)}"
     if new := account.metrics.get("new_units"):
-        text += f" For a {new['unit']} that it has not seen, {_claims(account, new)}."
+        # A stranger is never truly easier to predict. Where it seems so, the folds fell luckier.
+        if any((new.get(key) or 0.0) > (scores.get(key) or 1.0) for key in ("r2", "auc")):
+            text += f" It does no worse for a {new['unit']} that it has not seen."
+        else:
+            text += f" For a {new['unit']} that it has not seen, {_claims(account, new)}."
     if latest := account.metrics.get("latest"):
         text += (
             f" Those are rows from the same period. For a forecast, go by the latest fifth by {latest['time']}, "
