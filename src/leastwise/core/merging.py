@@ -39,3 +39,18 @@ class Largest:
 
     def __add__(self, other: "Largest") -> "Largest":
         return Largest.of(np.append(self.values, other.values), np.append(self.positions, other.positions), self.most)
+
+
+@dataclass(frozen=True)
+class Extremes:
+    """A column's least and greatest value in each of several groups."""
+
+    low: np.ndarray
+    high: np.ndarray
+
+    @classmethod
+    def empty(cls, groups: int) -> "Extremes":
+        return cls(np.full(groups, np.inf), np.full(groups, -np.inf))
+
+    def __add__(self, other: "Extremes") -> "Extremes":
+        return Extremes(np.minimum(self.low, other.low), np.maximum(self.high, other.high))

@@ -1,7 +1,7 @@
 """Plain least squares for all groups at once: one pass for their summaries, and algebra on the stack of those."""
 
 import copy
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from itertools import pairwise
 
@@ -12,6 +12,7 @@ from leastwise.clean.batch import Batch
 from leastwise.clean.choice import FEWEST_ROWS
 from leastwise.clean.filter import RowFilter, observed
 from leastwise.clean.recipe import CategoryRule, Rule
+from leastwise.core.merging import Extremes
 from leastwise.core.summary import Summary
 from leastwise.design.encoder import Encoder
 from leastwise.design.folded import Folded
@@ -38,20 +39,8 @@ _WIDEST, _CELLS = 64, 2**22
 # Beyond this condition number doubles may fall short, and a group takes the ordinary way.
 _CONDITION = 1e5
 
-
-@dataclass(frozen=True)
-class Extent:
-    """The least and greatest value in each group."""
-
-    low: np.ndarray
-    high: np.ndarray
-
-    def __add__(self, other: "Extent") -> "Extent":
-        return Extent(np.minimum(self.low, other.low), np.maximum(self.high, other.high))
-
-
-# By group: the cross-products; each number's extent and sum, or each level's rows; and the rows lost to each reason.
-_Sums = tuple[np.ndarray, dict[str, Extent], dict[str, np.ndarray], dict[str, np.ndarray]]
+# By group: the cross-products; each number's extremes and sum, or each level's rows; and the rows lost to each reason.
+_Sums = tuple[np.ndarray, dict[str, Extremes], dict[str, np.ndarray], dict[str, np.ndarray]]
 
 
 def suits(options: Options, outcome: Outcome, groups: int) -> bool:
@@ -138,7 +127,7 @@ def _sums(rule: RowFilter, encoder: Encoder, division: Division, batch: Batch) -
     order = order[kept[order]] if reasons else order
     rows, codes = observed(batch.take(order), encoder.recipe), codes[order].astype(np.intp)
     starts = np.flatnonzero(np.diff(codes, prepend=-1))
-    present, extents, totals = codes[starts], dict[str, Extent](), dict[str, np.ndarray]()
+    present, extents, totals = codes[starts], dict[str, Extremes](), dict[str, np.ndarray]()
     for name, own in encoder.recipe.rules.items():
         values = rows.values[name]
         if isinstance(own, CategoryRule):
@@ -146,7 +135,7 @@ def _sums(rule: RowFilter, encoder: Encoder, division: Division, batch: Batch) -
                 count, -1
             )
         else:
-            extents[name], totals[name] = Extent(np.full(count, np.inf), np.full(count, -np.inf)), np.zeros(count)
+            extents[name], totals[name] = Extremes.empty(count), np.zeros(count)
             for out, fold in (
                 (extents[name].low, np.minimum),
                 (extents[name].high, np.maximum),

@@ -4,7 +4,6 @@ The category's coefficients can stand for any effect of a trait, so the data giv
 """
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
@@ -12,6 +11,7 @@ from msgspec.structs import replace
 
 from leastwise.clean.profile import LevelProfile
 from leastwise.clean.recipe import CategoryRule, Rows
+from leastwise.core.merging import Extremes
 from leastwise.core.solve import solve
 from leastwise.design.encoder import Encoder
 from leastwise.design.folded import Folded
@@ -97,7 +97,7 @@ def _traits(prepared: Prepared, encoder: Encoder, units: Sequence[CategoryRule],
         if len(sample) == prepared.data.train
         else prepared.data.reduce("finding traits", encoder, ranges)
     )
-    return {unit.name: [name for name in found if seen[unit.name, name].is_trait] for unit, found in suspects}
+    return {unit.name: [name for name in found if _is_trait(seen[unit.name, name])] for unit, found in suspects}
 
 
 def traits_in(rows: Rows, names: list[str], codes: np.ndarray) -> list[str]:
@@ -111,28 +111,17 @@ def _steady(values: np.ndarray, names: list[str], codes: np.ndarray) -> list[str
     return [names[at] for at in np.flatnonzero(~moves.any(axis=1))]
 
 
-@dataclass(frozen=True)
-class _Range:
-    """A column's least and greatest value in each level."""
-
-    low: np.ndarray
-    high: np.ndarray
-
-    def __add__(self, other: "_Range") -> "_Range":
-        return _Range(np.minimum(self.low, other.low), np.maximum(self.high, other.high))
-
-    @property
-    def is_trait(self) -> bool:
-        return bool(not (self.high > self.low).any() and self.high.max() > self.low.min())
+def _is_trait(by_level: Extremes) -> bool:
+    return bool(not (by_level.high > by_level.low).any() and by_level.high.max() > by_level.low.min())
 
 
-def _ranges(suspects: Sequence[tuple[CategoryRule, list[str]]], rows: Rows) -> dict[tuple[str, str], _Range]:
+def _ranges(suspects: Sequence[tuple[CategoryRule, list[str]]], rows: Rows) -> dict[tuple[str, str], Extremes]:
     ranges = {}
     for unit, names in suspects:
         codes = _codes(rows, unit)
         for name in names:
             values, size = _known(rows, name), len(unit.levels)
-            ranges[unit.name, name] = each = _Range(np.full(size, np.inf), np.full(size, -np.inf))
+            ranges[unit.name, name] = each = Extremes.empty(size)
             known = np.flatnonzero((codes >= 0) & ~np.isnan(values))
             np.minimum.at(each.low, codes[known], values[known])
             np.maximum.at(each.high, codes[known], values[known])
