@@ -17,6 +17,8 @@ from leastwise.families.family import Seen
 
 # Twice the log likelihood that a category of many levels, or a pair, must promise to be tried.
 _LEVELS_EVIDENCE, _PAIR_EVIDENCE = 6.0, 5.5
+# On many rows a pair must also promise this share of the error. Less is not worth its picture, nor its time.
+_PAIR_SHARE = 5e-4
 _MOST_PAIRS = 12
 # The cells that wide categories, pairs and finer pairs may add. A category wider than the last is solved away.
 _LEVEL_CELLS, _PAIR_CELLS, _FINER_CELLS, _LONE_CELLS = 400, 1_000, 800, 100
@@ -246,7 +248,8 @@ class Trial:
         axes = [axis for axis in self.stock.axes if self.stock.is_plain(axis) or axis in self._levelled]
         axes.sort(key=lambda axis: -weight.get((axis.rule, axis.view), 0.0))
         tried, count = [set(each) for each in self._paired.values()], len(self.sizes)
-        for axes_paired, gain in self.stock.pairs(axes, self._screen(), self.seen.at, _PAIR_EVIDENCE).items():
+        least = max(_PAIR_EVIDENCE, _PAIR_SHARE * len(self.eta))
+        for axes_paired, gain in self.stock.pairs(axes, self._screen(), self.seen.at, least).items():
             pairs, pair = [part for part in self.sizes if len(part) > 1], self.stock.pair(axes_paired)
             has_room = len(pairs) < _MOST_PAIRS and sum(map(cells_in, [*pairs, pair])) <= _PAIR_CELLS
             if has_room and set(axes_paired) not in tried and not self._is_nested(pair):
