@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 import pytest
 
-from leastwise.core.pieces import Pieces, Placed
+from leastwise.core.pieces import Knots, Pieces, Placed
 from leastwise.core.priors import Prior, knots_for
 from leastwise.core.shortening import shortened
 from leastwise.core.smoothing import Priors, Smoothed, smooth
@@ -24,8 +24,8 @@ SIZES = 1 / np.array([3.0, 7.0, 2.0])
 
 def pieces_of(rows):
     x, g, shop = (rows[name].to_numpy() for name in ("x", "g", "shop"))
-    pair = Placed.between(PAIR_KNOTS, x) * Placed.coded(3, g)
-    return Pieces([Placed.coded(1, 0 * g), Placed.between(KNOTS, x), pair, Placed.coded(30, shop)], lone=30)
+    pair = Knots(PAIR_KNOTS).place(x) * Placed.coded(3, g)
+    return Pieces([Placed.coded(1, 0 * g), Knots(KNOTS).place(x), pair, Placed.coded(30, shop)], lone=30)
 
 
 @pytest.mark.parametrize(

@@ -3,7 +3,7 @@
 A row touches one cell of a category, the two knots on either side of a number, and up to four cells of a pair.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING
@@ -11,9 +11,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 if TYPE_CHECKING:
-    from scipy.sparse import csr_array
+    from scipy.sparse import coo_array
 
-_CACHED_CELLS, _CROSSED_ROWS, _BINS = 2**19, 16_000, 4_096
+_CACHED_CELLS, _CROSSED_ROWS, _BINS = 2**19, 32_000, 4_096
 _SMALL_PRODUCTS = 8e6
 
 
@@ -29,15 +29,6 @@ class Placed:
     @classmethod
     def coded(cls, size: int, codes: np.ndarray) -> "Placed":
         return cls(size, codes.astype(np.intp), np.ones((1, len(codes))))
-
-    @classmethod
-    def between(cls, knots: np.ndarray, values: np.ndarray) -> "Placed":
-        """Straight pieces between two or more rising knots, flat beyond the ends."""
-        values, widths, shares = values.clip(knots[0], knots[-1]), np.diff(knots), np.empty((2, len(values)))
-        first = _pieces(knots, values) if len(values) > _BINS else knots[1:-1].searchsorted(values, "right")
-        np.divide(values - knots.take(first), widths.take(first), out=shares[1])
-        np.subtract(1.0, shares[1], out=shares[0])
-        return cls(len(knots), first, shares, (0, 1))
 
     def __mul__(self, other: "Placed") -> "Placed":
         """The cells of a pair, with the other's changing fastest."""
@@ -63,17 +54,44 @@ class Placed:
         return out
 
 
-def _pieces(knots: np.ndarray, values: np.ndarray) -> np.ndarray:
-    """The piece that each value lies in. Even bins tell it for most values, several times as fast as a search."""
-    inner, scale = knots[1:-1], _BINS / (knots[-1] - knots[0])
-    taken = ((inner - knots[0]) * scale).astype(np.intp)
-    by_bin = taken.searchsorted(np.arange(_BINS + 1))
-    by_bin[taken] = -1
-    with np.errstate(invalid="ignore"):
-        first = by_bin.take(((values - knots[0]) * scale).astype(np.intp), mode="clip")
-    unsure = np.flatnonzero(first < 0)
-    first[unsure] = inner.searchsorted(values[unsure], "right")
-    return first
+class Knots:
+    """Straight pieces between two or more rising knots, flat beyond the ends."""
+
+    def __init__(self, at: np.ndarray) -> None:
+        self._at, self._widths, self._scale = at, np.diff(at), _BINS / (at[-1] - at[0])
+
+    def place(self, values: np.ndarray) -> Placed:
+        values, shares = values.clip(self._at[0], self._at[-1]), np.empty((2, len(values)))
+        first = self._binned(values) if len(values) > _BINS / 8 else self._searched(values)
+        values -= self._at.take(first, mode="clip")
+        np.divide(values, self._widths.take(first, mode="clip"), out=shares[1])
+        np.subtract(1.0, shares[1], out=shares[0])
+        return Placed(len(self._at), first, shares, (0, 1))
+
+    def _searched(self, values: np.ndarray) -> np.ndarray:
+        """The piece that each value lies in."""
+        return self._at[1:-1].searchsorted(values, "right")
+
+    def _binned(self, values: np.ndarray) -> np.ndarray:
+        """The same from even bins, which tell it for most values several times as fast."""
+        first = self._by_bin.take(self._bins(values), mode="clip")
+        unsure = (first < 0).nonzero()[0]
+        first[unsure] = self._searched(values[unsure])
+        return first
+
+    def _bins(self, values: np.ndarray) -> np.ndarray:
+        moved = values - self._at[0]
+        moved *= self._scale
+        with np.errstate(invalid="ignore"):
+            return moved.astype(np.intp)
+
+    @cached_property
+    def _by_bin(self) -> np.ndarray:
+        """Each bin's piece, or -1 if it holds a knot."""
+        taken = self._bins(self._at[1:-1])
+        by_bin = taken.searchsorted(np.arange(_BINS + 1))
+        by_bin[taken] = -1
+        return by_bin
 
 
 @dataclass(frozen=True)
@@ -147,34 +165,28 @@ class Pieces:
     def variances(self, factor: np.ndarray | None, alone: np.ndarray | None) -> np.ndarray:
         """Of X @ beta, where beta has the covariance `factor @ factor.T + diag(alone)`."""
         assert factor is not None and alone is not None
-        out, step = self.matrix.power(2) @ alone, max(_CACHED_CELLS // factor.shape[1], 1)
+        matrix, step = self.matrix.tocsr(), max(_CACHED_CELLS // factor.shape[1], 1)
+        out = matrix.power(2) @ alone
         for at in range(0, len(self), step):
-            whitened = self.matrix[at : at + step] @ factor
+            whitened = matrix[at : at + step] @ factor
             out[at : at + step] += np.einsum("ij,ij->i", whitened, whitened)
         return out
 
     @cached_property
-    def matrix(self) -> "csr_array":
-        from scipy.sparse import csr_array
+    def matrix(self) -> "coo_array":
+        from scipy.sparse import coo_array
 
         cells = [part.first + (at + step) for part, at in zip(self.placed, self.starts) for step in part.steps]
-        shares = np.concatenate([part.shares for part in self.placed]).T.ravel()
-        ends = np.arange(0, len(shares) + 1, len(cells), dtype=np.int32)
-        return csr_array((shares, np.array(cells, np.int32).T.ravel(), ends), shape=(len(self), self.width))
+        places = np.tile(np.arange(len(self), dtype=np.int32), len(cells)), np.concatenate(cells, dtype=np.int32)
+        shares = np.concatenate([part.shares for part in self.placed]).ravel()
+        return coo_array((shares, places), shape=(len(self), self.width))
 
     def cross(self, weights: np.ndarray, target: np.ndarray) -> Cross:
         if self._expanded is not None:
             lines = np.vstack([self._expanded, target]) * np.sqrt(weights)
             return Cross(lines @ lines.T, np.zeros((0, self.width + 1)), np.zeros(0))
-        dense, weighted = self.width - self.lone, weights * target
-        gram, beside = np.zeros((dense + 1, dense + 1)), np.zeros((self.lone, dense + 1))
-        step = len(self) // (len(self) // _CROSSED_ROWS + 1) + 1
-        for rows in (slice(at, at + step) for at in range(0, len(self), step)):
-            (self if step >= len(self) else self.take(rows))._add_crossed(weights[rows], gram, beside)
-        gram[-1, :-1], beside[:, -1] = np.split(self.sums(weighted), [dense])
-        gram[-1, -1] = weighted @ target
-        np.copyto(gram, gram.T, where=~np.tri(dense + 1, dtype=bool))
-        return Cross(gram, beside, self.placed[-1].sums(weights) if self.lone else np.zeros(0))
+        runs = ((self.take(rows), weights[rows], target[rows]) for rows in cached_runs(len(self)))
+        return crossed(runs, self.width, self.lone)
 
     @cached_property
     def _expanded(self) -> np.ndarray | None:
@@ -186,42 +198,70 @@ class Pieces:
             lines[part.first + (start + np.array(part.steps))[:, None], rows] = part.shares
         return lines
 
-    def _add_crossed(self, weights: np.ndarray, gram: np.ndarray, beside: np.ndarray) -> None:
-        """Each part is crossed with those before it in one sparse product, whose rows are pairs of cells."""
+    def add_to(self, total: Cross, weights: np.ndarray, target: np.ndarray) -> None:
+        """Add the cross-products, but those of X above the diagonal and those in the target's row.
+
+        Each part is crossed with the target and the parts up to itself in one sparse product, whose rows are pairs of
+        cells.
+        """
         from scipy.sparse import coo_array
 
-        (cells, shares, strides, ends), dense = self._lanes, self.width - self.lone
-        rows = np.tile(np.arange(len(self), dtype=np.int32), len(cells))
-        for part, start, lanes in zip(self.placed, self.starts, ends):
-            width = min(start + part.size, dense)
-            joint = (cells[:lanes] + (part.first * width).astype(np.int32)).ravel()
-            others = coo_array((shares[:lanes].ravel(), (joint, rows[: len(joint)])), (part.size * width, len(self)))
-            tables = (others @ (part.shares * weights).T.astype(complex, "C")).reshape(part.size, width, -1)
-            out = beside if start == dense else gram[start:width]
-            for at, offset in enumerate(part.steps):
-                table = tables[: part.size - offset, :, at]
-                out[offset:, :width] += table.real
-                for low, high, stride in (run for run in strides if run[0] < width):
-                    out[offset:, low + stride : min(high, width)] += table.imag[:, low : min(high, width) - stride]
+        (cells, shares, strides, ends), dense = self._lanes(target), self.width - self.lone
+        rows, joint = np.tile(np.arange(len(self), dtype=np.int32), len(cells)), np.empty_like(cells)
+        own = np.zeros((len(self), max(len(part.steps) for part in self.placed)), complex)
+        for part, start, lanes in zip(self.placed, self.starts.tolist(), ends):
+            width, count = min(start + part.size, dense), len(part.steps)
+            places = np.add(cells[:lanes], (part.first * (1 + width)).astype(np.int32), out=joint[:lanes]).ravel()
+            others = coo_array(
+                (shares[:lanes].ravel(), (places, rows[: len(places)])), (part.size * (1 + width), len(self))
+            )
+            np.multiply(part.shares, weights, out=own.real.T[:count])
+            tables = (others @ own[:, :count]).reshape(part.size, 1 + width, count)
+            table, out = tables[:, :, 0].copy(), total.beside if start == dense else total.gram[start:width]
+            for at, step in enumerate(part.steps[1:], 1):
+                table[step:] += tables[:-step, :, at]
+            out[:, -1] += table.real[:, 0]
+            out[:, :width] += table.real[:, 1:]
+            for low, high, stride in (run for run in strides if run[0] < width):
+                out[:, low + stride : min(high, width)] += table.imag[:, 1 + low : 1 + min(high, width) - stride]
+        total.gram[-1, -1] += (weights * target) @ target
+        if self.lone:
+            total.diagonal[:] += self.placed[-1].sums(weights)
 
-    @cached_property
-    def _lanes(self) -> tuple[np.ndarray, np.ndarray, list[list[int]], list[int]]:
-        """The parts but a lone one, with two of a row's shares as one complex number, which halves the additions.
+    def _lanes(self, target: np.ndarray) -> tuple[np.ndarray, np.ndarray, list[list[int]], list[int]]:
+        """The target and all parts but a lone one, with two shares as one complex number, which halves the additions.
 
-        Each lane has the rows' cells and their shares. For each run of cells, the `strides` say how much further on
-        the imaginary share belongs. Last is where each part's lanes end.
+        Each lane has the rows' cells, counted from 1, and their shares. For each run of cells, the `strides` say how
+        much further on the imaginary share belongs. Last is where each part's lanes end.
         """
         dense = self.placed[: len(self.placed) - bool(self.lone)]
-        ends = np.cumsum([(len(part.steps) + 1) // 2 for part in dense]).tolist()
-        cells, shares = np.empty((ends[-1], len(self)), np.int32), np.zeros((ends[-1], len(self)), complex)
+        ends = np.cumsum([1, *((len(part.steps) + 1) // 2 for part in dense)]).tolist()
+        cells, shares = np.empty((ends[-1], len(self)), np.int32), np.empty((ends[-1], len(self)), complex)
+        cells[0], shares[0] = 0, target
         strides: list[list[int]] = []
-        for part, start, end in zip(dense, self.starts, ends):
-            lanes = slice(end - (len(part.steps) + 1) // 2, end)
-            cells[lanes], shares.real[lanes] = part.first + start + np.array(part.steps[::2])[:, None], part.shares[::2]
+        for part, start, lanes in zip(dense, self.starts.tolist(), map(slice, ends, ends[1:])):
+            cells[lanes] = part.first + (1 + start + np.array(part.steps[::2])[:, None])
+            shares.real[lanes], shares.imag[lanes] = part.shares[::2], part.shares[1::2] if part.steps[1:] else 0.0
             if len(part.steps) > 1:
-                shares.imag[lanes] = part.shares[1::2]
                 if strides and strides[-1][2] == part.steps[1]:
                     strides[-1][1] = start + part.size
                 else:
                     strides.append([start, start + part.size, part.steps[1]])
-        return cells, shares, strides, ends + ends[-1:]
+        return cells, shares, strides, ends[1:] + ends[-1:]
+
+
+def cached_runs(rows: int) -> Iterator[slice]:
+    """Even runs of so many rows, each short enough for its pieces to stay in the cache."""
+    step = rows // (rows // _CROSSED_ROWS + 1) + 1
+    return (slice(at, at + step) for at in range(0, rows, step))
+
+
+def crossed(runs: Iterable[tuple[Pieces, np.ndarray, np.ndarray]], width: int, lone: int) -> Cross:
+    """The cross-products of runs of rows, each with its weights and target."""
+    side = width - lone + 1
+    total = Cross(np.zeros((side, side)), np.zeros((lone, side)), np.zeros(lone))
+    for pieces, weights, target in runs:
+        pieces.add_to(total, weights, target)
+    total.gram[-1] = total.gram[:, -1]
+    np.copyto(total.gram, total.gram.T, where=~np.tri(side, dtype=bool))
+    return total

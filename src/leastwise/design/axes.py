@@ -6,7 +6,7 @@ from typing import Literal
 import numpy as np
 
 from leastwise.clean.recipe import Rows
-from leastwise.core.pieces import Placed
+from leastwise.core.pieces import Knots, Placed
 from leastwise.records import Record
 
 View = Literal["value", "season", "hour", "weekday", "code", "gap", "level"]
@@ -47,6 +47,10 @@ class Axis(Record, frozen=True, dict=True):
     def _arrays(self) -> tuple[np.ndarray, np.ndarray]:
         return np.array(self.knots), np.array(self.groups)
 
+    @cached_property
+    def _curve(self) -> Knots:
+        return Knots(self._arrays[0])
+
     def place(self, rows: Rows) -> Placed:
         if self.view == "gap":
             return Placed.coded(2, rows.gaps.get(self.rule, np.zeros(len(rows))))
@@ -60,9 +64,9 @@ class Axis(Record, frozen=True, dict=True):
         knots, groups = self._arrays
         match self.view:
             case "value":
-                return Placed.between(knots, values)
+                return self._curve.place(values)
             case "season" | "hour":
-                return Placed.between(knots, (values + self.origin) % PERIODS[self.view])
+                return self._curve.place((values + self.origin) % PERIODS[self.view])
             case "weekday":
                 return Placed.coded(7, np.floor(values + self.origin + 3) % 7)
             case "code":

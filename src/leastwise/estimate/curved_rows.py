@@ -1,6 +1,6 @@
 """A chosen structure on all the rows: its cross-products, its fits, and the model that is left."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial, reduce
 from operator import add
@@ -10,7 +10,7 @@ import numpy as np
 
 from leastwise.clean.filter import folds_of
 from leastwise.clean.recipe import CategoryRule, Recipe, Rows
-from leastwise.core.pieces import Cross, Pieces
+from leastwise.core.pieces import Cross, Pieces, cached_runs, crossed
 from leastwise.core.shortening import shortened
 from leastwise.core.smoothing import Smoothed, smooth
 from leastwise.design.axes import Part, cells_in, rules_of
@@ -48,15 +48,18 @@ class Working:
 
     def sums(self, folds: int, seed: int, rows: Rows) -> tuple[tuple[Cross, ...], np.ndarray]:
         """Each fold's cross-products, and each cell's weight."""
-        fold, crosses, shares = folds_of(rows, folds, seed), [], np.zeros(len(self.beta))
-        for members in (rows.take(np.flatnonzero(fold == each)) for each in range(folds)) if folds > 1 else [rows]:
-            pieces, weights, target = self(members)
-            crosses.append(pieces.cross(weights, target))
-            if not self.weighing.follows_eta:
-                shares += np.append(crosses[-1].gram[0, :-1], crosses[-1].diagonal)
-            else:
-                shares += pieces.sums(np.ones(len(members)) if members.weights is None else members.weights)
-        return tuple(crosses), shares
+        fold, shares = folds_of(rows, folds, seed), np.zeros(len(self.beta))
+
+        def runs(members: np.ndarray) -> Iterator[tuple[Pieces, np.ndarray, np.ndarray]]:
+            for some in (rows.take(members[run]) for run in cached_runs(len(members))):
+                yield (worked := self(some))
+                if self.weighing.follows_eta:
+                    shares[:] += worked[0].sums(np.ones(len(some)) if some.weights is None else some.weights)
+
+        crosses = tuple(crossed(runs(np.flatnonzero(fold == each)), len(shares), self.lone) for each in range(folds))
+        if not self.weighing.follows_eta:
+            shares = np.sum([np.append(cross.gram[0, :-1], cross.diagonal) for cross in crosses], axis=0)
+        return crosses, shares
 
 
 @dataclass(frozen=True)

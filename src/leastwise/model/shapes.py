@@ -171,7 +171,7 @@ class Shapes:
         """The effects and their errors at the places, or averaged over those by each line of `shares`."""
         estimates, cells = self.fitted.estimates, np.concatenate([self.encoder.cells[part] for part in parts])
         assert estimates.factor is not None and estimates.alone is not None
-        matrix = Pieces([place(p[0]) * place(p[1]) if len(p) > 1 else place(p[0]) for p in parts]).matrix
+        matrix = Pieces([place(p[0]) * place(p[1]) if len(p) > 1 else place(p[0]) for p in parts]).matrix.tocsr()
         matrix = matrix if shares is None else shares @ matrix
         both = np.column_stack([estimates.beta[cells], estimates.factor[cells]])
         both = matrix @ both - estimates.means[cells] @ both
