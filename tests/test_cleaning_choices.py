@@ -204,6 +204,10 @@ def test_a_doubtful_code_gets_the_option_that_mends_it():
         [-100, 0, 50, 100],
         [9, 19, 29, 999],
         [19, 29, 99, 999],
+        [5, 10, 20, 50, 99, 999],
+        [0, 4.99, 10, 25, 49, 999],
+        [10, 25, 50, 99, 250, 499, 9999],
+        [3.5, 7.99, 12, 14.95, 19.99, 24, 39, 59, 999],
         list(range(-9, 10)),
         list(range(60, 100)),
     ],
@@ -212,6 +216,18 @@ def test_real_values_are_not_taken_for_codes(values):
     rng = np.random.default_rng(0)
     table = beside_noise(rng.choice(values, 200)).with_columns(w=rng.choice(values, 200))
     assert fitted(table, missing="drop")["rows"]["used"] == 200
+
+
+def test_prices_and_codes_are_told_apart():
+    rng = np.random.default_rng(0)
+    for _ in range(15):
+        prices = [*rng.choice([5, 10, 15, 20, 25, 30], 3, replace=False), 50, *rng.choice([[49, 99], [59, 75]]), 999]
+        scales = [np.arange(1, 6), np.arange(11), np.arange(18, 100), np.arange(20, 100, 5), [0, 25, 50, 75, 100]]
+        answers = rng.choice(scales[rng.integers(5)], 180).tolist()
+        assert fitted(beside_noise(rng.choice(prices, 200)), missing="drop")["rows"]["used"] == 200, prices
+        assert fitted(beside_noise(answers + [999] * 20), missing="drop")["rows"]["used"] == 180, answers
+    fees = beside_noise([5, 10, 20, 50, 999] * 20)
+    assert [fitted(fees.rename({"v": name}), missing="drop")["rows"]["used"] for name in ("fee", "dose")] == [100, 80]
 
 
 DISTINCT = np.random.default_rng(0).permutation(100_000)[:200]

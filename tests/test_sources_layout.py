@@ -133,6 +133,62 @@ def test_a_second_table_is_not_pooled(read, rest, starts):
     assert (found.names, found.rows, found.passed) == (NAMES, ROWS, [("other table", str(starts))])
 
 
+SHOPS = [[f"shop {at}", *row[1:]] for at, row in enumerate(ROWS)]
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        [*ROWS[:8], [], ["South", "closed", "sold"], *ROWS[8:]],
+        [*SHOPS[:8], [], ["depot", None, "closed"], *SHOPS[8:]],
+        [*SHOPS[:8], [], ["depot", "tbc", "closed"], *SHOPS[8:], ["kiosk", "tbc", 120]],
+    ],
+)
+def test_a_row_of_words_after_a_gap_is_a_row(read, rows):
+    found = read([NAMES, *rows])
+    assert (found.rows, found.passed) == ([row for row in rows if row], [])
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        [*SHOPS[:8], [], ["depot", "closed", "sold"], *SHOPS[8:]],
+        [*SHOPS[:3], [], ["Inland"], *SHOPS[3:5], [], ["Coast"], ["depot", "closed", "sold"], *SHOPS[8:]],
+    ],
+)
+def test_a_row_that_could_be_a_header_is_refused(read, rows):
+    with pytest.raises(LeastwiseError, match="(line|row) 11 has words.*--all-rows"):
+        read([NAMES, *rows])
+    assert len(read([NAMES, *rows], all_rows=True).rows) == sum(map(bool, rows))
+
+
+def test_words_after_gaps_never_cost_rows_and_second_tables_are_never_pooled(tmp_path):
+    words, refused = "closed sold tbc later moved absent sick spoilt lost void".split(), 0
+
+    def count(rows):
+        (tmp_path / "t.csv").write_text(as_csv(rows))
+        try:
+            return len(gather(open_table(tmp_path / "t.csv", FileOptions())).rows)
+        except LeastwiseError:
+            return None
+
+    for seed in range(100):
+        chance = random.Random(seed)
+        width, size, levels = chance.randint(2, 5), chance.choice([6, 12, 40]), chance.choice([4, 1000])
+        names = ["site", *(f"x{at}" for at in range(width))]
+        rows = [
+            [f"s{chance.randrange(levels)}", *(round(chance.uniform(1, 90), 1) for _ in range(width))]
+            for _ in range(2 * size)
+        ]
+        row = [rows[0][0] if levels == 4 else "depot", *chance.sample(words, width)]
+        honest = count([names, *rows[:size], [], row, *rows[size:]])
+        assert honest in (2 * size + 1, None), seed
+        refused += honest is None and levels == 4
+        header, gap = ["place", *(f"z{at}" for at in range(width))], chance.choice([[[]], [[], []], [[], ["Table 2"]]])
+        assert count([names, *rows[:size], *gap, header, *rows[size:]]) == (None if gap == [[]] else size), seed
+    assert not refused
+
+
 def test_the_second_table_can_be_chosen(read):
     assert read([NAMES, *ROWS, [], NAMES, *OTHER], header_row=21).rows == OTHER
 

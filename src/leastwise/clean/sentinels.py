@@ -24,6 +24,9 @@ _DATE_CODES = [float((date(*parts) - date(1970, 1, 1)).days) for parts in _NO_DA
 _TEN_YEARS = 3_650
 # Nearer to the other values, -1 and -2 may as well be cold days.
 _BEYOND_FROST = 8
+_MONEY = re.compile(r"[$€£¥₹]|price|preis|prix|precio|prezzo|cost|fee\b|fare\b|tariff?|价格|価格", re.IGNORECASE)
+# No list of prices goes higher in nines, or further in one step.
+_DEAREST, _STEEPEST = 9_999.99, 25
 
 
 @dataclass(frozen=True)
@@ -123,7 +126,7 @@ def _are_answers(low: float, high: float) -> bool:
     return (low == 1 and high in (2, 3, 4, 5)) or (low, high) == (0, 1)
 
 
-def suspect_codes(profile: NumberProfile, reading: Reading, head: Callable[[], np.ndarray]) -> list[float]:
+def suspect_codes(name: str, profile: NumberProfile, reading: Reading, head: Callable[[], np.ndarray]) -> list[float]:
     """The values of a column that could be such codes, to judge by its ends and its first rows. Zero never is one."""
     if not profile.low < profile.high:
         return []
@@ -137,17 +140,25 @@ def suspect_codes(profile: NumberProfile, reading: Reading, head: Callable[[], n
         _as_written(end) for end, out in ((profile.low, profile.low <= -1), (profile.high, profile.high >= 97)) if out
     ]
     codes = [end for end in ends if end in _SURVEY or _CODE.fullmatch(f"{end:.15g}")]
-    if codes and profile.low > 0 and _are_prices(head()):
-        return []
     if _SURVEY.intersection(codes):
         codes += [float(code) for code in sorted(_SURVEY - {*codes}) if profile.low < code < profile.high]
+    if max(codes, default=0) > 0 and _are_prices(head(), priced=bool(_MONEY.search(f"{name} {reading.style.unit}"))):
+        codes = [code for code in codes if code < 0 or code > _DEAREST]
     return [code for code in codes if not _is_round(code)] or codes
 
 
-def _are_prices(values: np.ndarray) -> bool:
-    """Beside 19 and 29.99, 999 is one more price."""
-    distinct = np.unique(values[values < 99_999])[:200]
-    return len(distinct) > 2 and all(f"{value:.6g}".endswith("9") for value in distinct)
+def _are_prices(values: np.ndarray, *, priced: bool) -> bool:
+    """Beside 19 and 29.99, or 20, 50 and 99, 999 is one more price. `priced` says that they are known to be money."""
+    distinct = np.unique(values[(values > 0) & (values <= _DEAREST)])[:200]
+    texts = [f"{value:.6g}" for value in distinct]
+    if len(distinct) < 3 or all(text.endswith("9") for text in texts):
+        return len(distinct) > 2
+    steps = distinct[1:] / distinct[:-1]
+    # A lone 9 is as often an answer, and a 99 that is far from all below it is itself a suspect.
+    charms = sum(text.endswith(("9", ".95")) and text != "9" and step <= 5 for text, step in zip(texts, [1, *steps]))
+    chosen = all(text.endswith(("0", "5", "9")) or value < 5 for text, value in zip(texts, distinct))
+    ladder = chosen and np.median(distinct) > 5 and (priced or (charms > 0 and np.median(steps) > 1.15))
+    return bool(steps.max() <= _STEEPEST and (ladder or charms > max(len(distinct) / 3, 3)))
 
 
 def _as_written(value: float) -> float:

@@ -43,7 +43,8 @@ def open_sheet(file: File, options: FileOptions, weight: float) -> HeldPart:
         heading = Heading(tuple(_texts(rows[header - 1])) if header else (), numeric_columns(sample), titles)
         alike = np.array([at for at in kept if header and rows[at][:2] == rows[header - 1][:2]], int) - first
         below = sizes[first:]
-        breaks = find_breaks(heading, lambda at: _texts(rows[first + at]), below == 0, below == 1, alike)
+        row, place = lambda at: _texts(rows[first + at]), lambda at: f"{origin} {first + at + 1:,}"
+        breaks = find_breaks(heading, row, place, below == 0, below == 1, alike)
         end = end if breaks.other is None else first + breaks.other
         kept = np.setdiff1d(kept[kept < end], first + np.array(breaks.repeats, int))
         ends = [_texts(rows[at]) for at in kept[-8:]]

@@ -105,7 +105,11 @@ class TextPart:
         if self.all_rows or len(self.names) == 1:
             return Breaks([])
         alike = records.starting(self.layout.opening)[:100_000] if self.layout.heading.cells else np.empty(0, int)
-        return find_breaks(self.layout.heading, records.row, records.blank, records.lone, alike)
+
+        def place(at: int) -> str:
+            return f"{self.file.name}, line {records.lines[at]:,}"
+
+        return find_breaks(self.layout.heading, records.row, place, records.blank, records.lone, alike)
 
     def _readers(self, wanted: Wanted, batch_rows: int | None, size: int) -> Iterator[Callable[[], Chunk]]:
         decoder, origin = Decoder(self.file.name, self.encoding), f"{self.file.name}, line"
