@@ -132,6 +132,28 @@ def test_an_honest_table_keeps_its_columns(make, rows):
         assert (findings(result, "leak"), left_out(result)) == ([], set())
 
 
+def test_a_measured_law_is_not_dropped_as_a_leak():
+    """Unless its slope happens to be a change of unit."""
+    refused, lost = 0, []
+    for seed in range(40):
+        d = Draw(40, seed)
+        slope = d.rng.uniform(1.1, 5)
+        table = d.table((slope * d.a + d.noise(0.01)).round(seed % 2), load=d.a.round(2))
+        try:
+            lost += [slope] * len(left_out(fitted(table)))
+        except lw.LeastwiseError as error:
+            refused += "--keep load" in error.hint
+            assert estimates(fitted(table, keep="load"))[1] == close(slope, 0.01)
+    assert refused > 10
+    assert lost == close([1 / 0.3048], 0.001)
+
+
+def test_a_rounded_multiple_under_a_like_name_is_a_leak():
+    d = Draw(60)
+    table = d.table((1.19 * d.a).round(1), net_price=d.a.round(2)).rename({"y": "price"})
+    assert left_out(lw.fit(table, target="price").to_dict()) == {"net_price"}
+
+
 def test_agreeing_on_the_zeros_of_a_rare_target_is_no_leak():
     d = Draw(5000)
     y, flag = (d.a > 99.4) * 1, ((d.a > 99.7) | (d.b > 99.8)) * 1

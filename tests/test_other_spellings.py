@@ -4,6 +4,7 @@ import csv
 import multiprocessing
 import os
 from datetime import date, timedelta
+from itertools import zip_longest
 from pathlib import Path
 
 import numpy as np
@@ -13,7 +14,7 @@ import pyarrow.feather
 import pytest
 import xlsxwriter
 import xlwt
-from conftest import close
+from conftest import close, findings
 from tables import beside_noise, estimates, fitted, least_squares, left_out, written
 
 import leastwise as lw
@@ -69,6 +70,34 @@ def test_only_the_rows_are_fitted(kind, ending, tmp_path):
     model = lw.fit(path, formula="sales ~ staff")
     assert list(model.theta) == close(list(least_squares(SALES, STAFF)), 1e-9)
     assert len(model.predict(path)) == len(SHOPS)
+
+
+BESIDE = {
+    "a shorter table": [["year", "budget"], *([2000 + at, 7 * at % 11 + 0.5] for at in range(12))],
+    "a longer table": [["year", "budget"], *([2000 + at, 7 * at % 11 + 0.5] for at in range(25))],
+    "the same names": [HEADER, *SHOPS[::-1]],
+    "a summary": [["", ""], ["", ""], ["Mean", 250.5], ["SD", 90.1], ["n", 18]],
+}
+
+
+@pytest.mark.parametrize("ending", ["csv", "xlsx"])
+@pytest.mark.parametrize("kind", BESIDE)
+def test_a_table_beside_the_first_is_left_out(kind, ending, tmp_path):
+    pairs = zip_longest([HEADER, *SHOPS], BESIDE[kind])
+    rows = [[*(left or [""] * 3), "", *(right or [""] * 2)] for left, right in pairs]
+    model = lw.fit(saved(rows, tmp_path / f"shops.{ending}"), target="sales", batch_rows=7)
+    assert list(model.theta) == close(list(least_squares(SALES, STAFF)), 1e-9)
+    assert findings(model.to_dict(), "other_table")
+
+
+def test_a_blank_column_alone_parts_nothing(tmp_path):
+    random, parted = np.random.default_rng(0), 0
+    for share in np.linspace(0, 0.6, 30):
+        extra = np.where(random.random(18) < share, "", random.normal(size=18).round(2).astype(str))
+        rows = [[*HEADER, "", "rent"], *([*row, "", cell] for row, cell in zip(SHOPS, extra))]
+        parted += len(findings(lw.fit(saved(rows, tmp_path / "t.csv"), target="sales").to_dict(), "other_table"))
+    assert not parted
+    assert len(lw.fit(saved(rows, tmp_path / "t.xlsx"), target="sales", literal=True, drop="shop").theta) == 3
 
 
 LAST_ROWS = {

@@ -8,6 +8,7 @@ import polars as pl
 import pytest
 from conftest import close, findings
 from scipy import stats
+from tables import beside_noise, least_squares
 
 import leastwise as lw
 
@@ -193,3 +194,14 @@ def test_a_very_weak_lasso_of_more_columns_than_rows_meets_its_optimality_condit
     pulls, used = (y - plain.matrix(x) @ theta) @ x / (20 * x.std(axis=0) * 1e-5), theta[1:] != 0
     assert list(pulls[used]) == close(list(np.sign(theta[1:][used])), 1e-3)
     assert np.abs(pulls).max() < 1.001
+
+
+@pytest.mark.parametrize("options", [{"target": "y", "missing": "drop"}, {"formula": "y ~ x + v + I(v^2)"}])
+def test_a_column_that_selection_drops_costs_no_rows(options):
+    table = beside_noise(np.where(np.arange(120) % 3, np.nan, np.cos(np.arange(120))))
+    model = lw.fit(table, select=True, **options)
+    assert list(model.theta) == close(list(least_squares(table["y"], table["x"])), 1e-9)
+    assert model.to_dict()["rows"]["used"] == 120
+    assert "v" in [step["term"] for step in model.to_dict()["selection"]["steps"]]
+    groups = lw.fit(pl.concat([table.with_columns(g=pl.lit(g)) for g in "ab"]), select=True, by="g", **options)
+    assert list(groups["b"].theta) == close(list(model.theta), 1e-9)

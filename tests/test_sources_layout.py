@@ -157,13 +157,13 @@ def test_a_row_of_words_after_a_gap_is_a_row(read, rows):
     ],
 )
 def test_a_row_that_could_be_a_header_is_refused(read, rows):
-    with pytest.raises(LeastwiseError, match="(line|row) 11 has words.*--all-rows"):
+    with pytest.raises(LeastwiseError, match=r"(line|row) 11 has words.*--all-rows"):
         read([NAMES, *rows])
     assert len(read([NAMES, *rows], all_rows=True).rows) == sum(map(bool, rows))
 
 
 def test_words_after_gaps_never_cost_rows_and_second_tables_are_never_pooled(tmp_path):
-    words, refused = "closed sold tbc later moved absent sick spoilt lost void".split(), 0
+    words, refused = ["closed", "sold", "tbc", "later", "moved", "absent", "sick", "spoilt", "lost", "void"], 0
 
     def count(rows):
         (tmp_path / "t.csv").write_text(as_csv(rows))

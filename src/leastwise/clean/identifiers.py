@@ -34,6 +34,10 @@ def is_stored_index(name: str) -> bool:
     return bool(_STORED_INDEX.fullmatch(name))
 
 
+def is_unnamed(name: str) -> bool:
+    return bool(_UNNAMED.fullmatch(name))
+
+
 def is_named_as_id(name: str) -> bool:
     words = words_of(name)
     return words[-1] in _ID_ENDINGS or words[0] == "id" or bool(_JOINED_ID.search(name.lower()))
@@ -42,7 +46,7 @@ def is_named_as_id(name: str) -> bool:
 def by_name(name: str, otherwise: Identifier) -> Identifier:
     """What the name says of a column of distinct whole numbers."""
     *before, last = words = words_of(name)
-    if is_named_as_id(name) or name.lower().strip("_") in _ID_NAMES or _UNNAMED.fullmatch(name):
+    if is_named_as_id(name) or name.lower().strip("_") in _ID_NAMES or is_unnamed(name):
         return "yes"
     if last in _NUMBER_ENDINGS:
         return "yes" if not before or before[-1] in _NUMBERED else "maybe"

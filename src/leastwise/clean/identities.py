@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from leastwise.clean.identifiers import words_of
 from leastwise.clean.precision import Rounding, rounding_of
 from leastwise.wording import equation, number
 
@@ -19,6 +20,10 @@ _FINE = 1e-4
 LOOSEST_FIT = (_COARSEST_SUM / 2) ** 2
 
 _SCALES = [(1.0,), (1e3,), (1e6,), (1e9,)]
+# Powers of ten; the calendar and the clock; and lengths, areas, speeds, weights, volumes, power, energy and pressure.
+_UNITS = [*10.0 ** np.arange(10), 7, 12, 24, 52, 60, 365, 1_024, 3_600, 2.54, 25.4, 30.48, 0.0254, 0.3048, 1.609344]
+_UNITS += [1.852, 0.092903, 0.404686, 43_560, 3.6, 0.453592, 2.2, 16, 28.3495, 3.78541, 0.7457, 0.7355, 4.184, 14.5038]
+_LOG_UNITS = np.append(np.log(_UNITS), -np.log(_UNITS))
 TRANSFORMS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
     "{}": np.positive,
     "log({})": np.log,
@@ -77,14 +82,34 @@ class Identity:
         An equation that needs rounding to hold must be one that people write: a change of unit, or a sum or product
         with short factors and nothing added.
         """
-        left, allowed = transformed(values[self.left], self.forms[0]), self.misses(values)[1]
-        if np.nanmedian(allowed) <= _FINE * np.nanstd(left):
+        if self._is_fine(values):
             return True
         short = self.factors == _rounded(self.factors, 2)
         if self.forms == PRODUCT:
             return short
         fahrenheit = _rounded([*self.factors, self.constant], 2) in ((1.8, 32), (0.56, -18))
         return fahrenheit or (not self.constant and (short or (self.forms == SUM and len(self.factors) == 1)))
+
+    def is_beyond_doubt(self, values: Values) -> bool:
+        """Whether it is bookkeeping that no law of proportion, such as a spring's, would give under coarse rounding.
+
+        That takes a plain sum, product or average, a known change of unit, or names that have a word in common.
+        """
+        words, is_multiple = set(words_of(self.left)), self.forms == PRODUCT and self.factors == (1,)
+        if self._is_fine(values) or any(len(w) > 2 and w in words for name in self.columns for w in words_of(name)):
+            return True
+        if not is_multiple and (self.forms != SUM or self.constant):
+            return self.forms != PRODUCT or all(power % 0.5 == 0 for power in self.factors)
+        if len(self.factors) > 1:
+            return all(abs(factor) == 1 for factor in self.factors) or math.isclose(sum(self.factors), 1)
+        scale = self.constant if is_multiple else math.log(abs(self.factors[0]))
+        unit = float(_LOG_UNITS[np.argmin(np.abs(_LOG_UNITS - scale))])
+        factor = math.copysign(math.exp(unit), self.factors[0])
+        return _holds(replace(self, constant=unit) if is_multiple else replace(self, factors=(factor,)), values)
+
+    def _is_fine(self, values: Values) -> bool:
+        spread = np.nanstd(transformed(values[self.left], self.forms[0]))
+        return bool(np.nanmedian(self.misses(values)[1]) <= _FINE * spread)
 
     def tally(self, values: Values) -> Tally:
         gap, allowed = self.misses(values)

@@ -19,7 +19,8 @@ from leastwise.estimate.pooled import GroupSums
 from leastwise.estimate.residuals import Viewer
 from leastwise.model.results import Finding
 from leastwise.prepare.prepared import Prepared
-from leastwise.prepare.traits import MANY_POOLED, traits_in
+from leastwise.prepare.steady import traits_in
+from leastwise.prepare.traits import MANY_POOLED
 from leastwise.wording import argument, listed
 
 _SAMPLE_ROWS, _MOST_UNITS = 20_000, 32_000

@@ -27,7 +27,8 @@ def describe(outcome: Outcome) -> Fitted:
     family, selection = estimate.family, None
     for simple in outcome.models[1:]:
         kept = [term.name for term in simple.estimate.encoder.design.terms]
-        selection = Selection(list(simple.steps), kept, *map(Candidate, outcome.metrics, tables))
+        steps = [*prepared.request.earlier.steps, *simple.steps]
+        selection = Selection(steps, kept, *map(Candidate, outcome.metrics, tables))
     used = {column for term in encoder.design.terms for column in term.columns}
     for term in outcome.full.encoder.design.terms if outcome.adopted else ():
         for column in set(term.columns) - used:

@@ -78,7 +78,7 @@ def gathered(
     division: Division,
     own: Mapping[int, Fitted | str],
     stack: Stack | None,
-    make: Callable[[int], Fitted],
+    make: Callable[[Stack, int], Fitted],
 ) -> Fits:
     """`own` has the groups that were fitted by themselves, or why they could not be. `make` gives the `stack`'s."""
     pooled, table, levels = describe(outcome), outcome.prepared.ledger.survey.table, division.levels
@@ -104,7 +104,8 @@ def gathered(
     keys = values.cast(pl.String).str.strip_suffix(" 00:00:00.000000") if values.dtype.is_temporal() else values
     kept = Division(division.column, division.reading, tuple(levels[group] for group in order))
     comparison = Comparison(kept, keys.gather(order).to_list(), pooled, tests, skipped)
-    return Fits(comparison, [models.get(group) or partial(make, group) for group in order], frame)
+    later = {group: partial(make, stack, group) for group in stack.groups.tolist()} if stack else {}
+    return Fits(comparison, [models.get(group) or later[group] for group in order], frame)
 
 
 def _obstacle(pooled: Fitted, models: Sequence[Fitted]) -> str | None:

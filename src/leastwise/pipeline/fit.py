@@ -1,12 +1,13 @@
 """`fit`, step by step: survey, prepare, sum, estimate, select, score, describe, and perhaps curve."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
 import msgspec
 
 from leastwise.core.blas import blas_for
+from leastwise.design.terms import Term
 from leastwise.estimate.choice import estimator_for
 from leastwise.estimate.estimator import Trained
 from leastwise.estimate.gaps import with_fills
@@ -15,6 +16,7 @@ from leastwise.estimate.outcome import Outcome
 from leastwise.explain.account import describe
 from leastwise.explain.adoption import wanted
 from leastwise.model.fitted import Fitted
+from leastwise.model.results import Removal
 from leastwise.monitor.reference import with_reference
 from leastwise.options import Options
 from leastwise.passes.start import running
@@ -60,15 +62,21 @@ def preparing(
     `widened` may add to what is read.
     """
     with running(options) as runner:
-        table = runner.open(data, f"{options.target} {options.formula} {options.features}")
+        table = runner.open(data, " ".join(filter(None, [options.target, options.formula, *options.features])))
         # With X and y, the target is y unless a formula says how to use it.
         if is_pair(data) and options.target is None and options.formula is None:
             options = msgspec.structs.replace(options, target=list(table.head)[-1])
         table, request = learn_lags(runner, table, resolve(options, list(table.head)))
         request = widened(request, table) if widened else request
-        prepared = prepare_most_rows(runner, survey(runner, table, request), request)
+        prepared = prepare_most_rows(runner, survey(runner, table, request), request, selected)
         with blas_for(prepared.data.train, prepared.design.width):
             yield prepared
+
+
+def selected(prepared: Prepared) -> tuple[Sequence[Term], Sequence[Removal]]:
+    """The terms that selection keeps, and its steps."""
+    simple = train(prepared, folds=0, selects=True)[-1]
+    return simple.estimate.encoder.design.terms, simple.steps
 
 
 def train(prepared: Prepared, *, folds: int, selects: bool) -> list[Trained]:

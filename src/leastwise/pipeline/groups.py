@@ -15,8 +15,9 @@ from leastwise.model.fitted import Fitted
 from leastwise.options import Options
 from leastwise.passes.lockstep import in_lockstep
 from leastwise.passes.runner import Runner
-from leastwise.pipeline.fit import fitted_on, preparing, train
-from leastwise.prepare.groups import division_of, group_request, prepare_group
+from leastwise.pipeline.fit import fitted_on, preparing, selected, train
+from leastwise.prepare.groups import division_of, group_request, survey_group
+from leastwise.prepare.regaining import prepare_most_rows
 from leastwise.prepare.request import Request
 from leastwise.prepare.survey import Survey
 
@@ -37,18 +38,17 @@ def fit_groups(data: object, options: Options) -> tuple[Fits, list[str]]:
         step = min(_CELLS // pooled.full.encoder.width**2 + 1, _AT_ONCE)
         for first in range(0, len(rest), step):
             own |= in_lockstep(runner, division.split, dict.fromkeys(rest[first : first + step], job))
-        return gathered(pooled, division, own, stack, partial(_from_stack, stack)), survey.table.paths
+        return gathered(pooled, division, own, stack, _from_stack), survey.table.paths
 
 
 def _fitted(survey: Survey, request: Request, runner: Runner) -> Fitted | str:
     """A group's model, or the reason why it has none."""
     try:
-        return fitted_on(prepare_group(runner, survey, request))
+        return fitted_on(prepare_most_rows(runner, survey_group(runner, survey, request), request, selected))
     except LeastwiseError as error:
         return error.problem
 
 
-def _from_stack(stack: groupwise.Stack | None, group: int) -> Fitted:
-    assert stack
+def _from_stack(stack: groupwise.Stack, group: int) -> Fitted:
     prepared, folded = stack.own(group)
     return describe(Outcome.of(prepared, [LeastSquares(prepared, 0).train(folded)]))

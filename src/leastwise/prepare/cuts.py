@@ -9,8 +9,9 @@ from leastwise.clean.recipe import CategoryRule, Rows
 from leastwise.core.covariance import wald
 from leastwise.core.solve import solve
 from leastwise.design.folded import Folded
+from leastwise.errors import LeastwiseError
 from leastwise.prepare.blanks import name_telling_blanks, without_chance_groups
-from leastwise.prepare.equations import Search
+from leastwise.prepare.equations import Leak, Search
 from leastwise.prepare.prepared import Prepared
 from leastwise.prepare.traits import with_traits_barred
 from leastwise.wording import argument, listed
@@ -41,14 +42,22 @@ def cut(prepared: Prepared, folded: Folded, sample: Rows) -> Folded:
     return folded if prepared.request.options.penalty else with_traits_barred(prepared, folded, sample)
 
 
-def _without_leaks(prepared: Prepared, folded: Folded, leaks: dict[str, list[str]]) -> Folded:
+def _without_leaks(prepared: Prepared, folded: Folded, leaks: list[Leak]) -> Folded:
     if not leaks:
         return folded
     ledger, target = prepared.ledger, prepared.request.target
-    law = _is_law(prepared, folded.without({column for columns in leaks.values() for column in columns}))
+    law = _is_law(prepared, folded.without({column for leak in leaks for column in leak.columns}))
     gone = []
-    for text, columns in leaks.items():
+    for leak in leaks:
+        text, columns = leak.text, leak.columns
         free = [] if law else [column for column in columns if column in prepared.request.chosen]
+        if free and not leak.certain:
+            names = argument(",".join(free))
+            raise LeastwiseError(
+                f"{text} to the last digit, which could be a measured law or a leak.",
+                f"If {target} was measured by itself, give --keep {names}. "
+                f"If one side was worked out from the other, give --drop {names}.",
+            )
         gone += free
         for column in free:
             ledger.leave_out(column, f"it gives the target away, as {text}")

@@ -20,6 +20,15 @@ _SEARCHED_CELLS = 2**23
 
 
 @dataclass(frozen=True)
+class Leak:
+    """An equation that gives the target. One that is not `certain` may as well be a law that was measured."""
+
+    text: str
+    columns: list[str]
+    certain: bool = True
+
+
+@dataclass(frozen=True)
 class Search:
     data: Data
     encoder: Encoder
@@ -29,10 +38,9 @@ class Search:
     def values(self) -> dict[str, np.ndarray]:
         return _number_values(self.encoder.recipe, self.sample)
 
-    def leaks(self) -> dict[str, list[str]]:
-        """Each equation that gives the target, with its columns."""
+    def leaks(self) -> list[Leak]:
         search = Search(self.data, self.encoder, self._telling_rows())
-        return dict([*search._identities(), *search._relabellings()])
+        return [*search._identities(), *search._relabellings()]
 
     def sums(self, summary: Summary, names: list[str], free: frozenset[str]) -> list[Identity]:
         """Identities that give a `free` column from those before it in `names`, which are the summary's columns."""
@@ -59,24 +67,24 @@ class Search:
         varied = more.y != np.median(more.y)
         return more.take(np.concatenate([np.flatnonzero(part)[: len(sample) // 2] for part in (varied, ~varied)]))
 
-    def _identities(self) -> Iterator[tuple[str, list[str]]]:
+    def _identities(self) -> Iterator[Leak]:
         recipe, values = self.encoder.recipe, dict(self.values)
         for _ in range(_MOST_LEAKS):
             found = find_identity(recipe.target.column, values)
             if not found or not self._holds(partial(_tally, found, recipe)):
                 return
-            yield str(found), list(found.columns)
+            yield Leak(str(found), list(found.columns), found.is_beyond_doubt(values))
             for name in found.columns:
                 del values[name]
 
-    def _relabellings(self) -> Iterator[tuple[str, list[str]]]:
+    def _relabellings(self) -> Iterator[Leak]:
         recipe, y = self.encoder.recipe, self.sample.y
         for name, rule in recipe.rules.items():
             if not isinstance(rule, CategoryRule):
                 continue
             outcomes = outcomes_by_level(y, self.sample.values[name], len(rule.levels))
             if outcomes is not None and self._holds(partial(_relabelled, name, outcomes, self._commonest)):
-                yield f"{recipe.target.column} follows from the level of {rule.column}", [rule.column]
+                yield Leak(f"{recipe.target.column} follows from the level of {rule.column}", [rule.column])
 
     @property
     def _commonest(self) -> float:

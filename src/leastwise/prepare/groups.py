@@ -17,7 +17,7 @@ from leastwise.errors import LeastwiseError
 from leastwise.formula.spelling import columns_of
 from leastwise.model.groups import Division
 from leastwise.passes.runner import Runner
-from leastwise.prepare.prepared import Prepared, prepare
+from leastwise.prepare.prepared import Prepared
 from leastwise.prepare.request import Request
 from leastwise.prepare.survey import Survey
 from leastwise.wording import quoted
@@ -42,12 +42,12 @@ def group_request(pooled: Prepared, encoder: Encoder, *, select: bool) -> Reques
     return dataclasses.replace(request, options=options, formula=formula, like=encoder)
 
 
-def prepare_group(runner: Runner, whole: Survey, request: Request) -> Prepared:
+def survey_group(runner: Runner, whole: Survey, request: Request) -> Survey:
     """From a runner that sees one group's rows alone."""
     names = dict.fromkeys([*request.columns, request.target])
     sizes, profiles = runner.run("surveying groups", partial(_surveyed, whole.readings, names, request.target))
     seen = dataclasses.replace(whole.seen, sizes=sizes, profiles=profiles, outside=0)
-    return prepare(runner, dataclasses.replace(whole, seen=seen), request)
+    return dataclasses.replace(whole, seen=seen)
 
 
 def _surveyed(

@@ -28,6 +28,7 @@ from leastwise.prepare.ledger import Ledger
 from leastwise.prepare.panel import Panel, find_panel
 from leastwise.prepare.request import Request
 from leastwise.prepare.rules import Sources, learn_rules, sources_of, target_of, worthwhile_terms
+from leastwise.prepare.sides import leave_out_other_sides
 from leastwise.prepare.survey import Survey
 from leastwise.prepare.timeline import Timeline, in_time
 from leastwise.wording import counted, listed, number, quoted
@@ -85,6 +86,7 @@ class _Training:
 def prepare(runner: Runner, survey: Survey, request: Request) -> Prepared:
     options, formula, ledger = request.options, request.formula, Ledger(survey, request)
     target = with_classes(runner, survey, request, target_of(survey, request))
+    leave_out_other_sides(runner, ledger)
     products = worthwhile_terms(ledger)
     sources, learned = (
         sources_of([*products, formula.offsets], ledger),

@@ -1,27 +1,60 @@
-"""Rows that are dropped for a gap in a column come back when automatic choice then leaves that column out."""
+"""Rows that are dropped for a gap in a column come back when automatic choice or selection then leaves it out."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
+from leastwise.design.terms import Term, inputs_of
+from leastwise.model.results import Removal
 from leastwise.passes.runner import Runner
 from leastwise.prepare.prepared import Prepared, prepare
 from leastwise.prepare.request import Earlier, Request
 from leastwise.prepare.summing import sum_rows
 from leastwise.prepare.survey import Survey
+from leastwise.wording import argument
+
+# The terms that selection keeps, and its steps.
+Selector = Callable[[Prepared], tuple[Sequence[Term], Sequence[Removal]]]
 
 
-def prepare_most_rows(runner: Runner, survey: Survey, request: Request) -> Prepared:
-    """As `prepare`, where only the gaps of columns that stay cost rows. Finding those takes a trial of the cuts."""
-    prepared = prepare(runner, survey, request)
-    if not (costly := request.chosen.intersection(prepared.data.plan.filter.required) - {*request.roles.values()}):
+def prepare_most_rows(runner: Runner, survey: Survey, request: Request, select: Selector) -> Prepared:
+    """As `prepare`, where only the gaps of columns that stay cost rows. Finding those takes a trial."""
+    prepared, options = prepare(runner, survey, request), request.options
+    needed = {*request.roles.values(), *request.offset_inputs, *request.grouping, *request.lagged}
+    required = prepared.data.plan.filter.required
+    sources = (reading.derived.readings if reading.derived else [name] for name, reading in required.items())
+    costly = {name for names in sources for name in names if survey.profiles[name].missing} - needed
+    # A curve may need a column that has no slope.
+    selects = options.select and options.shape in (None, "straight")
+    if not (costly if selects else costly & request.chosen):
         return prepared
+    earlier = _cut(prepared, costly) if costly & request.chosen else None
+    if selects and not earlier:
+        earlier = _selected(prepare(runner, survey, request), costly, select)
+    if earlier:
+        return prepare_most_rows(runner, survey, replace(request, earlier=earlier), select)
+    # The trial has written in the ledger.
+    return prepare(runner, survey, request)
+
+
+def _selected(prepared: Prepared, costly: set[str], select: Selector) -> Earlier | None:
+    (kept, steps), earlier, terms = select(prepared), prepared.request.earlier, prepared.design.terms
+    gone = costly.intersection(inputs_of(terms)) - {*inputs_of(kept)}
+    names = {term.name for term in terms if gone.intersection(inputs_of([term]))}
+    if not gone or len(names) == len(terms):
+        return None
+    reasons = {name: f"selection dropped it, so its gaps cost no rows (--keep {argument(name)})" for name in gone}
+    own = [step for step in steps if step.term in names]
+    return replace(earlier, reasons=earlier.reasons | reasons, steps=(*earlier.steps, *own))
+
+
+def _cut(prepared: Prepared, costly: set[str]) -> Earlier | None:
     sum_rows(prepared, 1)
-    ledger = prepared.ledger
-    if not (gone := costly & ledger.left_out.keys()):
-        # The trial has written in the ledger.
-        return prepare(runner, survey, request)
+    ledger, earlier = prepared.ledger, prepared.request.earlier
+    if not (gone := costly & ledger.left_out.keys() - earlier.reasons.keys()):
+        return None
     # The columns of one leak go together: without one of them, the others would no longer show it.
     findings = [f for f in ledger.findings if f.code in ("leak", "aliased") and gone.intersection(f.columns)]
     gone |= {column for finding in findings for column in finding.columns} & ledger.left_out.keys()
-    reasons = {column: ledger.left_out[column] for column in {*gone, *request.earlier.reasons}}
-    earlier = Earlier(reasons, (*request.earlier.findings, *(f for f in findings if f not in request.earlier.findings)))
-    return prepare_most_rows(runner, survey, replace(request, earlier=earlier))
+    reasons = earlier.reasons | {column: ledger.left_out[column] for column in gone}
+    new = (finding for finding in findings if finding not in earlier.findings)
+    return replace(earlier, reasons=reasons, findings=(*earlier.findings, *new))

@@ -24,7 +24,7 @@ from leastwise.formula.parser import parse_formula
 from leastwise.formula.spelling import columns_of, label, source
 from leastwise.formula.statements import parse_condition
 from leastwise.formula.tree import Call, Expression, Formula, Name, Product, leaves, walk
-from leastwise.model.results import Finding
+from leastwise.model.results import Finding, Removal
 from leastwise.names import find_column, find_columns, match_column
 from leastwise.options import Options, flag
 from leastwise.sources.table import Table
@@ -36,10 +36,11 @@ _MOST_DATES = 3
 
 @dataclass(frozen=True)
 class Earlier:
-    """What a trial left out, with the reason for each column, and the findings that go with that."""
+    """What a trial left out, with the reason for each column, and the findings and steps that go with that."""
 
     reasons: dict[str, str] = field(default_factory=dict)
     findings: tuple[Finding, ...] = ()
+    steps: tuple[Removal, ...] = ()
 
 
 @dataclass(frozen=True)

@@ -95,7 +95,11 @@ def _bound_terms(terms: tuple[Product, ...], ledger: Ledger) -> Iterator[Product
 def _check_column(name: str, ledger: Ledger) -> None:
     survey, chosen = ledger.survey, name in ledger.request.chosen
     whole = survey.profiles[name]
-    if doubt := survey.doubt(name):
+    if name in ledger.left_out:
+        return
+    if identifiers.is_unnamed(name) and not whole.present:
+        ledger.leave_out(name, "it has no name and no values", None)
+    elif doubt := survey.doubt(name):
         if not chosen or survey.readings[name].kind == "number":
             raise doubt
         ledger.leave_out(name, "the order of day and month in its dates is unclear", "--date-format")

@@ -17,6 +17,7 @@ from leastwise.design.encoder import Encoder
 from leastwise.design.folded import Folded
 from leastwise.design.terms import Term, category_of, inputs_of, rule_names
 from leastwise.prepare.prepared import Prepared
+from leastwise.prepare.steady import known, steady
 from leastwise.wording import argument, listed
 
 # With this many levels pooled, those alone can tell a trait's effect.
@@ -86,9 +87,9 @@ def _traits(prepared: Prepared, encoder: Encoder, units: Sequence[CategoryRule],
     if not units:
         return {}
     names = list(encoder.recipe.rules)
-    values = np.array([_known(sample, name) for name in names])
-    steady = ((unit, _steady(values, names, _codes(sample, unit))) for unit in units)
-    suspects = [(unit, others) for unit, found in steady if (others := [name for name in found if name != unit.name])]
+    values = known(sample, names)
+    alike = ((unit, steady(values, names, _codes(sample, unit))) for unit in units)
+    suspects = [(unit, others) for unit, found in alike if (others := [name for name in found if name != unit.name])]
     if not suspects:
         return {}
     ranges = partial(_ranges, suspects)
@@ -100,17 +101,6 @@ def _traits(prepared: Prepared, encoder: Encoder, units: Sequence[CategoryRule],
     return {unit.name: [name for name in found if _is_trait(seen[unit.name, name])] for unit, found in suspects}
 
 
-def traits_in(rows: Rows, names: list[str], codes: np.ndarray) -> list[str]:
-    """The rules that do not change within any unit of these rows. A code of -1 is no unit."""
-    return _steady(np.array([_known(rows, name) for name in names]).reshape(len(names), len(rows)), names, codes)
-
-
-def _steady(values: np.ndarray, names: list[str], codes: np.ndarray) -> list[str]:
-    order = np.argsort(codes, kind="stable")[np.count_nonzero(codes < 0) :]
-    moves = np.abs(np.diff(values[:, order], axis=1)[:, np.diff(codes[order]) == 0]) > 0
-    return [names[at] for at in np.flatnonzero(~moves.any(axis=1))]
-
-
 def _is_trait(by_level: Extremes) -> bool:
     return bool(not (by_level.high > by_level.low).any() and by_level.high.max() > by_level.low.min())
 
@@ -119,17 +109,11 @@ def _ranges(suspects: Sequence[tuple[CategoryRule, list[str]]], rows: Rows) -> d
     ranges = {}
     for unit, names in suspects:
         codes = _codes(rows, unit)
-        for name in names:
-            values, size = _known(rows, name), len(unit.levels)
-            ranges[unit.name, name] = each = Extremes.empty(size)
-            known = np.flatnonzero((codes >= 0) & ~np.isnan(values))
-            np.minimum.at(each.low, codes[known], values[known])
-            np.maximum.at(each.high, codes[known], values[known])
+        for name, values in zip(names, known(rows, names)):
+            ranges[unit.name, name] = each = Extremes.empty(len(unit.levels))
+            np.fmin.at(each.low, codes[codes >= 0], values[codes >= 0])
+            np.fmax.at(each.high, codes[codes >= 0], values[codes >= 0])
     return ranges
-
-
-def _known(rows: Rows, name: str) -> np.ndarray:
-    return np.where(rows.gaps.get(name, False), np.nan, rows.values[name])
 
 
 def _codes(rows: Rows, unit: CategoryRule) -> np.ndarray:

@@ -63,8 +63,9 @@ def open_sheet(file: File, options: FileOptions, weight: float) -> HeldPart:
     )
     body = list(zip(*(rows[at] for at in kept.tolist()))) or [()] * len(cells)
     typed = [_typed(column).alias(key(at)) for at, column in enumerate(body)]
-    named = zip(unique_names(cells, file.name), cells, typed)
-    columns: dict[str, Column] = {name: column for name, cell, column in named if cell or column.count()}
+    # A blank column stays only between others, where it may part two tables.
+    used = np.flatnonzero([bool(cell or column.count()) for cell, column in zip(cells, typed)])
+    columns: dict[str, Column] = dict([*zip(unique_names(cells, file.name), typed)][used[0] : used[-1] + 1])
     passed = passed_over(origin, np.arange(len(rows)) + 1, totals, None if breaks.other is None else end)
     details = {"sheet": sheet.name, "header_row": str(header)}
     return HeldPart(columns, kept + 1, options.batch_rows, origin, weight, dict(+skipped), details, passed)
