@@ -1,5 +1,7 @@
 """Stated limits. Input past one is refused before the memory is taken."""
 
+import os
+
 MODEL_COLUMNS = 6_000
 CURVED_COLUMNS = 400
 CURVED_CLUSTER_CELLS = 2**25
@@ -34,3 +36,8 @@ PAIRED_LEVELS = 100
 # Levels x groups x coefficients in one question.
 GRADIENT_CELLS = 2**25
 OUT_OF_FOLD_ROWS = 2_000_000
+
+
+def cores() -> int:
+    """How many this process may use."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

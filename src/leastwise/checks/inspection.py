@@ -50,7 +50,8 @@ def inspect(outcome: Outcome, sample: Rows, beside: Callable[[Rows], T]) -> tupl
 
     recipe, usual = outcome.estimate.encoder.recipe, data.sample_positions(PLOTTED_ROWS)
     extremes = [misses, *(largest for check, own in suited for largest in check.extremes(outcome, own))]
-    plotted = data.pick(recipe, None if usual is None else np.concatenate([usual, *(e.positions for e in extremes)]))
+    shown = None if usual is None else np.unique(np.concatenate([usual, *(each.positions for each in extremes)]))
+    plotted = data.pick(recipe, shown)
     added = np.zeros(len(plotted), bool) if usual is None else ~np.isin(plotted.positions, usual)
 
     case = Case(outcome, inspector, sample, plotted)

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import compress
 
 import numpy as np
 import polars as pl
@@ -78,7 +79,7 @@ def category_rule(
     """The rule, and notes on what it does. It may have fewer than two levels."""
     tally = profile.tally
     own, first = _own_levels(column, profile, policy, reading.matching)
-    counts = dict(zip(tally.labels.filter(own), tally.counts[own].tolist()))
+    counts = dict(compress(zip(tally.labels.to_list(), tally.counts.tolist()), own))
     levels = _ordered(list(counts), policy.declared, reading.matching)
     levels.sort(key=lambda level: level != first)
     sizes = [counts[level] for level in levels]

@@ -1,5 +1,6 @@
 """Text as levels. Values that are one level share a key, which is a hash: it is never saved, and orders nothing."""
 
+import itertools
 import re
 from collections.abc import Sequence
 from functools import lru_cache
@@ -23,7 +24,8 @@ _WORDS = ("na", "n/a", "n.a.", "nan", "nat", "null", "none", "nil", "missing", "
 MISSING_WORDS: tuple[str, ...] = (*_WORDS, "-", "--", "–", "—", "?", ".", *_SPREADSHEET_ERRORS, *_INFINITIES)
 MISSING_WORDS += (*_NEWER_ERRORS, "#getting_data", *_STATISTICAL)
 TRUTHS = {"no": 0.0, "n": 0.0, "false": 0.0, "0": 0.0, "yes": 1.0, "y": 1.0, "true": 1.0, "1": 1.0}
-_FEW = 64
+# Up to these lengths, a column's values are not worth telling apart, and Python does it sooner than polars.
+_FEW, _SHORT = 64, 2_000
 _REMEMBERED = 20_000
 _remembered: dict[Matching, dict[str | None, int]] = {"merge": {}, "exact": {}}
 
@@ -79,10 +81,15 @@ def encode(column: pl.Series, marks: Sequence[str], matching: Matching = "merge"
         return _coded(numbered, labels.head(int(numbered.max(initial=0)) + 1), marks, matching)
     if len(column) <= _FEW:
         return _coded(np.arange(len(column), dtype=np.uint8), column.cast(pl.String), marks, matching)
+    if len(column) <= _SHORT and column.dtype == pl.String:
+        texts = column.to_list()
+        places = dict(zip(dict.fromkeys(texts), itertools.count()))
+        numbered = np.fromiter(map(places.__getitem__, texts), np.min_scalar_type(len(places)), len(texts))
+        return _coded(numbered, pl.Series(column.name, list(places), pl.String), marks, matching)
     numbered, rows = _numbered(column.hash().to_numpy())
     labels = column[rows].cast(pl.String)
     # Gathered strings would keep the whole column's buffers alive; adding nothing to them makes a fresh one.
-    return _coded(numbered, labels + "" if len(column) > 2_000 else labels, marks, matching)
+    return _coded(numbered, labels + "" if len(column) > _SHORT else labels, marks, matching)
 
 
 def _numbered(hashes: np.ndarray, bits: int = 16) -> tuple[np.ndarray, np.ndarray]:

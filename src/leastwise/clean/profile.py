@@ -92,6 +92,8 @@ class LevelProfile:
     @cached_property
     def tally(self) -> Levels:
         spellings, order = self.spellings, _ranked(self.spellings)
+        if _are_distinct(spellings.keys):
+            return Levels(spellings.stripped(order), spellings.keys[order], spellings.counts[order])
         keys, first, level = np.unique(spellings.keys[order], return_index=True, return_inverse=True)
         counts = np.bincount(level, spellings.counts[order], len(keys))
         ranked = np.lexsort((first, -counts))
@@ -130,15 +132,20 @@ def _ranked(spellings: Levels) -> np.ndarray:
     if len(spellings.counts) <= _FEW_SPELLINGS:
         pairs = list(zip((-spellings.counts).tolist(), spellings.labels.to_list()))
         return np.array(sorted(range(len(pairs)), key=pairs.__getitem__), np.intp)
-    tied = len(set(spellings.counts.tolist())) < len(spellings.counts)
-    order = spellings.labels.arg_sort().to_numpy() if tied else np.arange(len(spellings.counts))
+    order = (
+        np.arange(len(spellings.counts)) if _are_distinct(spellings.counts) else spellings.labels.arg_sort().to_numpy()
+    )
     return order[np.argsort(-spellings.counts[order], kind="stable")]
 
 
 def _by_spelling(parts: list[Levels]) -> Levels:
-    if len(parts) == 1 and len(set(parts[0].keys.tolist())) == len(parts[0].keys):
+    if len(parts) == 1 and _are_distinct(parts[0].keys):
         return parts[0]
     labels = pl.concat([part.labels.rename("v") for part in parts])
     _, first, spelling = np.unique(labels.hash().to_numpy(), return_index=True, return_inverse=True)
     counts = np.bincount(spelling, np.concatenate([part.counts for part in parts]), len(first))
     return Levels(labels[first], np.concatenate([part.keys for part in parts])[first], counts)
+
+
+def _are_distinct(values: np.ndarray) -> bool:
+    return len(set(values.tolist())) == len(values)

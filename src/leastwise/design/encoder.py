@@ -1,7 +1,7 @@
 """Cleaned rows as blocks of shifted model columns."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 import numpy as np
 from msgspec.structs import replace
@@ -19,6 +19,8 @@ from leastwise.formula.tree import Expression, Name
 from leastwise.wording import argument, number, quoted
 
 _CACHED_CELLS, _BLOCK_CELLS = 2**20, 2**25
+# A fit makes several encoders of one design.
+_layout = lru_cache(maxsize=2)(Layout)
 
 
 class Encoder:
@@ -51,7 +53,7 @@ class Encoder:
                     self._computed.append((line, term))
                 line += size
             start += size
-        self.layout = Layout(self.width, factors)
+        self.layout = _layout(self.width, tuple(factors))
 
     @cached_property
     def expanded(self) -> Layout:
@@ -71,7 +73,7 @@ class Encoder:
         spans = [span for term, span in pairs if all(category_of(variable, rules) for variable in term.variables)]
         return np.concatenate([np.empty(0, np.intp), *spans])
 
-    @property
+    @cached_property
     def owners(self) -> np.ndarray:
         """The number of each column's term, and -1 for the ones."""
         return np.repeat(np.arange(-1, len(self.spans)), [1, *map(len, self.spans)])

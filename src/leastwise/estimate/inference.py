@@ -136,11 +136,11 @@ class Estimate:
     def residual_df(self) -> float:
         return self.plain.rows - self.rank
 
-    @property
+    @cached_property
     def rank(self) -> int:
         return int(self.live.sum()) + self.encoder.design.absorbed_df
 
-    @property
+    @cached_property
     def variance(self) -> float:
         """The residual variance, NaN where no degree of freedom is left for it."""
         return self.dispersion if self.family.free_scale else 1.0

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
-from functools import partial, reduce
+from functools import cached_property, partial, reduce
 from typing import Literal, TypeVar
 
 import numpy as np
@@ -74,14 +74,24 @@ class Data:
 
     def sample(self, recipe: Recipe, size: int) -> Rows:
         """At most `size` training rows, in order."""
-        return self.pick(recipe, self.sample_positions(size))
+        last = self._last_sample.get(size)
+        if last is None or last[0] is not recipe:
+            self._last_sample.clear()
+            last = self._last_sample[size] = recipe, self.pick(recipe, self.sample_positions(size))
+        return last[1].copy()
+
+    @cached_property
+    def _last_sample(self) -> dict[int, tuple[Recipe, Rows]]:
+        """A fit asks for the same sample before and after its solve."""
+        return {}
 
     def sample_positions(self, size: int) -> np.ndarray | None:
         """None for all rows. A sample follows the seed and the rows' positions alone."""
         return None if self.train <= size else np.random.default_rng(self.seed).choice(self.train, size, False)
 
     def pick(self, recipe: Recipe, positions: np.ndarray | None) -> Rows:
-        among = None if positions is None else np.unique(positions)
+        """The training rows at these distinct positions, in order."""
+        among = None if positions is None else np.sort(positions)
         return concatenate(self.runner.run("sampling", partial(_pick, self.plan, recipe, among)))
 
     def summaries(self, encoder: Encoder, folds: int, *, wide: bool) -> Folded:

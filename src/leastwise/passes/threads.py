@@ -2,7 +2,6 @@
 
 import itertools
 import math
-import os
 from collections import deque
 from collections.abc import Callable, Generator, Iterable
 from contextlib import closing
@@ -14,6 +13,7 @@ import numpy as np
 from leastwise.clean.batch import Batch
 from leastwise.core.blas import one_blas_thread
 from leastwise.core.merging import merge
+from leastwise.limits import cores
 from leastwise.options import RunOptions
 from leastwise.passes.runner import Meter, Reader, Result
 from leastwise.passes.spill import HELD_BYTES, Fetch, Spill
@@ -29,6 +29,8 @@ class Threads:
         self._options = options
         self._spill = Spill(0)
         self._batches: list[tuple[int, Fetch]] = []
+        # Once glibc has freed a block this large, it stops handing each step's arrays back to the system.
+        np.empty(30 * 2**20, np.uint8)
 
     def open(self, data: object, asked: str = "") -> Table:
         return open_table(data, self._options, asked)
@@ -87,10 +89,7 @@ def in_order(tasks: Iterable[Callable[[], Result]]) -> Generator[Result]:
         return
     from concurrent.futures import Future, ThreadPoolExecutor
 
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    threads = min(cores, _MOST_THREADS)
-    # Once glibc has freed a block this large, it stops handing each task's arrays back to the system.
-    np.empty(30 * 2**20, np.uint8)
+    threads = min(cores(), _MOST_THREADS)
     waiting: deque[Future[Result]] = deque()
     with one_blas_thread(), ThreadPoolExecutor(threads, "leastwise") as pool:
         try:

@@ -1,6 +1,5 @@
 """Tables that are held in memory: frames, arrays, dicts and lists."""
 
-import os
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -12,6 +11,7 @@ import numpy as np
 import polars as pl
 
 from leastwise.errors import LeastwiseError
+from leastwise.limits import cores
 from leastwise.sources.columns import (
     PARTITION_BYTES,
     Column,
@@ -56,7 +56,7 @@ class HeldPart:
         rows, step = len(self.places), chunk_rows(len(wanted.columns), self.batch_rows)
         if not self.batch_rows:
             # Views cost no memory, and threads wait less for each other over long ones. Each core still gets two.
-            step = min(max(-(-rows // (2 * (os.cpu_count() or 1))), step), 4 * step)
+            step = min(max(-(-rows // (2 * cores())), step), 4 * step)
         for start, stop in spans(0, rows, step):
             yield partial(self._checked, wanted.columns, start, stop)
 
