@@ -18,7 +18,7 @@ from leastwise.formula.spelling import label
 from leastwise.formula.tree import Expression, Name
 from leastwise.wording import argument, number, quoted
 
-_CACHED_CELLS, _BLOCK_CELLS = 2**20, 2**25
+_CACHED_CELLS, _BLOCK_CELLS = 2**19, 2**25
 # A fit makes several encoders of one design.
 _layout = lru_cache(maxsize=2)(Layout)
 
@@ -95,8 +95,9 @@ class Encoder:
     def block_rows(self) -> int:
         """The most rows to encode at once."""
         lines = len(self.layout.dense)
-        # A block that fits the cache is quickest, but a wide model must not pay for a summary of every few rows.
-        return min(max(_CACHED_CELLS // lines, 8 * self.width), _BLOCK_CELLS // lines, 65_536)
+        # A block that fits the cache is quickest, but levels and width make each block's summary cost more.
+        cached = _CACHED_CELLS * (2 if self.layout.packs else 1)
+        return min(max(cached // lines, 8 * self.width), _BLOCK_CELLS // lines, 65_536)
 
     def inputs(self, columns: Iterable[int]) -> list[str]:
         """The input columns that these model columns are made from, in their order."""

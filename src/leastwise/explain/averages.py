@@ -82,7 +82,7 @@ class Averages:
             axes = ([axis.at(end) if axis.rule == rule.name else axis.place(self.rows) for axis in p] for p in parts)
             own = Pieces([each[0] * each[1] if len(each) > 1 else each[0] for each in axes])
             value, slope = scale(rest + own.times(self._beta[cells]))
-            gradient = self.pieces.sums(shares * slope)
+            gradient = self.pieces.matrix.T @ (shares * slope)
             gradient[cells] = own.sums(shares * slope)
             out += sign * np.append(shares @ value, gradient)
         return out

@@ -23,7 +23,11 @@ def to_flags(marks: np.ndarray) -> np.ndarray:
 def positions(marks: np.ndarray) -> np.ndarray:
     """Where the marks are. Quickest when they are few."""
     words = np.flatnonzero(marks != 0)
-    found = np.flatnonzero(to_flags(marks[words]))
+    marked = marks[words]
+    # Most lines are longer than a word, and the bits below a word's only mark count its place.
+    if not (marked & (marked - 1)).any():
+        return words * 64 + np.bitwise_count(marked - 1)
+    found = np.flatnonzero(to_flags(marked))
     return words[found >> 6] * 64 + (found & 63)
 
 
