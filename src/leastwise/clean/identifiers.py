@@ -1,6 +1,7 @@
 """Number columns that only tell rows apart."""
 
 import re
+from functools import lru_cache
 from typing import Literal
 
 import numpy as np
@@ -91,5 +92,6 @@ def numbers_sorted_rows(index: np.ndarray, y: np.ndarray, rows: int) -> bool:
     return not len(ragged) or np.median(sizes) == 0 or bool(ragged.mean() > 0.3)
 
 
-def words_of(name: str) -> list[str]:
-    return re.split(r"[\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower().strip(" ._()[]"))
+@lru_cache(maxsize=1_024)
+def words_of(name: str) -> tuple[str, ...]:
+    return tuple(re.split(r"[\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower().strip(" ._()[]")))

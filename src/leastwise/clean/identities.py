@@ -132,7 +132,7 @@ def fit_identity(
     """The identity that gives `left` from at most `most` of `names`, if the sample bears one out."""
     y, x = transformed(values[left], forms[0]), transformed(np.array([values[name] for name in names]), forms[1])
     rows = ~np.isnan(y) & ~np.isnan(x).any(axis=0)
-    y, x = y[rows], x[:, rows]
+    y, x = y[rows], x.compress(rows, axis=1)
     if len(y) < FEWEST_SPARE_ROWS + 2 or not (kept := _without_typos(y, x)).any():
         return None
     y, x = y[kept], x[:, kept]
@@ -255,14 +255,16 @@ def _without_typos(y: np.ndarray, x: np.ndarray) -> np.ndarray:
 def _distances(y: np.ndarray, x: np.ndarray, kept: np.ndarray) -> tuple[np.ndarray, float]:
     """How far each row lies from the fit to the `kept` rows, and the share of their spread that it leaves."""
     weights = kept.astype(float)
-    z, y = x - (x @ weights / weights.sum())[:, None], y - y @ weights / weights.sum()
-    sizes = np.sqrt(z**2 @ weights)
-    z /= np.where(sizes > 0, sizes, np.inf)[:, None]
+    shares = weights / weights.sum()
+    z, y = x - (x @ shares)[:, None], y - y @ shares
     inside = z * weights
-    solved = np.linalg.inv(inside @ inside.T + 1e-12 * np.eye(len(z))) @ inside
+    gram = inside @ z.T
+    sizes = np.sqrt(gram.diagonal())
+    scales = np.outer(*[1 / np.where(sizes > 0, sizes, np.inf)] * 2)
+    solved = np.linalg.inv(gram * scales + 1e-12 * np.eye(len(z))) * scales @ inside
     residuals = y - (solved @ y) @ z
     # A typo in a column has so much leverage that only the residual from the other rows' fit shows it.
-    leverage = weights / weights.sum() + np.einsum("ij,ij->j", inside, solved)
+    leverage = shares + np.einsum("ij,ij->j", inside, solved)
     spread = y**2 @ weights
     unexplained = float(residuals**2 @ weights / spread) if spread else 1.0
     return np.abs(residuals) / np.sqrt(np.maximum(1 - leverage, 1e-9)), unexplained

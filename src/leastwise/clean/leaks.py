@@ -48,10 +48,9 @@ def _identities(target: str, values: Values) -> Iterator[Identity | None]:
 def _monotone(y: np.ndarray, table: np.ndarray) -> list[int]:
     """Columns that nearly always move one way as y rises."""
     order = np.argsort(y)
-    table = table[:, order]
-    steps = np.diff(table, axis=1)
-    up, down = (steps > 0).sum(axis=1), (steps < 0).sum(axis=1)
-    for index in np.flatnonzero(np.isnan(steps).any(axis=1)):
+    table = table.take(order, axis=1)
+    up, down = (table[:, 1:] > table[:, :-1]).sum(axis=1), (table[:, 1:] < table[:, :-1]).sum(axis=1)
+    for index in np.flatnonzero(np.isnan(table.min(axis=1))):
         own = np.diff(table[index][~np.isnan(table[index])])
         up[index], down[index] = (own > 0).sum(), (own < 0).sum()
     # With few distinct values of y, a typo is a large share of the moves.
@@ -63,6 +62,9 @@ def _monotone(y: np.ndarray, table: np.ndarray) -> list[int]:
 def _groups(y: np.ndarray, table: np.ndarray) -> Iterator[np.ndarray]:
     """Sets of columns that are worth a fit, and complete in enough rows for one."""
     present = ~np.isnan(table)
+    if len(table) and present.all():
+        yield _promising(y, table)
+        return
     order = np.argsort(-present.sum(axis=1), kind="stable")
     # Columns join from the most complete, while enough rows are complete in all of them.
     complete = np.logical_and.accumulate(present[order], axis=0).sum(axis=1)
@@ -109,6 +111,8 @@ def _forward(y: np.ndarray, x: np.ndarray, count: int) -> np.ndarray:
 
 def outcomes_by_level(y: np.ndarray, codes: np.ndarray, levels: int) -> np.ndarray | None:
     """The value of y for each level, NaN if unseen, where a category's level nearly always gives it away."""
+    if len(set(y[: 2 * levels].tolist())) > levels:
+        return None
     values, outcome = np.unique(y, return_inverse=True)
     seen = np.bincount(codes, minlength=levels) > 0
     if not 1 < len(values) <= seen.sum() <= len(y) // 5 or len(y) - seen.sum() < FEWEST_SPARE_ROWS:

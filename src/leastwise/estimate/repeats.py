@@ -84,9 +84,10 @@ def _units(prepared: Prepared, encoder: Encoder, column: str) -> CategoryRule | 
     if not isinstance(seen, LevelProfile) or not MANY_POOLED <= len(seen.tally.keys) <= seen.present / 1.2:
         return None
     fitted = own.lookup(seen.tally.keys)[1] if isinstance(own, CategoryRule) else False
-    labels = seen.tally.labels.filter((seen.tally.counts > 1) & ~np.asarray(fitted))
-    if not MANY_POOLED <= len(labels) <= _MOST_UNITS:
+    loose = (seen.tally.counts > 1) & ~np.asarray(fitted)
+    if not MANY_POOLED <= loose.sum() <= _MOST_UNITS:
         return None
+    labels = seen.tally.labels.filter(loose)
     return CategoryRule(_UNIT, column, prepared.ledger.survey.readings[column], tuple(labels), ())
 
 

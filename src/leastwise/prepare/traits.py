@@ -60,11 +60,12 @@ def _barred(folded: Folded, units: Mapping[str, str]) -> Folded:
 def _summing_to_trait(folded: Folded, units: Collection[str]) -> tuple[str, list[Term]] | None:
     """A unit that lost a level to number columns which add up to a trait, as a year less an age does, and those."""
     encoder, sizes = folded.encoder, np.sqrt(folded.summary.squares[:-1])
-    if not units or folded.summary.rows <= encoder.width:
+    enough = units and folded.summary.rows > encoder.width
+    if not enough or not (relations := solve(folded.summary, encoder.allowed).relations):
         return None
     owners = {int(at): term for term, span in zip(encoder.design.terms, encoder.spans) for at in span}
     numbers = [at for at, term in owners.items() if len(term.names) == 1 and at not in encoder.levels]
-    for column, relation in solve(folded.summary, encoder.allowed).relations.items():
+    for column, relation in relations.items():
         if column and owners[column].name in units and sizes[column]:
             terms = [owners[at] for at in numbers if abs(relation[at]) * sizes[at] > 1e-5 * sizes[column]]
             if terms:
@@ -119,7 +120,8 @@ def _ranges(suspects: Sequence[tuple[CategoryRule, list[str]]], rows: Rows) -> d
 def _codes(rows: Rows, unit: CategoryRule) -> np.ndarray:
     """-1 for the levels that hold more than one unit."""
     mixed = [code for code in (unit.other, unit.missing, 0 if unit.merged else None) if code is not None]
-    return np.where(np.isin(rows.values[unit.name], mixed), -1, rows.values[unit.name])
+    codes = rows.values[unit.name]
+    return np.where(np.isin(codes, mixed), -1, codes) if mixed else codes
 
 
 def _tell(prepared: Prepared, rule: CategoryRule, terms: list[Term], beside: list[Term]) -> None:
