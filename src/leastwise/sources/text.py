@@ -168,7 +168,10 @@ class TextPart:
         if (records.fields[rows.start : rows.stop] != len(positions)).any() or lengths.max() > limits.CELL_CHARACTERS:
             return None
         frame = self._parse(records, rows.start, rows.stop, positions, wanted)
-        if risky_columns(frame) or not np.isfinite([cells.sum() for cells in frame if cells.dtype.is_float()]).all():
+        if (
+            risky_columns(frame)
+            or not np.isfinite([float(cells.sum()) for cells in frame if cells.dtype.is_float()]).all()
+        ):
             return None
         text = records.data[records.bounds[rows.start] : records.bounds[rows.stop]]
         return frame.with_columns(pl.scan_lines(b"\n" + text, name=LINE).collect().to_series()[1:])
