@@ -66,6 +66,10 @@ def test_pieces_sum_as_the_expanded_matrix_does():
     assert cross.gram == pytest.approx(dense.T @ (dense * weights[:, None]), rel=1e-11)
     assert cross.beside == pytest.approx(lone.T @ (dense * weights[:, None]), rel=1e-11)
     assert cross.diagonal == pytest.approx(weights @ lone)
+    factor, groups = np.random.default_rng(0).normal(size=(49, 3)), np.arange(len(x)) % 4
+    matrix = np.hstack([dense[:, :-1], lone])
+    assert cross.between(factor) == pytest.approx((matrix @ factor).T * weights @ matrix @ factor, rel=1e-10)
+    assert pieces_of(rows).sums_by(y[None], groups, 4)[0] == pytest.approx(np.eye(4)[groups].T * y @ matrix)
     few, whole = Pieces(pieces_of(rows[:50]).placed[:3]).cross(weights[:50], y[:50]), dense[:50]
     assert few.gram == pytest.approx(whole.T @ (whole * weights[:50, None]), rel=1e-11)
 

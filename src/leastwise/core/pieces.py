@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 if TYPE_CHECKING:
-    from scipy.sparse import coo_array
+    from scipy.sparse import coo_array, csr_array
 
 _CACHED_CELLS, _CROSSED_ROWS, _BINS = 2**19, 32_000, 4_096
 _SMALL_PRODUCTS = 8e6
@@ -111,10 +111,13 @@ class Cross:
 
     def squares(self, beta: np.ndarray) -> float:
         """The weighted sum of squares of X @ beta."""
-        dense, lone = np.split(beta, [len(self.gram) - 1])
-        return float(
-            dense @ self.gram[:-1, :-1] @ dense + lone @ (2 * self.beside[:, :-1] @ dense + self.diagonal * lone)
-        )
+        return float(self.between(beta[:, None])[0, 0])
+
+    def between(self, factor: np.ndarray) -> np.ndarray:
+        """The weighted cross-products of X @ factor."""
+        dense, lone = np.split(factor, [len(self.gram) - 1])
+        mixed = lone.T @ (self.beside[:, :-1] @ dense)
+        return dense.T @ (self.gram[:-1, :-1] @ dense) + mixed + mixed.T + (lone.T * self.diagonal) @ lone
 
 
 class Pieces:
@@ -157,10 +160,13 @@ class Pieces:
 
     def sums_by(self, lines: np.ndarray, groups: np.ndarray, count: int) -> np.ndarray:
         """X.T @ line within each of `count` groups: lines by groups by cells."""
-        from scipy.sparse import csc_array
+        return np.array([self.grouped(line, groups, count).toarray() for line in lines])
 
-        members = (csc_array((line, groups, np.arange(len(self) + 1)), shape=(count, len(self))) for line in lines)
-        return np.array([(each @ self.matrix).toarray() for each in members])
+    def grouped(self, line: np.ndarray, groups: np.ndarray, count: int) -> "csr_array":
+        """The same for one line, as a sparse matrix."""
+        from scipy.sparse import csr_array
+
+        return csr_array((line, (groups, np.arange(len(self)))), (count, len(self))) @ self.matrix
 
     def variances(self, factor: np.ndarray | None, alone: np.ndarray | None) -> np.ndarray:
         """Of X @ beta, where beta has the covariance `factor @ factor.T + diag(alone)`."""

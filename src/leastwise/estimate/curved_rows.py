@@ -64,9 +64,13 @@ class Working:
 
 @dataclass(frozen=True)
 class Fits:
-    """The fit to all rows, and the cells of the fits without each fold. `shares` are the cells' parts of the rows."""
+    """The fit to all rows, and the cells of the fits without each fold.
+
+    `whole` is what the fit was solved from, and `shares` are the cells' parts of the rows.
+    """
 
     working: Working
+    whole: Cross
     fit: Smoothed
     without: list[np.ndarray]
     shares: np.ndarray
@@ -92,6 +96,7 @@ def on_all_rows(prepared: Prepared, recipe: Recipe, trial: Trial, folds: int) ->
         working = replace(working, beta=working.beta + step.clip(-STRIDE, STRIDE))
     return Fits(
         replace(working, beta=fit.beta),
+        whole,
         fit,
         _without_each(prepared, fit, crosses) if folds > 1 else [],
         shares / shares[0],
@@ -136,7 +141,7 @@ def assembled(
     dispersion = working.weighing.dispersion or fit.dispersion
     factor = fit.factor * dispersion**0.5
     if errors != "classical":
-        factor = robust_factor(prepared, working.encoder, working, fit, dispersion, errors)
+        factor = robust_factor(prepared, working.encoder, working, found.whole, fit, dispersion, errors)
     # What ties the lone levels to the other cells would make the file many times larger, and only narrows intervals.
     factor, rest = shortened(np.pad(factor, ((0, len(fit.shrink)), (0, 0)))[cells], found.shares[cells])
     alone = np.pad(fit.shrink, (len(fit.factor), 0))[cells] * dispersion + rest
