@@ -104,7 +104,7 @@ def test_leverage_and_cluster_sums_without_dummies(seed):
     assert np.allclose(whitener.squares(white), np.square(x @ factor).sum(axis=1))
     sums = np.array([scores[clusters == cluster] @ x[clusters == cluster] for cluster in range(9)]) @ factor
     turn, meat = (
-        whitener.unwhitening(),
+        whitener.unwhitening,
         sum(part @ part.T for part in GroupSums.of(white, scores, clusters, 9).lines(block.layout)),
     )
     assert np.allclose(turn.T @ meat @ turn, sums.T @ sums, atol=1e-7 * np.square(sums).max())

@@ -205,7 +205,7 @@ def test_groups_keep_their_type_and_order_and_counts_repeat_rows():
     assert found.select("flag", "h").rows() == [(flag, h) for flag in (0, 1) for h in ("north", "south", None)]
     repeated = rows[np.repeat(np.arange(400), rows["pop"])].drop("pop")
     assert found.rows() == close(model.slopes(repeated, "x", by="flag,h").rows(), 1e-7, 1e-12)
-    assert model.slopes(rows, "x", where="flag == 1 & h == 'south'").row(0) == close(found.row(4)[2:], 1e-9)
+    assert model.slopes(rows, "x", where="flag == 1 & h == 'south'").row(0) == close(found.row(4)[2:], 1e-9, 1e-30)
 
 
 def test_pairs_are_adjusted_for_their_number():

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from leastwise.core.factors import Factor, variances
 from leastwise.core.solve import Solution, solve
 from leastwise.core.summary import Summary
 from leastwise.design.encoder import Encoder
@@ -94,10 +95,10 @@ def collinearity(estimate: Estimate, limit: float) -> list[Finding]:
     return [finding for finding in findings if len(finding.columns) > 1]
 
 
-def _partners(estimate: Estimate, factor: np.ndarray, index: int, among: list[int]) -> list[int]:
+def _partners(estimate: Estimate, factor: Factor, index: int, among: list[int]) -> list[int]:
     """The terms that do most to predict this one. A row of the inverse is its column's regression on the others."""
     group, sizes = estimate.groups[index], np.sqrt(estimate.summary.squares[:-1])
-    lead = group[np.argmax(np.linalg.norm(factor[group], axis=1) * sizes[group])]
+    lead = group[np.argmax(variances(factor)[group] * sizes[group] ** 2)]
     pulls = np.abs(factor @ factor[lead]) * sizes
     strengths = {other: float(np.linalg.norm(pulls[estimate.groups[other]])) for other in among if other != index}
     ranked = sorted(strengths, key=lambda other: -strengths[other])[:_MOST_PARTNERS]

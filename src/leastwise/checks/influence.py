@@ -95,7 +95,7 @@ def _change_without(estimate: Estimate, rows: Rows, matrix: np.ndarray) -> np.nd
     rooms, directions = np.linalg.eigh(np.eye(len(rows)) - white @ white.T)
     pulls, shared = factor @ white.T @ directions, rooms > ALONE
     change = -pulls[:, shared] @ (residuals @ directions[:, shared] / rooms[shared])
-    lost = np.linalg.norm(pulls[:, ~shared], axis=1) > 1e-4 * np.linalg.norm(factor, axis=1)
+    lost = np.linalg.norm(pulls[:, ~shared], axis=1) > 1e-4 * np.sqrt(estimate.solution.variances)
     return np.where(lost, np.nan, change)
 
 

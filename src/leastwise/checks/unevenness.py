@@ -8,6 +8,7 @@ import numpy as np
 
 from leastwise.checks.check import SURE, Case, Check, Inspected, Verdict
 from leastwise.core import distributions
+from leastwise.core.factors import Factor
 from leastwise.core.scores import Scores
 from leastwise.core.solve import solve
 from leastwise.core.summary import Summary, summarize
@@ -61,7 +62,8 @@ class Unevenness(Check[Sizes]):
         summary, centred = estimate.plain, centred_solution(estimate, list(range(len(estimate.groups))))
         if sums.unweighted:
             summary, centred = sums.unweighted, solve(sums.unweighted, centred.live)
-        test = breusch_pagan(sums.powers, sums.squares, centred.factor, centred.rank - 1)
+        about_means = sums.squares - sums.squares[0] * summary.means[:-1]
+        test = breusch_pagan(sums.powers, about_means, centred.factor, centred.rank - 1)
         trend, compared = clearest_trend(estimate, summary, sums.powers, sums.sizes), []
         if estimate.encoder.width <= _ALWAYS_COMPARED or is_uneven(test, trend):
             classical = coefficients(estimate, options.level, estimate.classical())
@@ -74,8 +76,8 @@ class Unevenness(Check[Sizes]):
         )
 
 
-def breusch_pagan(powers: np.ndarray, squares_by_column: np.ndarray, factor: np.ndarray, df: int) -> Scores:
-    """Koenker's n R² of the squared residuals on the model's columns, whose inverse has this `factor`.
+def breusch_pagan(powers: np.ndarray, squares_by_column: np.ndarray, factor: Factor, df: int) -> Scores:
+    """Koenker's n R² of the squared residuals on the model's centred columns, whose inverse has this `factor`.
 
     `variation` is the standard deviation of the rows' error variances over their mean, less what chance gives.
     """
@@ -83,8 +85,7 @@ def breusch_pagan(powers: np.ndarray, squares_by_column: np.ndarray, factor: np.
     spread = fourths - squares**2 / rows
     if not df or spread <= 1e-12 * fourths:
         return {"statistic": None, "df": df, "p_value": None, "variation": None}
-    # The factor's first column belongs to the ones, and carries the mean.
-    explained = float(np.square(squares_by_column @ factor[:, 1:]).sum())
+    explained = float(np.square(squares_by_column @ factor).sum())
     statistic = float(rows * explained / spread)
     variation = math.sqrt(max(explained - df * spread / rows, 0.0) / rows) / (squares / rows)
     p_value = float(distributions.joint(statistic, df, None))
@@ -102,7 +103,7 @@ def clearest_trend(
     columns = [int(at) for at in encoder.layout.dense[1:] if estimate.live[at]]
     names = ["the prediction", *(encoder.names[at] for at in columns)]
     products = sizes_by_column - sizes_by_column[0] * summary.means[:-1]
-    fitted_squares = beta[1:] @ summary.centred(np.arange(1, encoder.width)) @ beta[1:]
+    fitted_squares = summary.variation(np.arange(1, encoder.width), beta[1:])
     squares = np.append(fitted_squares, summary.squares[columns]) * (powers[2] - sizes_by_column[0] ** 2 / rows)
     if rows <= 2 or not (squares > 0).all():
         return None

@@ -12,6 +12,8 @@ if TYPE_CHECKING:
     from scipy.sparse import csc_array
 
 _PACK_CELLS = 256
+# A factor this large has a pack to itself.
+_FEWEST_LEVELS = _PACK_CELLS
 
 
 class Pack:
@@ -27,6 +29,8 @@ class Pack:
         runs = [np.arange(start, start + size) for start, size in (factors[member] for member in members)]
         self.columns = np.concatenate(runs)
         self.index: slice | np.ndarray = slice(runs[0][0], runs[0][-1] + 1) if len(members) == 1 else self.columns
+        # The same columns' places among a summary's lines.
+        self.lines = self.index
         self._dummies = None
         if len(members) > 1:
             codes = np.unravel_index(np.arange(self.cells), self.shape)
@@ -50,13 +54,18 @@ class Pack:
         return self._dummies @ by_column
 
     def pair(self, other: "Pack") -> tuple[slice | np.ndarray, slice | np.ndarray]:
-        """The index of the part of a square matrix where this pack's rows meet the other's columns."""
-        both_arrays = self._dummies is not None and other._dummies is not None
-        return (self.columns[:, None] if both_arrays else self.index), other.index
+        """The index of the part of a summary's lines where this pack's meet the other's columns."""
+        if isinstance(self.lines, np.ndarray) and isinstance(other.index, np.ndarray):
+            return self.lines[:, None], other.index
+        return self.lines, other.index
 
 
 class Layout:
-    """Which of `width` model columns are held as numbers and which as factors. Column 0 is all ones."""
+    """Which of `width` model columns are held as numbers and which as factors. Column 0 is all ones.
+
+    Where one factor has hundreds of columns and most of the model's, those are the `levels`, and its pack is the first.
+    No row is in two of them, so they can be solved away one by one.
+    """
 
     def __init__(self, width: int, factors: Sequence[tuple[int, int]] = ()) -> None:
         self.width = width
@@ -73,6 +82,14 @@ class Layout:
         is_dense = np.ones(width, bool)
         is_dense[self.coded] = False
         self.dense = np.flatnonzero(is_dense)
+        widest = max((size for _, size in factors), default=0)
+        self.levels = self.coded[: widest if widest >= max(_FEWEST_LEVELS, width / 2) else 0]
+        for pack in self.packs[1:] if len(self.levels) else ():
+            pack.lines = self.lines(pack.columns)
+
+    def lines(self, columns: np.ndarray) -> np.ndarray:
+        """These columns' places among those that are not `levels`."""
+        return columns - self.levels.searchsorted(columns)
 
     def cells_to_columns(self, by_cell: np.ndarray) -> np.ndarray:
         """Sums by the cells of all packs as sums by the `coded` columns."""
@@ -161,21 +178,21 @@ class Block:
             (self._unweighted if weights is None else self.indicator(weights)) @ lines.T
         )
 
-    def level_counts(self, weights: np.ndarray | None, out: np.ndarray) -> None:
-        """Write D.T @ (D * weights) into its places in a square matrix of zeros."""
-        packs = list(zip(self.layout.packs, self.codes))
-        for index, (pack, code) in enumerate(packs):
+    def level_counts(self, weights: np.ndarray | None, out: np.ndarray) -> np.ndarray:
+        """Write D.T @ (D * weights) into a summary's lines of zeros, and return its diagonal for the `levels`."""
+        packs, first = list(zip(self.layout.packs, self.codes)), bool(len(self.layout.levels))
+        for index, (pack, code) in enumerate(packs[first:], first):
             counts = np.bincount(code, weights, pack.cells)
-            if len(pack.members) == 1:
-                out[pack.columns, pack.columns] = counts[1:]
-            else:
-                out[pack.pair(pack)] = pack.to_columns(pack.to_columns(np.diag(counts)).T)
-            for other, other_code in packs[:index]:
-                joint = code * other.cells
-                joint += other_code
-                table = np.bincount(joint, weights, pack.cells * other.cells).reshape(pack.cells, other.cells)
-                both = other.to_columns(pack.to_columns(table).T)
-                out[other.pair(pack)], out[pack.pair(other)] = both, both.T
+            out[pack.pair(pack)] = pack.to_columns(pack.to_columns(np.diag(counts)).T)
+            cells = 0
+            for at, (other, other_code) in enumerate(packs[:index]):
+                if cells != other.cells:
+                    cells, strided = other.cells, code * other.cells
+                table = np.bincount(strided + other_code, weights, pack.cells * cells).reshape(pack.cells, cells)
+                out[pack.pair(other)] = both = other.to_columns(pack.to_columns(table).T).T
+                if at >= first:
+                    out[other.pair(pack)] = both.T
+        return np.bincount(self.codes[0], weights, packs[0][0].cells)[1:] * 1.0 if first else np.empty(0)
 
     def indicator(self, weights: np.ndarray | None = None) -> "csc_array":
         """The sparse matrix of all packs' cells by rows, with each row's weight in its cells."""

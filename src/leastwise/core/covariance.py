@@ -1,11 +1,14 @@
-"""Covariances, always held as a factor F with covariance F F': leverage, sandwiches, Wald tests and VIFs."""
+"""What is made from the factor F of a covariance: leverage, sandwiches, Wald tests and VIFs."""
 
 import math
+from dataclasses import replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
 from leastwise.core.block import Block, Layout
+from leastwise.core.factors import Factor, Thin, variances
 from leastwise.core.solve import Solution, solve
 from leastwise.core.summary import Summary
 
@@ -20,27 +23,36 @@ class Whitener:
     row is computed; in all others it depends on its levels alone, and its length is looked up.
     """
 
-    def __init__(self, layout: Layout, factor: np.ndarray) -> None:
-        self.layout, self.factor = layout, factor
+    def __init__(self, layout: Layout, factor: Factor) -> None:
+        thin = isinstance(factor, Thin) and not factor.own[layout.dense].any() and layout.packs
+        self.layout, self.factor = layout, factor if thin else np.asarray(factor)
+        self._lines = self._reach = self.factor.left if isinstance(self.factor, Thin) else self.factor
         if layout.packs:
-            self._basis = np.linalg.qr(factor[layout.dense].T)[0]
-            self._reach = factor @ self._basis
-        else:
-            self._reach = factor
+            self._basis = basis = np.linalg.qr(self._lines[layout.dense].T)[0]
+            self._reach = self.factor @ (self.factor.right @ basis if isinstance(self.factor, Thin) else basis)
 
     @cached_property
-    def _rest(self) -> np.ndarray:
-        rest = self.factor - self._reach @ self._basis.T
-        rest[self.layout.dense] = 0.0
-        return rest
+    def unwhitening(self) -> Factor:
+        """The matrix W with x @ F = whitened row @ W."""
+        if not self.layout.packs:
+            return np.eye(len(self.factor))
+        out = self._lines - self._reach @ self._basis.T
+        out[self.layout.dense] = self._basis.T
+        return replace(self.factor, left=out) if isinstance(self.factor, Thin) else out
 
     @cached_property
     def _tables(self) -> list[tuple[int, int, np.ndarray]]:
-        packs, inner = self.layout.packs, self._rest @ self._rest.T
-        tables = []
-        for i, pack in enumerate(packs):
+        packs, levels, turn = self.layout.packs, self.layout.levels, self.unwhitening
+        lines, apart = turn[self.layout.coded[len(levels) :]], len(levels)
+        inner, tables = lines @ lines.T, []
+        if apart:
+            inner = np.hstack([(turn @ lines.T)[levels].T, inner])
+            tables.append((0, 0, packs[0].to_cells(variances(turn)[levels])))
+        ends = np.cumsum([0, *(len(pack.columns) for pack in packs)])
+        for i in range(len(tables), len(packs)):
+            by_cell = packs[i].to_cells(inner[ends[i] - apart : ends[i + 1] - apart, : ends[i + 1]]).T
             for j, other in enumerate(packs[: i + 1]):
-                table = pack.to_cells(other.to_cells(inner[other.pair(pack)]).T)
+                table = other.to_cells(by_cell[ends[j] : ends[j + 1]]).T
                 tables.append((i, j, np.diag(table).copy() if i == j else 2 * table.ravel()))
         return tables
 
@@ -62,14 +74,6 @@ class Whitener:
             )
         return out
 
-    def unwhitening(self) -> np.ndarray:
-        """The matrix W with x @ F = whitened row @ W."""
-        if not self.layout.packs:
-            return np.eye(len(self.factor))
-        out = self._rest.copy()
-        out[self.layout.dense] = self._basis.T
-        return out
-
 
 def apart_from(lone: np.ndarray, meat: np.ndarray, turn: np.ndarray) -> np.ndarray:
     """A meat with nothing along `lone`. Two-way clusters leave it negative there, and clipping would spread that."""
@@ -79,15 +83,43 @@ def apart_from(lone: np.ndarray, meat: np.ndarray, turn: np.ndarray) -> np.ndarr
     return onto @ meat @ onto.T
 
 
-def sandwich(solution: Solution, whitener: Whitener, meat: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The triangular factor of bread x meat x bread, and its row for the unshifted intercept."""
-    live = np.flatnonzero(solution.live)
-    turn = whitener.unwhitening()[:, live]
-    # Reversing the order turns a lower factor into an upper one.
-    root = _clipped_root((turn.T @ meat @ turn)[::-1, ::-1])[::-1, ::-1]
-    factor, intercept = np.zeros_like(solution.factor), np.zeros(len(solution.live))
-    factor[:, live], intercept[live] = solution.factor[:, live] @ root, solution.intercept_factor[live] @ root
-    return factor, intercept
+def sandwich(solution: Solution, whitener: Whitener, meat: Summary | np.ndarray) -> tuple[Factor, np.ndarray]:
+    """The factor of bread x meat x bread, and its row for the unshifted intercept. The meat is of whitened rows."""
+    bread, turn = solution.factor, whitener.unwhitening
+    if isinstance(meat, Summary):
+        if isinstance(bread, Thin) and isinstance(turn, Thin) and len(meat.levels):
+            return _thin_sandwich(solution, bread, turn, meat)
+        meat = meat.gram[:-1, :-1]
+    # The bread is upper triangular once any levels come first, and by a root in the reverse order so is the result.
+    live, root = np.flatnonzero(solution.live), np.zeros(bread.shape)
+    live = live[np.argsort(bread.own[live] == 0, kind="stable")] if isinstance(bread, Thin) else live
+    index = np.ix_(live[::-1], live[::-1])
+    root[index] = _clipped_root(((meat @ turn).T @ turn)[index])
+    return bread @ root, solution.intercept_factor @ root
+
+
+def _thin_sandwich(solution: Solution, bread: Thin, turn: Thin, meat: Summary) -> tuple[Thin, np.ndarray]:
+    """No two levels meet in the meat either, so its root is a diagonal with full rows for the other columns."""
+    counts, live = meat.diagonal[:-1], solution.live @ bread.right > 0
+    squares, lines = counts * bread.own**2, turn.left * live
+    squares[squares <= 1e-14 * squares.max()] = 0.0
+    pulled = meat.times(lines)
+    rows = pulled / np.sqrt(np.where(squares > 0, counts, np.inf))[:, None]
+    rows[:, live] += bread.right[:, live] @ _clipped_root((lines.T @ pulled - rows.T @ rows)[np.ix_(live, live)]).T
+    right, triangle = np.linalg.qr(rows)
+    factor = Thin(bread.own * np.sqrt(squares), bread.left @ triangle.T, right)
+    return factor, rows @ (solution.intercept_factor @ bread.right)
+
+
+def resting_on(solution: Solution, whitener: Whitener, lone: Summary | np.ndarray) -> np.ndarray:
+    """The coefficients that depend on the directions of the meat `lone`."""
+    if isinstance(lone, Summary) and len(lone.levels):
+        factor, intercept = sandwich(solution, whitener, lone)
+        parts = np.append(intercept @ intercept, variances(factor)[1:])
+    else:
+        reach = whitener.unwhitening @ np.vstack([solution.intercept_factor, np.asarray(solution.factor)[1:]]).T
+        parts = np.einsum("ij,ij->j", lone.times(reach) if isinstance(lone, Summary) else lone @ reach, reach)
+    return parts > 1e-8 * np.append(solution.intercept_factor @ solution.intercept_factor, solution.variances[1:])
 
 
 def _clipped_root(matrix: np.ndarray) -> np.ndarray:
@@ -100,7 +132,7 @@ def _clipped_root(matrix: np.ndarray) -> np.ndarray:
     except np.linalg.LinAlgError:
         pass
     values, vectors = np.linalg.eigh(matrix)
-    return root_of(vectors * np.sqrt(np.where(values > 1e-14 * values[-1], values, 0.0)))
+    return root_of(vectors * np.sqrt(np.where(values > 1e-14 * abs(values[-1]), values, 0.0)))
 
 
 def root_of(lines: np.ndarray) -> np.ndarray:
@@ -115,26 +147,58 @@ def root_of(lines: np.ndarray) -> np.ndarray:
     return np.transpose(np.linalg.qr(lines.T, mode="r"))
 
 
-def wald(beta: np.ndarray, factor: np.ndarray, tested: np.ndarray, given: np.ndarray | None = None) -> float:
+def wald(beta: np.ndarray, factor: Factor, tested: np.ndarray, given: np.ndarray | None = None) -> float:
     """What `tested` adds to the Wald statistic of `given`, or NaN where their covariance is singular."""
-    columns = tested if given is None else np.concatenate([given, tested])
-    if len(columns) == 1:
-        size = math.sqrt(factor[columns[0]] @ factor[columns[0]])
-        return float(np.square(beta[columns[0]] / size)) if size and len(tested) else np.nan
-    lines = _lines(factor, columns)
-    sizes = np.sqrt(np.einsum("ij,ij->i", lines, lines))
-    if not len(tested) or not sizes.all():
+    if not len(tested):
         return np.nan
-    root = root_of(lines / sizes[:, None])
+    if len(tested) == 1 and given is None:
+        size = math.sqrt(variances(factor[tested[0]]))
+        return float(np.square(beta[tested[0]] / size)) if size else np.nan
+    lines, values, rest, _ = _Condensed.of(factor, tested, beta)
+    count = len(values)
+    if given is not None:
+        first = _Condensed.of(factor, given, beta)
+        lines, values = np.vstack([first.lines, lines]), np.append(first.values, values)
+    sizes = np.sqrt(variances(lines := _trimmed(lines)))
+    if not sizes.all():
+        return np.nan
+    root = root_of(lines) / sizes[:, None]
     if np.abs(np.diag(root)).min() < 1e-13:
         return np.nan
-    scores = _forward(root, beta[columns] / sizes)[len(columns) - len(tested) :]
-    return float(scores @ scores)
+    scores = _forward(root, values / sizes)[-count:]
+    return float(scores @ scores + rest)
 
 
-def _lines(factor: np.ndarray, columns: np.ndarray) -> np.ndarray:
-    """Rows of an upper triangular factor, without the zeros that they all begin with."""
-    return factor[columns, columns.min(initial=len(factor)) :]
+class _Condensed(NamedTuple):
+    """Some coefficients, as the few combinations of them that are correlated with anything.
+
+    Those have the factor `lines` and the `values`. All other combinations add `squares` to a Wald statistic, and
+    `log_det` is what the covariance's has beyond that of the lines.
+    """
+
+    lines: np.ndarray
+    values: np.ndarray
+    squares: float = 0.0
+    log_det: float = 0.0
+
+    @classmethod
+    def of(cls, factor: Factor, columns: np.ndarray, beta: np.ndarray) -> "_Condensed":
+        if not isinstance(factor, Thin) or len(columns) <= 2 * factor.left.shape[1]:
+            return cls(factor[columns], beta[columns])
+        apart = factor.own[columns] ** 2 > 1e-8 * variances(factor.left[columns])
+        levels, others = columns[apart], columns[~apart]
+        own = factor.own[levels]
+        basis = np.linalg.qr(np.hstack([factor.left[levels] / own[:, None], factor.right[levels]]))[0]
+        white = beta[levels] / own
+        mixes, values = np.zeros((basis.shape[1], len(factor))), white @ basis
+        mixes[:, levels] = basis.T / own
+        lines, rest = np.vstack([mixes @ factor, factor[others]]), white - basis @ values
+        return cls(lines, np.append(values, beta[others]), float(rest @ rest), 2 * float(np.log(own).sum()))
+
+
+def _trimmed(lines: np.ndarray) -> np.ndarray:
+    """Without the zeros that all of them begin with, as rows of a triangle do."""
+    return lines[:, min(lines.any(axis=0).argmax(), lines.shape[1] - len(lines)) :]
 
 
 def _forward(lower: np.ndarray, values: np.ndarray) -> np.ndarray:
@@ -148,13 +212,14 @@ def _forward(lower: np.ndarray, values: np.ndarray) -> np.ndarray:
 
 def inflations(summary: Summary, solution: Solution, groups: list[np.ndarray]) -> np.ndarray:
     """GVIF^(1/df) of each group of live columns: det(C_gg) det(inverse(C)_gg) for the centred cross-products C."""
-    single = summary.squares[:-1] * np.einsum("ij,ij->i", solution.factor, solution.factor)
+    single = summary.squares[:-1] * solution.variances
     out = np.full(len(groups), np.nan)
     for index, group in enumerate(groups):
         if len(group) == 1:
             out[index] = single[group[0]]
         elif len(group):
-            inverse = 2 * np.log(np.abs(np.diag(root_of(_lines(solution.factor, group))))).sum()
+            lines, _, _, inverse = _Condensed.of(solution.factor, group, solution.beta)
+            inverse += 2 * np.log(np.abs(np.diag(root_of(_trimmed(lines))))).sum()
             out[index] = np.exp((inverse + centred_log_det(summary, group)) / len(group))
     return np.maximum(out, 1.0)
 
@@ -163,7 +228,7 @@ def centred_log_det(summary: Summary, columns: np.ndarray) -> float:
     """log det of the columns' centred cross-products."""
     if len(columns) == 1:
         return float(np.log(max(summary.squares[columns[0]], 1e-300)))
-    if summary.low is None:
+    if summary.low is None and not len(summary.levels):
         return float(np.linalg.slogdet(summary.centred(columns))[1])
     alone = solve(summary.take(np.append(0, columns)), np.ones(len(columns) + 1, bool))
     return alone.log_det - float(np.log(summary.weight))

@@ -102,7 +102,7 @@ class Problem:
 
     def moved(self, change: np.ndarray, plain: Summary) -> float:
         """The mean square of a change in the rows' linear predictors."""
-        return max(float(change @ plain.gram[:-1, :-1] @ change), 0.0) / plain.weight
+        return max(float(change @ plain.times(change)), 0.0) / plain.weight
 
     def cost(self, beta: np.ndarray, plain: Summary) -> float:
         """The penalty on these coefficients, at a strength of 1."""
@@ -236,7 +236,7 @@ class Problem:
 def _spreads(plain: Summary) -> np.ndarray:
     """Each column's population standard deviation, and 0 for one that varies by rounding alone."""
     squares = plain.squares[1:-1]
-    return np.sqrt(np.where(squares > 1e-13 * np.diag(plain.gram)[1:-1], squares, 0.0) / plain.weight)
+    return np.sqrt(np.where(squares > 1e-13 * plain.diagonal[1:-1], squares, 0.0) / plain.weight)
 
 
 def _inverse(spreads: np.ndarray) -> np.ndarray:

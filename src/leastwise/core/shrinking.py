@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from leastwise.core.covariance import centred_log_det, inflations, wald
+from leastwise.core.factors import Thin
 from leastwise.core.solve import solve
 from leastwise.core.summary import Summary
 
@@ -34,18 +35,22 @@ class Shrinking:
 
     def _start(self) -> None:
         self._fit = fit = solve(self._summary, self._allowed, _STABLE_DIGITS)
-        self._stable = (solve(self._summary, fit.live, 0) if fit.relations else fit).digits >= _STABLE_DIGITS
+        # With levels solved away, solving afresh costs less than V would.
+        self._updates = not isinstance(fit.factor, Thin) and (
+            (solve(self._summary, fit.live, 0) if fit.relations else fit).digits >= _STABLE_DIGITS
+        )
         self._groups = [span[fit.live[span]] for span in self._spans]
         self.df = np.array([len(group) for group in self._groups], np.intp)
         self.beta, self.rss, self.rank = fit.beta.copy(), fit.rss, fit.rank
         self._inverse: np.ndarray | None = None
         self._pending = np.empty((0, len(self.beta)))
-        self._stacks = [self._stack(np.flatnonzero(self.df == size)) for size in np.unique(self.df) if size]
+        sizes = np.unique(self.df[self.df > 0]) if self._updates else ()
+        self._stacks = [self._stack(np.flatnonzero(self.df == size)) for size in sizes]
 
     def _stack(self, terms: np.ndarray) -> _Stack:
         columns = np.array([self._groups[term] for term in terms])
         # The factor is upper triangular.
-        lines = self._fit.factor[columns, columns.min() :]
+        lines = np.asarray(self._fit.factor)[columns, columns.min() :]
         return _Stack(terms, columns, lines @ lines.transpose(0, 2, 1))
 
     @property
@@ -54,7 +59,7 @@ class Shrinking:
 
     def losses(self) -> np.ndarray:
         """How much the residual sum would grow without each term. NaN for one that is gone."""
-        if not self._stable:
+        if not self._updates:
             return np.array([wald(self.beta, self._fit.factor, group) for group in self._groups])
         out = np.full(len(self.df), np.nan)
         for stack in self._stacks:
@@ -68,7 +73,7 @@ class Shrinking:
         """GVIF^(1/df) of the live columns among each term's `own`, which come first in it."""
         live = self.live
         groups = [columns[live[columns]] for columns in own]
-        if not self._stable:
+        if not self._updates:
             return inflations(self._summary, self._fit, groups)
         out, squares = np.full(len(groups), np.nan), self._summary.squares
         for stack in self._stacks:
@@ -90,7 +95,7 @@ class Shrinking:
         self._allowed[self._spans[term]] = False
         if not len(group):
             return
-        if not self._stable or self._frees_an_alias(group):
+        if not self._updates or self._frees_an_alias(group):
             self._start()
             return
         lines = self._inverse_rows(group)
@@ -107,7 +112,7 @@ class Shrinking:
 
     def _frees_an_alias(self, group: np.ndarray) -> bool:
         """Whether a column that was aliased with this group can be estimated without it."""
-        sizes = np.sqrt(np.diag(self._summary.gram))
+        sizes = np.sqrt(self._summary.diagonal)
         return any(
             self._allowed[column] and (np.abs(relation[group]) * sizes[group] > 1e-6 * sizes[column]).any()
             for column, relation in self._fit.relations.items()
@@ -115,7 +120,7 @@ class Shrinking:
 
     def _inverse_rows(self, group: np.ndarray) -> np.ndarray:
         """Rows of V as it now stands. All of V is formed only once many columns have gone."""
-        factor = self._fit.factor
+        factor = np.asarray(self._fit.factor)
         if len(self._pending) >= _MOST_PENDING:
             inverse = factor @ factor.T if self._inverse is None else self._inverse
             self._inverse, self._pending = inverse - self._pending.T @ self._pending, self._pending[:0]

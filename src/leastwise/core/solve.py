@@ -1,14 +1,17 @@
 """Least squares from a summary G: find the unit upper triangular T that makes T' G T diagonal.
 
 Column j of T is what remains of column j after those before it, so the target's column holds the coefficients, the
-diagonal holds the residual sums, and an aliased column's holds its relation.
+diagonal holds the residual sums, and an aliased column's holds its relation. A summary's `levels` come before all
+other columns: taking them out only subtracts each level's means, and leaves a small problem of the same kind.
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import cast
 
 import numpy as np
 
+from leastwise.core.factors import Factor, Thin, variances
 from leastwise.core.summary import Summary
 from leastwise.core.wide import Wide, product, sliced, sliced_product
 
@@ -18,8 +21,11 @@ _ROUNDING = 2.2e-16
 _RESOLVED = 1e-11
 # A residual this small beside the uncentred columns that make it is the rounding of the data itself.
 _ALIASED, _EXACT_FIT = 1e-14, 2e-15
+# Extended sums show no smaller residual of a shifted column, even one that was all zeros before its shift.
+_UNSEEN = 1e-17
 _ALWAYS_REFINED = 64
-_STRIP = 256
+_STRIP = 192
+_PROBES = np.array([[1.0], [2.3], [3.7], [5.1]])
 
 
 @dataclass(frozen=True)
@@ -34,7 +40,7 @@ class Solution:
     live: np.ndarray
     beta: np.ndarray
     theta: np.ndarray
-    factor: np.ndarray
+    factor: Factor
     intercept_factor: np.ndarray
     rss: float
     relations: dict[int, np.ndarray]
@@ -45,6 +51,11 @@ class Solution:
     def rank(self) -> int:
         return int(self.live.sum())
 
+    @cached_property
+    def variances(self) -> np.ndarray:
+        """The diagonal of the inverse."""
+        return variances(self.factor)
+
 
 def solve(summary: Summary, allowed: np.ndarray, digits: float = WANTED_DIGITS) -> Solution:
     """Fit the target on the `allowed` columns. Of aliased ones the later goes.
@@ -53,135 +64,169 @@ def solve(summary: Summary, allowed: np.ndarray, digits: float = WANTED_DIGITS) 
     """
     key = (allowed.tobytes(), None if summary.low is None else digits)
     if key not in summary.solved:
-        summary.solved[key] = _solve(summary, allowed, digits)
+        arranged, fit = summary, _solve(summary, allowed, digits)
+        while len(arranged.levels) and len(late := _late_levels(arranged, fit)):
+            arranged = arranged.with_lines_for(late)
+            fit = _solve(arranged, allowed, digits)
+        summary.solved[key] = fit
     return cast(Solution, summary.solved[key])
 
 
+def _late_levels(summary: Summary, fit: Solution) -> np.ndarray:
+    """The levels that should have gone in place of an earlier column, since they are the last in its relation."""
+    sizes, levels, late = np.sqrt(summary.diagonal), summary.levels, list[int]()
+    for column in (column for column in fit.relations if sizes[column]):
+        parts = levels[np.abs(fit.relations[column][levels]) * sizes[levels] > 3 * _RESOLVED**0.5 * sizes[column]]
+        late.extend(parts[parts > column][-1:])
+    return np.array(late, np.intp)
+
+
 def _solve(summary: Summary, allowed: np.ndarray, digits: float) -> Solution:
-    used = np.append(np.flatnonzero(allowed), summary.width)
-    whole = len(used) == len(summary.gram)
-    index = (slice(None),) * 2 if whole else np.ix_(used, used)
-    diagonal = np.diag(summary.gram)[used]
+    width, lines = summary.width, np.flatnonzero(np.append(allowed, True)[summary.lined])
+    used, levels = summary.lined[lines], summary.levels[allowed[summary.levels]]
+    empty, levels = levels[~(filled := summary.diagonal[levels] > 0)], levels[filled]
+    index, whole = (lines[:, None], used), len(used) == width + 1
+    diagonal, counts, shift = summary.diagonal[used], summary.diagonal[levels], summary.shift[used]
     # Powers of two scale without rounding.
     scale = np.ldexp(1.0, -(np.frexp(diagonal)[1] // 2))
-    gram = summary.gram[index] * scale[:, None]
-    gram *= scale
-    # The unshifted intercept of a combination t of the scaled columns is origin @ t.
-    origin = np.where(used == 0, 1.0, -summary.shift[used]) * scale
+    gram, sums = summary.lines if whole else summary.lines[index], summary.lines[lines[:, None], levels]
+    means, floors = sums / counts, _RESOLVED / scale**2
+    white, pivots = _orthogonalize(gram - means @ sums.T if len(levels) else gram, floors)
+    live, origin = pivots > floors, np.where(used == 0, 1.0, -shift)
+    # The further rows of T: for the unshifted intercept, and then for the levels.
+    outer = np.concatenate([origin[None], -means.T]) @ white
 
-    remains, pivots = _orthogonalize(gram)
-    live = pivots > _RESOLVED
-    resolved = (live | (diagonal <= 0)).all()
-    vouched = _digits(remains, pivots, live, origin, summary.rows) if resolved else 0.0
+    resolved = live[-1] and (live | (diagonal <= 0)).all()
+    vouched = _digits(white, outer, live, scale, counts, summary.rows) if resolved else 0.0
     if summary.low is not None and vouched < digits:
-        shift = summary.shift[used]
-        sizes = np.sqrt(np.abs(diagonal + shift * (2 * summary.gram[0, used] + shift * summary.weight))) * scale
-        wide = Wide(gram, summary.low[index] * scale[:, None] * scale)
-        remains, pivots, live, intercepts = _refine(wide, remains, pivots, origin, sizes, bool(allowed[0]))
-    else:
-        intercepts = origin @ remains
+        sizes = np.sqrt(np.abs(diagonal + shift * (2 * summary.lines[0, used] + shift * summary.weight))) * scale
+        wide = Wide(gram * scale[:, None] * scale, summary.low[index] * scale[:, None] * scale)
+        if len(levels):
+            wide_sums = Wide(sums, summary.low[lines[:, None], levels]) * scale[:, None]
+            wide_means = wide_sums / Wide(summary.lines[0, levels], summary.low[0, levels])
+            wide -= product(wide_means, wide_sums)
+        remains = white / np.diag(white) / scale[:, None] * scale
+        remains, correction, pivots, live, outer = _refine(
+            wide, remains, pivots * scale**2, origin * scale, sizes, bool(allowed[0])
+        )
+        if len(levels):
+            outer = np.vstack([outer, -product(wide_means.T, remains.T).high])
+        lengths = np.append(np.where(live, pivots, 1.0)[:-1] ** -0.5, 1.0)
+        white, outer = remains @ correction * scale[:, None] * lengths, outer @ correction * lengths
+        pivots = pivots / scale**2
 
-    def spread(values: np.ndarray) -> np.ndarray:
-        out = np.zeros(summary.width)
-        out[used[:-1]] = values[:-1]
+    def spread(values: np.ndarray, of_levels: np.ndarray | float) -> np.ndarray:
+        out = np.zeros(width)
+        out[used[:-1]], out[levels] = values[:-1], of_levels
         return out
 
     def combination(column: int) -> np.ndarray:
-        out = spread(-remains[:, column] * scale / scale[column])
-        out[0] = -intercepts[column] / scale[column] if allowed[0] else 0.0
+        out = spread(white[:, column], outer[1:, column])
+        out[0] = outer[0, column] if allowed[0] else 0.0
         out[used[column] : used[column] + 1] = 0.0
-        return out + 0.0
+        return out / -white[column, column] + 0.0
 
-    theta = combination(len(used) - 1)
-    beta = theta.copy()
+    theta, dead = combination(len(used) - 1), np.flatnonzero(~live[:-1])
+    beta, relations = theta.copy(), {int(used[column]): combination(int(column)) for column in dead}
     if allowed[0]:
-        beta[0] = summary.shift[-1] - remains[0, -1] * scale[0] / scale[-1]
-    lengths = np.where(live, 1 / np.sqrt(np.where(live, pivots, 1.0)), 0.0)
-    factor = remains[:-1, :-1] * scale[:-1, None]
-    factor *= lengths[:-1]
+        beta[0] = shift[-1] - white[0, -1] / white[-1, -1]
+    white[:, dead] = outer[:, dead] = 0.0
+    factor = white[:-1, :-1]
     if not whole:
-        inner, factor = factor, np.zeros((summary.width, summary.width))
-        factor[np.ix_(used[:-1], used[:-1])] = inner
+        factor = np.zeros((width, len(summary.lined) - 1))
+        factor[used[:-1, None], lines[:-1]], factor[levels[:, None], lines[:-1]] = white[:-1, :-1], outer[1:, :-1]
+    if len(summary.levels):
+        own, places = spread(np.zeros(len(used)), counts**-0.5), np.arange(width)[:, None] == summary.lined[:-1]
     return Solution(
-        live=spread(live).astype(bool),
+        live=spread(live, 1.0).astype(bool),
         beta=beta,
         theta=theta,
-        factor=factor,
-        intercept_factor=spread(intercepts * lengths),
-        rss=float(pivots[-1] / scale[-1] ** 2) if live[-1] else 0.0,
-        relations={int(used[column]): combination(int(column)) for column in np.flatnonzero(~live[:-1])},
+        factor=Thin(own, factor, places * 1.0) if len(summary.levels) else factor,
+        intercept_factor=spread(outer[0], 0.0),
+        rss=float(pivots[-1]) if live[-1] else 0.0,
+        relations=dict(sorted((relations | dict.fromkeys(empty.tolist(), np.zeros(width))).items())),
         digits=vouched,
-        log_det=float(-2 * np.log((lengths * scale)[:-1][live[:-1]]).sum()),
+        log_det=float(np.log(pivots[:-1][live[:-1]]).sum() + np.log(counts).sum()),
     )
 
 
-def _orthogonalize(gram: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """T and the diagonal of T' G T. A column whose remainder is not resolved takes no part in later ones."""
-    size = len(gram)
+def _orthogonalize(gram: np.ndarray, floors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """T with each column divided by its length, and the squares of those lengths, which are the diagonal of T' G T.
+
+    A column whose square is not above its floor is left undivided, and takes no part in later ones.
+    """
+    out = np.zeros(gram.shape)
+    return out, _fill(out, gram, floors)
+
+
+def _fill(out: np.ndarray, gram: np.ndarray, floors: np.ndarray) -> np.ndarray:
+    """By halves, in place, and in strips that skip the triangles' zeros.
+
+    LAPACK's potrf and trtri are no quicker: scipy's threads contend with numpy's, and importing them is slow.
+    """
+    size, half = len(gram), len(gram) // 2
     if size == 1:
-        return np.ones((1, 1)), gram[0].copy()
+        out[0] = gram[0] ** -0.5 if gram[0] > floors else 1.0
+        return gram[0].copy()
     if size <= 64:
         try:
             upper = np.linalg.cholesky(gram).T
         except np.linalg.LinAlgError:
             pass
         else:
-            roots = np.diag(upper)
-            if roots.min() ** 2 > _RESOLVED:
-                return np.linalg.inv(upper / roots[:, None]), roots**2
-    half = size // 2
-    first, first_pivots = _orthogonalize(gram[:half, :half])
-    overlap = _times_upper(gram[:half, half:].T, first).T
-    lengths = np.where(first_pivots > _RESOLVED, np.maximum(first_pivots, _RESOLVED) ** -0.5, 0.0)[:, None]
-    overlap *= lengths
-    second, second_pivots = _orthogonalize(gram[half:, half:] - overlap.T @ overlap)
-    out = np.zeros((size, size))
-    out[:half, :half], out[half:, half:] = first, second
-    out[:half, half:] = _upper_times(first, _times_upper(overlap * -lengths, second))
-    return out, np.concatenate([first_pivots, second_pivots])
+            if ((pivots := np.diag(upper) ** 2) > floors).all():
+                out[:] = np.linalg.inv(upper)
+                return pivots
+    first, second, corner = out[:half, :half], out[half:, half:], out[:half, half:]
+    pivots = _fill(first, gram[:half, :half], floors[:half])
+    for strip in _strips(half):
+        np.matmul(first[: strip.stop, strip].T, gram[: strip.stop, half:], out=corner[strip])
+    corner[pivots <= floors[:half]] = 0.0
+    spare = corner.T @ corner
+    pivots = np.append(pivots, _fill(second, np.subtract(gram[half:, half:], spare, out=spare), floors[half:]))
+    for strip in _strips(size - half):
+        np.matmul(corner[:, : strip.stop], -second[: strip.stop, strip], out=spare[:half, strip])
+    for strip in _strips(half):
+        np.matmul(first[strip, strip.start :], spare[strip.start : half], out=corner[strip])
+    return pivots
 
 
-def _times_upper(matrix: np.ndarray, upper: np.ndarray) -> np.ndarray:
-    """matrix @ upper, in strips that skip the triangle's zeros, which are half the work."""
-    strips = (slice(start, start + _STRIP) for start in range(0, len(upper), _STRIP))
-    return np.hstack([matrix[:, : strip.stop] @ upper[: strip.stop, strip] for strip in strips])
+def _strips(size: int) -> list[slice]:
+    return [slice(start, min(start + _STRIP, size)) for start in range(0, size, _STRIP)]
 
 
-def _upper_times(upper: np.ndarray, matrix: np.ndarray) -> np.ndarray:
-    """upper @ matrix, likewise."""
-    return np.vstack([upper[at : at + _STRIP, at:] @ matrix[at:] for at in range(0, len(upper), _STRIP)])
-
-
-def _digits(remains: np.ndarray, pivots: np.ndarray, live: np.ndarray, origin: np.ndarray, rows: float) -> float:
+def _digits(
+    white: np.ndarray, outer: np.ndarray, live: np.ndarray, scale: np.ndarray, counts: np.ndarray, rows: float
+) -> float:
     """The fewest digits among the residual sum, the variances and the coefficients, for errors of one rounding in G.
 
-    A coefficient is measured against its standard error where that is the larger.
+    A coefficient is measured against its standard error where that is the larger. All is in units of the scaled
+    columns, in the order: those with lines, the unshifted intercept, the levels.
     """
-    if not live[-1]:
-        return 0.0
-    target = remains[:, -1]
-    size = float(target @ target)
-    worst = size / pivots[-1]
-    if live[:-1].any():
-        factor = remains[:-1, :-1] * np.where(live, np.maximum(pivots, _RESOLVED) ** -0.5, 0.0)[:-1]
-        intercept = origin[:-1] @ factor
-        variances = np.append(np.einsum("ij,ij->i", factor, factor), intercept @ intercept)
-        # Products with a few fixed vectors give the norms of the inverse's rows without forming it.
-        probes = factor.T @ np.cos(np.outer(np.arange(1, len(factor) + 1) ** 2, [1.0, 2.3, 3.7, 5.1]))
-        norms = np.sqrt(np.square(np.vstack([factor @ probes, intercept @ probes])).sum(axis=1) / 2)
-        estimates = np.abs(np.append(target[:-1], origin @ target))
-        floors = np.maximum(estimates, np.sqrt(variances * pivots[-1] / rows))
-        seen = variances > 0
-        worst = max(worst, (norms[seen] / variances[seen]).max(), (norms[seen] * size**0.5 / floors[seen]).max())
+    count, sizes = len(white) - 1, np.concatenate([live[:-1] / scale[:-1], [1.0], np.sqrt(counts)])
+    factor, further = white[:-1, :-1], outer[:, :-1] * live[:-1]
+    target, of_levels = np.append(white[:-1, -1], outer[:, -1]) * sizes, np.arange(len(sizes)) > count
+    worst = size = float(
+        target[:count] @ target[:count] + target[count + 1 :] @ target[count + 1 :] + (white[-1, -1] / scale[-1]) ** 2
+    )
+    squares = np.append(variances(factor), variances(further)) * sizes**2 + of_levels
+    # Products with a few fixed vectors give the norms of the inverse's rows without forming it.
+    probes = np.cos(_PROBES * np.arange(1, len(sizes) + 1) ** 2)
+    scaled = probes * sizes
+    inner = scaled[:, :count] @ factor + scaled[:, count + 1 :] @ further[1:]
+    images = np.concatenate([inner @ factor.T, inner @ further.T], axis=1) * sizes + probes * of_levels
+    if (seen := squares > 0).any():
+        norms, floors = np.sqrt(np.square(images).sum(axis=0) / 2), np.maximum(np.abs(target), np.sqrt(squares / rows))
+        worst = max(worst, (norms[seen] / squares[seen]).max(), (norms[seen] * size**0.5 / floors[seen]).max())
     return float(-np.log10(_ROUNDING * worst))
 
 
 def _refine(
     gram: Wide, remains: np.ndarray, pivots: np.ndarray, origin: np.ndarray, sizes: np.ndarray, intercept: bool
-) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+) -> tuple[np.ndarray, ...]:
     """Correct T until T' G T, formed in extended precision, is nearly diagonal. Each round gains about ten digits.
 
-    Returns T, the diagonal, the live columns and each column's unshifted intercept.
+    Returns T and its last correction apart, the diagonal, the live columns, and a row of T's unshifted intercepts.
     """
     size = len(pivots)
     slices = sliced(gram)
@@ -203,7 +248,7 @@ def _refine(
         bounds = sizes @ np.abs(remains)
         if intercept:
             bounds += sizes[0] * (np.abs(origin @ remains) / origin[0] - np.abs(remains[0]))
-        vanished = ~dead & (pivots <= (tolerance * bounds) ** 2)
+        vanished = ~dead & (pivots <= np.maximum(tolerance * bounds, _UNSEEN) ** 2)
         # Doubles may have taken a vanished column for a live one, and mixed it into later columns.
         mixed = np.triu(remains, 1)[vanished].any(axis=0)
         dead |= vanished & ~mixed
@@ -216,12 +261,13 @@ def _refine(
         lengths = np.where(dead, 1.0, pivots) ** -0.5
         nearly *= np.outer(lengths, lengths)
         nearly[dead, dead] = 0.0
-        correction, shares = _orthogonalize(nearly)
-        correction *= lengths[:, None] / lengths
+        correction, shares = _orthogonalize(nearly, np.full(size, _RESOLVED))
+        correction *= lengths[:, None]
+        correction /= np.diag(correction).copy()
         pivots = np.maximum(shares, 0.0) * pivots
         if (shares[~dead] > 0.5).all():
             break
     # Cancellation in the intercept can cost many digits, so its products stay exact until they are summed.
     intercepts = origin @ remains
     intercepts[hard] = product(Wide(remains[:, hard].T) * origin, np.ones((1, size))).high[:, 0]
-    return remains @ correction, pivots, ~dead, intercepts @ correction
+    return remains, correction, pivots, ~dead, intercepts[None]

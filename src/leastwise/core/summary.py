@@ -1,7 +1,7 @@
 """The summary: weighted cross-products of the shifted [1, X, y], which merge by addition."""
 
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -9,58 +9,110 @@ import numpy as np
 from leastwise.core.block import Block, Layout
 from leastwise.core.wide import EXACT_TERMS, SLICES, Wide, joined, sliced, sliced_product
 
+_NO_LEVELS, _NO_COUNTS = np.empty(0, np.intp), np.empty(0)
+
 
 @dataclass
 class Summary:
-    """`gram` has the ones first and the target last, each column less its `shift`.
+    """The cross-products have the ones first and the target last, each column less its `shift`.
 
-    `low` makes it extended. `rows` counts repeated rows as often as they repeat. `solved` remembers solutions.
+    `lines` are their rows, but for those of any `levels`: columns that share no row, and so add only their `counts` to
+    the diagonal. `low` makes the lines extended. `rows` counts repeated rows as often as they repeat.
     """
 
-    gram: np.ndarray
+    lines: np.ndarray
     shift: np.ndarray
     rows: float
     low: np.ndarray | None = None
-    solved: dict[Hashable, object] = field(default_factory=dict)
+    levels: np.ndarray = field(default_factory=lambda: _NO_LEVELS)
+    counts: np.ndarray = field(default_factory=lambda: _NO_COUNTS)
+    solved: dict[Hashable, object] = field(default_factory=dict, init=False)
 
     def __add__(self, other: "Summary") -> "Summary":
+        if len(self.levels) != len(other.levels):
+            return self.with_lines_for(self.levels) + other.with_lines_for(other.levels)
+        rows, counts = self.rows + other.rows, self.counts + other.counts
         if self.low is None:
-            return Summary(self.gram + other.gram, self.shift, self.rows + other.rows)
-        total = Wide(self.gram, self.low) + Wide(other.gram, other.low)
-        return Summary(total.high, self.shift, self.rows + other.rows, total.low)
+            return Summary(self.lines + other.lines, self.shift, rows, None, self.levels, counts)
+        total = Wide(self.lines, self.low) + Wide(other.lines, other.low)
+        return Summary(total.high, self.shift, rows, total.low, self.levels, counts)
+
+    def __mul__(self, times: float) -> "Summary":
+        low = None if self.low is None else self.low * times
+        return replace(self, lines=self.lines * times, rows=self.rows * times, low=low, counts=self.counts * times)
 
     def __sub__(self, other: "Summary") -> "Summary":
-        return self + Summary(-other.gram, self.shift, -other.rows, None if other.low is None else -other.low)
+        return self + other * -1.0
 
     @property
     def width(self) -> int:
         """The number of model columns, the ones included and the target not."""
-        return len(self.gram) - 1
+        return self.lines.shape[1] - 1
 
     @property
     def weight(self) -> float:
-        return float(self.gram[0, 0])
+        return float(self.lines[0, 0])
+
+    @cached_property
+    def lined(self) -> np.ndarray:
+        """The column of each line."""
+        every = np.arange(self.width + 1)
+        return np.delete(every, self.levels) if len(self.levels) else every
+
+    @cached_property
+    def gram(self) -> np.ndarray:
+        """The cross-products written out. With `levels` that is large, and the methods below do without it."""
+        if not len(self.levels):
+            return self.lines
+        out = np.zeros((self.width + 1,) * 2)
+        out[:, self.lined], out[self.lined], out[self.levels, self.levels] = self.lines.T, self.lines, self.counts
+        return out
+
+    @cached_property
+    def diagonal(self) -> np.ndarray:
+        if not len(self.levels):
+            return self.lines.diagonal()
+        out = np.empty(self.width + 1)
+        out[self.lined], out[self.levels] = self.lines[np.arange(len(self.lines)), self.lined], self.counts
+        return out
 
     @cached_property
     def means(self) -> np.ndarray:
         """The average shifted row."""
-        return self.gram[0] / self.weight
+        return self.lines[0] / self.weight
 
     @cached_property
     def squares(self) -> np.ndarray:
         """Each column's sum of squares about its mean."""
-        return np.maximum(np.diag(self.gram) - self.gram[0] * self.means, 0.0)
+        return np.maximum(self.diagonal - self.lines[0] * self.means, 0.0)
+
+    def times(self, vectors: np.ndarray) -> np.ndarray:
+        """gram @ vectors. Those without an entry for the target are multiplied by the model columns' part."""
+        lines = self.lines[: len(vectors) - len(self.levels), : len(vectors)]
+        if not len(self.levels):
+            return lines @ vectors
+        lined, out = self.lined[: len(lines)], np.empty(vectors.shape)
+        out[lined] = lines @ vectors
+        out[self.levels] = lines[:, self.levels].T @ vectors[lined] + (vectors[self.levels].T * self.counts).T
+        return out
+
+    def variation(self, columns: np.ndarray, beta: np.ndarray) -> float:
+        """The sum of squares of these columns times `beta`, about its mean."""
+        if not len(self.levels):
+            return float(np.vdot(beta, self.centred(columns) @ beta))
+        about_mean = np.concatenate([[-self.means[columns] @ beta], beta])
+        return float(np.vdot(about_mean, self.take(np.append(0, columns)).times(about_mean)))
 
     def centred(self, columns: np.ndarray) -> np.ndarray:
         """Cross-products about the means."""
-        return self.gram[np.ix_(columns, columns)] - np.outer(self.gram[0, columns], self.means[columns])
+        return self._part(self.lines, columns, columns) - np.outer(self.lines[0, columns], self.means[columns])
 
     def about_means(self, columns: int) -> "Summary":
         """The summary, in doubles, in which the first so many columns but the ones are shifted by their means."""
-        return self.shifted(self.shift + self.means * np.isin(np.arange(len(self.gram)), range(1, columns)))
+        return self.shifted(self.shift + self.means * np.isin(np.arange(self.width + 1), range(1, columns)))
 
     def shifted(self, shift: np.ndarray) -> "Summary":
-        turn = np.eye(len(self.gram))
+        turn = np.eye(self.width + 1)
         turn[0] -= shift - self.shift
         return Summary(turn.T @ self.gram @ turn, shift, self.rows)
 
@@ -73,13 +125,36 @@ class Summary:
         assert gram is not None
         return Summary(gram, self.shift + np.eye(len(kept))[-1] * self.means * ~kept, self.rows, low)
 
-    def take(self, columns: Sequence[int] | np.ndarray, target: int = -1) -> "Summary":
-        """The summary of these columns, which begin with 0, and a target."""
-        if target == -1 and np.array_equal(columns, np.arange(self.width)):
+    def take(self, columns: Sequence[int] | np.ndarray) -> "Summary":
+        """The summary of these columns, which begin with 0, and the target."""
+        if np.array_equal(columns, np.arange(self.width)):
             return self
-        kept = np.append(columns, target).astype(np.intp)
-        index = np.ix_(kept, kept)
-        return Summary(self.gram[index], self.shift[kept], self.rows, None if self.low is None else self.low[index])
+        return self._arranged(np.append(columns, -1).astype(np.intp), self.levels)
+
+    def with_lines_for(self, levels: np.ndarray) -> "Summary":
+        """The same summary, in which these levels are columns like any other."""
+        return self._arranged(np.arange(self.width + 1), np.setdiff1d(self.levels, levels))
+
+    def _arranged(self, columns: np.ndarray, levels: np.ndarray) -> "Summary":
+        apart = np.zeros(self.width + 1, bool)
+        apart[levels] = True
+        apart = apart[columns]
+        lines, counts = self._part(self.lines, columns[~apart], columns), self.diagonal[columns[apart]]
+        low = None if self.low is None else self._part(self.low, columns[~apart], columns)
+        return Summary(lines, self.shift[columns], self.rows, low, np.flatnonzero(apart), counts)
+
+    def _part(self, lines: np.ndarray, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+        """Some rows and columns of the square matrix that `lines` or `low` stands for."""
+        if not len(self.levels):
+            return lines[rows[:, None], columns]
+        line_of, row_of = np.full((2, self.width + 1), -1)
+        line_of[self.lined], own = np.arange(len(lines)), np.flatnonzero(np.isin(rows, self.levels))
+        out, row_of[rows[own]] = lines[line_of[rows, None], columns], own
+        out[own] = lines[line_of[columns], rows[own, None]] * (line_of[columns] >= 0)
+        # A dummy's square is itself, so the line of the ones has the diagonal.
+        same = np.flatnonzero(row_of[columns] >= 0)
+        out[row_of[columns[same]], same] = lines[0, columns[same]]
+        return out
 
 
 def total(summaries: Sequence[Summary], without: Sequence[int] = ()) -> Summary:
@@ -91,16 +166,21 @@ def total(summaries: Sequence[Summary], without: Sequence[int] = ()) -> Summary:
 def summarize(block: Block, weights: np.ndarray | None, shift: np.ndarray, rows: float) -> Summary:
     """The summary of one block, in the precision that the block has."""
     if block.low is None:
-        return Summary(cross(block, weights), shift, rows)
-    wide = _wide_cross(block, weights)
-    return Summary(wide.high, shift, rows, wide.low)
+        return _in_doubles(block, weights, shift, rows)
+    wide, levels = _wide_cross(block, weights), block.layout.levels
+    return Summary(wide.high, shift, rows, wide.low, levels, wide.high[0, levels])
 
 
 def cross(block: Block, weights: np.ndarray | None) -> np.ndarray:
     """[X, y].T @ ([X, y] * weights) in doubles."""
-    root = None if weights is None else np.sqrt(weights)
+    return _in_doubles(block, weights, _NO_COUNTS, 0.0).gram
+
+
+def _in_doubles(block: Block, weights: np.ndarray | None, shift: np.ndarray, rows: float) -> Summary:
+    root, (lines, counts) = None if weights is None else np.sqrt(weights), _counts(block, weights)
     values = block.values if root is None else block.values * root
-    return _assembled(block.layout, values @ values.T, block.level_sums(values, root), _counts(block, weights))
+    lines = _assembled(block.layout, values @ values.T, block.level_sums(values, root), lines)
+    return Summary(lines, shift, rows, None, block.layout.levels, counts)
 
 
 def _wide_cross(block: Block, weights: np.ndarray | None) -> Wide:
@@ -116,26 +196,26 @@ def _wide_cross(block: Block, weights: np.ndarray | None) -> Wide:
         dense += sliced_product(left, right)
         sums += joined(np.split(piece.level_sums(left), SLICES, axis=1))
     if weights is None or not len(block):
-        high = _counts(block, None)
+        high = _counts(block, None)[0]
         low = np.zeros_like(high)
     else:
-        counts = joined([_counts(block, part) for part in sliced(Wide(weights[None]))])
+        counts = joined([_counts(block, part)[0] for part in sliced(Wide(weights[None]))])
         high, low = counts.high, counts.low
     layout = block.layout
     return Wide(_assembled(layout, dense.high, sums.high, high), _assembled(layout, dense.low, sums.low, low))
 
 
-def _counts(block: Block, weights: np.ndarray | None) -> np.ndarray:
-    out = np.zeros((block.layout.width + 1,) * 2)
-    block.level_counts(weights, out)
-    return out
+def _counts(block: Block, weights: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
+    size = block.layout.width + 1
+    out = np.zeros((size - len(block.layout.levels), size))
+    return out, block.level_counts(weights, out)
 
 
 def _assembled(layout: Layout, dense: np.ndarray, sums: np.ndarray, out: np.ndarray) -> np.ndarray:
     if not layout.packs:
         return dense
-    lines = np.append(layout.dense, layout.width)
-    out[lines[:, None], lines] = dense
-    out[layout.coded[:, None], lines] = sums
-    out[lines[:, None], layout.coded] = sums.T
+    columns, apart = np.append(layout.dense, layout.width), len(layout.levels)
+    lines = layout.lines(columns)[:, None]
+    out[lines, columns], out[lines, layout.coded] = dense, sums.T
+    out[layout.lines(layout.coded[apart:])[:, None], columns] = sums[apart:]
     return out

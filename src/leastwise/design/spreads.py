@@ -23,7 +23,7 @@ def spreads(encoder: Encoder, plain: Summary, beta: np.ndarray) -> dict[str, flo
         if len(columns) == 1:
             squares = float(slopes[0] ** 2 * plain.squares[columns[0]])
         else:
-            squares = float(slopes @ plain.centred(np.array(columns, np.intp)) @ slopes)
+            squares = plain.variation(np.array(columns, np.intp), slopes)
         if isinstance(rule, CategoryRule) and rule.missing == 0 and len(columns) < len(rule.levels):
             squares += float(slopes @ plain.means[columns]) ** 2 * plain.weight
         out[name] = max(squares, 0.0) / plain.weight

@@ -158,7 +158,7 @@ class _Newton(Descent):
         self._unaccepted -= 1
         fit = self._stepped(tolerance)
         change, effects = fit.beta - earlier, _within(fit).effects
-        squares = change @ fit.summary.gram[:-1, :-1] @ change
+        squares = change @ fit.summary.times(change)
         squares += sum(np.square(new[-1] - old) @ w for new, old, w in zip(effects, self._left, self._weights))
         self._moved = float(np.sqrt(abs(squares) / fit.summary.weight))
         settled = self._moved <= self._enough and tolerance <= self._enough / 100
@@ -231,7 +231,7 @@ def _findings(encoder: Within, by: dict[int, str], repeats: set[int]) -> list[Fi
 
 def _variances(estimate: Estimate) -> np.ndarray:
     assert estimate.solution
-    return np.square(estimate.solution.factor).sum(axis=1)
+    return estimate.solution.variances
 
 
 def _within(estimate: Estimate) -> Within:

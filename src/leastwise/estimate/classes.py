@@ -69,7 +69,7 @@ class Classes(LeastSquares):
         else:
             meat = prepared.data.reduce("robust errors", encoder, partial(_meat, step)) * (rows / df) ** (kind == "hc1")
         # Separated rows have no scores, and their coefficients would seem certain without the prior's share.
-        factor, meat = estimate.solution.factor, meat + _precision(estimate)
+        factor, meat = np.asarray(estimate.solution.factor), meat + _precision(estimate)
         whitener = Whitener(Layout(len(factor)), factor)
         errors = replace(sandwiched(estimate, whitener, kind, factor.T @ meat @ factor, df, count), lags=lags)
         if fitted := [each.columns for each in prepared.panel.pooled if count and prepared.has_coefficients(each)]:
@@ -117,7 +117,7 @@ class _Stacked(Newton):
         free = None if direction is None else direction * (np.diag(self._prior) == 0)
         step = Reweighting(self.base.family, self.base.encoder, beta, direction=free)
         seen = self.data.reduce("fitting", step.encoder, step)
-        seen.summaries[0].gram[:-1, :-1] += self._prior
+        seen.summaries[0].lines[:-1, :-1] += self._prior
         fit = solve(seen.summaries[0], self.base.live, 0)
         return seen._replace(deviance=seen.deviance + float(beta @ self._prior @ beta)), fit
 

@@ -59,8 +59,8 @@ def with_fill_errors(prepared: Prepared, estimate: Estimate, errors: Covariance)
             added += np.outer(products, products) * times**2 * estimate.variance / (information or np.inf)
 
     live = np.ix_(solution.live, solution.live)
-    root = np.linalg.solve(solution.factor[live], errors.factor[live])
-    added = (solution.factor.T @ added @ solution.factor)[live]
+    root = np.linalg.solve(np.asarray(solution.factor)[live], np.asarray(errors.factor)[live])
+    added = ((added @ solution.factor).T @ solution.factor)[live]
     if times > 1:
         # A sample's sums are too rough to take much away.
         values, vectors = np.linalg.eigh(added)

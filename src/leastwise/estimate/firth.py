@@ -59,6 +59,6 @@ class Firth(Descent):
 def _extrapolated(history: list[tuple[np.ndarray, np.ndarray]], summary: Summary) -> np.ndarray:
     """Anderson's mix of the last steps. Firth's iteration alone converges only linearly."""
     points, changes = (np.array(part) for part in zip(*history))
-    scale = np.sqrt(np.diag(summary.gram)[:-1])
+    scale = np.sqrt(summary.diagonal[:-1])
     mix = np.linalg.lstsq((np.diff(changes, axis=0) * scale).T, changes[-1] * scale, rcond=1e-8)[0]
     return points[-1] + changes[-1] - mix @ np.diff(points + changes, axis=0)

@@ -11,6 +11,7 @@ from msgspec import structs
 
 from leastwise.core import distributions
 from leastwise.core.covariance import inflations, wald
+from leastwise.core.factors import Factor, variances
 from leastwise.core.scores import Scores
 from leastwise.core.solve import Solution, solve
 from leastwise.core.stacks import Swept
@@ -30,7 +31,7 @@ class Covariance:
     """The coefficients' covariance as a factor, with the unshifted intercept's row. `undefined` ones have no error."""
 
     kind: ErrorKind
-    factor: np.ndarray
+    factor: Factor
     intercept: np.ndarray
     df: float | None
     undefined: np.ndarray
@@ -42,7 +43,7 @@ class Covariance:
 
     @cached_property
     def std_errors(self) -> np.ndarray:
-        squares = np.einsum("ij,ij->i", self.factor, self.factor)
+        squares = variances(self.factor)
         squares[0] = self.intercept @ self.intercept
         return np.where(self.undefined, np.nan, np.sqrt(squares))
 
@@ -161,9 +162,9 @@ class Estimate:
         plain = self.plain
         if plain.low is None or self.summary is not plain or rss < self.total / 2 or not self.live[1:].any():
             return self.total - rss
-        moments, beta = Wide(plain.gram[-1, :-1], plain.low[-1, :-1]), self.beta
+        moments, beta = Wide(plain.lines[-1, :-1], plain.low[-1, :-1]), self.beta
         if self.encoder.design.intercept:
-            ones = Wide(plain.gram[0, :-1], plain.low[0, :-1])
+            ones = Wide(plain.lines[0, :-1], plain.low[0, :-1])
             moments, beta = (moments - ones * moments[0] / ones[0])[1:], beta[1:]
         return float(product(moments[None] * beta, np.ones((1, len(beta)))).high[0, 0])
 
@@ -348,7 +349,7 @@ def fit_scores(estimate: Estimate, log_weights: float, seen: Scores) -> Scores:
             scores["r2_within"] = 1 - rss / float(estimate.summary.squares[-1] or math.nan)
         if not intercept:
             # Without an intercept nothing is shifted, so a large offset can leave no digit of the spread.
-            resolved = plain.squares[-1] > 1e-12 * plain.gram[-1, -1]
+            resolved = plain.squares[-1] > 1e-12 * plain.lines[-1, -1]
             scores["r2_centred"] = 1 - rss / float(plain.squares[-1]) if resolved else math.nan
         scores |= {
             "adj_r2": 1 - variance * (rows - intercept) / estimate.total,
@@ -379,4 +380,4 @@ def residual_squares(summary: Summary, beta: np.ndarray, target: float = 1.0) ->
     """The weighted sum of (target x y - X @ beta)², for any coefficients or for each column of them."""
     vector = np.concatenate([-beta, np.full((1, *beta.shape[1:]), target)])
     vector[0] += target * summary.shift[-1]
-    return np.maximum((vector * (summary.gram @ vector)).sum(axis=0), 0.0)
+    return np.maximum((vector * summary.times(vector)).sum(axis=0), 0.0)

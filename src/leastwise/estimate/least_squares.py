@@ -78,7 +78,7 @@ def _filled(estimate: Estimate, training: Summary, beta: np.ndarray) -> np.ndarr
     """A fold's coefficients, in which a level that it never saw has the average effect, as in prediction."""
     if estimate.family.predictors > 1:
         return beta
-    encoder, beta, seen = estimate.encoder, beta.copy(), training.gram[0]
+    encoder, beta, seen = estimate.encoder, beta.copy(), training.lines[0]
     for term, span in zip(encoder.design.terms, encoder.spans):
         if len(term.variables) == 1 and span[0] not in encoder.layout.dense and not seen[span].all():
             beta[span[seen[span] == 0]] = seen[span] @ beta[span] / training.weight

@@ -9,6 +9,7 @@ import numpy as np
 from leastwise.clean.recipe import Rows
 from leastwise.clean.trust import Training
 from leastwise.core.covariance import Whitener
+from leastwise.core.factors import Factor
 from leastwise.core.solve import solve
 from leastwise.core.stacks import stacked_sums
 from leastwise.core.summary import Summary, summarize
@@ -86,7 +87,7 @@ class Likelihood(LeastSquares):
         try:
             return (
                 others._reweighted(others.estimate(folded, estimate.beta), 1)[0]
-                if folded.summary.squares[-1] > 1e-12 * folded.summary.gram[-1, -1]
+                if folded.summary.squares[-1] > 1e-12 * folded.summary.lines[-1, -1]
                 else None
             )
         except LeastwiseError:
@@ -161,7 +162,7 @@ class Newton(Descent):
             return self.answer(*self.solved(following))
         return following
 
-    def _coasted(self, beta: np.ndarray, last: float, factor: np.ndarray, most: int) -> tuple[np.ndarray, bool]:
+    def _coasted(self, beta: np.ndarray, last: float, factor: Factor, most: int) -> tuple[np.ndarray, bool]:
         """More steps after a short one of reach `last`, and whether they settle.
 
         They keep its information, whose inverse has this `factor`, and so cost a long table a quarter as much.
@@ -183,7 +184,7 @@ class Newton(Descent):
         found = self.run(start)
         step = found.beta - self._point
         assert found.deviance is not None
-        return found.deviance - float(step @ found.summary.gram[:-1, :-1] @ step)
+        return found.deviance - float(step @ found.summary.times(step))
 
     def first(self, sample: Rows | None = None) -> np.ndarray:
         """The family's start, or else a step from its guess at each row."""

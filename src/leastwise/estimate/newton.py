@@ -148,13 +148,13 @@ class Descent(ABC):
     def reach(self, change: np.ndarray) -> np.ndarray:
         """How far each coefficient's change moves a row's linear predictor."""
         plain = self.base.plain
-        sizes = np.sqrt(np.diag(plain.gram)[:-1] / plain.weight)
+        sizes = np.sqrt(plain.diagonal[:-1] / plain.weight)
         sizes[self.base.encoder.layout.coded] = 1.0
         return np.abs(change) * self.base.lifted(sizes)
 
     def has_settled(self, change: np.ndarray, summary: Summary) -> bool:
         # Collinear coefficients can jitter while no row's prediction does.
-        moved = change @ summary.gram[:-1, :-1] @ change
+        moved = change @ summary.times(change)
         return bool(self.reach(change).max() < self.settled or moved < 1e-19 * summary.weight)
 
     def answer(self, seen: Reweighted, fit: Solution) -> Estimate:

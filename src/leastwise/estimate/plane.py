@@ -113,8 +113,8 @@ def optimum(
     start: np.ndarray | None = None,
 ) -> np.ndarray:
     """The coefficients of the columns that are live in `linear`, the least squares fit of the same rows."""
-    whitener, back = Whitener(encoder.layout, linear.factor), linear.factor[:, linear.live]
-    turn, wanted = whitener.unwhitening()[:, linear.live], max(NEAR_ROWS, _FOR_EACH * linear.rank)
+    whitener, back = Whitener(encoder.layout, linear.factor), np.asarray(linear.factor)[:, linear.live]
+    turn, wanted = np.asarray(whitener.unwhitening)[:, linear.live], max(NEAR_ROWS, _FOR_EACH * linear.rank)
     band = _Band(encoder, whitener, tau, np.zeros(encoder.width), whitener)
     if not linear.rank:
         return band.beta

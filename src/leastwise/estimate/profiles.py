@@ -139,11 +139,11 @@ def _local_surfaces(data: Data, estimate: Estimate) -> Iterator[_Surface]:
     with all of a narrow model.
     """
     assert estimate.solution
-    separated, sizes = np.sort(estimate.separated), np.diag(estimate.summary.gram)
-    alone = np.square(estimate.solution.factor[separated]).sum(axis=1) * sizes[separated] < 1.5
+    separated, sizes = np.sort(estimate.separated), estimate.summary.diagonal
+    alone = estimate.solution.variances[separated] * sizes[separated] < 1.5
     shares = np.zeros(estimate.encoder.width)
     shares[separated[alone]] = (
-        _THINNED_ROWS * estimate.plain.weight / data.train / np.diag(estimate.plain.gram)[separated[alone]]
+        _THINNED_ROWS * estimate.plain.weight / data.train / estimate.plain.diagonal[separated[alone]]
     )
     floor = 0.0 if alone.all() else 10 * _THINNED_ROWS / data.train
     thinning = partial(_thinned, Viewer.of(estimate), shares, floor)

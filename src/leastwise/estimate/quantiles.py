@@ -67,11 +67,11 @@ class Quantiles(LeastSquares):
         if self.prepared.panel.pooled:
             return replace(estimate, errors=robust(self.prepared, kernel, error_kind(self.prepared)))
         # The meat was summed in the columns that least squares whitens, and the sandwich wants those of the bread.
-        white = Whitener(estimate.encoder.layout, estimate.linear.factor).unwhitening()
+        white = np.asarray(Whitener(estimate.encoder.layout, estimate.linear.factor).unwhitening)
         live = np.ix_(estimate.live, estimate.live)
         turn = np.zeros_like(white)
         turn[:, estimate.live] = white[:, estimate.live] @ np.linalg.solve(
-            estimate.linear.factor[live], kernel.solution.factor[live]
+            np.asarray(estimate.linear.factor)[live], np.asarray(kernel.solution.factor)[live]
         )
         whitener = Whitener(estimate.encoder.expanded, kernel.solution.factor)
         errors = sandwiched(kernel, whitener, "kernel", turn.T @ meat @ turn, estimate.residual_df)

@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from leastwise.clean.recipe import Rows
-from leastwise.core.covariance import ALONE, Whitener, apart_from, sandwich
-from leastwise.core.summary import cross
+from leastwise.core.covariance import ALONE, Whitener, apart_from, resting_on, sandwich
+from leastwise.core.summary import Summary, summarize
 from leastwise.estimate.fill_errors import with_fill_errors
 from leastwise.estimate.inference import Covariance, Estimate
 from leastwise.estimate.pooled import Pulls, fitted_exactly, pooled
@@ -28,8 +28,8 @@ _POWERS = {"hc0": 0, "hc1": 0, "hc2": 1, "hc3": 2}
 class Meat(NamedTuple):
     """The scores' cross-products; and the cross-products, count and first places of the rows that they leave out."""
 
-    products: np.ndarray
-    lone: np.ndarray | None
+    products: Summary
+    lone: Summary | None
     left_out: int
     places: list[tuple[int, str]]
 
@@ -39,11 +39,11 @@ def hc_sums(seen: Residuals, rows: Rows, power: int, leverage: np.ndarray) -> Me
     alone = np.flatnonzero(leverage > 1 - ALONE)
     squares /= np.maximum(1 - leverage, ALONE) ** power
     squares[alone] = 0.0
-    lone = None
+    lone, shift = None, np.zeros(seen.white.layout.width + 1)
     if len(alone):
-        lone = cross(seen.white.take(alone), np.broadcast_to(seen.weights, len(rows))[alone])[:-1, :-1]
+        lone = summarize(seen.white.take(alone), np.broadcast_to(seen.weights, len(rows))[alone], shift, len(alone))
     places = [(int(rows.places[row]), rows.place(row)) for row in alone[:5]]
-    return Meat(cross(seen.white, squares)[:-1, :-1], lone, len(alone), places)
+    return Meat(summarize(seen.white, squares, shift, len(rows)), lone, len(alone), places)
 
 
 def hc_errors(estimate: Estimate, whitener: Whitener, kind: ErrorKind, sums: Meat) -> Covariance:
@@ -56,8 +56,8 @@ def hc_errors(estimate: Estimate, whitener: Whitener, kind: ErrorKind, sums: Mea
         return sandwiched(estimate, whitener, kind, meat, df)
 
     # Such rows get the model's variance, or a prediction for their level would seem to be certain.
-    errors = sandwiched(estimate, whitener, kind, meat + estimate.variance * lone, df)
-    resting = _resting(estimate, whitener, lone)
+    errors = sandwiched(estimate, whitener, kind, meat + lone * estimate.variance, df)
+    resting = resting_on(estimate.solution, whitener, lone)
     encoder, (numbers, texts) = estimate.encoder, zip(*places[:5])
     names = listed(compress(encoder.names, resting))
     message = f"Only {counted(count, 'row')} ({listed(texts)}) can tell of {names}, so no interval can be given there."
@@ -68,16 +68,13 @@ def hc_errors(estimate: Estimate, whitener: Whitener, kind: ErrorKind, sums: Mea
     return replace(errors, undefined=errors.undefined | resting, findings=[finding])
 
 
-def _resting(estimate: Estimate, whitener: Whitener, lone: np.ndarray) -> np.ndarray:
-    """The coefficients that depend on the directions which the model fits exactly."""
-    assert estimate.solution
-    lines = np.vstack([estimate.solution.intercept_factor, estimate.solution.factor[1:]])
-    reach = lines @ whitener.unwhitening().T
-    return np.einsum("ij,ij->i", reach @ lone, reach) > 1e-8 * np.einsum("ij,ij->i", lines, lines)
-
-
 def sandwiched(
-    estimate: Estimate, whitener: Whitener, kind: ErrorKind, meat: np.ndarray, df: float, clusters: int | None = None
+    estimate: Estimate,
+    whitener: Whitener,
+    kind: ErrorKind,
+    meat: Summary | np.ndarray,
+    df: float,
+    clusters: int | None = None,
 ) -> Covariance:
     """The sandwich. An error that is nothing but rounding, as where each cluster has its own level, is undefined."""
     assert estimate.solution
@@ -128,7 +125,7 @@ def _by_repeats(prepared: Prepared, estimate: Estimate, repeats: Repeats) -> Cov
 
 def robust(prepared: Prepared, estimate: Estimate, kind: ErrorKind) -> Covariance:
     viewer = Viewer.of(estimate)
-    assert viewer.whitener
+    assert viewer.whitener and estimate.solution
     if kind in _POWERS:
         sums = prepared.data.reduce("robust errors", estimate.encoder, partial(_hc_pass, viewer, _POWERS[kind]))
         return hc_errors(estimate, viewer.whitener, kind, sums)
@@ -136,10 +133,10 @@ def robust(prepared: Prepared, estimate: Estimate, kind: ErrorKind) -> Covarianc
     if (lone := fitted_exactly(prepared, viewer)) is None:
         return replace(sandwiched(estimate, viewer.whitener, kind, meat, df, clusters), lags=lags)
     if len(prepared.panel.pooled) > 1:
-        meat = apart_from(lone, meat, viewer.whitener.unwhitening())
+        meat = apart_from(lone, meat, np.asarray(viewer.whitener.unwhitening))
     # The clusters' own levels get the model's variance, or their predictions would seem to be certain.
     errors = sandwiched(estimate, viewer.whitener, kind, meat + estimate.variance * lone, df, clusters)
-    return replace(errors, undefined=errors.undefined | _resting(estimate, viewer.whitener, lone))
+    return replace(errors, undefined=errors.undefined | resting_on(estimate.solution, viewer.whitener, lone))
 
 
 def _scores(viewer: Viewer, rows: Rows) -> Pulls:

@@ -11,6 +11,7 @@ from leastwise.clean.fills import Filled, Fills, gappy
 from leastwise.clean.recipe import Rows
 from leastwise.clean.trust import Blur, Doubt, Training
 from leastwise.core.block import Block
+from leastwise.core.factors import Factor
 from leastwise.core.solve import Solution, solve
 from leastwise.core.summary import Summary, summarize
 from leastwise.design.encoder import Encoder
@@ -51,7 +52,7 @@ class Leaning(NamedTuple):
     information: float
 
 
-def leaning(fills: Fills, names: Company, rows: Rows, block: Block, weights: np.ndarray, factor: np.ndarray) -> Leaning:
+def leaning(fills: Fills, names: Company, rows: Rows, block: Block, weights: np.ndarray, factor: Factor) -> Leaning:
     at, moved = gappy(names, rows), np.zeros(len(rows))
     for name in names:
         blank, effects = rows.gaps[name], fills.slopes[fills.spans[name]] @ fills.held(name, rows)

@@ -39,7 +39,7 @@ def importance(estimate: Estimate, train: Scores, seed: int) -> tuple[dict[str, 
 
 def _variances(estimate: Estimate) -> np.ndarray:
     beta, plain = estimate.beta[estimate.places], estimate.plain
-    return np.array([np.vdot(beta[span], plain.centred(span) @ beta[span]) for span in estimate.encoder.spans])
+    return np.array([plain.variation(span, beta[span]) for span in estimate.encoder.spans])
 
 
 def _shapley(estimate: Estimate, seed: int) -> tuple[np.ndarray, int | None]:

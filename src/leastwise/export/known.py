@@ -34,7 +34,7 @@ _FIELDS: dict[type, str] = {
     tree.Text: "value",
     tree.Bins: "breaks right include_lowest labels",
     tree.Call: "function argument size bins",
-    Estimates: "shift beta means factor sigma smearing tripwire !spreads smearing_error smearing_weight !bread "
+    Estimates: "shift beta means !factor sigma smearing tripwire !spreads smearing_error smearing_weight !bread "
     "!alone !reported !spread !stretches",
 }
 

@@ -64,14 +64,15 @@ class Writer:
     def covariance(self, runs: list[Run], estimates: Estimates) -> dict[str, object]:
         """What gives the error: how to make the model columns, and the factor's rows without their leading zeros."""
         assert estimates.factor is not None
-        firsts = (estimates.factor != 0).argmax(axis=1).tolist()
-        numbers = np.concatenate([row[first:] for row, first in zip(estimates.factor, firsts)])
+        factor = np.asarray(estimates.factor)
+        firsts = (factor != 0).argmax(axis=1).tolist()
+        numbers = np.concatenate([row[first:] for row, first in zip(factor, firsts)])
         return {
             "runs": [{"start": run.start, "bases": [self._basis(basis) for basis in run.bases]} for run in runs],
             "shift": estimates.shift.tolist(),
             "alone": None if estimates.alone is None else estimates.alone.tolist(),
             "firsts": firsts,
-            "width": estimates.factor.shape[1],
+            "width": factor.shape[1],
             "factor": base64.b64encode(numbers.astype("<f8").tobytes()).decode(),
         }
 

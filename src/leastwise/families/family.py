@@ -246,7 +246,7 @@ class Family(ABC):
 
     def null_deviance(self, plain: Summary, working: Summary, *, intercept: bool) -> float:
         """What a model without terms leaves, by the last weighted step if there is no closed form."""
-        return float(working.squares[-1] if intercept else working.gram[-1, -1])
+        return float(working.squares[-1] if intercept else working.lines[-1, -1])
 
     def null_eta(self, plain: Summary) -> float:
         """The intercept of a model without terms."""

@@ -61,8 +61,8 @@ class Logistic(TwoClasses):
     def separating(self, plain: Summary, columns: np.ndarray) -> np.ndarray:
         """Those whose rows are all in one class."""
         shift = plain.shift[columns]
-        rows = plain.gram[0, columns] + shift * plain.weight
-        positives = plain.gram[-1, columns] + shift * plain.gram[0, -1]
+        rows = plain.lines[0, columns] + shift * plain.weight
+        positives = plain.lines[-1, columns] + shift * plain.lines[0, -1]
         return (rows > 1e-12 * plain.weight) & (np.minimum(positives, rows - positives) <= 1e-12 * plain.weight)
 
     def telling_rows(self, plain: Summary) -> tuple[float, str, float]:

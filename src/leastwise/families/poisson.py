@@ -76,8 +76,8 @@ class Poisson(Multiplied):
 
     def separating(self, plain: Summary, columns: np.ndarray) -> np.ndarray:
         """Those whose rows are all 0."""
-        rows, events = (plain.gram[at, columns] + plain.shift[columns] * plain.gram[at, 0] for at in (0, -1))
-        return (rows > 1e-12 * plain.weight) & (events <= 1e-15 * plain.gram[0, -1])
+        rows, events = (plain.lines[at, columns] + plain.shift[columns] * plain.lines[at, 0] for at in (0, -1))
+        return (rows > 1e-12 * plain.weight) & (events <= 1e-15 * plain.lines[0, -1])
 
     def zero_chance(self, eta: np.ndarray) -> np.ndarray | None:
         return np.exp(self.log_likelihoods(eta, np.zeros(len(eta)))) if self.counts else None

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from leastwise.clean.recipe import Recipe, Rows
+from leastwise.core.factors import Factor
 from leastwise.core.spread import Spread
 from leastwise.design.axes import Axis
 from leastwise.design.terms import Design
@@ -32,26 +33,26 @@ def stretched(stretches: Sequence[Stretch], rows: Rows) -> np.ndarray:
 class Estimates:
     """What prediction needs, for model columns less their `shift`. Column 0 is the intercept's.
 
-    The linear predictor is (x - shift) @ beta and its variance |(x - shift) @ factor|², with `factor` upper
-    triangular, or None for a penalized fit. `means` is the average training row, shifted. `smearing` is Duan's factor,
+    The linear predictor is (x - shift) @ beta and its variance |(x - shift) @ factor|², with no `factor` for a
+    penalized fit. `means` is the average training row, shifted. `smearing` is Duan's factor,
     for a row of `smearing_weight` if precision matters to it, and its log adds `smearing_error` to a mean's error.
     |(x - shift) @ tripwire| is above 1 for a row that breaks a relation between aliased columns.
     `spreads` is the variance that the linear predictor gains where a rule's value is not known and has no formula.
     Under robust errors, `bread` is the factor of the inverse cross-products, which leverage needs.
 
-    A curved model has cells for columns. Its `factor` is not triangular, and each cell has the variance `alone`
+    A curved model has cells for columns. Its `factor` is not square, and each cell has the variance `alone`
     besides. `reported` is the factor of the account's coefficients, and `spread` and `stretches` give the intervals.
     """
 
     shift: np.ndarray
     beta: np.ndarray
     means: np.ndarray
-    factor: np.ndarray | None
+    factor: Factor | None
     sigma: float | None
     smearing: float
     tripwire: np.ndarray | None
     spreads: dict[str, float] = field(default_factory=dict)
-    bread: np.ndarray | None = None
+    bread: Factor | None = None
     smearing_weight: float | None = None
     smearing_error: float = 0.0
     alone: np.ndarray | None = None

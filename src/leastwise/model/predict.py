@@ -134,7 +134,7 @@ class Predictor:
         if estimates.factor is None:
             return np.full(len(block), np.nan)
         if isinstance(block, Pieces):
-            return block.variances(estimates.factor, estimates.alone)
+            return block.variances(np.asarray(estimates.factor), estimates.alone)
         if block.layout not in self._whiteners:
             self._whiteners[block.layout] = Whitener(block.layout, estimates.factor)
         whitener = self._whiteners[block.layout]

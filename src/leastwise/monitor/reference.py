@@ -24,7 +24,7 @@ class _UsedOnce(Predictor):
 
     def variances(self, block: Block | Pieces) -> np.ndarray:
         factor = self.fitted.estimates.factor
-        if factor is None or isinstance(block, Pieces):
+        if not isinstance(factor, np.ndarray) or isinstance(block, Pieces):
             return super().variances(block)
         out = np.zeros(len(block))
         for start in range(0, factor.shape[1], _STRIP):

@@ -107,7 +107,7 @@ def fold_summaries(
         count = float(len(part) if counts is None else counts.sum())
         summary = summarize(part, None if weights is None else weights[members], shift, count)
         if rows.slack is not None:
-            summary.gram[-1, -1] += weighted_sum(rows.slack[members], counts)
+            summary.lines[-1, -1] += weighted_sum(rows.slack[members], counts)
         return summary
 
     if folds == 1:

@@ -74,8 +74,8 @@ def _groups(prepared: Prepared, folded: Folded, column: int, inside: np.ndarray 
         inside = np.zeros(len(sample), bool) if inside is None else inside
         return [_sampled(sample, inside), _sampled(sample, ~inside)]
     plain = folded.summary
-    scale, shift, ones = plain.rows / plain.weight, plain.shift, plain.gram[-1] + plain.shift[-1] * plain.gram[0]
-    rows, positives = (scale * (line[column] + shift[column] * line[0]) for line in (plain.gram[0], ones))
+    scale, shift, ones = plain.rows / plain.weight, plain.shift, plain.lines[-1] + plain.shift[-1] * plain.lines[0]
+    rows, positives = (scale * (line[column] + shift[column] * line[0]) for line in (plain.lines[0], ones))
     share, groups = float(ones[0] / plain.weight), []
     for size, count in np.round([(rows, positives), (plain.rows - rows, scale * ones[0] - positives)], 6).tolist():
         either = Group(size, count, 1.0, share), Group(size, size - count, 0.0, 1 - share)

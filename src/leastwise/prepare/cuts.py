@@ -7,6 +7,7 @@ from leastwise.clean.identities import LOOSEST_FIT
 from leastwise.clean.profile import LevelProfile
 from leastwise.clean.recipe import CategoryRule, Rows
 from leastwise.core.covariance import wald
+from leastwise.core.factors import variances
 from leastwise.core.solve import solve
 from leastwise.design.folded import Folded
 from leastwise.errors import LeastwiseError
@@ -93,7 +94,7 @@ def _without_sums(prepared: Prepared, folded: Folded, search: Search) -> Folded:
     }
     if not _any_explained(folded, list(plain.values())) and not plain.keys() & search.sample.gaps.keys():
         return folded
-    links = np.abs(summary.gram[-1] - summary.gram[0] * summary.means[-1])
+    links = np.abs(summary.lines[-1] - summary.lines[0] * summary.means[-1])
     links /= np.sqrt(np.maximum(summary.squares, 1e-300)) * np.sqrt(summary.squares[-1] or 1.0)
     names = sorted(plain, key=lambda name: (name in free, -round(links[plain[name]], 9), name))
     found = search.sums(summary.take([0, *(plain[name] for name in names)]), names, free)
@@ -109,7 +110,7 @@ def _without_sums(prepared: Prepared, folded: Folded, search: Search) -> Folded:
 def _any_explained(folded: Folded, columns: list[int]) -> bool:
     """Whether the rest of the model nearly explains one of these columns."""
     fit = solve(folded.summary, folded.encoder.allowed)
-    inflation = folded.summary.squares[columns] * np.square(fit.factor[columns]).sum(axis=1)
+    inflation = folded.summary.squares[columns] * variances(fit.factor[np.array(columns, np.intp)])
     return not fit.live[columns].all() or bool((inflation > 1 / LOOSEST_FIT).any())
 
 

@@ -108,11 +108,12 @@ class Search:
 def _near_sums(summary: Summary, names: list[str]) -> Iterator[tuple[str, list[str]]]:
     """Each column that those before it nearly explain, with the ones that take part."""
     fit, sizes = solve(summary, np.ones(summary.width, bool), 0), np.sqrt(summary.squares[:-1])
+    factor = np.asarray(fit.factor)
     for index, name in enumerate(names, 1):
-        own = fit.factor[index, index]
+        own = factor[index, index]
         if not sizes[index] or 0 < own * sizes[index] < LOOSEST_FIT**-0.5:
             continue
-        pulls = np.abs(fit.factor[:, index] / own if own else fit.relations[index])[1:index] * sizes[1:index]
+        pulls = np.abs(factor[:, index] / own if own else fit.relations[index])[1:index] * sizes[1:index]
         strongest = [at for at in np.argsort(-pulls)[:40] if pulls[at] > 1e-6 * sizes[index]]
         yield name, [names[at] for at in strongest]
 

@@ -41,9 +41,9 @@ class Coefficients:
             lines = np.hstack([estimates.reported, np.diag(own)[:, own > 0]])
         elif estimates.factor is not None:
             width = len(estimates.shift)
-            places, lines = fitted.family.places(width).reshape(width, -1), estimates.factor.copy()
+            places, lines = fitted.family.places(width).reshape(width, -1), np.array(estimates.factor)
             for own in places.T:
-                lines[own[0]] -= estimates.shift @ estimates.factor[own]
+                lines[own[0]] -= estimates.shift @ lines[own]
             listing = [each for each in fitted.family.listing(width) if each.column or fitted.design.shows_intercept]
             lines = np.array([each.sign * lines[places[each.column, each.predictor]] for each in listing])
             lines[[each.std_error is None for each in table]] = np.nan

@@ -65,7 +65,7 @@ def _intervals(what_if: WhatIf, arithmetic: Arithmetic, writer: Writer, room: in
     # Several classes have no intervals, and those of a row with a weight of its own are left to `predict`.
     if fitted.family.predictors > 1 or (weights and weights[0] in what_if.predictor.readings):
         return {"ends": {}}
-    if estimates.factor is not None and _NUMBER_BYTES * _numbers(estimates.factor) <= room:
+    if isinstance(estimates.factor, np.ndarray) and _NUMBER_BYTES * _numbers(estimates.factor) <= room:
         made["covariance"] = writer.covariance(intervals.runs(), estimates)
     [whole] = arithmetic.sums
     eta = Step("sum", total([whole.baseline, *(part.value for part in whole.contributions)]))

@@ -12,6 +12,7 @@ from leastwise.clean.numbers import Style
 from leastwise.clean.periods import Clock
 from leastwise.clean.reading import Derived, Reading
 from leastwise.clean.recipe import CategoryRule, NumberRule, Recipe, TargetRule
+from leastwise.core.factors import Thin
 from leastwise.core.spread import Scale, Spread
 from leastwise.design.axes import Axis
 from leastwise.design.terms import Absorbed, Design, Term
@@ -69,6 +70,7 @@ KEYS: dict[type, str] = {
     tree.Call: "type:call function argument size bins",
     Estimates: "shift beta means factor sigma smearing tripwire smearing_weight smearing_error spreads bread "
     "alone reported spread stretches",
+    Thin: "type:thin own left right",
     Stretch: "axis extra",
     results.Account: "target family positive formula source rows columns coefficients terms metrics findings "
     "selection inference penalty notes shape link where absorbed time unit",

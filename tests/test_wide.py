@@ -1,0 +1,114 @@
+"""A category of hundreds of levels is solved away. Every result must be that of the square matrices."""
+
+import numpy as np
+import polars as pl
+import pytest
+from scipy.special import expit
+
+import leastwise as lw
+from leastwise.core import block
+from leastwise.core.factors import Thin, variances
+from leastwise.design import encoder
+
+LEVELS = 260
+
+
+def table(seed=0, rows=4_000):
+    rng = np.random.default_rng(seed)
+    g = np.append(np.tile(np.arange(LEVELS), 3), rng.integers(LEVELS, size=rows - 3 * LEVELS))
+    x, z, h = rng.normal(size=rows), rng.normal(size=rows), rng.integers(3, size=rows)
+    trait = rng.normal(size=LEVELS)[g]
+    eta = 0.5 * x + 0.3 * trait + 0.2 * h
+    mixed = rng.random(rows) < expit(eta)
+    mixed[:LEVELS], mixed[LEVELS : 2 * LEVELS] = True, False
+    return pl.DataFrame(
+        {
+            "x": x * 50 + 1e4,
+            "z": z,
+            "near": z + 1e-7 * rng.normal(size=rows),
+            "sum": trait - z,
+            "gappy": np.where(rng.random(rows) < 0.1, np.nan, x + z + rng.normal(size=rows)),
+            "g": [f"g{code:03}" for code in g],
+            "lonely": [f"g{code:03}" for code in np.append(g[:-5], 900 + np.arange(5))],
+            "h": [f"h{code}" for code in h],
+            "cluster": rng.integers(400, size=rows),
+            "w": rng.uniform(0.5, 2, rows),
+            "y": eta + rng.normal(size=rows) * np.exp(x / 3),
+            "exact": 2 * z + np.round(trait * 8),
+            "count": rng.poisson(3 * np.exp(eta)) + (np.arange(rows) < LEVELS),
+            "mixed": mixed * 1,
+            "pure": np.where(np.isin(g, [7, 100]), 1, mixed),
+        }
+    )
+
+
+def assert_same(found, expected, rtol, where=""):
+    if isinstance(expected, dict):
+        assert found.keys() == expected.keys(), where
+        for key in expected:
+            assert_same(found[key], expected[key], rtol, f"{where}/{key}")
+    elif isinstance(expected, list):
+        assert len(found) == len(expected), where
+        for at, pair in enumerate(zip(found, expected)):
+            assert_same(*pair, rtol, f"{where}/{at}")
+    elif isinstance(expected, float):
+        assert found == pytest.approx(expected, rel=rtol, abs=rtol / 10, nan_ok=True), where
+    else:
+        assert found == expected, where
+
+
+def results(model, rows):
+    account = {key: model.to_dict()[key] for key in ("coefficients", "terms", "metrics", "findings")}
+    return account | {"predicted": model.predict(rows).to_dict(as_series=False)}
+
+
+@pytest.mark.parametrize(
+    ("formula", "options"),
+    [
+        ("y ~ x + g + h + z", {}),
+        ("y ~ 0 + g + x", {"weights": "w", "se": "hc1"}),
+        ("y ~ x * h + lonely", {"se": "hc3"}),
+        ("y ~ x + g", {"cluster": "cluster"}),
+        ("y ~ x + gappy + z + g", {"missing": "impute"}),
+        ("y ~ z + near + g + I(2 * z)", {}),
+        ("y ~ z + sum + g + h", {}),
+        ("y ~ 0 + z + I(sum + z) + g", {}),
+        ("exact ~ z + g", {}),
+        ("y ~ x + z + h + g", {"select": True}),
+        ("mixed ~ x + h + g", {}),
+        ("pure ~ x + g", {}),
+        ("count ~ x + g + h", {"family": "poisson"}),
+    ],
+)
+def test_solving_levels_away_changes_nothing(formula, options, monkeypatch):
+    frame = table()
+    rows = frame.tail(20).with_columns(g=pl.when(pl.col("z") > 1).then(pl.lit("new")).otherwise("g"))
+    model = lw.fit(frame, formula=formula, **options)
+    found = results(model, rows)
+    monkeypatch.setattr(block, "_FEWEST_LEVELS", np.inf)
+    monkeypatch.setattr(encoder, "_layout", block.Layout)
+    square = lw.fit(frame, formula=formula, **options)
+    assert isinstance(square.fitted.estimates.factor, np.ndarray)
+    assert isinstance(model.fitted.estimates.factor, Thin) != bool({"cluster", "missing"} & options.keys())
+    assert_same(found, results(square, rows), 1e-6)
+
+
+def test_a_thin_factor_is_saved_thin_and_answers_as_before(tmp_path):
+    frame = table(1)
+    model = lw.fit(frame, formula="count ~ x + g + h", family="poisson")
+    model.save(tmp_path / "model.json")
+    opened = lw.load(tmp_path / "model.json")
+    assert (tmp_path / "model.json").stat().st_size < 8 * LEVELS**2 / 2
+    assert opened.predict(frame).equals(model.predict(frame))
+    assert opened.residuals(frame).equals(model.residuals(frame))
+    assert np.allclose(np.sqrt(np.diag(opened.covariance)), model.coefficients["std_error"])
+
+
+def test_a_thin_matrix_acts_as_the_one_it_stands_for():
+    rng = np.random.default_rng(0)
+    thin = Thin(rng.normal(size=9), rng.normal(size=(9, 2)), np.linalg.qr(rng.normal(size=(9, 2)))[0])
+    whole, other = np.diag(thin.own) + thin.left @ thin.right.T, rng.normal(size=(9, 3))
+    assert np.allclose(np.asarray(thin * 2), whole * 2)
+    assert np.allclose(thin @ other, whole @ other) and np.allclose(other.T @ thin, other.T @ whole)
+    assert np.allclose(thin[4], whole[4]) and np.allclose(thin[np.array([8, 1])], whole[[8, 1]])
+    assert np.allclose(variances(thin), np.diag(whole @ whole.T))
