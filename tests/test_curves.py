@@ -113,7 +113,7 @@ def test_columns_that_overlap_are_spoken_of_as_one():
     y = random.normal(size=30)[suburb] - 0.2 * distance[suburb] + size**3 + random.normal(size=3_000)
     rows = pl.DataFrame({"suburb": [f"s{code}" for code in suburb], "distance": distance[suburb], "size": size, "y": y})
     said = {effect.term: effect.message for effect in lw.analyze(rows, target="y").effects}
-    assert ("counts distance" in said["suburb"], "overlaps" in said["distance"], "overlaps" in said["size"]) == (
+    assert ("includes distance" in said["suburb"], "overlaps" in said["distance"], "overlaps" in said["size"]) == (
         1,
         1,
         0,

@@ -15,6 +15,7 @@ from models.make import MODELS, houses
 from playwright.sync_api import sync_playwright
 
 import leastwise as lw
+from leastwise import limits
 from leastwise.demo import used_cars
 from leastwise.explain.whatif import WhatIf
 from leastwise.render import panel, verdict
@@ -205,6 +206,38 @@ def test_units_are_shown_and_a_value_that_is_needed_is_named(opened):
     assert "cannot do without one of these: area" in page.text_content("#caveat")
     page.click("#typical")
     assert prediction(page) == start
+
+
+def test_logs_and_log_odds_are_shown_as_factors_that_lead_to_the_prediction(opened, wins):
+    def odds(text):
+        return float(text[:-1]) / (100 - float(text[:-1]))
+
+    for analysis, read in ((lw.analyze(table(), formula="log(y) ~ a + group"), float), (wins, odds)):
+        page = opened(analysis)
+        page.get_by_label("a", exact=True).fill("9")
+        start, *factors, end = page.locator("#contributions td:last-child").all_text_contents()
+        assert end == page.text_content("#prediction")
+        product = np.prod([float(text.removeprefix("× ")) for text in factors])
+        assert read(start) * product == pytest.approx(read(end), rel=0.01) and abs(product - 1) > 0.2
+
+
+def test_what_the_page_cannot_work_out_is_left_to_predict(opened, shops, monkeypatch):
+    monkeypatch.setattr(panel, "_NUMBER_BYTES", 1_000)
+    assert "too large for this page to give an interval" in opened(shops).text_content("#caveat")
+    monkeypatch.setattr(limits, "EXPORTED_CELLS", 100)
+    assert re.search(r"leastwise predict can\. The term 'shop' .* limit is 100", opened(shops).inner_text("#what-if"))
+
+
+def test_a_curved_models_report_keeps_what_is_the_straight_ones_apart(opened):
+    rows = table().select("a", "group", region=pl.col("group") == "north", y=pl.col("a").sin() + pl.col("y") / 9)
+    analysis = lw.analyze(rows.with_columns(pl.col("region").cast(pl.String).str.head(1)), target="y")
+    page, [aliased] = opened(analysis), [each for each in analysis.findings if each.code == "aliased"]
+    assert aliased.message in page.inner_text("#checks") and aliased.message not in page.inner_text("header")
+    assert "straight lines:" not in analysis.summary() and "straight lines:" in analysis.summary(verbose=True)
+    assert re.search("lifts the cross-validated R².*standardized", page.inner_text("#other-models"), re.DOTALL)
+    assert not re.search(
+        "HC3|tandardized coeff|assume that", " ".join(map(page.inner_text, ("#effects", "#fit", "#checks")))
+    )
 
 
 # What the controls hold, and what the page says of them.

@@ -15,6 +15,8 @@ from leastwise.model.results import Finding, Severity
 from leastwise.wording import counted, listed, number
 
 _COMFORTABLE = 10
+# In R².
+_NOTABLE_SWAY = 0.05
 
 
 class FewRows(RowlessCheck):
@@ -79,13 +81,14 @@ def fragility(target: str, scored: Scored, rows: int, at: Callable[[np.ndarray],
         return []
     named, r2 = at(worst.positions), scored.scores().get("r2")
     places = listed(named.place(row) for row in range(count))
-    message = f"Just {counted(count, 'row')} are missed so badly that they decide the model's score: {places}."
+    message = f"Just {counted(count, 'row')} are missed so badly that they sway the model's score: {places}."
     detail = f"They make {share:.0%} of the cross-validated squared error."
     if r2 is not None and r2 > -10:
         detail += f" If they were predicted well, R² would be {1 - (1 - r2) * (1 - share):.2f} instead of {r2:.2f}."
     remedy = "Check those rows, and go by the average error, which they sway less."
     lines = [int(place) for place in named.places]
-    return [Finding("fragile_score", "medium", [target], message, remedy, share, lines, detail)]
+    severity: Severity = "low" if r2 is not None and (1 - r2) * share < _NOTABLE_SWAY else "medium"
+    return [Finding("fragile_score", severity, [target], message, remedy, share, lines, detail)]
 
 
 class Imbalance(RowlessCheck):

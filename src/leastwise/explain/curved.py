@@ -16,7 +16,7 @@ from leastwise.estimate.scoring import strict
 from leastwise.explain.averages import Averages, coefficients
 from leastwise.explain.overlap import Overlap
 from leastwise.explain.points import ranking
-from leastwise.explain.shape_words import sentences
+from leastwise.explain.shape_words import Sentences
 from leastwise.explain.suggestions import gain_words
 from leastwise.model.analysis import Analyzed, Points
 from leastwise.model.decisions import Decisions, required
@@ -150,7 +150,7 @@ def with_curves(straight: Analyzed, curved: Curved) -> Analyzed:
     fitted, explained = describe_curved(averages, straight.fitted), curved.family.explained
     overlap = Overlap(averages, shapes := Shapes(fitted))
     shares = overlap.importance((fitted.account.metrics["train"] or {}).get(explained[0]) or 0.0)
-    points = _points(curved, fitted, list(shares))
+    points, said = _points(curved, fitted, list(shares)), Sentences(averages, shapes, overlap)
     edges = np.linspace(-6, 6, 61) * (points.residual[~points.extreme].std() or 1.0)
     residuals = _residuals(curved, curved.encoder.block(curved.sample).eta(fitted.estimates.beta), slice(None))
     counts = np.histogram(residuals.clip(edges[0], edges[-1]), edges, weights=curved.sample.counts)[0]
@@ -160,11 +160,12 @@ def with_curves(straight: Analyzed, curved: Curved) -> Analyzed:
         straight,
         fitted=fitted,
         straight=straight.fitted,
-        together={g.terms[0].name: [term.name for term in g.terms] for g in overlap.groups if g.terms[1:]},
-        notes=[_gain(straight.fitted, fitted), *straight.notes],
+        courses=said.courses,
+        examples=said.examples,
+        notes=[curve_gain(straight.fitted, fitted), *straight.notes],
         importance=shares,
         importance_measure=_MEASURE.format(explained[1]),
-        effects=sentences(averages, shapes, overlap, list(shares)),
+        effects=[said.effects[name] for name in shares],
         points=points,
         histogram=(edges, counts * (curved.prepared.data.train / len(curved.sample))),
         ranking=ranking(curved),
@@ -175,9 +176,9 @@ def with_curves(straight: Analyzed, curved: Curved) -> Analyzed:
     )
 
 
-def _gain(straight: Fitted, curved: Fitted) -> str:
+def curve_gain(straight: Fitted, curved: Fitted) -> str:
     before, after = (each.account.metrics["cv"] or {} for each in (straight, curved))
-    return f"Against the straight model (--shape straight), letting it curve {gain_words(before, after)}."
+    return f"Against straight lines (--shape straight), letting the model curve {gain_words(before, after)}."
 
 
 def _residuals(curved: Curved, eta: np.ndarray, at: np.ndarray | slice) -> np.ndarray:

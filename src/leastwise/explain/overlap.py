@@ -1,5 +1,6 @@
 """Columns of a curved model that say so nearly the same that only their sum means anything, and each term's share."""
 
+import dataclasses
 from dataclasses import dataclass
 from functools import partial
 
@@ -11,6 +12,7 @@ from leastwise.core.pieces import Pieces, Placed
 from leastwise.design.axes import Axis
 from leastwise.design.terms import Term
 from leastwise.explain.averages import Averages
+from leastwise.model.courses import Course
 from leastwise.model.shapes import Shapes
 
 # Another column tells this much of a column's effect, and the two effects undo each other by this correlation.
@@ -57,6 +59,26 @@ class Overlap:
         sizes |= {group.terms[0].name: float(self._averages.shares @ group.contribution**2) for group in self.groups}
         scale = max(explained, 0.0) / (sum(sizes.values()) or 1.0)
         return {name: size * scale for name, size in sorted(sizes.items(), key=lambda item: -item[1])}
+
+    def course(self, group: Group) -> Course:
+        """Along the first of some terms of one column each."""
+        (first, *others), averages = group.terms, self._averages
+        estimates, family, pieces = averages.curved.estimates, averages.curved.family, averages.pieces
+        added = self.along(first, (group.contribution - self.contributions[first])[None])[0] if others else {}
+        # The averaged rows are a sample, so they are moved to the average of all. A rate leaves out the exposure.
+        eta = pieces.times(estimates.beta)
+        eta += estimates.means @ estimates.beta - averages.shares @ eta + pieces.offset * (not family.target.exposure)
+        cells, names = {axis: lines[0] for axis, lines in added.items()}, [term.name for term in others]
+        course = Course(self._shapes, first, names, cells, [], eta - group.contribution, averages.shares)
+        if not course.is_curve:
+            return course
+        paired = [
+            term
+            for term in self.contributions
+            if all(len(part) > 1 and (first.name, "value") in [(a.rule, a.view) for a in part] for part in term.parts)
+        ]
+        rest = course.rest - sum(self.contributions[term] for term in paired)
+        return dataclasses.replace(course, pairs=[part for term in paired for part in term.parts], rest=rest)
 
     def along(self, term: Term, lines: np.ndarray) -> tuple[dict[Axis, np.ndarray], np.ndarray]:
         """Lines as effects at the cells of a column's axes, and the share of each one's variance that those miss."""

@@ -1,13 +1,13 @@
 """One sentence for each term of a curved model."""
 
-import dataclasses
 import itertools
 import math
 
 import numpy as np
 from msgspec.structs import replace
 
-from leastwise.clean.recipe import OTHER, NumberRule
+from leastwise.clean.recipe import OTHER, CategoryRule, NumberRule
+from leastwise.clean.stems import MORE
 from leastwise.core.pieces import Placed
 from leastwise.design.axes import Axis, View
 from leastwise.design.terms import Term
@@ -17,97 +17,90 @@ from leastwise.explain.overlap import Group, Overlap
 from leastwise.explain.steps import Step, round_step
 from leastwise.formula.tree import Name
 from leastwise.model.analysis import Effect
-from leastwise.model.shapes import Shapes, spelt
+from leastwise.model.courses import FEWEST_ROWS, Course, examples, ranked
+from leastwise.model.shapes import Shape, Shapes, spelt
 from leastwise.wording import listed, number
 
 # A sentence follows a curve over all but the outer rows, to within a part of its range, in three phases at most.
 _PLACES, _CLOSE, _FLAT = np.linspace(0.025, 0.975, 21), 0.06, 0.2
-# A level is named only if it has this share of the rows that an average one has, and this many.
-_FAIR_SHARE, _FEWEST_ROWS = 0.3, 10
+# A column's trend, cycle or gap goes unsaid if it moves the rows by less than this part of what the column does.
+_SLIGHT = 0.25
 _FIGURES = ("estimate", "ci_low", "ci_high", "odds_ratio", "odds_low", "odds_high")
 _SEASONS: dict[View, str] = {"season": "around", "weekday": "on", "hour": "around"}
 
 
-def sentences(averages: Averages, shapes: Shapes, overlap: Overlap, order: list[str]) -> list[Effect]:
-    """In the given order of terms."""
-    speaker = _Speaker(averages, shapes, overlap)
-    effects = {effect.term: effect for group in overlap.groups for effect in speaker.of(group)}
-    return [effects[name] for name in order]
+class Sentences:
+    """The `effects` by term, with the `courses` and `examples` that they speak of."""
 
-
-class _Speaker:
     def __init__(self, averages: Averages, shapes: Shapes, overlap: Overlap) -> None:
         self._averages, self._shapes, self._overlap = averages, shapes, overlap
         self._family, self._rules = averages.curved.family, averages.curved.encoder.recipe.rules
         self._outcome, self._measure = self._family.subject
+        columns = [group for group in overlap.groups if len(group.terms[0].variables) == 1]
+        self.courses = {group.terms[0].name: overlap.course(group) for group in columns}
+        self.examples: dict[str, dict[str, list[float]]] = {}
+        self.effects = {effect.term: effect for group in overlap.groups for effect in self._of(group)}
 
-    def of(self, group: Group) -> list[Effect]:
+    def _of(self, group: Group) -> list[Effect]:
         first, *others = group.terms
         if len(first.variables) > 1:
-            return [Effect(first.name, "interaction", self._pair(first), unit=self._family.unit)]
-        effect = self._column(first, group)
+            message = self._pair(first)
+            return [
+                Effect(first.name, "interaction", message + "." * (message[-1] != MORE[-1]), unit=self._family.unit)
+            ]
+        effect = self._column(self.courses[first.name], float(group.contribution.std()))
         if not others:
             return [effect]
         names = listed((term.name for term in others), 3)
-        message = f"{effect.message.removesuffix('.')}. That counts {names}, which it overlaps too much to tell apart."
-        said = f"overlaps so much with {first.name} that its own curve means little: they count as one."
+        message = f"{effect.message} That includes {names}, which cannot be told apart from {first.name}."
+        said = f"overlaps with {first.name} too much to have an effect of its own, and is counted there."
         rest = [Effect(term.name, "curve", f"{term.name} {said}", unit=effect.unit) for term in others]
         return [Effect(first.name, "curve", message, unit=effect.unit), *rest]
 
-    def _column(self, term: Term, group: Group) -> Effect:
-        rule, own, rest = (
-            self._rules[term.name],
-            self._overlap.contributions[term],
-            self._averages.eta - group.contribution,
-        )
-        axes, clauses = {part[0].view: part[0] for part in term.parts}, []
-        # What the rest of the group adds along this column.
-        added = self._overlap.along(term, (group.contribution - own)[None])[0] if len(group.terms) > 1 else {}
+    def _column(self, course: Course, size: float) -> Effect:
+        """`size` is the standard deviation of what the column adds."""
+        term, rule, shape, clauses = course.term, course.rule, course.listed, []
         effect = Effect(term.name, "curve", "", unit=self._family.unit)
-        if shape := self._shapes.column(term):
-            plain = (axis for axis in added if axis.view not in _SEASONS)
-            effects = shape.effects + sum(axis.at(shape.values).times(added[axis][0]) for axis in plain)
-            if len(shape.values) == 2 and len(group.terms) == len(term.parts) == 1:
-                return self._contrast(term, shape.labels, shape.values)
-            if len(shape.values) == 2:
-                where = f"where {term.name} is {shape.labels[1]} than where it is {shape.labels[0]}"
-                clauses.append(f"{self._by(effects, rest)} {where}")
-            elif isinstance(rule, NumberRule) and all(part[0].view != "code" for part in self._shapes.main_parts(term)):
-                values = self._averages.present(term.name)
-                places = np.quantile(values, _PLACES, method="inverted_cdf")
-                places = places if np.ptp(places) else shape.values[[0, -1]]
-                at, heights = phases(places, np.interp(places, shape.values, effects), 1 if "season" in axes else 3)
-                clauses.append(self._curve(rule, values, at, heights, rest))
-                effect = self._slope(effect, rule, values, at) if len(at) == 2 and not added else effect
-            else:
-                shape = self._shapes.by_first_word(term, dataclasses.replace(shape, effects=effects))
-                clauses.append(self._levels(f"where {term.name} is", shape.labels, shape.effects, shape.rows, rest))
-        for view in (view for view in _SEASONS if view in axes):
-            cycle = self._shapes.cycle(axes[view])
-            effects = cycle.effects + (added[axes[view]][0] if added else 0.0)
-            if effects.std() > group.contribution.std() / 4 or not clauses:
-                clauses.append(self._levels(_SEASONS[view], cycle.labels, effects, cycle.rows, rest))
+        cycles = [(_SEASONS[axis.view], course.cycle(axis)) for axis in course.cycles]
+        cycles = [each for each in cycles if each[1].effects.std() > _SLIGHT * size] or cycles * (not shape)
+        if shape and course.is_curve and isinstance(rule, NumberRule):
+            values = self._averages.present(term.name)
+            places = np.quantile(values, _PLACES, method="inverted_cdf")
+            places = places if np.ptp(places) else shape.values[[0, -1]]
+            effects, errors = course.at(places)
+            # The errors of overlapping columns are far larger than that of their sum.
+            noise = 0.0 if course.others else float(np.sqrt(np.mean(errors**2)))
+            seasonal = any(axis.view == "season" for axis in course.cycles)
+            at, effects = phases(places, effects, noise, 1 if seasonal else 3)
+            if not cycles or np.ptp(effects) > 2 * _SLIGHT * size:
+                clauses.append(
+                    self._curve(course, rule, _step(rule, values), at, effects, size)
+                    if np.ptp(effects) > 2 * noise
+                    else f"shows no clear change as {rule.name} goes {_from_to(rule, at[0], at[-1])}"
+                )
+            effect = self._slope(effect, rule, values, at) if len(at) == 2 and not course.others else effect
+        elif shape and len(shape.values) == 2 and not course.others and len(term.parts) == 1:
+            return self._contrast(term, shape.labels, shape.values)
+        elif shape:
+            clauses.append(self._levels(course, f"where {term.name} is", shape))
+        clauses += [self._levels(course, where, cycle) for where, cycle in cycles]
         if blank := self._shapes.blank(term):
             share = blank.rows[0] / self._shapes.fitted.account.rows.train
-            if not clauses or share * blank.effects[0] ** 2 > own.var() / 4:
-                clauses.append(
-                    f"{self._by(np.append(0.0, blank.effects), rest)} than usual where {term.name} is missing"
-                )
+            if not clauses or share * blank.effects[0] ** 2 > _SLIGHT * size**2:
+                change = self._by(np.append(0.0, blank.effects), course.rest)
+                clauses.append(f"{change} than usual where {term.name} is missing")
         subject = "The" + self._outcome[3:] if self._family.averages_effects else self._outcome
         return replace(effect, message=f"{subject} {'; it '.join(clauses)}, other columns equal.")
 
     def _curve(
-        self, rule: NumberRule, values: np.ndarray, at: np.ndarray, effects: np.ndarray, rest: np.ndarray
+        self, course: Course, rule: NumberRule, step: Step, at: np.ndarray, effects: np.ndarray, size: float
     ) -> str:
-        places, whole = [_round(rule, value) for value in at], np.ptp(effects)
-        if not whole:
-            return f"hardly changes with {rule.name}"
+        places, whole = [rounded(rule, value) for value in at], np.ptp(effects)
         changes = np.abs(np.diff(effects))
         slopes = changes / np.diff(at)
-        flat = (changes < _FLAT * whole) & (slopes < _FLAT * slopes.max())
+        flat = (changes < min(_FLAT * whole, 2 * _SLIGHT * size)) & (slopes < _FLAT * slopes.max())
         verbs = ["rises" if after > before else "falls" for before, after in itertools.pairwise(effects)]
-        step = _step(rule, values)
-        chances = [self._chance(effect, rest) for effect in effects] if self._family.averages_effects else []
+        chances = self._heights(course, course.at(at)[0]) if self._family.averages_effects else []
         said = []
         for index, verb in enumerate(verbs):
             start, end, last = places[index], places[index + 1], index == len(verbs) - 1
@@ -116,25 +109,28 @@ class _Speaker:
                 continue
             verb = "" if index and verb == verbs[index - 1] and not flat[index - 1] else f"{verb} "
             if chances:
-                origin = "" if index else f"from {chances[0]} at {rule.name} {start} "
+                origin = "" if index else f"from {chances[0]} at {rule.name} {start}{_unit(rule)} "
                 said.append(f"{verb}{origin}to {chances[index + 1]} at {end}")
                 continue
             rate = (effects[index + 1] - effects[index]) / (at[index + 1] - at[index]) * step.size
-            each = f" for each {_each(rule, step)}" if flat[:index].all() else ""
-            reach = f" from {start} to {end}" if not index else f" up to {end}"
-            said.append(f"{verb}about {self._amount(np.array([0.0, rate]), rest)}{each}{reach}")
+            reach = f"up to {end}" if index else f"as {rule.name} goes {_from_to(rule, at[0], at[1])}"
+            amount = self._spelt(self._change(np.array([0.0, rate]), course.rest))
+            said.append(f"{verb}about {amount} {_each(rule, step)} {reach}")
         return ", then ".join(said)
 
-    def _levels(self, where: str, labels: list[str], effects: np.ndarray, rows: np.ndarray, rest: np.ndarray) -> str:
-        named = self._named(labels, rows)
-        low, high = named[effects[named].argmin()], named[effects[named].argmax()]
-        if self._family.averages_effects:
-            top, bottom = self._chance(effects[high], rest), self._chance(effects[low], rest)
-        else:
-            top, bottom = (self._signed(np.array([0.0, effects[at]]), rest) for at in (high, low))
-            top += " against the average"
-        again = where if " " not in where else "for"
-        return f"is highest {where} {labels[high]} ({top}) and lowest {again} {labels[low]} ({bottom})"
+    def _levels(self, course: Course, where: str, shape: Shape) -> str:
+        high, low = ends = ranked(shape)[[0, -1]]
+        top, bottom = self._heights(course, shape.effects[ends])
+        top += " on average" * (not self._family.averages_effects)
+        beyond = (shape.effects > shape.effects[high]) | (shape.effects < shape.effects[low])
+        thin = (beyond & (shape.rows > 0) & (np.array(shape.labels) != OTHER)).any()
+        among = (
+            f", of those with {FEWEST_ROWS} rows or more" if thin and shape.rows[ends].min() > FEWEST_ROWS - 1 else ""
+        )
+        again = where if " " not in where else "where it is"
+        return (
+            f"is highest {where} {shape.labels[high]} ({top}) and lowest {again} {shape.labels[low]} ({bottom}){among}"
+        )
 
     def _contrast(self, term: Term, labels: list[str], values: np.ndarray) -> Effect:
         words = f"{term.name} being {labels[1]} rather than {labels[0]}"
@@ -173,50 +169,54 @@ class _Speaker:
         cells = averages.curved.encoder.cells
         part = max(term.parts, key=self._shapes.size)
         along, by = part
-        opening = f"How {along.rule} goes with {self._outcome} depends on {by.rule}"
         table, labels = beta[cells[part]].reshape(along.size, by.size), self._cell_names(by)
         placed, rest = by.place(averages.rows), averages.eta - self._overlap.contributions[term]
         if along.view != "value":
             known = np.outer(*(np.array(self._cell_names(axis)) != OTHER for axis in part)) + 1e-9
             cell = int(np.argmax(averages.curved.estimates.means[cells[part]] * (known * table**2).ravel()))
             first, second = divmod(cell, by.size)
+            self.examples[term.name] = {along.rule: self._values(along, [first]), by.rule: self._values(by, [second])}
             here = (along.place(averages.rows) * placed).times(np.eye(1, table.size, cell)[0]) * averages.shares
             change = self._by(np.array([0.0, table[first, second]]), rest, here)
             where = f"{along.rule} is {self._cell_names(along)[first]} and {by.rule} is {labels[second]}"
-            return f"{opening}: where {where}, it {change} than the two say alone."
+            return f"Where {where}, {self._outcome} {change} than the two columns say alone"
         rule, values = self._rules[along.rule], averages.rows.values[along.rule]
         assert isinstance(rule, NumberRule)
         ends = np.quantile(values, [0.1, 0.9], method="inverted_cdf")
         ends = ends if np.ptp(ends) else np.array(along.knots)[[0, -1]]
         effects = along.at(ends).times(table.T)
-        own = next((each for each in self._overlap.contributions if each.name == along.rule), None)
-        if own and (shape := self._shapes.column(own)):
-            effects, rest = (
-                effects + np.interp(ends, shape.values, shape.effects),
-                rest - self._overlap.contributions[own],
-            )
-        shares = placed.sums(averages.shares)
-        named = self._named(labels, shares * self._shapes.fitted.account.rows.train)
+        if (course := self.courses.get(along.rule)) and (shape := course.listed):
+            effects = effects + np.interp(ends, shape.values, shape.effects)
+            rest = rest - self._overlap.contributions[course.term]
+        rows = placed.sums(averages.shares) * self._shapes.fitted.account.rows.train
+        named = examples(labels, rows)
         changes = np.diff(effects[named])[:, 0]
-        said = [
-            f"{self._signed(effects[cell], rest, placed.times(np.eye(1, by.size, cell)[0]) * averages.shares)} where "
-            f"{by.rule if not turn else 'it'} is {labels[cell]}"
-            for turn, cell in enumerate(
-                sorted(named[[changes.argmax(), changes.argmin()]], key=lambda c: -np.ptp(effects[c]))
-            )
-        ]
-        span = f"from {_round(rule, ends[0])} to {_round(rule, ends[1])}"
-        return f"{opening}: {along.rule} {span} goes with {said[0]}, and {said[1]}."
+        # The examples are those that add most to the pair, so a thin cell must lie further out.
+        pulls = (changes - np.average(changes, weights=rows[named] + 1e-9)) * np.sqrt(rows[named])
+        pair = sorted(named[np.argsort(pulls)[[0, -1]]], key=lambda cell: -np.ptp(effects[cell]))
+        self.examples[term.name] = {along.rule: ends.tolist(), by.rule: self._values(by, pair)}
+        weights = (placed.times(np.eye(1, by.size, cell)[0]) * averages.shares for cell in pair)
+        moves = [self._change(effects[cell], rest, each) for cell, each in zip(pair, weights)]
+        most, least = (f"{'rises' if move > 0 else 'falls'} {self._spelt(move)}" for move in moves)
+        least = f"but {least}" if moves[0] * moves[1] <= 0 else f"and {self._spelt(moves[1])}"
+        counted = any(along.rule in course.others for course in self.courses.values())
+        return (
+            f"As {along.rule} goes {_from_to(rule, *ends)}, {self._outcome} {most} where {by.rule} is "
+            f"{labels[pair[0]]}, {least} where it is {labels[pair[1]]}" + ", besides its usual change" * counted
+        )
 
-    def _named(self, labels: list[str], rows: np.ndarray) -> np.ndarray:
-        """The cells that have rows enough to be an example, which are at least two."""
-        rows = np.where(np.array(labels) == OTHER, 0.0, rows)
-        return np.flatnonzero(rows >= min(max(_FAIR_SHARE * rows.mean(), _FEWEST_ROWS), np.sort(rows)[-2]))
+    def _values(self, axis: Axis, cells: list[int]) -> list[float]:
+        """A cleaned value that stands for each of these cells, where there is one."""
+        rule, labels = self._rules[axis.rule], self._shapes.labels(axis)
+        if isinstance(rule, CategoryRule):
+            return [rule.levels.index(labels[cell]) for cell in cells if labels[cell] in rule.levels]
+        knots = dict(zip(axis.groups or range(axis.size), axis.knots)) if axis.view in ("value", "code") else {}
+        return [knots[cell] for cell in cells if cell in knots]
 
     def _cell_names(self, axis: Axis) -> list[str]:
         rule = self._rules[axis.rule]
         if axis.view == "value" and isinstance(rule, NumberRule):
-            return [_round(rule, knot) for knot in axis.knots]
+            return [rounded(rule, knot) for knot in axis.knots]
         return self._shapes.labels(axis)
 
     def _change(self, effects: np.ndarray, rest: np.ndarray, weights: np.ndarray | None = None) -> float:
@@ -226,33 +226,31 @@ class _Speaker:
         weights = weights if weights is not None and weights.any() else self._averages.shares
         return float(100 * np.diff(weights @ self._family.outcome(rest[:, None] + effects))[0] / weights.sum())
 
-    def _chance(self, effect: float, rest: np.ndarray) -> str:
-        return f"{number(100 * self._averages.shares @ self._family.outcome(rest + effect), 2)}%"
+    def _heights(self, course: Course, effects: np.ndarray) -> list[str]:
+        """Average predictions, each with two digits of its own and two of their differences."""
+        chances = self._family.averages_effects
+        heights = course.heights(effects) * (100 if chances else 1)
+        sizes = np.minimum(np.abs(heights), np.ptp(heights))
+        decimals = [1 - math.floor(math.log10(size or 1.0)) for size in sizes]
+        return [number(round(height, places), 12) + "%" * chances for height, places in zip(heights, decimals)]
 
     def _spelt(self, change: float) -> str:
         amount = number(_significant(abs(change), 2))
         return {"target": amount, "percent": f"{amount}%", "points": f"{amount} percentage points"}[self._family.unit]
-
-    def _amount(self, effects: np.ndarray, rest: np.ndarray) -> str:
-        return self._spelt(self._change(effects, rest))
-
-    def _signed(self, effects: np.ndarray, rest: np.ndarray, weights: np.ndarray | None = None) -> str:
-        change = self._change(effects, rest, weights)
-        return f"{'+' if change >= 0 else '-'}{self._spelt(change)}"
 
     def _by(self, effects: np.ndarray, rest: np.ndarray, weights: np.ndarray | None = None) -> str:
         change = self._change(effects, rest, weights)
         return f"is {self._spelt(change)} {'higher' if change >= 0 else 'lower'}"
 
 
-def phases(places: np.ndarray, effects: np.ndarray, most: int) -> tuple[np.ndarray, np.ndarray]:
-    """The ends and corners of the fewest straight lines that follow the effects, and the heights there."""
+def phases(places: np.ndarray, effects: np.ndarray, noise: float, most: int) -> tuple[np.ndarray, np.ndarray]:
+    """The ends and corners of the fewest lines that follow the effects within their `noise`, and the effects there."""
     for count in range(most):
         inner = (places[[0, *each, -1]] for each in itertools.combinations(range(2, len(places) - 2, 2), count))
         fits = [_lines(at, places, effects) for at in inner if np.diff(at).min() >= _CLOSE * np.ptp(places)]
         if fits:
             miss, at, heights = min(fits, key=lambda fit: fit[0])
-        if miss <= _CLOSE * np.ptp(effects):
+        if miss <= max(_CLOSE * np.ptp(effects), noise):
             break
     return at, heights
 
@@ -272,18 +270,37 @@ def _step(rule: NumberRule, values: np.ndarray) -> Step:
 
 
 def _each(rule: NumberRule, step: Step) -> str:
-    return f"{step.amount} of {rule.name}" if rule.reading.kind == "date" else f"step of {step.amount} in {rule.name}"
+    if rule.reading.kind == "date":
+        return f"per {step.amount}"
+    if _is_year(rule):
+        return "a year" if step.size == 1 else f"per {step.amount} years"
+    amount = step.amount.replace(" %", "%").removeprefix("1 ")
+    return "per unit" if amount == "1" else f"per {amount}"
+
+
+def _is_year(rule: NumberRule) -> bool:
+    return rule.low >= 1_800 and rule.high < 2_100 and not rule.reading.style.unit
 
 
 def _significant(value: float, digits: int) -> float:
     return round(value, digits - 1 - math.floor(math.log10(abs(value)))) if value and math.isfinite(value) else value
 
 
-def _round(rule: NumberRule, value: float) -> str:
-    """A value with the digits that tell it from its column's others. A year is written as one."""
+def rounded(rule: NumberRule, value: float) -> str:
+    """A value as the file has it, with the digits that tell it from its column's others. A year is written as one."""
     if rule.reading.kind == "date":
         return spelt(rule, value)
-    if rule.low > 1_500 and rule.high < 2_200:
+    if _is_year(rule):
         return f"{value:.0f}"
-    rounded = round(value, 2 - math.floor(math.log10(min(rule.high - rule.low, abs(value) or 1.0))))
-    return number(rounded, 12)
+    scale = rule.reading.style.scale
+    size = min(rule.high - rule.low, abs(value) or 1.0) / scale
+    return number(round(value / scale, 2 - math.floor(math.log10(size))), 12) + "%" * (rule.reading.style.unit == "%")
+
+
+def _unit(rule: NumberRule) -> str:
+    unit = rule.reading.style.unit
+    return "" if unit in ("", "%") else f" {unit}"
+
+
+def _from_to(rule: NumberRule, start: float, end: float) -> str:
+    return f"from {rounded(rule, start)} to {rounded(rule, end)}{_unit(rule)}"

@@ -52,7 +52,7 @@ class Sweep:
 class WhatIf:
     def __init__(self, analyzed: Analyzed) -> None:
         self.fitted, self.points = analyzed.fitted, analyzed.points
-        self.predictor = Predictor(self.fitted)
+        self.predictor, self._examples = Predictor(self.fitted), analyzed.examples
         usable = [term for term in self.fitted.design.terms if term.names or term.parts]
         self.terms = sorted(usable, key=lambda term: -analyzed.importance.get(term.name, 0.0))
         self.rules: dict[str, list[Rule]] = defaultdict(list)
@@ -60,20 +60,37 @@ class WhatIf:
             self.rules[input_of(rule)].append(rule)
         self.typical = {column: self.input(column, 1) for column in self.rules}
 
-    def input(self, column: str, most: int) -> Input:
-        """A column with at most `most` stops: its commonest levels, or round numbers across its usual range."""
+    def input(self, column: str, most: int, wanted: Sequence[float] = ()) -> Input:
+        """A column with at most `most` stops: its commonest levels, or round numbers across its usual range.
+
+        The cleaned values that are `wanted` are among a few stops, and bound many.
+        """
         rules = self.rules[column]
         rule = next((rule for rule in rules if isinstance(rule, CategoryRule)), rules[0])
         if isinstance(rule, CategoryRule):
             sample = self.points.inputs[rule.name].astype(float)
-            return _category(rule, rules, sample, most, rule.name in self.fitted.recipe.formulas)
-        return self.numbers(rule, most)
+            return _category(rule, rules, sample, most, wanted, filled=rule.name in self.fitted.recipe.formulas)
+        return self.numbers(rule, most, wanted)
 
-    def numbers(self, rule: NumberRule, most: int) -> Input:
+    def numbers(self, rule: NumberRule, most: int, wanted: Sequence[float] = ()) -> Input:
         sample = self.points.inputs[rule.name].astype(float)
         if np.isnan(sample).all():
             sample = np.full(len(sample), rule.fill)
-        return _number(rule, sample + rule.origin, most)
+        return _number(rule, sample + rule.origin, most, np.add(wanted, rule.origin))
+
+    def pair(self, term: Term, levels: int, stops: int, lines: int) -> tuple[Input, Input | None]:
+        """The input along which to draw a term, and the one that gives it lines: those that its sentence names."""
+
+        def stopped(column: str, wanted: Sequence[float] = ()) -> Input:
+            return self.input(column, levels if self.typical[column].kind == "category" else stops, wanted)
+
+        rules = self.fitted.recipe.rules
+        wanted = {input_of(rules[name]): values for name, values in self._examples.get(term.name, {}).items()}
+        if len(wanted) < 2:
+            inputs = sorted(map(stopped, term.inputs[:2]), key=lambda c: (c.kind == "category", -len(c.values)))
+            wanted = {each.name: [] for each in inputs}
+        along, *others = wanted
+        return stopped(along, wanted[along]), self.input(others[0], lines, wanted[others[0]]) if others else None
 
     def rows(self, inputs: Sequence[Input], held: Mapping[str, Input]) -> Rows:
         """Every combination of the stops of `inputs`, the last changing fastest, with `held` at their start."""
@@ -106,8 +123,7 @@ class WhatIf:
         return self.input(column, LEVELS_PLOTTED if self.typical[column].kind == "category" else 2 * STOPS)
 
     def _profile(self, term: Term) -> Sweep:
-        pair = sorted(map(self._plotted, term.inputs[:2]), key=lambda c: (c.kind == "category", -len(c.values)))
-        along, by = pair[0], self.input(pair[1].name, LINES) if pair[1:] else None
+        along, by = self.pair(term, LEVELS_PLOTTED, 2 * STOPS, LINES)
         eta, error, _ = self.predictor.linear(self.rows([by, along] if by else [along], self.typical))
         means = eta + np.outer([0, -1, 1], self._reach() * np.hypot(error, self.fitted.estimates.smearing_error))
         means[0] = eta
@@ -121,13 +137,16 @@ class WhatIf:
         return critical(inference.level, inference.df)
 
 
-def _category(rule: CategoryRule, rules: Sequence[Rule], sample: np.ndarray, most: int, filled: bool) -> Input:
+def _category(
+    rule: CategoryRule, rules: Sequence[Rule], sample: np.ndarray, most: int, wanted: Sequence[float], *, filled: bool
+) -> Input:
     # A column may be both x and C(x), and then only the levels that are numbers can be set.
     twins = [twin for twin in rules if isinstance(twin, NumberRule)]
     numbers = [as_number(level) for level in rule.levels]
     common = [code for code in np.argsort(rule.shares, kind="stable")[::-1] if not twins or numbers[code] < math.inf]
     # What a filled blank does depends on the other columns, so it is no level to set.
     common = [code for code in common if not (filled and rule.marks_gaps and code == rule.missing)]
+    common.sort(key=lambda code: code not in wanted)
     codes = np.array(sorted(common[:most], key=lambda code: (numbers[code], rule.levels[code].casefold())))
     cleaned = {rule.name: codes, **{twin.name: np.take(numbers, codes) - twin.origin for twin in twins}}
     labels, start = [rule.levels[code] for code in codes], codes.tolist().index(common[0])
@@ -141,12 +160,16 @@ def as_number(level: str) -> float:
         return math.inf
 
 
-def _number(rule: NumberRule, sample: np.ndarray, most: int) -> Input:
+def _number(rule: NumberRule, sample: np.ndarray, most: int, wanted: np.ndarray) -> Input:
     known = np.sort(sample[~np.isnan(sample)])
-    middle, distinct = known[len(known) // 2], np.unique(known)
+    middle, wide = known[len(known) // 2], most > LINES and len(wanted) > 1
+    known = np.unique([*wanted, *known.clip(wanted.min(), wanted.max())]) if wide else known
+    distinct = np.unique(known)
     mapped = {code: level for level, code in reversed(rule.reading.mapping)}
     if len(distinct) <= most:
         values = distinct
+    elif most <= LINES and len(wanted):
+        values = np.unique([*wanted, middle])
     elif most <= LINES:
         values = np.unique(np.quantile(known, [0.1, 0.5, 0.9], method="higher")) if most > 1 else np.array([middle])
     else:

@@ -11,6 +11,7 @@ from leastwise.core.choices import Choices
 from leastwise.core.scores import Scores
 from leastwise.families.family import Unit
 from leastwise.model.answers import Gain, Miss, Threshold
+from leastwise.model.courses import Course
 from leastwise.model.decisions import Decisions
 from leastwise.model.fitted import Fitted
 from leastwise.records import Record
@@ -146,8 +147,9 @@ class Analyzed:
 
     `importance` is by term, largest first. `diagnostics` holds the checks' statistics whether or not they gave a
     finding. `histogram` is the bin edges and counts of all training residuals. `command` reproduces the analysis.
-    Where the model is curved, `straight` is the straight one, of which `diagnostics` and `robust` speak. Terms
-    that overlap too much to tell apart are listed `together`, under the first one's name.
+    Where the model is curved, `straight` is the straight one, of which `diagnostics` and `robust` speak. Each
+    column then has one of the `courses`, or is counted in another's. `examples` has, for each pair, the cleaned values
+    that its sentence names, by rule; the one along which it speaks comes first.
     """
 
     fitted: Fitted
@@ -171,7 +173,8 @@ class Analyzed:
     choices: Choices | None = None
     threshold: Threshold | None = None
     straight: Fitted | None = None
-    together: dict[str, list[str]] = field(default_factory=dict)
+    courses: dict[str, Course] = field(default_factory=dict)
+    examples: dict[str, dict[str, list[float]]] = field(default_factory=dict)
     over_time: OverTime | None = None
 
     @property

@@ -13,7 +13,7 @@ from leastwise.core.distributions import critical
 from leastwise.core.pieces import Pieces, Placed
 from leastwise.design.axes import Axis, Part, View
 from leastwise.design.cells import CellEncoder
-from leastwise.design.terms import Term
+from leastwise.design.terms import Term, rule_name
 from leastwise.model.fitted import Fitted
 from leastwise.records import Record
 
@@ -63,7 +63,7 @@ class Shapes:
     def _listed(self, term: Term) -> Iterator[tuple[Shape, Sequence[str | None]]]:
         if len(term.variables) > 1:
             for part in term.parts:
-                first, second = part if part[0].rule == term.columns[0] else part[::-1]
+                first, second = part if part[0].rule == rule_name(term.variables[0]) else part[::-1]
                 yield self.surface(part, first, second), self.labels(second) * first.size
             return
         if column := self.column(term):
@@ -111,7 +111,7 @@ class Shapes:
             return shape
         rows = np.bincount(groups, shape.rows)
         shares = np.eye(axis.size)[groups].T * shape.rows / np.maximum(rows, 1e-300)[:, None]
-        errors = self._figures(term.parts, lambda each: each.at(shape.values), shares)[1]
+        errors = self.figures(term.parts, lambda each: each.at(shape.values), shares)[1]
         return Shape(labels, np.arange(axis.size), shares @ shape.effects, errors, rows)
 
     def blank(self, term: Term) -> Shape | None:
@@ -121,26 +121,24 @@ class Shapes:
         if not gap or not isinstance(rule, NumberRule):
             return None
         fill = np.array([rule.fill or 0.0])
-        figures = self._figures(
-            parts, lambda axis: Placed.coded(2, np.ones(1)) if axis.view == "gap" else axis.at(fill)
-        )
+        figures = self.figures(parts, lambda axis: Placed.coded(2, np.ones(1)) if axis.view == "gap" else axis.at(fill))
         return Shape([MISSING], fill, *figures, self._rows(gap)[1:])
 
     def cycle(self, axis: Axis) -> Shape:
         cells = np.arange(axis.size)
-        figures = self._figures([(axis,)], lambda _: Placed.coded(axis.size, cells))
+        figures = self.figures([(axis,)], lambda _: Placed.coded(axis.size, cells))
         return Shape(self.labels(axis), np.array(axis.knots or cells), *figures, self._rows((axis,)))
 
     def surface(self, part: Part, first: Axis, second: Axis) -> Shape:
         """A pair's cells, with those of the `second` axis changing fastest."""
         grid = dict(zip((first, second), np.divmod(np.arange(first.size * second.size), second.size)))
-        figures = self._figures([part], lambda axis: Placed.coded(axis.size, grid[axis]))
+        figures = self.figures([part], lambda axis: Placed.coded(axis.size, grid[axis]))
         rows, labels = self._rows(part)[grid[part[0]] * part[1].size + grid[part[1]]], self.labels(first)
         return Shape([labels[cell] for cell in grid[first]], grid[first], *figures, rows)
 
     def at(self, parts: Sequence[Part], values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The effect of these parts of one column at its values, and its standard error."""
-        return self._figures(parts, lambda axis: axis.at(values))
+        return self.figures(parts, lambda axis: axis.at(values))
 
     def labels(self, axis: Axis) -> list[str]:
         """What each cell stands for."""
@@ -165,7 +163,7 @@ class Shapes:
     def _rows(self, part: Part) -> np.ndarray:
         return self.fitted.estimates.means[self.encoder.cells[part]] * self.fitted.account.rows.train
 
-    def _figures(
+    def figures(
         self, parts: Sequence[Part], place: Callable[[Axis], Placed], shares: np.ndarray | None = None
     ) -> tuple[np.ndarray, np.ndarray]:
         """The effects and their errors at the places, or averaged over those by each line of `shares`."""

@@ -2,6 +2,7 @@
 
 import msgspec
 
+from leastwise.checks.bends import nonlinearity
 from leastwise.clean.recipe import Rows
 from leastwise.core.scores import Scores
 from leastwise.errors import LeastwiseError
@@ -25,7 +26,7 @@ def suggest(outcome: Outcome, seen: Seen | None, sample: Rows) -> tuple[list[Fin
         after = _cross_validated(outcome, formula)
         if after and suggestions.saving(before, after) > 0.75 * outcome.prepared.family.least_gain:
             found.append(Suggestion(suggestions.describe(change, before, after), formula, after))
-    return suggestions.nonlinearity(*seen), _rival(outcome, sample) + sorted(
+    return nonlinearity(*seen), _rival(outcome, sample) + sorted(
         found, key=lambda each: -suggestions.saving(before, each.cv)
     )
 

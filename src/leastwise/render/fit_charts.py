@@ -21,7 +21,15 @@ def _span(values: np.ndarray) -> list[float]:
 
 
 def _scale(analyzed: Analyzed) -> str:
-    return " (log scale)" if (analyzed.fitted.account.metrics["train"] or {}).get("scale") == "log" else ""
+    family = analyzed.fitted.family
+    return " (log scale)" * (family.unit == "percent" and family.bell_shaped)
+
+
+def _assumed(analyzed: Analyzed, straight: str) -> str:
+    """What the errors' shape means for the prediction intervals."""
+    return (
+        "Prediction intervals follow the errors as they are, whatever their shape." if analyzed.straight else straight
+    )
 
 
 def actual_predicted(analyzed: Analyzed) -> Chart:
@@ -57,8 +65,8 @@ def residual_distribution(analyzed: Analyzed) -> Chart:
         marks.append(line(middles, expected, line={"color": ORANGE, "shape": "spline"}, hoverinfo="skip"))
     return Chart(
         "Distribution of the residuals",
-        "The bars count all training rows by their residual; the outermost take in all beyond them. Prediction "
-        "intervals assume that the bars follow the orange normal curve.",
+        "The bars count all training rows by their residual; the outermost take in all beyond them. The orange "
+        f"curve is the normal one. {_assumed(analyzed, 'Prediction intervals assume that the bars follow it.')}",
         figure(marks, axis("Residual" + _scale(analyzed)), axis("Rows"), bargap=0.05),
     )
 
@@ -71,7 +79,7 @@ def quantiles(analyzed: Analyzed) -> Chart | None:
     return Chart(
         "Normal Q-Q plot",
         "Normal residuals would follow the dashed line. Ends that turn away from it, up at the right or down at the "
-        "left, mean that large errors are commoner than the intervals allow for.",
+        f"left, mean more large errors. {_assumed(analyzed, 'Prediction intervals do not allow for those.')}",
         figure(marks, axis("Expected if normal"), axis("Standardized residual")),
     )
 

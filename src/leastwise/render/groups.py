@@ -35,7 +35,7 @@ def groups_text(fits: Fits, coefficients: Callable[[], pl.DataFrame], *, verbose
     sections = {
         f"{counted(len(skipped), 'group')} without a model": skipped[:LISTED],
         "What to worry about, in all rows together": [
-            f"{f.message} {f.remedy}" for f in verdict.worries(account.findings, LISTED)
+            f"{f.message} {f.remedy}" for f in verdict.worries(account, LISTED)
         ],
         "The data": [verdict.rows(account), *verdict.omissions(account)],
     }

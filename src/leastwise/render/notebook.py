@@ -29,7 +29,7 @@ def analysis_html(analyzed: Analyzed) -> str:
 
 
 def _page(account: Account, body: list[str], notes: list[str]) -> str:
-    findings = [f"{f.severity.capitalize()}: {f.message} {f.remedy}" for f in verdict.worries(account.findings, ITEMS)]
+    findings = [f"{f.severity.capitalize()}: {f.message} {f.remedy}" for f in verdict.worries(account, ITEMS)]
     parts = [
         _tag("h4", verdict.subject(account)),
         _tag("p", f"{verdict.description(account)}. {verdict.performance(account)}"),

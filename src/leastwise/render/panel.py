@@ -12,6 +12,7 @@ from leastwise.export.arithmetic import Arithmetic, Input, Step, total
 from leastwise.export.describe import describe
 from leastwise.export.intervals import Intervals
 from leastwise.export.page import Choices, Writer
+from leastwise.families.family import Family
 from leastwise.render.plots import Spec
 from leastwise.render.text import clip, printable
 from leastwise.wording import listed
@@ -40,7 +41,14 @@ def panel(what_if: WhatIf) -> Spec | None:
         made = {"controls": controls, "steps": writer.steps, "axes": writer.axes, **_values(arithmetic, writer, rank)}
         if (room := BYTES - len(msgspec.json.encode(made))) > BYTES / 3:
             break
-    return made | _intervals(what_if, arithmetic, writer, room)
+    return made | _intervals(what_if, arithmetic, writer, room) | {"multiplied": _multiplied(what_if.fitted.family)}
+
+
+def _multiplied(family: Family) -> str | None:
+    """What the contributions multiply, if they read better as factors."""
+    if family.multiplies:
+        return "prediction"
+    return "odds" if family.averages_effects and np.isfinite(family.ratio(np.zeros(1))).all() else None
 
 
 def _values(arithmetic: Arithmetic, writer: Writer, rank: dict[str, int]) -> Spec:

@@ -22,13 +22,12 @@ from leastwise.render.figures import charts
 from leastwise.render.panel import panel
 from leastwise.render.plots import Spec
 from leastwise.render.sketches import sketches
-from leastwise.render.tables import Table
+from leastwise.render.tables import LONG, Table
 from leastwise.render.text import clip, printable
 from leastwise.wording import argument, listed
 
 BYTES, TABLE_ROWS = 6_900_000, (1_000, 400, 100, 20)
-# A longer table scrolls and gets a filter.
-LONG, LEADS = 16, 3
+LEADS = 3
 # The most characters of each kind of text.
 CELL, SENTENCE, COMMAND = 300, 1_200, 30_000
 _MEANINGS = {
@@ -91,7 +90,7 @@ def _tables(analyzed: Analyzed, rows: int) -> dict[str, Table]:
     account, few = analyzed.fitted.account, rows // 4
     made = {
         "main_scores": tables.main_scores(account, analyzed.straight),
-        "scores": tables.all_scores(tables.scored(account.metrics)),
+        "scores": _defined_rows(tables.all_scores(tables.scored(account.metrics))),
         "effects": _effects(analyzed, few),
         "robust": tables.robust(analyzed, few),
         "correlations": tables.correlations(analyzed, min(few, 100)),
@@ -110,6 +109,10 @@ def _tables(analyzed: Analyzed, rows: int) -> dict[str, Table]:
         made["compared_scores"] = tables.compared_scores(selection)
         made["compared"] = tables.compared(selection, rows // 2)
     return made
+
+
+def _defined_rows(table: Table) -> Table:
+    return replace(table, rows=[row for row in table.rows if set(row[1:]) - {show.UNDEFINED, ""}])
 
 
 def _coefficients(account: Account, importance: dict[str, float], most: int) -> Table:

@@ -1,104 +1,90 @@
-"""A picture of each column of a curved model: its effect, the band around that, and where its rows are."""
+"""A picture of each column of a curved model: the average prediction, the band around that, and where its rows are."""
 
 import numpy as np
 
 from leastwise.clean.recipe import NumberRule
-from leastwise.design.axes import PERIODS
-from leastwise.design.terms import Term
 from leastwise.model.analysis import Analyzed
-from leastwise.model.shapes import Shape, Shapes, spelt
+from leastwise.model.courses import FEWEST_ROWS, Course, ranked
+from leastwise.model.shapes import Shape, spelt
 from leastwise.render import formats as show
-from leastwise.render import plots
+from leastwise.render import plots, verdict
 from leastwise.render.plots import GREY, Chart, Spec, axis, dots, figure, line, names
 from leastwise.render.text import clip
+from leastwise.wording import listed
 
-COLUMNS, LEVELS, STOPS, ROWS = 40, 16, 160, 400
-_COMMON = 100
-_PERIODS = PERIODS | {"weekday": 7.0}
+COLUMNS, LEVELS, ROWS = 40, 16, 400
 
 
 def columns(analyzed: Analyzed) -> dict[str, Chart]:
-    """The most important columns first."""
-    drawer, terms = _Drawer(analyzed), {term.name: term for term in analyzed.fitted.design.terms}
-    shown = [terms[name] for name in analyzed.importance if len(terms[name].variables) == 1][:COLUMNS]
-    return {f"shape:{term.name}": drawer.chart(term) for term in shown}
+    """The most important columns first. Those that overlap have one picture."""
+    drawer, shown = _Drawer(analyzed), [name for name in analyzed.importance if name in analyzed.courses][:COLUMNS]
+    return {f"shape:{name}": drawer.chart(analyzed.courses[name]) for name in shown}
 
 
 class _Drawer:
     def __init__(self, analyzed: Analyzed) -> None:
-        self._analyzed, self._shapes, self._family = analyzed, Shapes(analyzed.fitted), analyzed.fitted.family
+        self._analyzed, self._family = analyzed, analyzed.fitted.family
         self._sentences = {effect.term: effect.message for effect in analyzed.effects}
         self._level = show.coverage(analyzed.fitted.account.inference.level)
 
-    def chart(self, term: Term) -> Chart:
-        rule, shape = self._analyzed.fitted.recipe.rules[term.name], self._shapes.column(term)
-        coded = any(part[0].view == "code" for part in self._shapes.main_parts(term))
-        cycles = any(part[0].view in _PERIODS for part in term.parts)
-        if isinstance(rule, NumberRule) and not coded and (cycles or (shape and len(shape.values) > 2)):
-            drawn, reading = self._curve(term, rule, shape)
+    def chart(self, course: Course) -> Chart:
+        name, rule = course.term.name, course.rule
+        interval = f"the {self._level} interval" + f" of {name}'s own part" * bool(course.others)
+        if course.is_curve and isinstance(rule, NumberRule):
+            drawn, reading = self._curve(course, rule, interval)
         else:
-            listed = shape or self._shapes.blank(term)
-            assert listed
-            drawn, reading = self._levels(self._shapes.by_first_word(term, listed))
-        return Chart(
-            f"{self._analyzed.fitted.account.target} by {term.name}", f"{self._sentences[term.name]} {reading}", drawn
+            drawn, reading = self._levels(course, course.listed or course.shapes.blank(course.term), interval)
+        title = f"{self._analyzed.fitted.account.target} by {name}" + f", with {listed(course.others)}" * bool(
+            course.others
         )
+        return Chart(title, f"{self._sentences[name]} {reading}", drawn)
 
-    def _curve(self, term: Term, rule: NumberRule, shape: Shape | None) -> tuple[Spec, str]:
-        points = self._analyzed.points
+    def _curve(self, course: Course, rule: NumberRule, interval: str) -> tuple[Spec, str]:
+        points, style = self._analyzed.points, rule.reading.style
         values = points.inputs[rule.name]
-        shown = np.flatnonzero(~points.extreme & np.isfinite(values))[:: len(values) // ROWS + 1]
-        known = np.sort(values[shown]) if len(shown) else np.array([rule.low, rule.high])
-        # A thin tail would squeeze most of the rows into a corner.
-        low, high = np.quantile(known, [0.005, 0.995]) if known[0] < known[-1] else (rule.low, rule.high)
-        # Days and hours that are too many to draw are left to the sentence.
-        cycles = [part for part in term.parts if part[0].view in _PERIODS]
-        drawn = [part for part in cycles if high - low < _PERIODS[part[0].view] * STOPS / 7]
-        parts = self._shapes.main_parts(term) + drawn or cycles
-        at = np.linspace(low, high, 4 * STOPS if cycles else 2)
-        at = np.union1d(at, shape.values.clip(low, high)) if shape else at
-        middle, under, over = self._bounds(*self._shapes.at(parts, at))
-        marks, y = [plots.band(at, under, over), line(at, middle)], self._effect_axis()
-        shown = shown[(values[shown] >= low) & (values[shown] <= high)]
-        if self._family.bell_shaped:
-            heights = self._scaled(points.contributions[term.name][shown] + points.residual[shown])
-            ends = np.hstack([np.quantile(heights, [0.02, 0.98]) if len(shown) else [], under, over])
+        at, cycles = course.span(values[~points.extreme])
+        shown = np.flatnonzero(~points.extreme & (values >= at[0]) & (values <= at[-1]))[:: len(values) // ROWS + 1]
+        effects, errors = course.at(at, cycles)
+        middle, under, over = _bounds(course, effects, errors)
+        marks, y = [plots.band(at / style.scale, under, over), line(at / style.scale, middle)], self._height_axis()
+        places = values[shown] / style.scale
+        if self._family.bell_shaped and len(shown):
+            heights = course.heights(np.interp(values[shown], at, effects) + points.residual[shown])
+            ends = np.hstack([np.quantile(heights, [0.02, 0.98]), under, over])
             y["range"] = plots.numbers(np.array([ends.min(), ends.max()]) + np.ptp(ends) * np.array([-0.05, 0.05]))
-            marks.insert(0, dots(values[shown], heights, marker={"color": plots.faded(GREY, 0.35), "size": 4}))
-            rows = "Each dot is a row, with what the other terms account for taken away."
+            marks.insert(0, dots(places, heights, marker={"color": plots.faded(GREY, 0.35), "size": 4}))
+            rows = "A dot is a row, as far from the line as the model misses it."
         else:
             tick = {"symbol": "line-ns", "size": 9, "line": {"color": plots.faded(GREY, 0.4), "width": 1}}
             floor = np.full(len(shown), under.min() - (over.max() - under.min()) / 12)
-            marks.insert(0, dots(values[shown], floor, marker=tick, hoverinfo="x"))
+            marks.insert(0, dots(places, floor, marker=tick, hoverinfo="x"))
             rows = "The ticks below show where the rows are."
-        x = axis(term.name, zeroline=False)
+        x = axis(rule.name + f" ({style.unit})" * bool(style.unit), zeroline=False)
         if rule.reading.kind == "date":
-            ticks = np.linspace(low, high, 4)
+            ticks = np.linspace(at[0], at[-1], 4)
+            ticks = ticks.round() if at[-1] - at[0] > 30 else ticks
             x |= {"tickvals": ticks.tolist(), "ticktext": [spelt(rule, tick) for tick in ticks]}
-        return figure(marks, x, y), f"The band is the {self._level} interval. {rows}"
+        return figure(marks, x, y), f"The band is {interval}. {rows}"
 
-    def _levels(self, shape: Shape) -> tuple[Spec, str]:
-        common = np.argsort(-shape.rows, kind="stable")[: min(_COMMON, max(np.count_nonzero(shape.rows), 1))]
-        common = common[np.argsort(-shape.effects[common], kind="stable")]
-        among, common = len(common), np.delete(common, slice(LEVELS // 2, max(len(common) - LEVELS // 2, 0)))
-        middle, under, over = self._bounds(shape.effects[common], shape.errors[common])
-        labels = [f"{clip(shape.labels[at], 60)} ({show.count(round(shape.rows[at]))})" for at in common]
-        marks = dots(middle, range(len(common)), error_x=plots.whiskers(middle, under, over), hoverinfo="x")
-        reading = f"A line is the {self._level} interval, and in brackets are the level's rows."
-        if len(common) < (total := np.count_nonzero(shape.rows)):
-            reading += (
-                f" Shown: the highest and lowest of {f'the {among} commonest of ' * bool(among < total)}{total:,}."
-            )
-        return figure([marks], self._effect_axis(), names(labels), max(len(common) + 1, 5)), reading
+    def _levels(self, course: Course, shape: Shape | None, interval: str) -> tuple[Spec, str]:
+        assert shape
+        shown = np.flatnonzero(shape.rows)
+        shown, total = shown[np.argsort(-shape.effects[shown], kind="stable")], len(shown)
+        reading = f"A line is {interval}, and in brackets are the level's rows."
+        if total > LEVELS:
+            named = ranked(shape)
+            named = named if shape.rows[named].min() > FEWEST_ROWS - 1 else shown
+            shown = np.delete(named, slice(LEVELS // 2, max(len(named) - LEVELS // 2, 0)))
+            reading += f" Shown: the highest and lowest of {total:,}"
+            reading += f", of those with {FEWEST_ROWS} rows or more." if len(named) < total else "."
+        middle, under, over = _bounds(course, shape.effects[shown], shape.errors[shown])
+        labels = [f"{clip(shape.labels[at], 60)} ({show.count(round(shape.rows[at]))})" for at in shown]
+        marks = dots(middle, range(len(shown)), error_x=plots.whiskers(middle, under, over), hoverinfo="x")
+        return figure([marks], self._height_axis(), names(labels), max(len(shown) + 1, 5)), reading
 
-    def _bounds(self, effects: np.ndarray, errors: np.ndarray) -> np.ndarray:
-        return self._scaled(effects + np.outer([0, -1, 1], self._shapes.reach * errors))
+    def _height_axis(self) -> Spec:
+        return axis(verdict.predicted(self._analyzed), **{"tickformat": ".1~%"} if self._family.target.classes else {})
 
-    def _scaled(self, effects: np.ndarray) -> np.ndarray:
-        """Percentage points differ from row to row, so those effects stay on the link's scale."""
-        return effects if self._family.averages_effects else self._family.effect(effects)
 
-    def _effect_axis(self) -> Spec:
-        unit = self._family.coefficient_unit if self._family.averages_effects else self._family.subject[1]
-        suffix = "%" * (self._family.unit == "percent")
-        return axis(f"{unit}, against the average row", ticksuffix=suffix)
+def _bounds(course: Course, effects: np.ndarray, errors: np.ndarray) -> np.ndarray:
+    return course.heights(effects + np.outer([0, -1, 1], course.shapes.reach * errors))

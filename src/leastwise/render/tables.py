@@ -17,6 +17,8 @@ from leastwise.render.time_charts import last_value
 from leastwise.wording import listed
 
 OfTerm = TypeVar("OfTerm", Coefficient, Effect)
+# A longer table scrolls and gets a filter, and a term with more coefficients comes last.
+LONG = 16
 PARTS = {"test": "Test rows", "cv": "Cross-validation", "train": "Training rows"}
 SCORES: dict[str, tuple[str, show.Format]] = {
     "rows": ("Rows", show.count),
@@ -260,7 +262,8 @@ def steps(selection: Selection) -> Table:
 def compared(selection: Selection, most: int) -> Table:
     """The coefficients of the full model beside those of the simplified one."""
     after = {c.label: c for c in selection.simplified.coefficients}
-    shown = fair_share(selection.full.coefficients, most)
+    sizes = Counter(c.term for c in selection.full.coefficients)
+    shown = sorted(fair_share(selection.full.coefficients, most), key=lambda c: sizes[c.term] > LONG)
     rows = [
         [c.label, show.figure(c.estimate), show.p_value(c.p_value)]
         + (

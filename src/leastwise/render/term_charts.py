@@ -35,7 +35,7 @@ def importance(analyzed: Analyzed) -> Chart | None:
 
 
 def coefficients(analyzed: Analyzed) -> Chart | None:
-    account = analyzed.fitted.account
+    account = (analyzed.straight or analyzed.fitted).account
     known = [c for c in account.coefficients if c.standardized and c.estimate]
     top = sorted(known, key=lambda c: -abs(c.standardized or 0))[:BARS]
     if not top:
@@ -48,7 +48,7 @@ def coefficients(analyzed: Analyzed) -> Chart | None:
         f" A line is the {show.coverage(account.inference.level)} interval: where it crosses zero, the sign is unsure."
     )
     return Chart(
-        "Standardized coefficients",
+        "The straight model's standardized coefficients" if analyzed.straight else "Standardized coefficients",
         "Coefficients on one scale, per standard deviation. Right of zero goes with more, and left with less."
         + (lines if np.isfinite(low).any() else "")
         + _part(len(top), len(known), "largest"),
@@ -58,8 +58,9 @@ def coefficients(analyzed: Analyzed) -> Chart | None:
 
 def vifs(analyzed: Analyzed) -> Chart | None:
     """The VIF of a term of several columns is an average over them, which can be near 1 however much they overlap."""
-    single = {term.name for term in analyzed.fitted.design.terms if len(term.names) - len(term.indicators) == 1}
-    tested = [test for test in analyzed.fitted.account.terms if test.vif is not None]
+    fitted = analyzed.straight or analyzed.fitted
+    single = {term.name for term in fitted.design.terms if len(term.names) - len(term.indicators) == 1}
+    tested = [test for test in fitted.account.terms if test.vif is not None]
     known = sorted(((test.vif or 1.0, test.term) for test in tested if test.term in single), reverse=True)
     if not known or len(tested) < 2:
         return None
@@ -142,15 +143,18 @@ def profile(analyzed: Analyzed, curves: Sweep) -> Chart:
     y = axis(f"Predicted {account.target}")
     if analyzed.ranking:
         y = axis(f"Probability of {verdict.subject(account)}", tickformat=".0%", rangemode="tozero")
-    reading = f"The prediction at each {along.name}, with the other columns at their typical values."
+    reading = f"This is the prediction at each {along.name}, with the other columns at their typical values."
     if account.penalty is None:
         reading += f" Around it is the {show.coverage(account.inference.level)} interval for the average."
     if curves.by is None:
         return Chart(f"{account.target} by {along.name}", reading, figure(marks, across(along), y))
     legend = {"orientation": "h", "y": 1.02, "yanchor": "bottom", "title": {"text": label(curves.by.name, 40)}}
+    said = f"Where the colours differ in shape, the association with {along.name} depends on {curves.by.name}."
+    if curves.term in analyzed.examples:
+        said = next(effect.message for effect in analyzed.effects if effect.term == curves.term)
     return Chart(
         f"{account.target} by {along.name} and {curves.by.name}",
-        f"{reading} Where the colours differ in shape, the association with {along.name} depends on {curves.by.name}.",
+        f"{said} {reading}",
         figure(marks, across(along), y, showlegend=True, legend=legend),
     )
 

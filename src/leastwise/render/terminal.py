@@ -1,17 +1,16 @@
 """A model or an analysis as text for a terminal of 80 columns."""
 
-import sys
 from collections.abc import Sequence
 
 from leastwise.core.scores import Scores
 from leastwise.model.analysis import Analyzed
-from leastwise.model.results import Account, Finding
+from leastwise.model.results import Account
 from leastwise.render import answers, tables, trust, verdict
 from leastwise.render.tables import Table
 from leastwise.render.text import WIDTH, clip, grid, pad, printable, width, wrap
+from leastwise.render.verdict import ALL
 from leastwise.wording import counted, listed
 
-ALL = sys.maxsize
 DRIVERS, SENTENCES, FINDINGS, LEFT_OUT, ROWS, BAR = 5, 3, 3, 3, 60, 20
 _STYLES = {"heading": "1", "high": "1;31", "medium": "33", "low": "2", "good": "1;32", "bar": "34", "quiet": "2"}
 
@@ -67,7 +66,7 @@ def model_text(account: Account, verbose: bool = False, color: bool = False) -> 
     _all_scores(screen, account)
     _steps(screen, account)
     if account.findings:
-        _findings(screen, account.findings)
+        _findings(screen, account)
     _data(screen, account)
     _notes(screen, account.notes)
     return screen.text()
@@ -82,7 +81,7 @@ def analysis_text(analyzed: Analyzed, verbose: bool = False, color: bool = False
     screen.heading(judgement.title, judgement.level)
     screen.say(f"{judgement.reason} {trust.leading(analyzed)} {trust.error(analyzed)}")
     _drivers(screen, analyzed)
-    _findings(screen, account.findings)
+    _findings(screen, account)
     screen.say("" if account.findings else verdict.all_clear(analyzed))
     screen.heading("How well it predicts")
     screen.say(" ".join([verdict.performance(account), *answers.decisions(analyzed)]))
@@ -143,9 +142,11 @@ def _drivers(screen: Screen, analyzed: Analyzed) -> None:
         screen.say(driver.sentence if index < SENTENCES else "", indent=4)
 
 
-def _findings(screen: Screen, findings: list[Finding]) -> None:
+def _findings(screen: Screen, account: Account) -> None:
     screen.heading("What to worry about")
-    shown = verdict.worries(findings, screen.most(max(FINDINGS, sum(f.severity == "high" for f in findings))))
+    findings = account.findings
+    shown = verdict.worries(account, screen.most(max(FINDINGS, sum(f.severity == "high" for f in findings))))
+    screen.say("Nothing that harms this model." * bool(findings and not shown))
     for finding in shown:
         text = f"{finding.message} {finding.remedy} {finding.detail * screen.verbose}".strip()
         screen.hang(finding.severity, text, finding.severity, len("medium"))

@@ -102,5 +102,5 @@ def judgement(analyzed: Analyzed) -> Judgement:
     if skill == "rough":
         return Judgement("medium", "Use it only as a rough guide.", f"It beats guessing, but is often far off. {worry}")
     if count:
-        return Judgement("medium", "Use it with care.", f"It predicts well. {worry}")
-    return Judgement("good", "You can rely on it for rows like these.", f"It predicts well. {worry}")
+        return Judgement("medium", "Use it with care.", f"It clearly beats guessing. {worry}")
+    return Judgement("good", "You can rely on it for rows like these.", f"It clearly beats guessing. {worry}")

@@ -1,9 +1,11 @@
 """The sentences that open every account of a model, wherever it is shown."""
 
+import sys
 from collections import defaultdict
 from dataclasses import dataclass
 
 from leastwise.core.scores import Scores
+from leastwise.explain.curved import curve_gain
 from leastwise.model.analysis import Analyzed
 from leastwise.model.results import Account, Finding
 from leastwise.render import formats as show
@@ -11,6 +13,7 @@ from leastwise.render.tables import PARTS, ranked_effects
 from leastwise.render.time_charts import against_last_value
 from leastwise.wording import counted, listed
 
+ALL = sys.maxsize
 CAUTION = "These are associations in this table, not causes."
 _METHODS = {"firth": "Firth's method", "weak prior": "maximum likelihood with a weak prior"}
 # Errors in the table come first, and last what leaves the predictions as they are.
@@ -44,6 +47,14 @@ def subject(account: Account) -> str:
     return account.target if account.positive is None else f"{account.target} = {account.positive}"
 
 
+def predicted(analyzed: Analyzed) -> str:
+    """What a picture of a column measures."""
+    family, account = analyzed.fitted.family, analyzed.fitted.account
+    if family.target.classes:
+        return f"Chance of {subject(account)}"
+    return f"Predicted {family.subject[0] if analyzed.courses else account.target}"
+
+
 def description(account: Account) -> str:
     kind = f"{account.penalty.kind} {account.family}" if account.penalty else account.family
     kind = kind if account.shape == "straight" else f"curved {kind}".removesuffix(" linear")
@@ -64,13 +75,22 @@ def performance(account: Account) -> str:
         if any((new.get(key) or 0.0) > (scores.get(key) or 1.0) for key in ("r2", "auc")):
             text += f" It does no worse for a {new['unit']} that it has not seen."
         else:
-            text += f" For a {new['unit']} that it has not seen, {_claims(account, new)}."
+            text += f" For a {new['unit']} that it has not seen, {_miss(account, new)}."
     if latest := account.metrics.get("latest"):
         text += (
-            f" Those are rows from the same period. For a forecast, go by the latest fifth by {latest['time']}, "
-            f"predicted from earlier rows alone: there {_claims(account, latest)}.{against_last_value(latest)}"
+            f" For a forecast, go by the latest fifth by {latest['time']}, predicted from earlier rows alone: "
+            f"there {_miss(account, latest)}.{against_last_value(latest)}"
         )
     return text
+
+
+def _miss(account: Account, scores: Scores) -> str:
+    """The one figure by which to set these scores against those before them."""
+    if "accuracy" in scores:
+        return f"it labels {show.percent(scores['accuracy'])} correctly"
+    if "pseudo_r2" in scores or scores.get("mae") is None or scores.get("scale") == "log":
+        return _fit_claims(account, scores)
+    return f"it is off by {show.rough(scores['mae'])}"
 
 
 def _claims(account: Account, scores: Scores) -> str:
@@ -126,8 +146,14 @@ def measure(analyzed: Analyzed) -> str:
     return "share of the variation" + left + family.scale_words * family.smears
 
 
-def worries(findings: list[Finding], most: int) -> list[Finding]:
-    """The worst findings. Among equally severe ones a new kind goes before a repeat, and then the more urgent."""
+def worries(account: Account, most: int) -> list[Finding]:
+    """The worst findings. Among equally severe ones a new kind goes before a repeat, and then the more urgent.
+
+    Columns that repeat others do a curved model no harm, so those are told only where all findings are.
+    """
+    findings = account.findings
+    if account.shape == "curved" and most < ALL:
+        findings = [finding for finding in findings if finding.code != "aliased"]
     firsts = {finding.code: index for index, finding in reversed(list(enumerate(findings)))}.values()
     severities = [finding.severity for finding in findings]
 
@@ -145,6 +171,13 @@ def all_clear(analyzed: Analyzed) -> str:
         f"The checks looked for {listed(analyzed.sought, 20)}, and found none. "
         "They cannot tell whether a column that matters is missing, or whether new rows will be like these."
     )
+
+
+def other_models(analyzed: Analyzed) -> str:
+    if not analyzed.straight:
+        return simplification(analyzed.fitted.account)
+    gain, straight = curve_gain(analyzed.straight, analyzed.fitted), simplification(analyzed.straight.account)
+    return f"{gain} All in this section is of the straight model. {straight}"
 
 
 def simplification(account: Account) -> str:

@@ -17,6 +17,8 @@ function whatIf(panel) {
     return value < 0.0005 ? "<0.1%" : value >= 0.9995 ? ">99.9%" : `${(100 * value).toFixed(1)}%`;
   }
 
+  const factor = (log) => (Number.isFinite(log) ? `× ${figure(Math.exp(log), Math.max(Math.exp(log), 1))}` : "n/a");
+
   function show(node, values, format) {
     node.textContent = values.map((value) => format(value)).join(" to ");
     node.dataset.values = JSON.stringify(values);
@@ -88,19 +90,24 @@ function whatIf(panel) {
   const line = (name, bar, figures) => make("tr", {}, make("th", { className: "words", scope: "row" }, name), make("td", { className: "push" }, ...bar), figures);
   const bar = (from, length, className = "") => [make("i", { className, style: `width: ${length}%; margin-left: ${from}%` })];
 
-  function showContributions(value) {
+  function showContributions(value, figured) {
     const parts = panel.parts.map(([name, part]) => [name, value(part)]);
     const sum = parts.reduce((sum, [, part]) => sum + part, panel.baseline);
     const largest = new Set([...parts].sort(([, a], [, b]) => Math.abs(b) - Math.abs(a)).slice(0, parts.length > LINES + 1 ? LINES : LINES + 1));
     const shown = parts.filter((part) => largest.has(part)), left = parts.filter((part) => !largest.has(part));
     if (left.length) shown.push([`${left.length} more together`, left.reduce((sum, [, part]) => sum + part, 0)]);
     const longest = Math.max(...shown.map(([, part]) => Math.abs(part) || 0));
-    const cell = (number, sign) => show(make("td"), [number], () => figure(number, longest || number, sign));
+    // Logs and log odds are shown as the factors that they stand for, from the average row's figure to this one's.
+    const [step, level] = {
+      prediction: [factor, (eta) => figure(figured * Math.exp(eta - sum))],
+      odds: [factor, (eta) => percent(1 / (1 + Math.exp(-eta)))],
+    }[panel.multiplied] ?? [(part) => figure(part, longest || part, "exceptZero"), (eta) => figure(eta, longest || eta)];
+    const cell = (number, format) => show(make("td"), [number], format);
     const lines = shown.map(([name, part]) => {
       const length = (50 * Math.abs(part)) / longest || 0;
-      return line(name, part < 0 ? bar(50 - length, length, "down") : bar(50, length), cell(part, "exceptZero"));
+      return line(name, part < 0 ? bar(50 - length, length, "down") : bar(50, length), cell(part, step));
     });
-    byId("contributions").replaceChildren(line("Average row", [], cell(panel.baseline)), ...lines, line("Sum", [], cell(sum)));
+    byId("contributions").replaceChildren(line("Average row", [], cell(panel.baseline, level)), ...lines, line("This row", [], cell(sum, level)));
   }
 
   // With three or more classes, the likeliest one and the probability of each.
@@ -120,7 +127,7 @@ function whatIf(panel) {
       const ends = ["lower", "upper"].map((end) => (sure ? value(panel.ends[kind + end]) : NaN));
       show(byId(id), ends, format).parentNode.hidden = ends.some(Number.isNaN);
     }
-    showContributions(value);
+    showContributions(value, figured);
     return figured;
   }
 
@@ -132,6 +139,7 @@ function whatIf(panel) {
     const outside = names((control) => control.outside?.()), notes = [];
     if (!Number.isFinite(figured)) notes.push(blank ? `The model cannot do without one of these: ${blank}.` : "The model is not defined for these values.");
     else if (Object.keys(panel.ends).length && value(panel.doubt)) notes.push("A value is missing or new, so this is less sure; predict gives its interval.");
+    else if (Object.keys(panel.ends).length && all(".answer p:has(span)").every((line) => line.hidden)) notes.push("The model is too large for this page to give an interval; predict gives it.");
     if (outside) notes.push(`Outside what the model has seen: ${outside}.`);
     byId("caveat").textContent = notes.join(" ");
   }

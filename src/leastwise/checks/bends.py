@@ -1,0 +1,94 @@
+"""What does a straight model miss that a formula could say: a bend, a code or a pair?"""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from leastwise.checks.check import SURE
+from leastwise.clean.recipe import NumberRule
+from leastwise.core import distributions
+from leastwise.design.splines import choose_knots, natural_basis
+from leastwise.estimate.leads import Found, Leads
+from leastwise.formula.spelling import label, source
+from leastwise.formula.tree import Call, Name, Product
+from leastwise.model.results import Finding, Severity
+from leastwise.wording import percent
+
+_MOST_FINDINGS, _MOST_TESTED, _MOST_PAIR_COLUMNS, _MOST_CODES, _SPLINE_DF = 3, 30, 12, 24, 3
+# A simpler form must take up this much of what the best form does to replace it.
+_NEARLY = 0.85
+
+
+def nonlinearity(leads: Leads, found: Found) -> list[Finding]:
+    notable, findings = leads.straight.family.notable_bend, []
+    leading = additions(leads, found, slice(None)).items()
+    forms = [*_tested_bends(leads, found), *((term[0], share) for term, share in leading if len(term) == 1)]
+    bends = {label(form.argument): (form, min(share, 1.0)) for form, share in forms if isinstance(form, Call)}
+    for name, (form, share) in sorted(bends.items(), key=lambda item: -item[1][1]):
+        if share > notable / 2:
+            message = f"A straight line does not suit {name}, so its slope is only an average."
+            remedy = "Use --shape curved, or give it a curve in a formula."
+            detail = f"{source(form)} explains {percent(share)} of what the line misses."
+            severity: Severity = "medium" if share > notable else "low"
+            findings.append(Finding("nonlinearity", severity, [name], message, remedy, share, detail=detail))
+    return findings[:_MOST_FINDINGS]
+
+
+def _tested_bends(leads: Leads, found: Found) -> Iterator[tuple[Call, float]]:
+    """By a score test of a spline in each number, which sees in a hundred rows what is not yet a clear lead."""
+    rules, root = leads.straight.encoder.recipe.rules, np.sqrt(np.maximum(found.weights, 1e-200))
+    ranked = dict.fromkeys(axis.rule for axis in leads.stock.axes if axis.view == "value" and axis.size > 2)
+    names = [name for name in list(ranked)[:_MOST_TESTED] if is_line(leads, name)]
+    for name in names:
+        rule, values = rules[name], leads.sample.values[name]
+        if isinstance(rule, NumberRule) and _takes_a_spline(np.unique(values, return_counts=True)[1]):
+            basis = natural_basis(values, choose_knots(values, None, _SPLINE_DF, rule.low, rule.high))[1:]
+            beyond = np.linalg.qr((np.vstack([np.ones(len(values)), values - values.mean(), basis]) * root).T)[0].T[2:]
+            statistic = float(np.square(beyond @ (found.scores / root)).sum())
+            if distributions.joint(statistic, len(beyond), None) * len(names) < 2 * SURE:
+                yield Call("ns", Name(name), _SPLINE_DF), statistic / leads.sample.total
+
+
+def _takes_a_spline(counts: np.ndarray) -> bool:
+    """Of a column whose distinct values occur so often."""
+    return len(counts) > 7 and counts.max() < 0.6 * counts.sum()
+
+
+def additions(leads: Leads, found: Found, at: np.ndarray | slice) -> dict[Product, float]:
+    """The leads that a formula can say in a few columns, as its terms, the largest first."""
+    terms = [set(term.variables) for term in leads.straight.encoder.design.terms]
+    order, made = list(leads.straight.encoder.recipe.rules), dict[Product, float]()
+    for part, share in sorted(found.parts.items(), key=lambda item: -item[1]):
+        pair = tuple(map(Name, sorted((axis.rule for axis in part), key=order.index)))
+        sizes = [1 if axis.view == "value" else axis.size - 1 if axis.view == "level" else np.inf for axis in part]
+        if len(part) > 1 and set(pair) not in terms and all({name} in terms for name in pair):
+            made |= {pair: share} if np.prod(sizes) <= _MOST_PAIR_COLUMNS else {}
+        elif len(part) == 1 and part[0].view in ("value", "code") and is_line(leads, part[0].rule):
+            form = _form(leads, part[0].rule, found.scores, at)
+            made |= {(form,): share} if form and (form,) not in made else {}
+    return made
+
+
+def is_line(leads: Leads, name: str) -> bool:
+    """Whether the model has a column only as it is."""
+    return [term.variables for term in leads.straight.encoder.design.terms if name in term.columns] == [(Name(name),)]
+
+
+def _form(leads: Leads, name: str, scores: np.ndarray, at: np.ndarray | slice) -> Call | None:
+    """The simplest way to write a number column that takes up nearly as much of the residuals as any."""
+    rule, values = leads.straight.encoder.recipe.rules[name], leads.sample.values[name][at]
+    assert isinstance(rule, NumberRule)
+    (distinct, counts), is_date = np.unique(values, return_counts=True), rule.reading.kind == "date"
+    columns: dict[Call, np.ndarray] = {}
+    if not is_date and rule.low > 0:
+        columns[Call("log", Name(name))] = np.log(values)[None]
+    if _takes_a_spline(counts):
+        knots = choose_knots(values, None, _SPLINE_DF, rule.low, rule.high)
+        columns[Call("ns", Name(name), _SPLINE_DF)] = natural_basis(values, knots)[1:]
+    if not is_date and len(distinct) <= min(_MOST_CODES, len(values) / 10) and not (distinct % 1).any():
+        columns[Call("C", Name(name))] = values == distinct[2:, None]
+    gains = {}
+    for form, lines in columns.items():
+        beyond = np.linalg.qr(np.vstack([np.ones(len(values)), values - values.mean(), lines]).T)[0].T[2:]
+        gains[form] = np.square(beyond @ scores).sum() - 2 * len(beyond)
+    return next((form for form, gain in gains.items() if gain > max(_NEARLY * max(gains.values()), 0.0)), None)

@@ -1,0 +1,114 @@
+"""What a curved model's sentences, drawings and pictures say is what it predicts."""
+
+import re
+from datetime import date, timedelta
+
+import numpy as np
+import polars as pl
+import pytest
+from scipy.special import expit
+
+import leastwise as lw
+from leastwise.explain.whatif import WhatIf
+from leastwise.render import verdict
+from leastwise.render.sketches import sketches
+
+pytestmark = pytest.mark.filterwarnings("error")
+
+
+def said(analysis, term):
+    return next(effect.message for effect in analysis.effects if effect.term == term)
+
+
+def average(analysis, rows, column="prediction", **values):
+    changed = rows.with_columns(**{name: pl.lit(value) for name, value in values.items()})
+    return analysis.model.predict(changed)[column].mean()
+
+
+def line_of(figure):
+    return np.array(figure.data[-1].x), np.array(figure.data[-1].y)
+
+
+@pytest.mark.parametrize("family", ["auto", "poisson"])
+def test_the_levels_named_are_the_extremes_and_their_figures_are_average_predictions(family):
+    random = np.random.default_rng(0)
+    owner, x = random.choice(4, 3_000, p=[0.8, 0.168, 0.03, 0.002]), random.uniform(0, 3, 3_000)
+    years, rate = random.uniform(1, 9, 3_000), 20 * np.exp(x - np.array([0, 0.5, 1.5, -2])[owner])
+    rows = pl.DataFrame({"owner": np.array(["first", "second", "third", "rare"])[owner], "x": x})
+    if family == "poisson":
+        rows, options = rows.with_columns(y=random.poisson(rate * years), years=years), {"exposure": "years"}
+    else:
+        rows, options = rows.with_columns(y=rate * random.lognormal(0, 0.1, 3_000)), {}
+    analysis = lw.analyze(rows, target="y", shape="curved", family=family, **options)
+    found = re.search(r"is first \((\d+) on .* it is third \((\d+)\), of those with 10 rows", said(analysis, "owner"))
+    wanted = [average(analysis, rows, owner=level, years=1.0) for level in ("first", "third")]
+    assert [float(text) for text in found.groups()] == pytest.approx(wanted, rel=0.03)
+    assert analysis.figures["shape:owner"].data[0].x[1::2] == pytest.approx(wanted, rel=0.01)
+
+
+def test_a_curve_counts_its_pairs_though_its_rows_differ_in_the_other_column():
+    random = np.random.default_rng(0)
+    discount = random.choice([0, 0.2, 0.4, 0.6, 0.8], 4_000)
+    sales = random.uniform(0, 100, 4_000) * np.where((discount > 0.5) & (random.random(4_000) < 0.8), 0.2, 1)
+    rows = pl.DataFrame(
+        {"sales": sales, "discount": discount, "y": sales * (0.3 - discount) + random.normal(size=4_000)}
+    )
+    analysis = lw.analyze(rows, target="y")
+    at, heights = line_of(analysis.figures["shape:discount"])
+    wanted = [average(analysis, rows, discount=value) for value in (0.0, 0.4, 0.6, 0.8)]
+    assert np.interp([0, 0.4, 0.6, 0.8], at, heights) == pytest.approx(wanted, abs=0.1)
+    assert "rises" not in said(analysis, "discount")
+
+
+def test_two_classes_are_drawn_and_told_as_chances_in_the_files_unit():
+    random = np.random.default_rng(0)
+    share, z = random.uniform(0, 60, 4_000).round(), random.normal(size=4_000)
+    won = random.random(4_000) < expit(2 - np.sqrt(share) / 2 + z)
+    rows = pl.DataFrame({"share": [f"{value:g}%" for value in share], "z": z, "won": won})
+    analysis = lw.analyze(rows, target="won", shape="curved")
+    chance, value = re.search(r"from ([\d.]+)% at share (\d+%)", said(analysis, "share")).groups()
+    assert float(chance) / 100 == pytest.approx(average(analysis, rows, "probability", share=value), abs=0.006)
+    figure = analysis.figures["shape:share"]
+    assert figure.layout.xaxis.title.text == "share (%)"
+    assert np.interp(30, *line_of(figure)) == pytest.approx(
+        average(analysis, rows, "probability", share="30%"), abs=1e-3
+    )
+
+
+def test_columns_that_overlap_have_one_picture_of_their_sum():
+    random = np.random.default_rng(0)
+    suburb, size, distance = random.integers(0, 15, 1_500), random.uniform(1, 3, 1_500), random.uniform(0, 20, 15)
+    truth = 0.3 * random.normal(size=15) - 0.5 * distance
+    rows = {"suburb": [f"s{code}" for code in suburb], "distance": distance[suburb], "size": size}
+    figures = lw.analyze(rows | {"y": truth[suburb] + size**3 + 0.3 * random.normal(size=1_500)}, target="y").figures
+    assert "shape:distance" not in figures and figures["shape:suburb"].layout.title.text.endswith("with distance")
+    assert figures["shape:suburb"].data[0].x == pytest.approx(np.sort(truth)[::-1] + np.mean(size**3), abs=0.15)
+
+
+def test_a_pair_is_drawn_at_the_levels_that_its_sentence_names():
+    random = np.random.default_rng(0)
+    shop, when = random.integers(0, 20, 2_000), random.uniform(0, 10, 2_000)
+    y = shop + when + (1.0 * (shop == 3) - 2 * (shop == 7)) * when + random.normal(size=2_000)
+    shops = lw.analyze({"shop": [f"s{n}" for n in shop], "when": when, "y": y}, target="y")
+    assert re.search("rises 16 where shop is s3, but falls .* where it is s7", said(shops, "shop:when"))
+    assert {"s3", "s7"} <= {trace.name for trace in shops.figures["profile:shop:when"].data}
+    drivers = verdict.drivers(shops.analyzed, 3)
+    drawn = dict(zip((each.term for each in drivers), sketches(shops.analyzed, WhatIf(shops.analyzed), drivers)))
+    assert {"shop s3", "shop s7"} <= dict(drawn["shop:when"].lines).keys()
+
+
+def test_a_drawing_of_many_points_reaches_the_page_whole(tmp_path):
+    random = np.random.default_rng(0)
+    days = random.integers(0, 1_095, 1_000)
+    when, y = [date(2021, 1, 1) + timedelta(int(each)) for each in days], np.cos(days / 58.13) + random.random(1_000)
+    lw.analyze({"when": when, "y": y}, target="y").report(tmp_path / "report.html")
+    [points] = re.findall(r'<polyline class="line-1" points="(.*?)"', (tmp_path / "report.html").read_text("utf-8"))
+    assert re.fullmatch(r"[-\d., ]{2000,}", points)
+
+
+def test_wiggles_within_the_band_get_no_words():
+    random = np.random.default_rng(0)
+    x, idle, noise = random.normal(size=(3, 500))
+    analysis = lw.analyze({"x": x, "idle": idle, "y": x**2 + noise}, target="y", keep="idle")
+    assert "shows no clear change" in said(analysis, "idle")
+    assert re.match(r"y falls about .* then rises", said(analysis, "x"))
