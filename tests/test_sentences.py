@@ -90,7 +90,8 @@ def test_a_pair_is_drawn_at_the_levels_that_its_sentence_names():
     shop, when = random.integers(0, 20, 2_000), random.uniform(0, 10, 2_000)
     y = shop + when + (1.0 * (shop == 3) - 2 * (shop == 7)) * when + random.normal(size=2_000)
     shops = lw.analyze({"shop": [f"s{n}" for n in shop], "when": when, "y": y}, target="y")
-    assert re.search("rises 16 where shop is s3, but falls .* where it is s7", said(shops, "shop:when"))
+    found = re.search(r"rises (\S+) where shop is s3, but falls (\S+) where it is s7", said(shops, "shop:when"))
+    assert [float(text) for text in found.groups()] == pytest.approx([16, 8], rel=0.1)
     assert {"s3", "s7"} <= {trace.name for trace in shops.figures["profile:shop:when"].data}
     drivers = verdict.drivers(shops.analyzed, 3)
     drawn = dict(zip((each.term for each in drivers), sketches(shops.analyzed, WhatIf(shops.analyzed), drivers)))
