@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 import pytest
 from conftest import close
+from tables import account
 
 import leastwise as lw
 
@@ -135,3 +136,12 @@ def test_every_kind_is_streamed_saved_asked_monitored_and_reported(kind, tmp_pat
     analysis = lw.analyze(rows, **KINDS[kind])
     analysis.report(tmp_path / "report.html")
     assert next(iter(analysis.importance)) == "x" and analysis.effects and analysis.out_of_fold().height
+
+
+@pytest.mark.parametrize("term", ["C(period)", "cut(period, 3)"])
+def test_a_curved_model_knows_the_column_behind_a_derived_term(term):
+    rows = table().with_columns(pl.col("y") + pl.col("period") // 5)
+    model = lw.fit(rows, formula=f"y ~ x + {term}", shape="curved")
+    assert model.to_dict()["formula"] == f"y ~ x + {term}"
+    assert "shrank" not in account(model.to_dict(), "period")["note"]
+    assert model.monitor(rows).columns["column"].sort().to_list() == ["period", "x"]

@@ -145,3 +145,13 @@ def test_selection_drops_what_walds_tests_on_refits_drop():
         del columns[weakest]
     assert expected
     assert steps == close(expected, 5e-3)
+
+
+def test_firths_fit_reaches_a_distant_answer():
+    x, y, counts = np.array([-2, -1, -0.002, 0.002, 1, 2]), np.arange(6) // 3, np.array([900, 5, 700, 800, 3, 950])
+    design = np.column_stack([np.ones(6), x])
+    eta = design @ lw.fit({"x": x, "y": y, "k": counts}, formula="y ~ x", counts="k").theta
+    chance = (1 + np.tanh(eta / 2)) / 2
+    weights = counts * chance * (1 - chance)
+    hat = weights * np.diag(design @ np.linalg.solve(design.T * weights @ design, design.T))
+    assert (counts * (y - chance) + hat * (0.5 - chance)) @ design == pytest.approx([0, 0], abs=5e-5)

@@ -19,7 +19,8 @@ from leastwise.design.terms import Design, Term, rule_names
 from leastwise.estimate.curved_errors import robust_factor
 from leastwise.estimate.curved_gaps import reading_only
 from leastwise.estimate.structure import STRIDE, Trial, Weighing
-from leastwise.formula.tree import Name
+from leastwise.formula.spelling import label
+from leastwise.formula.tree import Name, leaves
 from leastwise.model.fitted import Estimates
 from leastwise.model.results import ErrorKind
 from leastwise.passes.data import reduce_rows
@@ -161,8 +162,10 @@ def _encoder(design: Design, recipe: Recipe, parts: Sequence[Part]) -> CellEncod
     grouped: dict[tuple[str, ...], list[Part]] = {}
     for part in parts:
         grouped.setdefault(tuple(sorted(rules_of(part), key=order.__getitem__)), []).append(part)
+    written = {label(leaf): leaf for term in design.terms for part in term.variables for leaf in leaves(part)}
+    variables = {names: tuple(written.get(name, Name(name)) for name in names) for names in grouped}
     terms = tuple(
-        Term(_name(names, order), tuple(map(Name, names)), (False,) * len(names), (), (), parts=tuple(grouped[names]))
+        Term(_name(names, order), variables[names], (False,) * len(names), (), (), parts=tuple(grouped[names]))
         for names in sorted(grouped, key=lambda names: (len(names), [order[name] for name in names]))
     )
     design = msgspec.structs.replace(design, terms=terms, intercept=True, less_offsets=False, shape="curved")

@@ -12,6 +12,9 @@ from leastwise.model.results import Finding
 from leastwise.passes.data import Data
 from leastwise.wording import listed
 
+# How far a step may move the linear predictor, until such steps have proved safe.
+_RADIUS = 3.0
+
 
 class Firth(Descent):
     """Each step needs the information, then the adjusted pass. The `separated` columns are named in the finding."""
@@ -20,7 +23,7 @@ class Firth(Descent):
 
     def __init__(self, data: Data, base: Estimate, separated: np.ndarray, settled: float) -> None:
         super().__init__(data, base, settled / 10)
-        self._separated = separated
+        self._separated, self._radius = separated, _RADIUS
         self._history: list[tuple[np.ndarray, np.ndarray]] = []
         self._proposed: np.ndarray | None = None
 
@@ -43,8 +46,11 @@ class Firth(Descent):
             )
         size = self.reach(change).max()
         earlier = self._history[-4:] if beta is self._proposed else []
+        # Where rows are many, the answer can lie thousands of short steps away.
+        self._radius = 2 * self._radius if beta is self._proposed and size > self._radius else _RADIUS
         self._history = history = [*earlier, (beta, change)] if size < 0.05 else []
-        self._proposed = _extrapolated(history, summary) if len(history) > 1 else beta + change / max(1.0, size / 3)
+        step = change / max(1.0, size / self._radius)
+        self._proposed = _extrapolated(history, summary) if len(history) > 1 else beta + step
         return self._proposed
 
     def _finding(self) -> Finding:

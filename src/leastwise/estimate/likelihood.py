@@ -29,6 +29,7 @@ _FAR = 0.25
 # After a step this short the information hardly changes.
 _SHORT = 0.3
 _SAMPLE_ROWS = 40_000
+_MOST_IDLE = 10
 
 
 class Likelihood(LeastSquares):
@@ -137,6 +138,7 @@ class Newton(Descent):
     def __init__(self, data: Data, base: Estimate, settled: float = SETTLED) -> None:
         super().__init__(data, base, settled)
         self._passes, self.observed = 0, not base.family.canonical
+        self._idle, self._deviance = 0, np.inf
 
     def measure(self, beta: np.ndarray, stride: np.ndarray | None) -> tuple[float, float]:
         self._passes, self._point = self._passes + 1, beta
@@ -149,7 +151,11 @@ class Newton(Descent):
         fit, plain = self._fit, self.base.plain
         separates = bool(moves) and min(low for low, _ in moves) >= -1e-7 * max(high for _, high in moves)
         perfect = self.base.family.target.classes and deviance < 1e-9 * plain.weight / plain.rows
-        if stride is not None and (separates or perfect or (fit.live != self.base.live).any()):
+        # Steps that stay long and gain nothing follow rows that are predicted perfectly to every digit.
+        self._idle, self._deviance = (self._idle + 1) * (bool(moves) and deviance > self._deviance - 1e-9), deviance
+        if stride is not None and (
+            separates or perfect or self._idle > _MOST_IDLE or (fit.live != self.base.live).any()
+        ):
             first = self.base.family.predictors
             slopes = self.reach(stride)[first:]
             raise Separated(np.flatnonzero(slopes >= 0.05 * slopes.max(initial=0.0)) + first)
@@ -181,7 +187,7 @@ class Newton(Descent):
 
     def least(self, start: np.ndarray) -> float:
         """The least deviance: that of the last pass, less what its step would save."""
-        found = self.run(start)
+        found = self.run(start, np.where(self.base.live, self.base.beta, 0.0))
         step = found.beta - self._point
         assert found.deviance is not None
         return found.deviance - float(step @ found.summary.times(step))

@@ -116,14 +116,17 @@ class Descent(ABC):
     def advance(self, beta: np.ndarray, stride: np.ndarray | None) -> np.ndarray | Estimate:
         """The point to try after the one just measured, or the answer."""
 
-    def run(self, beta: np.ndarray) -> Estimate:
-        """A step that makes the objective worse is halved, or the iteration can swing for ever."""
+    def run(self, beta: np.ndarray, safe: np.ndarray | float = 0.0) -> Estimate:
+        """A step that makes the objective worse is halved, or the iteration can swing for ever.
+
+        A start that has no objective moves towards the `safe` point.
+        """
         accepted, least = None, np.inf
         for _ in range(self.most_steps):
             stride = None if accepted is None else beta - accepted
             objective, noise = self.measure(beta, stride)
             if not objective <= least + noise:
-                beta = beta / 2 if stride is None else beta - stride / 2
+                beta = (beta + safe) / 2 if stride is None else beta - stride / 2
                 continue
             accepted, least, following = beta, objective, self.advance(beta, stride)
             if isinstance(following, Estimate):
