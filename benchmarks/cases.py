@@ -134,6 +134,31 @@ def cases(fresh: int | None = None) -> list[Case]:
             )
             for family in ("poisson", "gamma")
         ),
+        # Firth's fit, which pure levels call for, shrinks the slope by several percent at 20 rows a level.
+        *(
+            Case(
+                f"{name} 5,000 levels",
+                Shape(rows, 5, (5000,), name != "linear"),
+                {ours: use(c.named_fit, form="polars"), "glum": use(c.glum, form="categorical")},
+                1,
+                tolerance,
+            )
+            for name, rows, tolerance in (
+                ("linear", 300_000, 1e-3),
+                ("logistic", 300_000, 0.05),
+                ("firth", 10**5, 0.15),
+            )
+        ),
+        Case(
+            "poisson 5,000 levels",
+            Shape(300_000, 5, (5000,)),
+            {
+                ours: use(families.fit, family="poisson", named=True),
+                "glum without errors": use(families.glum, family="poisson", errors=False),
+            },
+            1,
+            1e-3,
+        ),
         # newton-cg is scikit-learn's quickest solver here, ahead of lbfgs and newton-cholesky.
         Case(
             "multinomial mixed",
@@ -283,5 +308,5 @@ def _drawn(shape: Shape, seed: int) -> Shape:
         shape,
         rows=near(shape.rows, 50),
         numbers=near(shape.numbers, 3),
-        levels=tuple(near(size, 2) for size in shape.levels),
+        levels=tuple(min(near(size, 2), 5000) for size in shape.levels),
     )

@@ -22,12 +22,12 @@ def fit(table, /, form, **options):
     return lambda: _slope(lw.fit(data, target="y", **options))
 
 
-def named_fit(table):
-    """The same file with the terms named, so that nothing is chosen automatically."""
+def named_fit(table, form="csv"):
+    """The same table with the terms named, so that nothing is chosen automatically."""
     import leastwise as lw
 
-    path = table.csv
-    return lambda: _slope(lw.fit(path, formula=table.formula))
+    data = getattr(table, form)
+    return lambda: _slope(lw.fit(data, formula=table.formula))
 
 
 def typed_fit(table):

@@ -26,12 +26,12 @@ def _drawn(table, family):
     return table.polars.with_columns(y=targets[family]())
 
 
-def fit(table, family):
+def fit(table, family, named=False):
     """With the standard errors that the family has by default."""
     import leastwise as lw
 
-    frame = _drawn(table, family)
-    return lambda: float(lw.fit(frame, target="y", family=family).theta[1])
+    frame, terms = _drawn(table, family), {"formula": table.formula} if named else {"target": "y"}
+    return lambda: float(lw.fit(frame, **terms, family=family).theta[1])
 
 
 def _pandas(table, family):

@@ -9,6 +9,7 @@ import leastwise as lw
 from leastwise.core import block
 from leastwise.core.factors import Thin, variances
 from leastwise.design import encoder
+from leastwise.estimate import profiles
 
 LEVELS = 260
 
@@ -112,3 +113,21 @@ def test_a_thin_matrix_acts_as_the_one_it_stands_for():
     assert np.allclose(thin @ other, whole @ other) and np.allclose(other.T @ thin, other.T @ whole)
     assert np.allclose(thin[4], whole[4]) and np.allclose(thin[np.array([8, 1])], whole[[8, 1]])
     assert np.allclose(variances(thin), np.diag(whole @ whole.T))
+
+
+@pytest.mark.parametrize(
+    ("family", "reference_rows", "events"), [("logistic", 150, 1), ("logistic", 4, 1), ("poisson", 12, 0)]
+)
+def test_profiles_of_many_pure_levels_are_close_to_exact_ones(family, reference_rows, events, monkeypatch):
+    rng = np.random.default_rng(1)
+    g = np.append(np.repeat([0, 1, 2, 3], [reference_rows, 3, 15, 60]), rng.integers(4, 22, 300))
+    x = rng.normal(size=len(g))
+    y = (x + rng.logistic(size=len(g)) > 0) * 1
+    y[g == 0] *= events
+    y[:2], y[np.isin(g, [1, 2, 3])] = (0, events), 0
+    frame = {"x": x, "g": [f"g{code:02}" for code in g], "y": y}
+    exact = lw.fit(frame, formula="y ~ x + g", family=family, se="classical").coefficients[2:5]
+    monkeypatch.setattr(profiles, "_EXACT_WORK", 0)
+    near = lw.fit(frame, formula="y ~ x + g", family=family, se="classical", batch_rows=200).coefficients[2:5]
+    for field in ("statistic", "ci_low", "ci_high"):
+        assert np.allclose(near[field], exact[field], rtol=0.025, atol=0.02)

@@ -102,7 +102,8 @@ def category_rule(
     elif policy.fills and profile.missing and levels:
         missing, sizes[0] = 0, sizes[0] + profile.missing
         notes.append(f"{profile.missing:,.0f} missing, counted with the reference (--missing drop)")
-    shares = tuple(size / sum(sizes) for size in sizes)
+    total = sum(sizes)
+    shares = tuple(size / total for size in sizes)
     return CategoryRule(name, column, reading, tuple(levels), shares, other, missing, merged, policy.fills), notes
 
 

@@ -4,17 +4,15 @@ Near separation the likelihood is far from quadratic, so a Wald test can call th
 figure needs many small refits, so they are made on rows held in memory.
 """
 
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
 
-from leastwise.clean.batch import place_array
-from leastwise.clean.filter import scrambled
 from leastwise.clean.recipe import Rows, concatenate
 from leastwise.core.distributions import critical
 from leastwise.estimate.inference import Estimate, Profile
+from leastwise.estimate.level_profiles import THINNED_ROWS, draws, level_profiles
 from leastwise.estimate.newton import damped
 from leastwise.estimate.residuals import Viewer
 from leastwise.families import Family
@@ -22,7 +20,7 @@ from leastwise.passes.data import Data
 
 # Rows x columns² x coefficients profiled: up to the first, all are, and up to the second, the separated ones exactly.
 _ALL_WORK, _EXACT_WORK = 2e6, 3e8
-_EXACT_CELLS, _THINNED_ROWS, _NARROW = 2_000_000, 2_000, 20
+_EXACT_CELLS, _NARROW = 2_000_000, 20
 
 
 def with_profiles(data: Data, estimate: Estimate, level: float) -> Estimate:
@@ -30,18 +28,22 @@ def with_profiles(data: Data, estimate: Estimate, level: float) -> Estimate:
     live, separated = np.flatnonzero(estimate.live), set(estimate.separated)
     groups = [group for group in estimate.groups if separated.intersection(group)]
     wanted, work = [column for group in groups for column in group], data.train * len(live) ** 2
+    profiles, reach, surface = dict[int, Profile](), critical(level, None), None
     if work * len(wanted) <= _EXACT_WORK and data.train * len(live) <= _EXACT_CELLS:
         rows = data.pick(estimate.encoder.recipe, None)
-        surfaces = [_Surface.of(estimate, rows, live, np.ones(len(rows)))]
+        surface = _Surface.of(estimate, rows, live, np.ones(len(rows)))
         wanted = live.tolist() if work * len(live) <= _ALL_WORK else wanted
     else:
-        surfaces, wanted = list(_local_surfaces(data, estimate)), sorted(separated)
-    profiles, ratios, reach = dict[int, Profile](), {}, critical(level, None)
-    for surface in surfaces:
-        profiles |= {at: surface.profile(at, reach) for at in surface.columns.tolist() if at in wanted}
-        for term, group in zip(estimate.encoder.design.terms, estimate.groups):
-            if len(group) and all(at in wanted and at in surface.columns for at in group):
-                ratios[term.name] = profiles[group[0]].statistic ** 2 if len(group) == 1 else surface.ratio(group)
+        levels = _levels_apart(estimate)
+        profiles = level_profiles(data, estimate, levels, reach) if len(levels) else {}
+        if wanted := sorted(separated.difference(levels)):
+            surface = _local_surface(data, estimate, np.array(wanted))
+    profiles, ratios = profiles | {at: surface.profile(at, reach) for at in wanted if surface}, {}
+    for term, group in zip(estimate.encoder.design.terms, estimate.groups):
+        if len(group) == 1 and group[0] in profiles:
+            ratios[term.name] = profiles[group[0]].statistic ** 2
+        elif surface and len(group) and np.isin(group, wanted).all():
+            ratios[term.name] = surface.ratio(group)
     return replace(estimate, profiles=profiles, ratios=ratios)
 
 
@@ -60,10 +62,8 @@ class _Surface:
 
     @classmethod
     def of(cls, estimate: Estimate, rows: Rows, columns: np.ndarray, stands_for: np.ndarray) -> "_Surface":
-        seen, picks = (
-            Viewer(estimate.encoder, estimate.beta, estimate.family, None).view(rows),
-            np.eye(estimate.encoder.width)[:, columns],
-        )
+        seen = Viewer(estimate.encoder, estimate.beta, estimate.family, None).view(rows)
+        picks = 1.0 * (np.arange(estimate.encoder.width)[:, None] == columns)
         matrix, weights = seen.block.times(picks), stands_for if rows.weights is None else stands_for * rows.weights
         if rows.damping is not None:
             matrix *= rows.damping[:, None]
@@ -132,36 +132,28 @@ class _Surface:
         return float(value), (weights * self.weights * (eta - target)) @ white
 
 
-def _local_surfaces(data: Data, estimate: Estimate) -> Iterator[_Surface]:
+def _levels_apart(estimate: Estimate) -> np.ndarray:
+    """The separated levels, but for those that overlap other columns in a model narrow enough to follow that."""
+    assert estimate.solution
+    levels = np.intersect1d(estimate.separated, estimate.encoder.layout.coded)
+    alone = estimate.solution.variances[levels] * estimate.summary.diagonal[levels] < 1.5
+    return levels[alone | (estimate.live.sum() > _NARROW)]
+
+
+def _local_surface(data: Data, estimate: Estimate, columns: np.ndarray) -> _Surface:
     """For a large model, in which the other coefficients are so much surer that they can stay as they are.
 
-    A separated column that hardly overlaps others moves alone, and the rest move together with the intercept, or
-    with all of a narrow model.
+    The columns move together with the intercept, or with all of a narrow model.
     """
-    assert estimate.solution
-    separated, sizes = np.sort(estimate.separated), estimate.summary.diagonal
-    alone = estimate.solution.variances[separated] * sizes[separated] < 1.5
-    shares = np.zeros(estimate.encoder.width)
-    shares[separated[alone]] = (
-        _THINNED_ROWS * estimate.plain.weight / data.train / estimate.plain.diagonal[separated[alone]]
-    )
-    floor = 0.0 if alone.all() else 10 * _THINNED_ROWS / data.train
-    thinning = partial(_thinned, Viewer.of(estimate), shares, floor)
+    thinning = partial(_thinned, Viewer.of(estimate), 10 * THINNED_ROWS / data.train)
     parts, chances = zip(*data.reduce("sampling", estimate.encoder, thinning))
-    rows, stands_for = concatenate(list(parts)), 1 / np.concatenate(chances)
-    for column in separated[alone]:
-        yield _Surface.of(estimate, rows, np.array([column]), stands_for)
-    if floor:
-        live = np.flatnonzero(estimate.live)
-        others = np.setdiff1d(live if len(live) <= _NARROW else live[live == 0], separated)
-        yield _Surface.of(estimate, rows, np.union1d(others, separated[~alone]), stands_for)
+    live = np.flatnonzero(estimate.live)
+    others = np.setdiff1d(live if len(live) <= _NARROW else live[live == 0], estimate.separated)
+    return _Surface.of(estimate, concatenate(list(parts)), np.union1d(others, columns), 1 / np.concatenate(chances))
 
 
-def _thinned(viewer: Viewer, shares: np.ndarray, floor: float, rows: Rows) -> list[tuple[Rows, np.ndarray]]:
-    """Rows, each with the chance that it had of being kept. That is high in a rare level, and at high leverage."""
-    seen = viewer.view(rows)
-    chances = np.abs(seen.block.times(shares))
-    if floor:
-        chances += floor + viewer.leverage(seen) * (50 * _THINNED_ROWS / viewer.encoder.width)
-    kept = np.flatnonzero(scrambled(place_array(rows.positions).astype(np.uint64)) / 2.0**64 < chances)
+def _thinned(viewer: Viewer, floor: float, rows: Rows) -> list[tuple[Rows, np.ndarray]]:
+    """Rows, each with the chance that it had of being kept, which is high at high leverage."""
+    chances = floor + viewer.leverage(viewer.view(rows)) * (50 * THINNED_ROWS / viewer.encoder.width)
+    kept = np.flatnonzero(draws(rows) < chances)
     return [(rows.take(kept), np.minimum(chances[kept], 1.0))]
