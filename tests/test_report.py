@@ -189,6 +189,19 @@ def test_every_level_is_offered_and_can_be_searched_for(opened, shops):
     assert menu.locator("option:checked").text_content() == "(any other)"
 
 
+def test_a_name_that_is_not_listed_goes_by_its_first_words(opened):
+    make = np.random.default_rng(0).integers(0, 20, 600)
+    rows = table().select("a", name=pl.Series([f"Make{m} model {n}" for n, m in enumerate(make)]), y=pl.col("a") + make)
+    analysis = lw.analyze(rows, target="y")
+    page = opened(analysis)
+    page.get_by_label("Search the values of name").fill("make19  Roadster S")
+    row = {"a": page.get_by_label("a", exact=True).input_value(), "name": "Make19 Roadster S"}
+    assert prediction(page) == pytest.approx(analysis.model.predict(row)["prediction"][0]) and prediction(page) > 20
+    page.goto("about:blank")
+    page.go_back()
+    assert prediction(page) > 20
+
+
 def test_a_list_of_levels_that_must_be_cut_says_so(opened, shops, monkeypatch):
     monkeypatch.setattr(panel, "LEVELS", (40,))
     page = opened(shops)

@@ -113,3 +113,29 @@ def test_wiggles_within_the_band_get_no_words():
     analysis = lw.analyze({"x": x, "idle": idle, "y": x**2 + noise}, target="y", keep="idle")
     assert "shows no clear change" in said(analysis, "idle")
     assert re.match(r"y falls about .* then rises", said(analysis, "x"))
+
+
+def test_an_average_slope_is_not_decided_by_steps_between_close_values():
+    random = np.random.default_rng(0)
+    points = np.sort(np.add.outer(np.arange(1, 4, 0.2), [-0.01, 0]).ravel())
+    at = random.integers(0, len(points), 4_000)
+    y = -10 * points[at] + random.normal(size=len(points))[at] + random.normal(size=4_000)
+    _, slope = lw.fit({"price": points[at], "y": y}, target="y", shape="curved").coefficients.to_dicts()
+    assert slope["estimate"] == pytest.approx(-10, abs=2.5) and slope["std_error"] < 1
+
+
+def test_of_several_classes_the_one_drawn_is_the_one_spoken_of():
+    random = np.random.default_rng(0)
+    x = random.normal(size=(3, 900))
+    scores = np.array([[2, 0, 1], [0, 3, -1], [-1, -1, 0]]) @ x + random.gumbel(size=(3, 900))
+    analyzed = lw.analyze(dict(zip("abc", x)) | {"y": np.array([*"pqr"])[scores.argmax(axis=0)]}, target="y").analyzed
+    drivers = verdict.drivers(analyzed, 3)
+    for driver, sketch in zip(drivers, sketches(analyzed, WhatIf(analyzed), drivers), strict=True):
+        assert re.search(r"y is (\w)", driver.sentence)[1] == re.search(r"y = (\w)", sketch.measured)[1]
+
+
+def test_a_model_of_rare_events_does_not_claim_to_predict_single_rows():
+    random = np.random.default_rng(0)
+    x = random.normal(size=4_000)
+    summary = lw.analyze({"x": x, "y": random.poisson(0.1 * np.exp(x / 2))}, target="y", family="poisson").summary()
+    assert "For one row it barely beats guessing" in summary

@@ -20,6 +20,9 @@ from leastwise.model.results import Coefficient
 AVERAGED_ROWS = 4_000
 # The levels of a wider category go unlisted if it is dropped, and their covariances are not kept.
 MANY_LEVELS = 50
+# A slope is taken over so many standard deviations each way: further where values repeat, since rows then stand on the
+# knots, and a step between two close ones would decide it.
+_NUDGE, _NUDGE_AT_TIES = 0.01, 0.1
 Scale = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
 
 
@@ -69,7 +72,8 @@ class Averages:
     def slope(self, rule: NumberRule, scale: Scale) -> np.ndarray:
         """The average derivative over the rows that have a value. Seasons, weekdays and codes stay as they are."""
         values, shares = self.rows.values[rule.name], self.shares * ~self.rows.gaps.get(rule.name, np.False_)
-        nudge = 0.01 * (values.std() or rule.high - rule.low)
+        tied = len(np.unique(values)) < len(values) / 2
+        nudge = (_NUDGE_AT_TIES if tied else _NUDGE) * (values.std() or rule.high - rule.low)
         low, high = np.maximum(values - nudge, rule.low), np.minimum(values + nudge, rule.high)
         shares = np.divide(shares, (high - low) * (shares.sum() or 1.0), where=high > low, out=np.zeros(len(low)))
         parts = [p for p in self._touching(rule.name) if p[rules_of(p).index(rule.name)].view == "value"]

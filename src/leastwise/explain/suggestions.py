@@ -21,7 +21,7 @@ _LOSSES = {
     "mean_deviance": "mean deviance",
     "mse": "mean squared error",
 }
-_MOST_CHANGES = 3
+_MOST_CHANGES, _MOST_LOGS = 3, 5
 # A change must be this much of the best one to join it.
 _BESIDE_BEST = 0.1
 # A column is far-flung if its range is this many times that of nearly all its values.
@@ -73,7 +73,8 @@ def _logged(leads: Leads) -> Iterator[Change]:
                 if rule.low < 0 or not is_line(leads, name) or rule.reading.kind == "date":
                     return
                 forms[Name(name)] = Call("log" if rule.low else "log1p", Name(name))
-    yield Change(forms, [], Call("log", encoder.design.target))
+    if len(forms) <= _MOST_LOGS:
+        yield Change(forms, [], Call("log", encoder.design.target))
 
 
 def formula_for(change: Change, formula: Formula, available: list[str]) -> str:

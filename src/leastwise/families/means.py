@@ -12,6 +12,7 @@ class NeverNegative(Family):
 
     name = "linear"
     mean_range = 0.0, np.inf
+    scale_words = ", before it is kept from falling below 0"
 
     @classmethod
     def takes(cls, target: Target) -> bool:

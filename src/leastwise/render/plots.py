@@ -116,7 +116,8 @@ def figure(data: Sequence[Spec], x: Spec, y: Spec, rows: int | None = None, **mo
     """`rows` sizes a figure whose vertical axis holds that many names."""
     layout = {
         "height": 320 if rows is None else 50 + 24 * rows,
-        "margin": {"l": 10, "r": 20, "t": 10, "b": 24},
+        # A figure that is being printed has no time to find its own margins.
+        "margin": {"l": 10, "r": 20, "t": 10, "b": 48 if x["title"]["text"] else 24},
         "font": {"family": FONT, "size": 12, "color": INK},
         "paper_bgcolor": PAPER,
         "plot_bgcolor": PAPER,

@@ -12,6 +12,7 @@ from leastwise.model.analysis import Analyzed
 from leastwise.model.courses import Course, ranked
 from leastwise.render import formats as show
 from leastwise.render import series, verdict
+from leastwise.render.tables import ranked_effects
 from leastwise.render.verdict import Driver
 
 BARS, LINES, LEVELS, STOPS = 4, 3, 100, 60
@@ -94,7 +95,9 @@ def _swept(analyzed: Analyzed, what_if: WhatIf, driver: Driver) -> _Heights:
     rows = what_if.rows([by, along] if by else [along], what_if.typical)
     if family.predictors > 1:
         chances = family.expected(what_if.predictor.eta(rows).T, 1.0)[0]
-        most = int(np.argmax(np.ptp(np.nan_to_num(chances), axis=1)))
+        told = next((effect.class_ for effect in ranked_effects(analyzed) if effect.term == driver.term), None)
+        classes, moved = [*map(str, family.target.classes)], np.ptp(np.nan_to_num(chances), axis=1)
+        most = classes.index(told) if told in classes else int(moved.argmax())
         measured, values = f"Chance of {account.target} = {family.target.classes[most]} in a typical row", chances[most]
     else:
         measured, values = verdict.predicted(analyzed), _averaged(analyzed, what_if, driver, rows)

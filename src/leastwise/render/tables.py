@@ -290,13 +290,15 @@ def compared_scores(selection: Selection) -> Table:
 def ranked_effects(analyzed: Analyzed) -> list[Effect]:
     """The clearest effect of each term by importance, and then the other levels. Clear is far from zero."""
 
-    def distance(effect: Effect) -> float:
-        if effect.ci_low is None or effect.ci_high is None:
-            return abs(effect.estimate or 0)
-        return max(effect.ci_low, -effect.ci_high)
+    def doubt(effect: Effect) -> tuple[float, float]:
+        size, low, high = abs(effect.estimate or 0), effect.ci_low, effect.ci_high
+        if low is None or high is None:
+            return -size, 0.0
+        # Among intervals that all hold zero, the estimate that is largest for its interval.
+        return -max(low, -high, 0.0), -size / (high - low or 1.0)
 
     rank = {term: index for index, term in enumerate(analyzed.importance)}
-    ranked = sorted(analyzed.effects, key=lambda effect: (rank.get(effect.term, len(rank)), -distance(effect)))
+    ranked = sorted(analyzed.effects, key=lambda effect: (rank.get(effect.term, len(rank)), doubt(effect)))
     clearest = {effect.term: effect for effect in reversed(ranked)}
     return sorted(ranked, key=lambda effect: clearest[effect.term] is not effect)
 

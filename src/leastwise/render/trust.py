@@ -13,6 +13,8 @@ _BARS = {"auc": (0.55, 0.8), "mcfadden_r2": (0.02, 0.3), "pseudo_r2": (0.02, 0.3
 _BARS |= {"r2": (0.02, 0.5)}
 # An average error above this part of a typical amount is rough, whatever share of the variation is accounted for.
 _ROUGH = 1 / 3
+# An average error above this part of guessing's is barely better.
+_BARELY = 0.9
 _QUANTILE_WORDS = {"pseudo_r2": "less loss than a constant", "share_below": "of rows at or below"}
 
 
@@ -100,7 +102,10 @@ def judgement(analyzed: Analyzed) -> Judgement:
         f"The checks found {counted(count, 'thing')} to look into." if count else "The checks found nothing serious."
     )
     if skill == "rough":
-        return Judgement("medium", "Use it only as a rough guide.", f"It beats guessing, but is often far off. {worry}")
+        off, how = _average_error(analyzed), "It beats guessing, but is often far off."
+        if off is not None and off > _BARELY * analyzed.yardstick.guess:
+            how = "For one row it barely beats guessing, so use it for averages over many."
+        return Judgement("medium", "Use it only as a rough guide.", f"{how} {worry}")
     if count:
         return Judgement("medium", "Use it with care.", f"It clearly beats guessing. {worry}")
     return Judgement("good", "You can rely on it for rows like these.", f"It clearly beats guessing. {worry}")

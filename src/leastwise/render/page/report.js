@@ -10,9 +10,10 @@ function make(tag, properties = {}, ...children) {
   return node;
 }
 
+const plain = (text) => text.normalize("NFD").replace(/\p{M}/gu, "").toLowerCase();
+
 // Whether a text has each of the words that were typed, whatever their case and accents.
 function matcher(typed) {
-  const plain = (text) => text.normalize("NFD").replace(/\p{M}/gu, "").toLowerCase();
   const words = plain(typed).split(/\s+/);
   return (text) => words.every((word) => plain(text).includes(word));
 }
@@ -23,6 +24,8 @@ function remembered(key, start, get, set) {
   set((type === "back_forward" && history.state?.[key]) || start);
   const save = () => history.replaceState({ ...history.state, [key]: get() }, "");
   for (const event of ["change", "click", "hashchange"]) addEventListener(event, save);
+  // A slider's every step would be more than Safari lets the history take.
+  addEventListener("input", ({ target }) => target.type === "range" || save());
   addEventListener("pageshow", () => setTimeout(() => set(get())));
 }
 

@@ -33,11 +33,15 @@ function whatIf(panel) {
     search.setAttribute("aria-label", `Search the values of ${name}`);
     function narrow() {
       const chosen = options[menu.value], matches = matcher(search.value);
-      const found = options.slice(0, offered).filter((option) => matches(option.text));
+      const listed = options.slice(0, offered), alike = listed.filter((option) => matches(option.text));
+      // A name that is not listed goes by its first words, as it does in predict.
+      const typed = `${plain(search.value).trim().split(/\s+/).join(" ")} `;
+      const stems = listed.filter(({ text }) => text.endsWith(" …") && typed.startsWith(plain(text.slice(0, -1))));
+      const found = alike.length ? alike : stems.sort((a, b) => b.text.length - a.text.length).slice(0, 1);
       menu.replaceChildren(...found, ...options.slice(offered));
       menu.value = (found.length && !found.includes(chosen) ? found[0] : found.length ? chosen : options[offered]).value;
       const partial = offered < levels ? `The list has ${offered.toLocaleString("en-US")} of ${levels.toLocaleString("en-US")}; predict takes the others.` : "";
-      count.textContent = `${search.value ? `${found.length || "None"} found.` : ""} ${partial}`.trim();
+      count.textContent = `${search.value ? `${alike.length || "None"} found${alike.length < found.length ? ", so it goes by its first words" : ""}.` : ""} ${partial}`.trim();
     }
     search.addEventListener("input", narrow);
     const parts = offered > SHORT_LIST ? [search, menu, count] : [menu];
