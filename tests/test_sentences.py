@@ -139,3 +139,19 @@ def test_a_model_of_rare_events_does_not_claim_to_predict_single_rows():
     x = random.normal(size=4_000)
     summary = lw.analyze({"x": x, "y": random.poisson(0.1 * np.exp(x / 2))}, target="y", family="poisson").summary()
     assert "For one row it barely beats guessing" in summary
+
+
+@pytest.mark.parametrize(("order", "swing"), [("file", 3), ("date", 20), ("time", 3)])
+def test_a_curved_model_is_judged_by_its_own_errors_in_order(order, swing):
+    random = np.random.default_rng(0)
+    days, noise = np.arange(1_400), random.normal(size=1_400)
+    x = days / 100 if order == "file" else [date(2020, 1, 1) + timedelta(int(each)) for each in days]
+    truth, options = swing * np.cos(days * 2 * np.pi / 365.25), {"time": "x"} if order == "time" else {}
+
+    def found(errors):
+        analysis = lw.analyze({"x": x, "y": truth + errors}, target="y", keep="x", **options)
+        assert analysis.model.shape == "curved"
+        return {each.code for each in analysis.findings} & {"autocorrelation", "spurious"}
+
+    assert not found(noise)
+    assert found(noise + np.roll(noise, 1))

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from leastwise.checks.check import Case, Check, Inspected, Verdict
+from leastwise.clean.groups import Grouping
 from leastwise.core.levelsums import LevelSums
 from leastwise.estimate.outcome import Outcome
 from leastwise.formula.spelling import source
@@ -34,6 +35,12 @@ class Persistence:
         squares = float(now @ now + then @ then) / 2
         return cls(float(now @ then) / squares if squares > 1e-18 * len(later) else 0.0, len(later))
 
+    @classmethod
+    def in_time(cls, cells: Grouping, sums: LevelSums) -> "Persistence":
+        """From the rows and the errors in each of the cells."""
+        rows, errors = sums.total()
+        return cls.of(errors / np.sqrt(np.maximum(rows, 1)), cells.previous(rows > 0))
+
     @property
     def strength(self) -> float:
         """In standard errors, or 0 where it is too small to matter or may be chance."""
@@ -52,10 +59,10 @@ class InTime(Check[LevelSums]):
         return LevelSums.of(seen.rows.levels[cells.name], len(cells), [None, seen.scaled])
 
     def judge(self, case: Case, sums: LevelSums) -> Verdict:
-        cells, (rows, errors) = case.inspector.cells, sums.total()
+        cells = case.inspector.cells
         if case.is_exact or not cells:
             return Verdict()
-        found = Persistence.of(errors / np.sqrt(np.maximum(rows, 1)), cells.previous(rows > 0))
+        found = Persistence.in_time(cells, sums)
         return Verdict(findings(case.outcome, cells.columns[-1], found), {"durbin_watson": 2 - 2 * found.correlation})
 
 

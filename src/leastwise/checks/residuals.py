@@ -7,6 +7,7 @@ import numpy as np
 
 from leastwise.checks.check import SURE, Case, Check, Inspected, Verdict
 from leastwise.core import distributions
+from leastwise.estimate.outcome import Outcome
 from leastwise.model.results import Finding, Severity
 from leastwise.wording import number
 
@@ -61,7 +62,7 @@ class Autocorrelation(Check[tuple[np.ndarray, Differences]]):
         if not case.has_spread(powers):
             return Verdict()
         statistic = float(differences.squares / powers[2])
-        return Verdict(_autocorrelation(case, statistic, powers[0]), {"durbin_watson": statistic})
+        return Verdict(autocorrelation(case.outcome, statistic, powers[0]), {"durbin_watson": statistic})
 
 
 def _non_normal(case: Case, skewness: float, kurtosis: float, rows: float) -> list[Finding]:
@@ -82,8 +83,9 @@ def _non_normal(case: Case, skewness: float, kurtosis: float, rows: float) -> li
     return [Finding("non_normal", severity, [case.target], message, remedy, value, detail=detail)]
 
 
-def _autocorrelation(case: Case, durbin_watson: float, rows: float) -> list[Finding]:
-    correlation, clustered = 1 - durbin_watson / 2, bool(case.outcome.prepared.clusters)
+def autocorrelation(outcome: Outcome, durbin_watson: float, rows: float) -> list[Finding]:
+    """For errors in the order of the file."""
+    correlation, clustered = 1 - durbin_watson / 2, bool(outcome.prepared.clusters)
     if abs(correlation) < 0.1 or distributions.two_sided(correlation * rows**0.5, None) > SURE:
         return []
     severity: Severity = "high" if correlation >= 0.7 else "medium"
@@ -98,4 +100,14 @@ def _autocorrelation(case: Case, durbin_watson: float, rows: float) -> list[Find
         remedy = "Clustered errors and folds allow for that within a cluster, though not between clusters."
     message = f"The model tends to miss neighbouring rows in {way}, so {harm}."
     detail = f"Durbin-Watson is {durbin_watson:.2f}, which is a correlation of {correlation:.2f}."
-    return [Finding("autocorrelation", severity, [case.target], message, remedy, durbin_watson, detail=detail)]
+    return [
+        Finding(
+            "autocorrelation",
+            severity,
+            [outcome.prepared.request.target],
+            message,
+            remedy,
+            durbin_watson,
+            detail=detail,
+        )
+    ]

@@ -72,7 +72,7 @@ OPTIONS: dict[str, dict[str, tuple[type, str, str]]] = {
         "unit": (str, "COL", "Whose series each row belongs to."),
     },
     "Inference": {
-        "se": (str, "KIND", "Standard errors: classical (default), robust (hc3), hc0, hc1, hc2 or hac."),
+        "se": (str, "KIND", "Standard errors: classical, robust (hc3), hc0, hc1, hc2 or hac (default: by the family)."),
         "cluster": (list, "COLS", "Cluster the standard errors by one column, or two ways."),
         "lags": (int, "N", "How many periods apart hac allows errors to be related (default: chosen)."),
         "level": (float, "P", "The coverage of intervals (default 0.95)."),

@@ -22,7 +22,7 @@ from leastwise.model.analysis import Analyzed, Points
 from leastwise.model.decisions import Decisions, required
 from leastwise.model.fitted import Fitted
 from leastwise.model.predict import Predictor
-from leastwise.model.results import Account, ColumnAccount, Finding, Inference, Metrics, Severity, TermTest, by_severity
+from leastwise.model.results import Account, ColumnAccount, Finding, Inference, Metrics, TermTest, by_severity
 from leastwise.model.shapes import Shapes
 from leastwise.questions.folds import out_of_fold
 from leastwise.questions.residuals import misses
@@ -81,10 +81,8 @@ def _findings(curved: Curved, straight: Account) -> list[Finding]:
     if (scores.get("r2") or 0.0) < _EXACT and curved.sample.counts is None:
         found += fragility(straight.target, scored, data.train, partial(data.pick, curved.encoder.recipe))
     for finding in (each for each in straight.findings if each.code not in _STRAIGHT_FINDINGS):
-        if finding.code in ("influential", "aliased", "autocorrelation"):
-            # Related rows flatter any model's score. Far-off rows and repeated columns do a curved one little harm.
-            severity: Severity = finding.severity if finding.code == "autocorrelation" else "low"
-            finding = replace(finding, message=f"With straight lines: {finding.message}", severity=severity)
+        if finding.code in ("influential", "aliased"):
+            finding = replace(finding, message=f"With straight lines: {finding.message}", severity="low")
         found.append(finding)
     return by_severity(found)
 

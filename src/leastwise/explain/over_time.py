@@ -5,14 +5,19 @@ from functools import partial
 import numpy as np
 from msgspec.structs import replace
 
+from leastwise.checks import persistence
 from leastwise.checks.check import Inspected, Inspector
 from leastwise.checks.persistence import Persistence
+from leastwise.checks.residuals import Differences, autocorrelation
+from leastwise.clean.groups import Grouping
 from leastwise.clean.recipe import NumberRule, Rows
+from leastwise.core.levelsums import LevelSums
 from leastwise.estimate.outcome import Outcome
 from leastwise.estimate.scoring import HeldOut
 from leastwise.model.analysis import OverTime
 from leastwise.model.fitted import Fitted
 from leastwise.model.predict import Predictor
+from leastwise.model.results import Finding
 from leastwise.prepare.prepared import Prepared
 
 _POINTS, _SAMPLE_ROWS = 600, 10_000
@@ -55,8 +60,8 @@ def _binned(starts: np.ndarray, progress: np.ndarray, y: np.ndarray, predictions
     return np.array([np.bincount(bins, line, len(starts)) for line in (None, y, predictions)], float)
 
 
-def hidden_order(outcome: Outcome) -> tuple[str, Persistence] | None:
-    """The date along which a sample's errors run together most surely, if they do along any."""
+def hidden_order(outcome: Outcome, curved: Fitted | None = None) -> tuple[str, Persistence] | None:
+    """The date along which a sample's errors, or a `curved` model's, run together most surely, if they do along any."""
     prepared, recipe = outcome.prepared, outcome.estimate.encoder.recipe
     survey = prepared.ledger.survey
     dates = [name for name, reading in survey.readings.items() if reading.kind == "date" and not survey.doubt(name)]
@@ -66,11 +71,41 @@ def hidden_order(outcome: Outcome) -> tuple[str, Persistence] | None:
     rules = {f"time {name}": NumberRule(f"time {name}", name, survey.readings[name], 0.0, 0.0) for name in dates}
     sample = prepared.data.sample(replace(recipe, rules=recipe.rules | rules), _SAMPLE_ROWS)
     errors, found = Inspected(Inspector.of(outcome), sample).scaled, {}
+    if curved:
+        errors = _errors(Predictor(curved), prepared.data.sample(curved.recipe, _SAMPLE_ROWS))
     for name, rule in zip(dates, rules):
         known = ~sample.gaps[rule] if rule in sample.gaps else slice(None)
         found[name] = _along(sample.values[rule][known], errors[known])
     best = max(found, key=lambda name: found[name].strength)
     return (best, found[best]) if found[best].strength else None
+
+
+def curved_persistence(outcome: Outcome, curved: Fitted) -> list[Finding]:
+    """What a curved model's errors show in the order of a date, of `--time` or else of the file."""
+    if order := hidden_order(outcome, curved):
+        return persistence.findings(outcome, *order)
+    predictor, data, timeline = Predictor(curved), outcome.prepared.data, outcome.prepared.timeline
+    if timeline:
+        cells = timeline.cells
+        sums = data.grouped([cells]).reduce("checking", predictor.encoder, partial(_by_cell, predictor, cells))
+        return persistence.findings(outcome, cells.columns[-1], Persistence.in_time(cells, sums))
+    squares, differences = data.reduce("checking", predictor.encoder, partial(_in_order, predictor))
+    return autocorrelation(outcome, differences.squares / squares, data.train) if squares else []
+
+
+def _errors(predictor: Predictor, rows: Rows) -> np.ndarray:
+    """Pearson's residuals, in units of the model's sigma where it has one."""
+    scores, variance = predictor.fitted.family.pull(predictor.eta(rows), predictor.encoder.response(rows))
+    return scores / np.sqrt(np.maximum(variance, 1e-200)) / (predictor.fitted.estimates.sigma or 1.0)
+
+
+def _by_cell(predictor: Predictor, cells: Grouping, rows: Rows) -> LevelSums:
+    return LevelSums.of(rows.levels[cells.name], len(cells), [None, _errors(predictor, rows)])
+
+
+def _in_order(predictor: Predictor, rows: Rows) -> tuple[float, Differences]:
+    errors = _errors(predictor, rows)
+    return float(errors @ errors), Differences.of(errors)
 
 
 def _along(dates: np.ndarray, errors: np.ndarray) -> Persistence:

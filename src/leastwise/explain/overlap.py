@@ -98,8 +98,9 @@ class Overlap:
         return cells, missed * rows / (rows - spent) if spent < rows / 2 else np.ones(len(lines))
 
     def _rank(self, total: np.ndarray, term: Term) -> float:
-        """How much of a group's sum a term misses. A number can thread any levels, so a category reads better."""
-        is_curve = all(part[0].is_curve for part in term.parts)
+        """How much of a group's sum a term misses. A number can thread any levels, so other columns read better."""
+        is_date = self._shapes.fitted.recipe.rules[term.name].reading.kind == "date"
+        is_curve = not is_date and all(part[0].is_curve for part in term.parts)
         return round(float(self.along(term, total[None])[1][0]), 2) + _CURVE_HANDICAP * is_curve
 
     def _told(self, teller: Term, terms: list[Term]) -> np.ndarray:

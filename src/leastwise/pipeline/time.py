@@ -9,7 +9,7 @@ from leastwise.errors import LeastwiseError
 from leastwise.estimate.last_value import with_last_value
 from leastwise.estimate.outcome import Outcome
 from leastwise.estimate.scoring import HeldOut
-from leastwise.explain.over_time import hidden_order, over_time
+from leastwise.explain.over_time import curved_persistence, hidden_order, over_time
 from leastwise.model.analysis import Analyzed
 from leastwise.model.results import Account, by_severity
 from leastwise.pipeline.fit import fitted_on
@@ -28,7 +28,13 @@ def with_time(analyzed: Analyzed, outcome: Outcome, held_out: list[HeldOut] | No
         findings = [each for each in findings if each.code != "autocorrelation"] + persistence.findings(outcome, *order)
         analyzed = _with_latest(analyzed, outcome.prepared, order[0])
     account = analyzed.fitted.account
-    return _holding(analyzed, replace(account, findings=by_severity(findings + persistence.of_forecasts(account))))
+    forecasts = persistence.of_forecasts(account)
+    if analyzed.straight and (lines := [each for each in findings if each.code in ("autocorrelation", "spurious")]):
+        # A bend or a season that lines miss makes their errors run together, but not those of a curve that follows it.
+        # A curve can follow a wandering series too, and only its forecasts give that away.
+        own, wanders = curved_persistence(outcome, fitted), [each for each in lines if each.code == "spurious"]
+        findings = [each for each in findings if each not in lines] + (wanders if wanders and forecasts else own)
+    return _holding(analyzed, replace(account, findings=by_severity(findings + forecasts)))
 
 
 def _with_latest(analyzed: Analyzed, prepared: Prepared, time: str) -> Analyzed:

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from typing import TypeVar
 
 from leastwise import families
+from leastwise.clean.recipe import OTHER
 from leastwise.core.scores import Scores
 from leastwise.design.terms import INTERCEPT
 from leastwise.model.analysis import Analyzed, Effect
@@ -298,7 +299,9 @@ def ranked_effects(analyzed: Analyzed) -> list[Effect]:
         return -max(low, -high, 0.0), -size / (high - low or 1.0)
 
     rank = {term: index for index, term in enumerate(analyzed.importance)}
-    ranked = sorted(analyzed.effects, key=lambda effect: (rank.get(effect.term, len(rank)), doubt(effect)))
+    ranked = sorted(
+        analyzed.effects, key=lambda effect: (rank.get(effect.term, len(rank)), effect.level == OTHER, doubt(effect))
+    )
     clearest = {effect.term: effect for effect in reversed(ranked)}
     return sorted(ranked, key=lambda effect: clearest[effect.term] is not effect)
 
