@@ -163,6 +163,13 @@ def test_what_if_equals_predict_for_first_words_pairs_and_fills(opened, cars, sh
         assert "" in assert_predicts_as(analysis.model, opened(analysis).evaluate(TRY_ROWS, draws()))
 
 
+def test_what_if_has_intervals_beside_hundreds_of_levels(opened):
+    shop = np.arange(4_200) % 700
+    rows = table(4_200).with_columns(pl.col("y") + shop / 100, shop=pl.Series([f"s{n}" for n in shop]))
+    analysis = lw.analyze(rows, formula="y ~ a + group + shop")
+    assert assert_predicts_as(analysis.model, opened(analysis).evaluate(TRY_ROWS, draws(8))) == BOTH
+
+
 def test_what_if_widens_intervals_where_predict_does(opened):
     noise = pl.Series(np.random.default_rng(1).normal(size=2_000))
     rows = table(2_000).select("a", "b", "group", y=(pl.col("a") / 3).sin() + pl.col("b") + pl.col("a") / 3 * noise)

@@ -13,6 +13,7 @@ import numpy as np
 import polars as pl
 
 from leastwise.clean.levels import folded
+from leastwise.core.factors import Thin
 from leastwise.export.arithmetic import Bands, Cell, Folded, Input, Levels, Op, Step, Table, Value
 from leastwise.export.intervals import ERROR, Run
 from leastwise.export.terms import Basis
@@ -62,18 +63,22 @@ class Writer:
         return value.item() if isinstance(value, np.generic) else value
 
     def covariance(self, runs: list[Run], estimates: Estimates) -> dict[str, object]:
-        """What gives the error: how to make the model columns, and the factor's rows without their leading zeros."""
-        assert estimates.factor is not None
-        factor = np.asarray(estimates.factor)
+        """What gives the error: how to make the model columns, and the factor's rows without their leading zeros.
+
+        Of a thin factor those are the rows of `left`.
+        """
+        factor, thin = estimates.factor, dict[str, object]()
+        assert factor is not None
+        if isinstance(factor, Thin):
+            factor, thin = factor.left, {"own": factor.own.tolist(), "right": _packed(factor.right)}
         firsts = (factor != 0).argmax(axis=1).tolist()
-        numbers = np.concatenate([row[first:] for row, first in zip(factor, firsts)])
-        return {
+        return thin | {
             "runs": [{"start": run.start, "bases": [self._basis(basis) for basis in run.bases]} for run in runs],
             "shift": estimates.shift.tolist(),
             "alone": None if estimates.alone is None else estimates.alone.tolist(),
             "firsts": firsts,
             "width": factor.shape[1],
-            "factor": base64.b64encode(numbers.astype("<f8").tobytes()).decode(),
+            "factor": _packed(np.concatenate([row[first:] for row, first in zip(factor, firsts)])),
         }
 
     def _basis(self, basis: Basis) -> dict[str, object]:
@@ -86,7 +91,7 @@ class Writer:
             "width": basis.weights.shape[2],
             "rows": [
                 [[basis.powers[p], c, float(row[p, c])] for p, c in np.argwhere(row).tolist()]
-                for row in basis.weights[kept]
+                for row in map(basis.weights.__getitem__, kept)
             ],
         }
 
@@ -105,6 +110,10 @@ class Writer:
             self.axes.append(written | {"size": len(kept)})
             self._axes[axis] = len(self.axes) - 1, kept
         return self._axes[axis]
+
+
+def _packed(numbers: np.ndarray) -> str:
+    return base64.b64encode(numbers.astype("<f8").tobytes()).decode()
 
 
 def _source(value: Value) -> str | None:

@@ -7,6 +7,7 @@ import msgspec
 import numpy as np
 
 from leastwise.clean.recipe import OTHER, CategoryRule, NumberRule, Rule
+from leastwise.core.factors import Factor, Thin
 from leastwise.explain.whatif import WhatIf, as_number
 from leastwise.export.arithmetic import Arithmetic, Input, Step, total
 from leastwise.export.describe import describe
@@ -73,7 +74,7 @@ def _intervals(what_if: WhatIf, arithmetic: Arithmetic, writer: Writer, room: in
     # Several classes have no intervals, and those of a row with a weight of its own are left to `predict`.
     if fitted.family.predictors > 1 or (weights and weights[0] in what_if.predictor.readings):
         return {"ends": {}}
-    if isinstance(estimates.factor, np.ndarray) and _NUMBER_BYTES * _numbers(estimates.factor) <= room:
+    if estimates.factor is not None and _NUMBER_BYTES * _numbers(estimates.factor) <= room:
         made["covariance"] = writer.covariance(intervals.runs(), estimates)
     [whole] = arithmetic.sums
     eta = Step("sum", total([whole.baseline, *(part.value for part in whole.contributions)]))
@@ -81,7 +82,10 @@ def _intervals(what_if: WhatIf, arithmetic: Arithmetic, writer: Writer, room: in
     return made | {"ends": ends, "doubt": writer.value(intervals.doubt())}
 
 
-def _numbers(factor: np.ndarray) -> int:
+def _numbers(factor: Factor) -> int:
+    if isinstance(factor, Thin):
+        # A level's place in the runs takes as much again as a few numbers.
+        return 2 * factor.left.size + 8 * len(factor)
     return int(factor.size - (factor != 0).argmax(axis=1).sum())
 
 

@@ -48,7 +48,8 @@ const arithmetic = (() => {
 
   // For a model, the function that takes the inputs of a row and gives the function that works out a value.
   return ({ steps, axes, covariance }) => {
-    const factor = covariance && new DataView(Uint8Array.from(atob(covariance.factor), (c) => c.charCodeAt(0)).buffer);
+    const unpacked = (text) => text && new DataView(Uint8Array.from(atob(text), (c) => c.charCodeAt(0)).buffer);
+    const [factor, right] = [covariance?.factor, covariance?.right].map(unpacked);
     return (inputs) => {
       const step = once((at) => value(steps[at]));
       const row = once((at) => {
@@ -77,7 +78,7 @@ const arithmetic = (() => {
 
       const error = once(() => {
         if (!covariance) return NaN;
-        const { runs, shift, alone, firsts, width } = covariance;
+        const { runs, shift, alone, own, firsts, width } = covariance;
         const x = shift.map((centre, at) => (at ? -centre : 1));
         for (const [place, part] of runs.flatMap(columns)) x[place] += part;
         const white = new Float64Array(width);
@@ -85,7 +86,10 @@ const arithmetic = (() => {
         firsts.forEach((first, at) => {
           for (let j = first; j < width; j++, byte += 8) white[j] += x[at] * factor.getFloat64(byte, true);
         });
-        return Math.hypot(...white, ...(alone ?? []).map((variance, at) => x[at] * Math.sqrt(variance)));
+        // A thin factor is diag(own) + left x right'.
+        const turned = (at) => white.reduce((sum, part, j) => sum + part * right.getFloat64(8 * (at * width + j), true), 0);
+        const whole = own ? own.map((each, at) => x[at] * each + turned(at)) : white;
+        return Math.hypot(...whole, ...(alone ?? []).map((variance, at) => x[at] * Math.sqrt(variance)));
       });
 
       function value(node, place) {
