@@ -8,8 +8,11 @@ from scipy.special import expit
 import leastwise as lw
 from leastwise.core import block
 from leastwise.core.factors import Thin, variances
+from leastwise.core.shrinking import Shrinking
+from leastwise.core.summary import Summary
 from leastwise.design import encoder
-from leastwise.estimate import profiles
+from leastwise.estimate import likelihood, profiles
+from leastwise.explain import effects
 
 LEVELS = 260
 
@@ -131,3 +134,37 @@ def test_profiles_of_many_pure_levels_are_close_to_exact_ones(family, reference_
     near = lw.fit(frame, formula="y ~ x + g", family=family, se="classical", batch_rows=200).coefficients[2:5]
     for field in ("statistic", "ci_low", "ci_high"):
         assert np.allclose(near[field], exact[field], rtol=0.025, atol=0.02)
+
+
+def test_steps_that_keep_their_information_find_the_same_fit_and_folds(monkeypatch):
+    rng = np.random.default_rng(2)
+    codes = rng.integers(4, size=(12, 500))
+    y = ((codes[0] - codes[1]) / 2 + rng.logistic(size=500) > 0) * 1
+    frame = {"y": y} | {f"c{at}": np.array(list("abcd"))[line] for at, line in enumerate(codes)}
+    walked, walk = [], likelihood._Rough.walked
+    monkeypatch.setattr(likelihood, "_MANY_PACKS", 1)
+    monkeypatch.setattr(likelihood._Rough, "walked", lambda *given: walked.append(walk(*given)) or walked[-1])
+    quick = lw.analyze(frame, target="y", shape="straight")
+    assert sum(each is not None for each in walked) >= 4
+    monkeypatch.setattr(likelihood.Newton, "coasted", lambda self, beta, *_: (beta, False))
+    slow = lw.analyze(frame, target="y", shape="straight")
+    assert np.allclose(quick.model.theta, slow.model.theta, rtol=0, atol=1e-8)
+    assert np.allclose(quick.out_of_fold()["probability"], slow.out_of_fold()["probability"], rtol=0, atol=1e-4)
+
+
+def test_dropping_many_terms_by_updates_equals_solving_afresh():
+    values = np.random.default_rng(0).normal(size=(402, 600))
+    values[0] = 1.0
+    summary, spans = Summary(values @ values.T, np.zeros(402), 600), np.split(np.arange(1, 401), 50)
+    fit = Shrinking(summary, np.ones(401, bool), spans)
+    for _ in range(45):
+        fit.drop(int(np.nanargmin(fit.losses())))
+    afresh = Shrinking(summary, fit.live, spans)
+    assert np.allclose(fit.beta * fit.live, afresh.beta, rtol=0, atol=1e-12)
+    assert np.allclose(fit.losses(), afresh.losses(), equal_nan=True) and fit.rss == pytest.approx(afresh.rss)
+
+
+def test_effects_are_the_same_by_threads(monkeypatch):
+    alone = lw.analyze(table(), formula="mixed ~ x * h + z").to_dict()["effects"]
+    monkeypatch.setattr(effects, "_WORTH_THREADS", 0)
+    assert_same(lw.analyze(table(), formula="mixed ~ x * h + z").to_dict()["effects"], alone, 1e-12)

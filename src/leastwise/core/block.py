@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -28,7 +29,8 @@ class Pack:
         self.cells = math.prod(self.shape)
         runs = [np.arange(start, start + size) for start, size in (factors[member] for member in members)]
         self.columns = np.concatenate(runs)
-        self.index: slice | np.ndarray = slice(runs[0][0], runs[0][-1] + 1) if len(members) == 1 else self.columns
+        in_a_row = all(before[-1] + 1 == after[0] for before, after in pairwise(runs))
+        self.index: slice | np.ndarray = slice(int(runs[0][0]), int(runs[-1][-1]) + 1) if in_a_row else self.columns
         # The same columns' places among a summary's lines.
         self.lines = self.index
         self._dummies = None
@@ -160,6 +162,8 @@ class Block:
     def sums_by(self, lines: np.ndarray, groups: np.ndarray, count: int) -> np.ndarray:
         """X.T @ line within each of `count` groups: lines by groups by model columns."""
         layout, out = self.layout, np.zeros((len(lines), count, self.layout.width))
+        if count == len(lines) == 1:
+            return self.sums(lines[0])[None, None]
         if count == 1:
             out[:, 0, layout.dense], out[:, 0, layout.coded] = lines @ self.values[:-1].T, self.level_sums(lines).T
             return out
@@ -188,7 +192,9 @@ class Block:
             for at, (other, other_code) in enumerate(packs[:index]):
                 if cells != other.cells:
                     cells, strided = other.cells, code * other.cells
-                table = np.bincount(strided + other_code, weights, pack.cells * cells).reshape(pack.cells, cells)
+                # bincount would first search the codes for their range, which takes as long as the adding.
+                table = np.zeros((pack.cells, cells))
+                np.add.at(table.ravel(), strided + other_code, 1.0 if weights is None else weights)
                 out[pack.pair(other)] = both = other.to_columns(pack.to_columns(table).T).T
                 if at >= first:
                     out[other.pair(pack)] = both.T

@@ -13,7 +13,7 @@ from leastwise.core.summary import Summary
 # Below this many digits, updating an inverse would lose what solving afresh keeps.
 _STABLE_DIGITS = 7
 # Updates wait until there are this many, since one large product is far quicker than many small ones.
-_MOST_PENDING = 128
+_MOST_PENDING = 192
 
 
 @dataclass
@@ -43,7 +43,7 @@ class Shrinking:
         self.df = np.array([len(group) for group in self._groups], np.intp)
         self.beta, self.rss, self.rank = fit.beta.copy(), fit.rss, fit.rank
         self._inverse: np.ndarray | None = None
-        self._pending = np.empty((0, len(self.beta)))
+        self._held, self._pending = np.arange(len(self.beta)), np.empty((0, len(self.beta)))
         sizes = np.unique(self.df[self.df > 0]) if self._updates else ()
         self._stacks = [self._stack(np.flatnonzero(self.df == size)) for size in sizes]
 
@@ -108,7 +108,7 @@ class Shrinking:
         for stack in self._stacks:
             part = lines[:, stack.columns].transpose(1, 2, 0)
             stack.blocks -= part @ part.transpose(0, 2, 1)
-        self._pending = np.vstack([self._pending, lines])
+        self._pending = np.vstack([self._pending, lines[:, self._held]])
 
     def _frees_an_alias(self, group: np.ndarray) -> bool:
         """Whether a column that was aliased with this group can be estimated without it."""
@@ -119,10 +119,16 @@ class Shrinking:
         )
 
     def _inverse_rows(self, group: np.ndarray) -> np.ndarray:
-        """Rows of V as it now stands. All of V is formed only once many columns have gone."""
+        """Rows of V as it now stands. It is formed only once many columns have gone, and of the `_held` ones alone."""
         factor = np.asarray(self._fit.factor)
-        if len(self._pending) >= _MOST_PENDING:
-            inverse = factor @ factor.T if self._inverse is None else self._inverse
-            self._inverse, self._pending = inverse - self._pending.T @ self._pending, self._pending[:0]
-        rows = factor[group] @ factor.T if self._inverse is None else self._inverse[group]
-        return rows - self._pending[:, group].T @ self._pending
+        if len(self._pending) >= (_MOST_PENDING // 4 if self._inverse is None else _MOST_PENDING):
+            if self._inverse is None:
+                self._inverse = factor @ factor.T
+            kept = np.flatnonzero(self.live[self._held] | np.isin(self._held, group))
+            self._held, pending = self._held[kept], self._pending[:, kept]
+            self._inverse, self._pending = self._inverse[kept].take(kept, axis=1), pending[:0]
+            self._inverse -= pending.T @ pending
+        out, at = np.zeros((len(group), len(factor))), self._held.searchsorted(group)
+        rows = factor[group] @ factor.T if self._inverse is None else self._inverse[at]
+        out[:, self._held] = rows - self._pending[:, at].T @ self._pending
+        return out

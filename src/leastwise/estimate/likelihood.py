@@ -10,7 +10,7 @@ from leastwise.clean.recipe import Rows
 from leastwise.clean.trust import Training
 from leastwise.core.covariance import Whitener
 from leastwise.core.factors import Factor
-from leastwise.core.solve import solve
+from leastwise.core.solve import Solution, solve
 from leastwise.core.stacks import stacked_sums
 from leastwise.core.summary import Summary, summarize
 from leastwise.design.encoder import Encoder
@@ -26,9 +26,13 @@ from leastwise.passes.data import Data, reduce_rows
 
 # A fold is fitted again if one Newton step from the whole fit moves the linear predictor further than this.
 _FAR = 0.25
+# A fold that comes this close to its maximum is within about the square of that after its last step.
+_WALKED = 3e-3
 # After a step this short the information hardly changes.
 _SHORT = 0.3
 _SAMPLE_ROWS = 40_000
+# Information is summed for each pair of packs, so with this many it costs ten steps that keep it.
+_MANY_PACKS = 30
 _MOST_IDLE = 10
 
 
@@ -76,23 +80,12 @@ class Likelihood(LeastSquares):
         trainings = self.totals(folds)
         for fold, training in enumerate(trainings):
             step = solve(training, estimate.live, FOLD_DIGITS)
-            if estimate.separated or reach(np.where(step.live, step.beta - estimate.beta, 0.0)).max() > _FAR:
-                trainings[fold] = self._refitted(estimate, fold) or training
+            far = reach(np.where(step.live, step.beta - estimate.beta, 0.0)).max()
+            if estimate.separated or far > _FAR:
+                data = self.prepared.data.without_fold(fold, self.folds)
+                others = _Rough(replace(self.prepared, data=data, family=estimate.family), 0)
+                trainings[fold] = others.walked(estimate, step, far) or others.refitted(estimate) or training
         return trainings
-
-    def _refitted(self, estimate: Estimate, fold: int) -> Summary | None:
-        """None where the other folds have no fit, as when they hold one class."""
-        data = self.prepared.data.without_fold(fold, self.folds)
-        others = _Rough(replace(self.prepared, data=data, family=estimate.family), 0)
-        folded = data.summaries(estimate.encoder, 1, wide=estimate.plain.low is not None)
-        try:
-            return (
-                others._reweighted(others.estimate(folded, estimate.beta), 1)[0]
-                if folded.summary.squares[-1] > 1e-12 * folded.summary.lines[-1, -1]
-                else None
-            )
-        except LeastwiseError:
-            return None
 
     def _reweighted(self, estimate: Estimate, folds: int) -> tuple[Summary, ...]:
         data, encoder, solution = self.prepared.data, estimate.encoder, estimate.solution
@@ -109,6 +102,28 @@ class _Rough(Likelihood):
 
     def estimate(self, folded: Folded, start: np.ndarray | None = None) -> Estimate:
         return self._maximum(LeastSquares.estimate(self, folded), start)
+
+    def walked(self, whole: Estimate, step: Solution, far: float) -> Summary | None:
+        """The summary at these rows' maximum, if coasting on from a first `step` of reach `far` finds it."""
+        if whole.separated:
+            return None
+        newton = Newton(self.prepared.data, whole, _WALKED)
+        beta, settled = newton.coasted(step.beta, far, step.factor, 12)
+        if not settled:
+            return None
+        (summary,) = self._reweighted(replace(whole, beta=beta), 1)
+        last = solve(summary, whole.live, FOLD_DIGITS)
+        return summary if newton.reach(last.beta - beta).max() < self.settled else None
+
+    def refitted(self, whole: Estimate) -> Summary | None:
+        """The summary at these rows' own fit, or None where they have none, as when they hold one class."""
+        folded = self.prepared.data.summaries(whole.encoder, 1, wide=whole.plain.low is not None)
+        if folded.summary.squares[-1] <= 1e-12 * folded.summary.lines[-1, -1]:
+            return None
+        try:
+            return self._reweighted(self.estimate(folded, whole.beta), 1)[0]
+        except LeastwiseError:
+            return None
 
 
 def _scores(family: Family, encoder: Encoder, beta: np.ndarray, rows: Rows) -> np.ndarray:
@@ -139,6 +154,8 @@ class Newton(Descent):
         super().__init__(data, base, settled)
         self._passes, self.observed = 0, not base.family.canonical
         self._idle, self._deviance = 0, np.inf
+        many = len(base.encoder.layout.packs) >= _MANY_PACKS
+        self._coasts = 0 if base.restrained else 12 if many else 4 * (data.train >= 4 * _SAMPLE_ROWS)
 
     def measure(self, beta: np.ndarray, stride: np.ndarray | None) -> tuple[float, float]:
         self._passes, self._point = self._passes + 1, beta
@@ -161,24 +178,24 @@ class Newton(Descent):
             raise Separated(np.flatnonzero(slopes >= 0.05 * slopes.max(initial=0.0)) + first)
         if self.has_settled(fit.beta - beta, summary) and not self.observed:
             return self.answer(self._seen, fit)
-        following, settled = self._coasted(fit.beta, self.reach(fit.beta - beta).max(), fit.factor, 4)
+        last = self.reach(fit.beta - beta).max()
+        following, settled = self.coasted(fit.beta, last, fit.factor, self._coasts * (self.settled < last <= _SHORT))
         # Steps square their error, so the next point is the answer, and lacks only its expected information.
         if self.observed and (settled or self.has_settled((fit.beta - beta) * self.settled**0.4, summary)):
             self.observed, self._point = False, following
             return self.answer(*self.solved(following))
         return following
 
-    def _coasted(self, beta: np.ndarray, last: float, factor: Factor, most: int) -> tuple[np.ndarray, bool]:
-        """More steps after a short one of reach `last`, and whether they settle.
+    def coasted(self, beta: np.ndarray, last: float, factor: Factor, most: int) -> tuple[np.ndarray, bool]:
+        """At `most` so many more steps after one of reach `last`, and whether they settle.
 
         They keep its information, whose inverse has this `factor`, and so cost a long table a quarter as much.
         """
-        encoder, coasts = self.base.encoder, self.data.train >= 4 * _SAMPLE_ROWS and not self.base.restrained
-        for _ in range(most if coasts and self.settled < last <= _SHORT else 0):
-            step = factor @ (
-                self.data.reduce("fitting", encoder, partial(_scores, self.base.family, encoder, beta)) @ factor
-            )
-            if not (size := self.reach(step).max()) < last:
+        encoder, longest, gain = self.base.encoder, last, np.inf
+        for _ in range(most):
+            white = self.data.reduce("fitting", encoder, partial(_scores, self.base.family, encoder, beta)) @ factor
+            step, before, gain = factor @ white, gain, white @ white
+            if not ((size := self.reach(step).max()) < longest and gain < before):
                 break
             if size * size / last < self.settled / 3:
                 return beta + step, True
@@ -218,5 +235,5 @@ class Newton(Descent):
             moved, beta = self.reach(fit.beta - beta).max(), fit.beta
             if moved < _SHORT:
                 factor = fit.factor * (sample.total / plain.rows) ** 0.5
-                return self._coasted(beta, _SHORT, factor, 1)[0]
+                return self.coasted(beta, _SHORT, factor, int(not self.base.restrained))[0]
         return self.first()

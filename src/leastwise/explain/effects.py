@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from functools import partial
 
 import numpy as np
 from msgspec.structs import replace
@@ -14,9 +15,12 @@ from leastwise.explain.moves import Move, Mover
 from leastwise.explain.splits import Split, split_by
 from leastwise.model.analysis import Effect
 from leastwise.model.fitted import Fitted
+from leastwise.passes.threads import in_order
 from leastwise.wording import listed, number
 
 _DIFFERS = 0.05
+# Rows x terms, all of which each average effect visits.
+_WORTH_THREADS = 500_000
 _FIGURES = ("estimate", "ci_low", "ci_high", "odds_ratio", "odds_low", "odds_high")
 _SUFFIXES = {"target": "", "percent": "%", "points": " percentage points"}
 
@@ -25,7 +29,9 @@ def effects(fitted: Fitted, order: list[str], sample: Rows) -> list[Effect]:
     """In the given order of terms."""
     mover = Mover(fitted, order, sample)
     speaker = _Speaker(fitted, mover)
-    return [effect for name in order if name in mover.estimated for effect in speaker.of(mover.terms[name])]
+    tasks = [partial(speaker.of, mover.terms[name]) for name in order if name in mover.estimated]
+    heavy = fitted.family.averages_effects and len(sample) * len(tasks) >= _WORTH_THREADS
+    return [effect for own in (in_order(tasks) if heavy else (task() for task in tasks)) for effect in own]
 
 
 class _Speaker:
