@@ -6,6 +6,8 @@ from dataclasses import dataclass, field
 import numpy as np
 
 _WINDOW_ROWS, _MOST_WINDOWS, _MOST_QUANTILES = 150, 20, 2_000
+# No band of the predictions may have more than this many times its share of the errors beyond an interval's end.
+_BAND_ROWS, _MOST_BANDS, _EXCESS = 400, 5, 1.6
 
 
 @dataclass(frozen=True)
@@ -62,7 +64,13 @@ class Spread:
         scale = Scale.of(predictions, errors, top=0.2)
         scale = scale.continued(predictions.min(), predictions.max())
         shares = np.linspace(0, 1, min(len(errors), _MOST_QUANTILES))
-        return cls(scale, np.quantile(errors / scale(predictions), shares), len(errors), lowest, weight)
+        units = (errors / scale(predictions))[np.argsort(predictions, kind="stable")]
+        quantiles, tails = np.quantile(units, shares), np.minimum(shares * _EXCESS, 1.0)
+        low, high = shares < 0.5, shares > 0.5
+        for band in np.array_split(units, np.clip(len(units) // _BAND_ROWS, 1, _MOST_BANDS)):
+            quantiles[low] = np.minimum(quantiles, np.quantile(band, tails))[low]
+            quantiles[high] = np.maximum(quantiles, np.quantile(band, 1 - tails[::-1]))[high]
+        return cls(scale, quantiles, len(errors), lowest, weight)
 
     def multiples(self, level: float) -> np.ndarray:
         """How many of its scale an interval reaches below the prediction, negated, and above it."""
