@@ -2,18 +2,21 @@
 
 from leastwise import limits
 from leastwise.clean.recipe import CategoryRule
+from leastwise.core.scores import Scores
 from leastwise.design.terms import inputs_of
 from leastwise.errors import LeastwiseError
 from leastwise.estimate.curved import Curved
-from leastwise.estimate.leads import Found
+from leastwise.estimate.leads import CLEAR, Found
 from leastwise.estimate.outcome import Outcome
 from leastwise.explain.suggestions import loss_name, saving
 from leastwise.formula.tree import Call
 from leastwise.prepare.prepared import Prepared
 
 _FEWEST_ROWS, _MOST_COLUMNS = 40, 200
-# A longer table is worth the wait only if its residuals promise something, or its levels are thin.
-_LONG, _THIN = 20_000, 0.04
+# Residuals that promise nothing settle it on so many rows, or where adoption takes this many clear leads' worth.
+_LONG, _LEADS = 20_000, 5
+# Shrinking alone may gain enough where there are this many coefficients for each row.
+_THIN = 0.04
 # The curves must save a third of what a change of terms must, and this much deviance, which chance seldom does.
 _PART_OF_GAIN, _LEAST_DEVIANCE = 1 / 3, 10.0
 
@@ -47,28 +50,36 @@ def wanted(prepared: Prepared, default: str) -> str:
 def is_promising(outcome: Outcome, found: Found | None) -> bool:
     """`found` is None where the straight model leaves no residuals to look at."""
     prepared, full = outcome.prepared, outcome.full
-    if found is None or prepared.data.train < _LONG:
+    deviance, rows = _deviance(outcome.metrics[0]["cv"] or {}), full.plain.rows
+    needed = full.family.least_gain * _PART_OF_GAIN * deviance * prepared.data.train / rows
+    if found is None or (prepared.data.train < _LONG and needed < _LEADS * CLEAR):
         return full.variance > 0 or full.residual_df <= 0
     pooled = any(isinstance(rule, CategoryRule) and rule.other for rule in full.encoder.recipe.rules.values())
     if pooled or prepared.ledger.thin or full.encoder.width > _THIN * full.family.telling_rows(full.plain)[0]:
         return True
-    return sum(found.parts.values()) + found.bent > full.family.least_gain * _PART_OF_GAIN / 3
+    return (sum(found.parts.values()) + found.bent) * prepared.data.train > needed / 3
 
 
-def is_clearly_better(curved: Curved, outcome: Outcome) -> bool:
+def is_clearly_better(curved: Curved, outcome: Outcome, found: Found | None) -> bool:
     """Than the full straight model, and than the simplified one, which needs no curves to shed useless columns.
 
     A straight model with far too few rows for its coefficients gets no benefit of the doubt: better is enough.
+    One whose residuals hold no lead gets twice the benefit, since luck in shedding columns is then the likelier cause.
     """
     after, family, full = curved.scored("cv").scores(), outcome.prepared.family, outcome.full
     telling, _, enough = family.telling_rows(full.plain)
     if telling < enough / 2 * full.live[1:].sum() and saving(outcome.metrics[0]["cv"] or {}, after) > 0:
         return True
+    unled = found is not None and not found.parts and found.bent * full.plain.rows < CLEAR
+    chance = _LEAST_DEVIANCE * (1 + unled) + curved.flattery
     for metrics in outcome.metrics:
         before = metrics["cv"] or {}
-        name = loss_name(before)
-        deviance = curved.worth * before["rows"] * (2 * before[name] if name == "log_loss" and before[name] else 1.0)
-        least = max(family.least_gain * _PART_OF_GAIN, (_LEAST_DEVIANCE + curved.flattery) / deviance)
-        if before[name] is not None and saving(before, after) < least:
+        least = max(family.least_gain * _PART_OF_GAIN, chance / (curved.worth * _deviance(before)))
+        if before[loss_name(before)] is not None and saving(before, after) < least:
             return False
     return True
+
+
+def _deviance(scores: Scores) -> float:
+    """In units of the dispersion, which only two classes do not estimate."""
+    return scores["rows"] * (2 * (scores.get("log_loss") or 0.5))

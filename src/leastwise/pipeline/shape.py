@@ -29,7 +29,8 @@ def look(outcome: Outcome, sample: Rows) -> Seen | None:
 
 def curve(outcome: Outcome, shape: str, seen: Seen | None) -> Curved | None:
     """The curved model, if it is asked for or is clearly better."""
-    if shape == "straight" or (shape == "auto" and not adoption.is_promising(outcome, seen and seen[1])):
+    found = seen[1] if seen else None
+    if shape == "straight" or (shape == "auto" and not adoption.is_promising(outcome, found)):
         return None
     curved = fit_curved(outcome.prepared, outcome.full)
-    return curved if shape == "curved" or adoption.is_clearly_better(curved, outcome) else None
+    return curved if shape == "curved" or adoption.is_clearly_better(curved, outcome, found) else None
