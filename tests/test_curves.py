@@ -131,6 +131,15 @@ def test_a_straight_truth_stays_straight(two_valued):
     assert set(shapes) == {"straight"}
 
 
+@pytest.mark.parametrize("bend", [0.0, 0.3])
+def test_a_long_table_is_curved_only_if_its_residuals_promise_something(bend):
+    frame, _, random = drawn(5_000)
+    rows = frame.with_columns(y=pl.col("a") + bend * (2 * pl.col("b")).sin() + random.normal(size=5_000))
+    stages = set()
+    model = lw.fit(rows, target="y", shape="auto", progress=lambda seen: stages.add(seen.stage))
+    assert (model.shape == "curved", "summing curves" in stages) == (bend > 0, bend > 0)
+
+
 @pytest.mark.parametrize(
     "options",
     [
@@ -197,6 +206,17 @@ def test_a_target_that_multiplies_gets_a_log_link_and_intervals_that_grow():
     covered = seen["y"].is_between(seen["lower"], seen["upper"]).to_numpy()
     assert 0.93 < covered.mean() < 0.985
     assert covered.reshape(5, -1).mean(axis=1).min() > 0.91
+
+
+@pytest.mark.parametrize("most", [8.0, np.inf])
+def test_effects_that_multiply_stop_at_a_ceiling_only_if_the_target_does(most):
+    x = np.random.default_rng(0).uniform(0, 0.6, (7, 800))
+    y = np.minimum(np.exp(x[1:].sum(axis=0) * 1.5 - 1.6 + x[0] / 4), most)
+    rows = pl.DataFrame(dict(zip("abcdef", x[1:])) | {"y": y})
+    model = lw.fit(rows, target="y", shape="curved")
+    corner = predicted(model, dict.fromkeys("abcdef", (0.58,)))[0]
+    assert (model.link, "Predictions stop at 8" in str(model.summary())) == ("log", most == 8)
+    assert corner == (8 if most == 8 else pytest.approx(np.exp(3.7), rel=0.1))
 
 
 def test_a_target_that_is_never_negative_is_never_predicted_so():
@@ -329,6 +349,17 @@ def test_counted_copies_are_not_taken_for_evidence():
     once = lw.fit(table(300), target="y", shape="curved")
     copied = lw.fit(table(300).with_columns(n=counts), target="y", counts="n", shape="curved")
     assert copied.evaluate(fresh)["rmse"] < 1.1 * once.evaluate(fresh)["rmse"]
+
+
+@pytest.mark.parametrize("copied", [0, 60])
+def test_copies_among_frequencies_lower_the_evidence_only_as_far_as_they_must(copied):
+    (frame, truth, random), (fresh, true, _) = drawn(200), drawn(2_000, 1)
+    counts, is_copied = random.integers(5, 50, 200), np.arange(200) < copied
+    at = np.repeat(np.arange(200), np.where(is_copied, 1, counts))
+    rows = frame[at].with_columns(y=random.random(len(at)) < expit(truth[at]), n=np.where(is_copied, counts, 1)[at])
+    rows = rows.group_by(pl.exclude("n"), maintain_order=True).sum()
+    model = lw.fit(rows, formula="y ~ a + b + c + idle + g", counts="n", shape="curved")
+    assert np.std(predicted(model, fresh, "probability") - expit(true)) < (0.14 if copied else 0.06)
 
 
 def test_a_table_of_frequencies_keeps_all_its_evidence():

@@ -36,6 +36,7 @@ MODELS = {
     "linear_classifier": {"formula": "sold ~ area + garden", "family": "linear", "map": "garden=yes:1,no:0"},
     "curved": {"target": "price", "drop": "sold,rare_win,weight", "shape": "curved"},
     "curved_logistic": {"target": "sold", "drop": "price,rare_win,weight", "shape": "curved"},
+    "curved_ceiling": {"formula": "rooms ~ area + age", "shape": "curved"},
     "poisson": {"formula": "rooms ~ age + garden + offset(area / 400)", "exposure": "weight"},
     "negative_binomial": {"formula": "area ~ age + town", "family": "negative-binomial"},
     "gamma": {"formula": "price ~ log(area) + garden", "family": "gamma"},

@@ -39,7 +39,8 @@ class Screen:
     """`scores` are the rows' weighted residuals and `weights` their weights, both for a dispersion of 1."""
 
     def __init__(self, scores: np.ndarray, weights: np.ndarray) -> None:
-        self.scores, self._variances = scores, _CAUTION * scores**2 + (1 - _CAUTION) * weights
+        self.scores, self.weights = scores, weights
+        self._variances = _CAUTION * scores**2 + (1 - _CAUTION) * weights
 
     def levels(self, placed: Placed) -> Gain:
         return _best(_evidence(placed.sums(self.scores), placed.sums(self._variances), 1.0).sum(axis=1))

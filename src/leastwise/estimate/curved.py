@@ -11,6 +11,7 @@ from leastwise.clean.filter import folds_of
 from leastwise.clean.recipe import Recipe, Rows
 from leastwise.core.spread import Scale, Spread, widening
 from leastwise.design.cells import CellEncoder
+from leastwise.estimate.copies import worth
 from leastwise.estimate.curved_gaps import unknowns, widenings, with_curved_fills
 from leastwise.estimate.curved_rows import assembled, on_all_rows, without_units
 from leastwise.estimate.inference import Estimate
@@ -18,7 +19,7 @@ from leastwise.estimate.new_units import unit_of
 from leastwise.estimate.scoring import Scoreboard, Scored, Scorer, out_of_fold, score
 from leastwise.estimate.stock import Stock
 from leastwise.estimate.stretches import stretches_of
-from leastwise.estimate.structure import Trial, choose, observed, worth
+from leastwise.estimate.structure import Trial, choose, observed
 from leastwise.families import Family
 from leastwise.families.family import Seen
 from leastwise.model.fitted import Estimates, relative_variance, stretched
@@ -66,7 +67,7 @@ def fit_curved(prepared: Prepared, straight: Estimate) -> Curved:
     stock, recipe = _stock(
         prepared, straight, int(min(_SAMPLE_ROWS * max(plain.rows / telling / 2, 1), _MOST_SAMPLE_ROWS))
     )
-    sample, fold, share = stock.sample, folds_of(stock.sample, folds, data.seed), worth(stock.sample)
+    sample, fold, share = stock.sample, folds_of(stock.sample, folds, data.seed), worth(stock, straight)
     telling *= share
     repeats = len(sample) == data.train and telling < max(_REPEAT_BELOW, _REPEAT_BELOW_EACH * len(recipe.rules))
     subsets: list[np.ndarray | slice] = [

@@ -1,12 +1,13 @@
 """Choosing a curved model on a sample: its link, its parts, and the size of each."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
 from leastwise.clean.recipe import Rows
 from leastwise.core.pieces import Pieces, Placed
-from leastwise.core.screening import Screen
+from leastwise.core.screening import Gain, Screen
 from leastwise.core.smoothing import Priors, Smoothed, smooth
 from leastwise.core.spread import Scale
 from leastwise.design.axes import Axis, Part, cells_in
@@ -31,8 +32,10 @@ _WIDEST = 9.0
 STRIDE = 3.0
 # Errors are uneven if they are this many times as large at some predictions as at others.
 _UNEVEN = 1.5
-# Rows that agree in every column are copies if their targets have under this share of the target's variance.
-_COPIES = 0.1
+# Beyond so many rows, no row has much leverage, and it is plain from the residuals whether a link suits them.
+_MANY_ROWS = 8_000
+# The share of the squared error that a ceiling must save.
+_OVERSHOOT = 0.005
 
 
 @dataclass(frozen=True)
@@ -74,20 +77,6 @@ class Observed:
     rows: float
 
 
-def worth(sample: Rows) -> float:
-    """The share of the counted rows that are evidence of their own.
-
-    In a table of frequencies all are, and rows that agree in every column still differ in their target. Where they do
-    not, a row's repeats are copies of its one error, which a curve would otherwise follow.
-    """
-    if sample.counts is None or sample.total <= len(sample):
-        return 1.0
-    alike = np.unique(np.column_stack(list(sample.values.values())), axis=0, return_inverse=True)[1].ravel()
-    means = np.bincount(alike, sample.counts * sample.y) / np.bincount(alike, sample.counts)
-    within = sample.counts @ np.square(sample.y - means[alike]) / (sample.total - len(means))
-    return 1.0 if within > _COPIES * np.cov(sample.y, aweights=sample.counts) else len(sample) / sample.total
-
-
 def observed(straight: Estimate, sample: Rows, at: np.ndarray | slice, share: float = 1.0) -> Observed:
     """`share` is the sample's `worth`."""
     weights = np.ones(len(sample)) if sample.weights is None else sample.weights
@@ -111,30 +100,48 @@ class Trial:
         self._placed: dict[Part, Placed] = {}
         self._paired: dict[Part, Part] = {}
         self._levelled: list[Axis] = []
+        self._fitted: list[Part] = []
 
-    def grow(self) -> "Trial":
+    def begin(self) -> "Trial":
+        """Fit the columns, and find the pairs that are worth a try."""
         self._fit(3)
         if self._add_levels():
             self._fit(2)
         self._follow_unevenness()
-        if self._add_pairs():
+        self._promised = self._promising_pairs()
+        return self
+
+    def finish(self) -> "Trial":
+        if self._add_pairs(self._promised):
             self._fit(2)
             self._refine_pairs()
-            self._add_pairs()
+            self._add_pairs(self._promising_pairs())
         self._tune_family()
         self._fit(2, prunes=True)
+        self._bound()
         return self
+
+    @property
+    def adds_up(self) -> bool:
+        """Whether the columns' effects add on this link's scale, with no call for a pair."""
+        return not self._promised
 
     @property
     def left_out(self) -> np.ndarray:
         """Each row's prediction without it, by one Newton step."""
+        return self.weighing.family.outcome(self._eta_without)
+
+    @cached_property
+    def _eta_without(self) -> np.ndarray:
         fit, (weights, target) = self.fit, self._working()
-        whitened = self.pieces.times(np.vstack([fit.factor, fit.lone_factor]))
-        variances = np.einsum("ij,ij->i", whitened, whitened)
-        variances += self._at(self.lone).times(fit.shrink) if self.lone else 0.0
-        leverage = np.minimum(variances * weights, 0.99)
-        eta = self.eta - (target - self._own) * leverage / (1 - leverage)
-        return self.weighing.family.outcome(eta)
+        if len(weights) > _MANY_ROWS:
+            leverage = (1 + fit.freedom.sum()) * weights / weights.sum()
+        else:
+            whitened = self.pieces.times(np.vstack([fit.factor, fit.lone_factor]))
+            variances = np.einsum("ij,ij->i", whitened, whitened)
+            leverage = weights * (variances + (self._at(self.lone).times(fit.shrink) if self.lone else 0.0))
+        leverage = np.minimum(leverage, 0.99)
+        return self.eta - (target - self._own) * leverage / (1 - leverage)
 
     @property
     def is_tame(self) -> bool:
@@ -191,11 +198,16 @@ class Trial:
 
     def _fit(self, rounds: int, *, prunes: bool = False) -> None:
         """Reweight and smooth in turn, and then drop the parts that shrank to nothing."""
-        self._fitted, (priors, sizes) = self.parts, self.priors()
-        ones, fixed = Placed.coded(1, np.zeros(len(self.eta))), self.weighing.family.fixed_weights
-        self.pieces = Pieces([ones, *map(self._at, self._fitted)], cells_in(self.lone) if self.lone else 0)
+        fixed = self.weighing.family.fixed_weights
+        summed = self._fitted and not self.weighing.follows_eta and self.sizes.keys() <= set(self._fitted)
+        if summed:
+            priors, sizes = self.fit.priors, self.fit.sizes
+        else:
+            self._fitted, (priors, sizes), ones = self.parts, self.priors(), Placed.coded(1, np.zeros(len(self.eta)))
+            self.pieces = Pieces([ones, *map(self._at, self._fitted)], cells_in(self.lone) if self.lone else 0)
+        vars(self).pop("_eta_without", None)
         for steps in [2 * rounds] if fixed else [2] * rounds:
-            rotated = priors.rotated(self.pieces.cross(*self._working()))
+            rotated = self.fit.rotated if summed else priors.rotated(self.pieces.cross(*self._working()))
             self.fit: Smoothed = smooth(priors, rotated, self.seen.rows, sizes, self.weighing.dispersion, steps)
             if prunes:
                 self.fit = self.fit.pruned(self.weighing.dispersion)
@@ -205,14 +217,14 @@ class Trial:
         self.sizes = {part: sizes[span] for part, span in zip(self._fitted, spans) if sizes[span].any()}
         self.lone = self.lone if self.lone in self.sizes else None
 
-    def _screen(self) -> Screen:
+    def screen(self) -> Screen:
         weights, target = self._working()
         dispersion = self.weighing.dispersion or self.fit.dispersion
         return Screen(weights * (target - self._own) / dispersion**0.5, weights)
 
     def _add_levels(self) -> bool:
         """Try the categories of many levels whose levels differ in their residuals, the clearest first."""
-        screen, stock = self._screen(), self.stock
+        screen, stock = self.screen(), self.stock
         gains = {axis: screen.levels(self._at((axis,))) for axis in stock.axes if not stock.is_plain(axis)}
         found = [axis for axis in gains if gains[axis].evidence > _LEVELS_EVIDENCE or stock.is_kept(axis)]
         found.sort(key=lambda axis: -gains[axis].evidence)
@@ -241,15 +253,29 @@ class Trial:
             scale = Scale(scale.at, scale.sizes * np.mean(1 / scale(self.eta)))
             self.weighing = replace(self.weighing, scale=scale)
 
-    def _add_pairs(self) -> bool:
-        """Try the pairs, among the axes that matter most, whose cells explain most of the residuals."""
+    def _bound(self) -> None:
+        """Effects that multiply can overshoot the largest target. If left-out rows show it, the mean stops there."""
+        y, family = self.seen.y, self.weighing.family
+        second, top = np.partition(y, -2)[-2:]
+        if (bounded := family.bounded(float(top))) is not family:
+            free = self.left_out
+            held = np.minimum(free, np.where(y == top, second, top))
+            before, after = np.square([free - y, held - y]) @ self.seen.weights
+            if after < (1 - _OVERSHOOT) * before:
+                self.weighing = replace(self.weighing, family=bounded)
+
+    def _promising_pairs(self) -> dict[Part, Gain]:
+        """The pairs, among the axes that matter most, whose cells explain most of the residuals."""
         spreads = self.pieces.each(self.fit.beta)[1:].std(axis=1)
         weight = {(part[0].rule, part[0].view): spread for part, spread in zip(self._fitted, spreads)}
         axes = [axis for axis in self.stock.axes if self.stock.is_plain(axis) or axis in self._levelled]
         axes.sort(key=lambda axis: -weight.get((axis.rule, axis.view), 0.0))
-        tried, count = [set(each) for each in self._paired.values()], len(self.sizes)
         least = max(_PAIR_EVIDENCE, _PAIR_SHARE * len(self.eta))
-        for axes_paired, gain in self.stock.pairs(axes, self._screen(), self.seen.at, least).items():
+        return self.stock.pairs(axes, self.screen(), self.seen.at, least)
+
+    def _add_pairs(self, promised: dict[Part, Gain]) -> bool:
+        tried, count = [set(each) for each in self._paired.values()], len(self.sizes)
+        for axes_paired, gain in promised.items():
             pairs, pair = [part for part in self.sizes if len(part) > 1], self.stock.pair(axes_paired)
             has_room = len(pairs) < _MOST_PAIRS and sum(map(cells_in, [*pairs, pair])) <= _PAIR_CELLS
             if has_room and set(axes_paired) not in tried and not self._is_nested(pair):
@@ -273,12 +299,26 @@ class Trial:
 
 
 def choose(stock: Stock, families: list[Family], seen: Observed) -> Trial:
-    """The model of each family, and of those the one that best predicts the rows that it leaves out."""
-    first, *others = (Trial(stock, family, seen).grow() for family in families[: 1 + seen.y.any()])
-    trials = [first, *(trial for trial in others if trial.is_tame)]
+    """The model of the family that best predicts the rows that it leaves out.
+
+    On many rows, a link is not given pairs with which to mimic another that needs none.
+    """
+    trials: list[Trial] = []
+    for family in families[: 1 + seen.y.any()]:
+        trial = Trial(stock, family, seen).begin()
+        trials.append(trial)
+        # Uneven errors are a sign that the next link will do better.
+        is_enough = trial.adds_up and (trial.weighing.scale is None or family is families[-1])
+        if len(seen.y) > _MANY_ROWS and is_enough and trial is _best(trials):
+            return trial.finish()
+    return _best([trial.finish() for trial in trials])
+
+
+def _best(trials: list[Trial]) -> Trial:
+    trials = [trials[0], *(trial for trial in trials[1:] if trial.is_tame)]
     if len(trials) == 1:
         return trials[0]
     # Only a target that is never negative has a choice. Its few largest rows must not make that choice alone.
-    predictions = np.array([trial.left_out for trial in trials])
+    predictions, seen = np.array([trial.left_out for trial in trials]), trials[0].seen
     weights = seen.weights / (predictions.min(axis=0) + seen.y.mean() / 4)
     return trials[int(np.argmin(np.square(predictions - seen.y) @ weights))]

@@ -67,7 +67,7 @@ def describe_curved(averages: Averages, straight: Fitted) -> Fitted:
         metrics=_metrics(curved, before.metrics["train"] or {}) | _new_units(curved, before.metrics),
         findings=_findings(curved, before),
         inference=inference,
-        notes=[_NOTE],
+        notes=[_NOTE, *curved.family.notes],
     )
     estimates = dataclasses.replace(curved.estimates, reported=reported)
     return Fitted(curved.family, curved.encoder.recipe, design, estimates, account)

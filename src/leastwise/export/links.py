@@ -55,7 +55,8 @@ def _chances(fitted: Fitted, etas: list[Step]) -> list[Value]:
 
 def _mean(fitted: Fitted, eta: Step, cells: Cells) -> Value:
     """The inverse link that gives what the family gives. Its name would not tell of a bound, such as one at zero."""
-    grown, etas = product([op("exp", eta), _smearing(fitted, cells)]), np.linspace(-30, 30, 240)
+    grown, etas = product([op("exp", eta), _smearing(fitted, cells)]), np.append(np.linspace(-30, 30, 240), 200.0)
+    own = fitted.family.outcome(etas)
     inverses: list[tuple[np.ndarray, Value]] = [
         (etas, eta),
         (np.maximum(etas, 0), clipped(eta, 0.0, np.inf)),
@@ -64,8 +65,8 @@ def _mean(fitted: Fitted, eta: Step, cells: Cells) -> Value:
         (np.expm1(etas), total([grown, -1.0])),
         (expit(etas), op("logistic", eta)),
         (ndtr(etas), op("normal", eta)),
+        (np.minimum(np.exp(etas), own[-1]), clipped(grown, -np.inf, float(own[-1]))),
     ]
-    own = fitted.family.outcome(etas)
     for means, value in inverses:
         if np.allclose(means, own, rtol=1e-12, atol=1e-12):
             return value

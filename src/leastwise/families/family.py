@@ -192,6 +192,10 @@ class Family(ABC):
         """The families that a curved model chooses among, for a target whose least value is this."""
         return [self]
 
+    def bounded(self, highest: float) -> "Family":
+        """The family whose mean stops here, if it is one that can overshoot, and otherwise this one."""
+        return self
+
     def straightened(self, eta: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """eta on the scale of the straight model that a curved one stands in for, and its derivative."""
         return eta, np.ones_like(eta)

@@ -13,7 +13,7 @@ from leastwise.export.arithmetic import Arithmetic, Input, Step, total
 from leastwise.export.describe import describe
 from leastwise.export.intervals import Intervals
 from leastwise.export.page import Choices, Writer
-from leastwise.families.family import Family
+from leastwise.model.fitted import Fitted
 from leastwise.render.plots import Spec
 from leastwise.render.text import clip, printable
 from leastwise.wording import listed
@@ -42,13 +42,13 @@ def panel(what_if: WhatIf) -> Spec | None:
         made = {"controls": controls, "steps": writer.steps, "axes": writer.axes, **_values(arithmetic, writer, rank)}
         if (room := BYTES - len(msgspec.json.encode(made))) > BYTES / 3:
             break
-    return made | _intervals(what_if, arithmetic, writer, room) | {"multiplied": _multiplied(what_if.fitted.family)}
+    return made | _intervals(what_if, arithmetic, writer, room) | {"multiplied": _multiplied(what_if.fitted)}
 
 
-def _multiplied(family: Family) -> str | None:
-    """What the contributions multiply, if they read better as factors."""
-    if family.multiplies:
-        return "prediction"
+def _multiplied(fitted: Fitted) -> str | None:
+    """What the contributions multiply, if they read better as factors. A `mean` has no factor besides them."""
+    if (family := fitted.family).multiplies:
+        return "prediction" if family.smears or fitted.design.offsets else "mean"
     return "odds" if family.averages_effects and np.isfinite(family.ratio(np.zeros(1))).all() else None
 
 

@@ -35,7 +35,7 @@ KEYS: dict[type, str] = {
     # A family is saved under its name with its target, unless a later line says more.
     **{kind: f"type:{kind.name} target" for kind in families.FAMILIES},
     NeverNegative: "type:never-negative target",
-    LogLink: "type:log-link target",
+    LogLink: "type:log-link target ceiling",
     families.Logged: "type:logged target",
     families.LinearProbability: "type:linear-probability target",
     families.NegativeBinomial: "type:negative-binomial target theta",

@@ -104,6 +104,7 @@ function whatIf(panel) {
     // Logs and log odds are shown as the factors that they stand for, from the average row's figure to this one's.
     const [step, level] = {
       prediction: [factor, (eta) => figure(figured * Math.exp(eta - sum))],
+      mean: [factor, (eta) => figure(Math.exp(eta))],
       odds: [factor, (eta) => percent(1 / (1 + Math.exp(-eta)))],
     }[panel.multiplied] ?? [(part) => figure(part, longest || part, "exceptZero"), (eta) => figure(eta, longest || eta)];
     const cell = (number, format) => show(make("td"), [number], format);
