@@ -149,24 +149,32 @@ def root_of(lines: np.ndarray) -> np.ndarray:
 
 def wald(beta: np.ndarray, factor: Factor, tested: np.ndarray, given: np.ndarray | None = None) -> float:
     """What `tested` adds to the Wald statistic of `given`, or NaN where their covariance is singular."""
-    if not len(tested):
-        return np.nan
+    return _measure(beta, factor, tested, given)[0] if len(tested) else np.nan
+
+
+def measure(solution: Solution, columns: np.ndarray) -> tuple[float, float]:
+    """What some live columns explain beside all others, and the log det of their part of the inverse."""
+    if (key := columns.tobytes()) not in solution.measured:
+        solution.measured[key] = _measure(solution.beta, solution.factor, columns, None)
+    return solution.measured[key]
+
+
+def _measure(beta: np.ndarray, factor: Factor, tested: np.ndarray, given: np.ndarray | None) -> tuple[float, float]:
     if len(tested) == 1 and given is None:
         size = math.sqrt(variances(factor[tested[0]]))
-        return float(np.square(beta[tested[0]] / size)) if size else np.nan
-    lines, values, rest, _ = _Condensed.of(factor, tested, beta)
+        return (float(np.square(beta[tested[0]] / size)), 2 * math.log(size)) if size else (np.nan, -np.inf)
+    lines, values, rest, log_det = _Condensed.of(factor, tested, beta)
     count = len(values)
     if given is not None:
         first = _Condensed.of(factor, given, beta)
         lines, values = np.vstack([first.lines, lines]), np.append(first.values, values)
-    sizes = np.sqrt(variances(lines := _trimmed(lines)))
-    if not sizes.all():
-        return np.nan
-    root = root_of(lines) / sizes[:, None]
-    if np.abs(np.diag(root)).min() < 1e-13:
-        return np.nan
-    scores = _forward(root, values / sizes)[-count:]
-    return float(scores @ scores + rest)
+    root = root_of(_trimmed(lines))
+    sizes, lengths = np.sqrt(variances(root)), np.abs(np.diag(root))
+    log_det += 2 * float(np.log(np.maximum(lengths, 1e-300)).sum())
+    if not (lengths > 1e-13 * sizes).all():
+        return np.nan, log_det
+    scores = _forward(root / sizes[:, None], values / sizes)[-count:]
+    return float(scores @ scores + rest), log_det
 
 
 class _Condensed(NamedTuple):
@@ -218,9 +226,7 @@ def inflations(summary: Summary, solution: Solution, groups: list[np.ndarray]) -
         if len(group) == 1:
             out[index] = single[group[0]]
         elif len(group):
-            lines, _, _, inverse = _Condensed.of(solution.factor, group, solution.beta)
-            inverse += 2 * np.log(np.abs(np.diag(root_of(_trimmed(lines))))).sum()
-            out[index] = np.exp((inverse + centred_log_det(summary, group)) / len(group))
+            out[index] = np.exp((measure(solution, group)[1] + centred_log_det(summary, group)) / len(group))
     return np.maximum(out, 1.0)
 
 

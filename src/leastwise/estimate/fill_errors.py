@@ -68,4 +68,4 @@ def with_fill_errors(prepared: Prepared, estimate: Estimate, errors: Covariance)
     meat = np.zeros_like(whole)
     meat[live] = root @ root.T + added
     factor, intercept = sandwich(solution, Whitener(encoder.expanded, solution.factor), meat)
-    return replace(errors, factor=factor, intercept=intercept)
+    return replace(errors, factor=factor, intercept=intercept, sigma=None)

@@ -10,7 +10,7 @@ import numpy as np
 from msgspec import structs
 
 from leastwise.core import distributions
-from leastwise.core.covariance import inflations, wald
+from leastwise.core.covariance import inflations, measure, wald
 from leastwise.core.factors import Factor, variances
 from leastwise.core.scores import Scores
 from leastwise.core.solve import Solution, solve
@@ -40,6 +40,8 @@ class Covariance:
     lags: int | None = None
     # The column that the errors are clustered by without anyone asking.
     unit: str | None = None
+    # Where the factor is the solution's times one number, that number.
+    sigma: float | None = None
 
     @cached_property
     def std_errors(self) -> np.ndarray:
@@ -180,9 +182,8 @@ class Estimate:
         if self.encoder.design.absorbed and df is None and self.residual_df > 0:
             # fixest's correction, which for least squares is in the variance already.
             sigma *= math.sqrt((self.plain.rows - 1) / self.residual_df)
-        return Covariance(
-            "classical", self.solution.factor * sigma, self.solution.intercept_factor * sigma, df, ~self.live
-        )
+        factor, intercept = self.solution.factor * sigma, self.solution.intercept_factor * sigma
+        return Covariance("classical", factor, intercept, df, ~self.live, sigma=sigma)
 
 
 def finite(value: float | np.ndarray | None) -> float | None:
@@ -281,7 +282,10 @@ def _wald(estimate: Estimate, tested: np.ndarray, given: np.ndarray | None = Non
         return None, None
     if errors.clusters and len(tested) + (0 if given is None else len(given)) >= errors.clusters:
         return None, None
-    value = wald(estimate.beta, errors.factor, tested, given)
+    if errors.sigma and given is None and estimate.solution and estimate.beta is estimate.solution.beta:
+        value = measure(estimate.solution, tested)[0] / errors.sigma**2
+    else:
+        value = wald(estimate.beta, errors.factor, tested, given)
     statistic = value if errors.df is None else value / len(tested)
     return finite(statistic), finite(distributions.joint(value, len(tested), errors.df))
 

@@ -6,7 +6,7 @@ from leastwise.clean.identifiers import numbers_sorted_rows
 from leastwise.clean.identities import LOOSEST_FIT
 from leastwise.clean.profile import LevelProfile
 from leastwise.clean.recipe import CategoryRule, Rows
-from leastwise.core.covariance import wald
+from leastwise.core.covariance import measure
 from leastwise.core.factors import variances
 from leastwise.core.solve import solve
 from leastwise.design.folded import Folded
@@ -135,9 +135,7 @@ def _f_of(folded: Folded, span: np.ndarray) -> float:
     live, spare = span[fit.live[span]], folded.summary.rows - fit.rank
     if not len(live) or spare < 1:
         return np.nan
-    return float(
-        wald(fit.beta, fit.factor, live) / len(live) / max(fit.rss / spare, 1e-24 * folded.summary.squares[-1])
-    )
+    return float(measure(fit, live)[0] / len(live) / max(fit.rss / spare, 1e-24 * folded.summary.squares[-1]))
 
 
 def _without_noise(prepared: Prepared, folded: Folded) -> Folded:
