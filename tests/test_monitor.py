@@ -159,3 +159,9 @@ def test_the_command(run_command, tmp_path):
     assert "size has shifted" in page.read_text() and "&lt;script&gt;" in page.read_text()
     assert "<script" not in page.read_text()
     assert run_command("monitor", model, shifted, "--report", shifted).status == 2
+
+
+def test_an_exact_fit_covers_its_own_rows():
+    x = np.random.default_rng(0).normal(size=(2, 100))
+    rows = pl.DataFrame({"a": x[0], "b": x[1], "y": 0.3 * x[0] - 1.7 * x[1] + 80.1})
+    assert lw.fit(rows, formula="y ~ a + b").monitor(rows).metrics["new"]["coverage"] == 1

@@ -124,6 +124,7 @@ def test_subtotals_of_groups_longer_than_the_sample(tmp_path):
         ([[], [], ["site", "heads", "takings"], *OTHER], 22),
         ([[], ["Targets"], ["site", "a", "b", "c", "d", "e", "f"], *([*row, 1, 2, 3, 4] for row in OTHER * 20)], 21),
         ([[], ["Plans"], ["region", 2030, 2040], *OTHER], 21),
+        ([["region", "heads", "takings"], *OTHER], 20),
         ([[], ["code", "value"], ["x", 1], ["y", 2]], 21),
         ([total("Total", ROWS), ["Source: us"], [], ["Table 2"], [], NAMES, *OTHER], 23),
     ],
@@ -154,6 +155,7 @@ def test_a_row_of_words_after_a_gap_is_a_row(read, rows):
     [
         [*SHOPS[:8], [], ["depot", "closed", "sold"], *SHOPS[8:]],
         [*SHOPS[:3], [], ["Inland"], *SHOPS[3:5], [], ["Coast"], ["depot", "closed", "sold"], *SHOPS[8:]],
+        [*SHOPS[:9], ["town", "area", "rent"], *SHOPS[9:]],
     ],
 )
 def test_a_row_that_could_be_a_header_is_refused(read, rows):
@@ -294,6 +296,7 @@ def read_text(tmp_path):
         ),
         ("a\tb\n1\tu\t2\n2\tv\t3\n", ["Unnamed: 0", "a", "b"], ("2", "v", "3")),
         ('"a","b"\n"r1",1,2\n"r2",3,4\n', ["Unnamed: 0", "a", "b"], ("r2", "3", "4")),
+        ('a,b\n="1",2\n="007","=""3"""\n', ["a", "b"], ("007", "3")),
         ("engine size\n998 CC\n1200 CC\n", ["engine size"], ("1200 CC",)),
         ("full name\nAnn Lee\nBo Ray\n", ["full name"], ("Bo Ray",)),
         ("pay\n1 200\n2 400\n", ["pay"], ("2 400",)),

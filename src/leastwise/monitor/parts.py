@@ -69,7 +69,9 @@ class Predicted:
         residuals = (actual - np.array(chances or [columns["prediction"]])).T
         scored = (np.abs(residuals) < 1e140).all(axis=1)
         lower, upper = (np.asarray(columns.get(bound, np.nan)) for bound in ("lower", "upper"))
-        covered = ((lower <= y) & (y <= upper))[~np.isnan(y + lower)]
+        # An exact fit's intervals have no width, and its rows miss them by rounding.
+        slack = 1e-10 * np.nanmax(np.abs(y), initial=0.0) * (lower == upper)
+        covered = ((lower - slack <= y) & (y <= upper + slack))[~np.isnan(y + lower)]
         return cls(rows, worth, parts.of(rows), eta, scored, residuals[scored], covered)
 
     @property

@@ -10,12 +10,14 @@ from itertools import groupby
 import numpy as np
 import polars as pl
 
+from leastwise.errors import LeastwiseError
 from leastwise.sources.arrays import plain
 from leastwise.sources.columnar import FAILURES, ColumnarPart, scan_parquet
 from leastwise.sources.columns import check_cells, cut, key, spans
 from leastwise.sources.footer import NOTE
 from leastwise.sources.inputs import File
 from leastwise.sources.records import Records
+from leastwise.sources.sections import Breaks
 from leastwise.sources.table import HEAD_ROWS, Chunk, FilePart, Partition, Wanted
 from leastwise.sources.text import TextPart
 from leastwise.sources.totals import may_have_totals
@@ -104,7 +106,7 @@ class Bundle:
         starts = np.cumsum([0, *map(len, texts)])
         firsts = np.searchsorted(records.bounds, starts).clip(max=len(records))
         whole = (records.bounds[firsts] == starts).all() and (records.fields == len(model.names)).all()
-        if not whole or records.runaway or records.blank.any() or model.breaks(records).repeats:
+        if not whole or records.runaway or records.blank.any() or _is_interrupted(model, records):
             return None
         which = np.repeat(np.arange(len(files)), np.diff(firsts))
         lines = records.lines[:-1] - records.lines[firsts][which] + 2
@@ -212,3 +214,11 @@ def _with_keys(chunk: Chunk, names: Sequence[str], files: Sequence[File], which:
     for name in set(names) - chunk.columns.keys():
         chunk.columns[name] = pl.Series("key", [file.keys[name] for file in files], pl.String).gather(which)
     return replace(chunk, columns={name: chunk.columns[name] for name in names})
+
+
+def _is_interrupted(model: TextPart, records: Records) -> bool:
+    try:
+        return model.breaks(records) != Breaks([])
+    except LeastwiseError:
+        # Reading the files one by one raises it again, with the right file and line.
+        return True

@@ -48,5 +48,11 @@ def unguarded(frame: pl.DataFrame) -> pl.DataFrame:
     return frame.with_columns(bare.str.replace_all(rf"({_BREAK})'('*(?:{_WITHIN}))", "${1}${2}")) if marked else frame
 
 
+def without_formulas(frame: pl.DataFrame) -> pl.DataFrame:
+    """Some programs write `="007"`, to keep a spreadsheet from changing the text."""
+    marked = [column.name for column in frame if column.dtype == pl.String and column.str.starts_with('="').any()]
+    return frame.with_columns(pl.col(marked).str.replace(r'^="([^"]*)"$', "${1}").replace("", None))
+
+
 def unguarded_name(name: str) -> str:
     return re.sub(rf"^'(?='*(?:{_AT_START}))|(?<={_BREAK})'(?='*(?:{_WITHIN}))", "", name)

@@ -1,6 +1,5 @@
-"""Finding the files that the user named, telling their format and reading their bytes."""
+"""A file to read: its format, and its bytes."""
 
-import glob
 import gzip
 import importlib
 import os
@@ -9,10 +8,9 @@ import shutil
 import sys
 import tempfile
 import weakref
-import zipfile
 import zlib
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -76,7 +74,7 @@ class File:
 
     def check(self) -> None:
         """Raise if the file has gone or changed, so that no result comes from mixed data."""
-        with _Reading(self.name):
+        with explaining(self.name):
             now = os.stat(self.path)
         if (now.st_size, now.st_mtime_ns) != (self.size, self.modified):
             raise LeastwiseError(
@@ -84,7 +82,7 @@ class File:
             )
 
     def read(self, start: int, stop: int) -> bytes:
-        with _Reading(self.name), open(self.path, "rb") as raw:
+        with explaining(self.name), open(self.path, "rb") as raw:
             raw.seek(min(max(start, 0), self.size))
             data = raw.read(max(min(stop, self.size) - start, 0))
         self.check()
@@ -93,7 +91,7 @@ class File:
     def pieces(self, size: int, start: int = 0, stop: int | None = None) -> Iterator[tuple[bytes, float]]:
         """The unpacked bytes, `size` at a time, each piece with the share of the file that it took."""
         damage = (EOFError, zlib.error, gzip.BadGzipFile, *([zstd().ZstdError] if self.signature == "zstd" else []))
-        with _Reading(self.name), open(self.path, "rb") as raw:
+        with explaining(self.name), open(self.path, "rb") as raw:
             raw.seek(start)
             stream = packed(raw, self.signature, "rb")
             while True:
@@ -154,62 +152,9 @@ def packed(raw: IO[bytes], compression: str | None, mode: str) -> IO[bytes]:
     return zstd().open(raw, mode) if compression == "zstd" else raw
 
 
-def find_files(given: str | os.PathLike[str]) -> list[File]:
-    """The files meant by a path, a folder, a glob or `-`. A real file's name is never read as a glob."""
-    return [file for found in _named_files(os.fsdecode(given)) for file in _unzipped(found)]
-
-
-def _named_files(name: str) -> list[File]:
-    if name == "-":
-        if sys.stdin is None or sys.stdin.isatty():
-            raise LeastwiseError("Nothing is piped to standard input.", "Pipe a table in, or name a file.")
-        return [scratch_file(partial(shutil.copyfileobj, sys.stdin.buffer), "standard input")]
-    path = os.path.expanduser(name)
-    if os.path.isdir(path):
-        paths = _parts(path)
-        if not paths:
-            raise LeastwiseError(f"The folder {path} holds no table files.", "Name a file, or a glob of files.")
-    elif os.path.exists(path):
-        paths = [path]
-    elif "://" in name:
-        hint = "Download it first. A database is given alone, and may be SQLite, DuckDB or PostgreSQL."
-        raise LeastwiseError(f"{name} is an address, not a file.", hint)
-    else:
-        matches = [] if "\0" in path else glob.glob(path, recursive=True)
-        # A writer leaves marks such as _SUCCESS and checksums beside its parts.
-        paths = [match for match in matches if os.path.isfile(match) and not _is_mark(os.path.basename(match))]
-        if not paths:
-            problem = f"No file matches {name}." if re.search(r"[*?]", name) else f"There is no file {name[:300]}."
-            raise LeastwiseError(problem, "Check the name and the folder.")
-    return [_file(path) for path in sorted(paths, key=_natural)]
-
-
-def _is_mark(name: str) -> bool:
-    return name.startswith("_") and not named_format(name)
-
-
-def _parts(folder: str) -> list[str]:
-    """The table files of a folder, and of the folders in it that are named as `region=north` is."""
-    with _Reading(folder):
-        entries = list(os.scandir(folder))
-    if any(entry.name == "_delta_log" for entry in entries):
-        raise LeastwiseError(
-            f"{folder} is a Delta table, whose files include rows that were deleted.", "Pass polars.scan_delta() of it."
-        )
-    paths = []
-    for entry in entries:
-        if entry.name[0] in "._~" and "=" not in entry.name:
-            continue
-        if "=" in entry.name and entry.is_dir(follow_symlinks=False):
-            paths += _parts(entry.path)
-        # Spark writes an empty file for a part without rows.
-        elif entry.name[0] != "." and _is_table(entry.name) and entry.is_file():
-            paths += [entry.path] if not entry.name.startswith("part-") or entry.stat().st_size else []
-    return paths
-
-
-def _is_table(name: str) -> bool:
-    return bool(named_format(name.lower().removesuffix(".zip")))
+def named_format(name: str) -> str | None:
+    stem, suffix = os.path.splitext(name.lower())
+    return _FORMATS.get(os.path.splitext(stem)[1] if suffix in COMPRESSIONS else suffix)
 
 
 def _keys(path: str) -> dict[str, str | None]:
@@ -223,19 +168,10 @@ def _keys(path: str) -> dict[str, str | None]:
     return keys
 
 
-def _natural(path: str) -> list[str | int]:
-    """A sort key that puts part-2 before part-10."""
-    return [int(piece) if at % 2 else piece for at, piece in enumerate(re.split(r"([0-9]+)", path))]
-
-
-def named_format(name: str) -> str | None:
-    stem, suffix = os.path.splitext(name.lower())
-    return _FORMATS.get(os.path.splitext(stem)[1] if suffix in COMPRESSIONS else suffix)
-
-
-def _file(path: str, name: str | None = None, source: str | None = None) -> File:
+def file_at(path: str, name: str | None = None, source: str | None = None) -> File:
+    """A pipe is copied, since it can be read only once."""
     name = name or path
-    with _Reading(name), open(path, "rb", buffering=0) as stream:
+    with explaining(name), open(path, "rb", buffering=0) as stream:
         if not stream.seekable():
             return scratch_file(partial(shutil.copyfileobj, stream), name)
         start, status = stream.read(16), os.fstat(stream.fileno())
@@ -246,37 +182,14 @@ def _file(path: str, name: str | None = None, source: str | None = None) -> File
     return File(os.path.abspath(path), name, status.st_size, status.st_mtime_ns, signature, _keys(name), source)
 
 
-def _unzipped(file: File) -> list[File]:
-    """Copies of the tables in a zip archive, or else the file itself. A workbook is a zip archive too."""
-    if file.signature != "xlsx" or named_format(file.name) in ("xlsx", "ods"):
-        return [file]
-    try:
-        with _Reading(file.name), zipfile.ZipFile(file.path) as archive:
-            names = [name for name in archive.namelist() if not re.search(r"(^|/)(\.|__MACOSX/)|/$", name)]
-            if "[Content_Types].xml" in names or "mimetype" in names:
-                return [file]
-            tables = [name for name in names if named_format(name)]
-            # Text beside other tables is a read-me or a licence.
-            chosen = [name for name in tables if not name.lower().endswith(".txt")] or tables or names[:2]
-            if len(chosen) != 1 and not tables:
-                raise LeastwiseError(f"{file.name} holds no table files.", "Unpack it, and name a file.")
-            return [
-                scratch_file(partial(shutil.copyfileobj, archive.open(name)), f"{file.name}/{name}", file.path)
-                for name in sorted(chosen, key=_natural)
-            ]
-    # The last two are how the library says that it needs a password, or lacks the compression.
-    except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, NotImplementedError) as error:
-        raise file.damaged(error) from None
-
-
 def scratch_file(write: Callable[[IO[bytes]], object], name: str, source: str | None = None) -> File:
     """What can be read only once, such as a pipe, as a copy that lasts as long as its File."""
-    with _Reading(name):
+    with explaining(name):
         handle, path = tempfile.mkstemp(prefix="leastwise-")
         try:
             with open(handle, "wb") as copy:
                 write(copy)
-            file = _file(path, name, source)
+            file = file_at(path, name, source)
         except BaseException:
             os.unlink(path)
             raise
@@ -288,14 +201,12 @@ def empty(name: str) -> LeastwiseError:
     return LeastwiseError(f"{name} is empty.", "Give a table with a header and rows.")
 
 
-class _Reading(AbstractContextManager[None]):
-    """Explains the system's refusal. A generator would cost as much as opening a small file does."""
-
-    def __init__(self, name: str) -> None:
-        self.name = name
-
-    def __exit__(self, kind: object, error: BaseException | None, trace: object) -> None:
-        if isinstance(error, OSError):
-            raise LeastwiseError(
-                f"Cannot read {self.name}: {error.strerror or error}.", "Check that it exists and that you may read it."
-            ) from None
+@contextmanager
+def explaining(name: str) -> Iterator[None]:
+    """Put the system's refusal to read in our words."""
+    try:
+        yield
+    except OSError as error:
+        raise LeastwiseError(
+            f"Cannot read {name}: {error.strerror or error}.", "Check that it exists and that you may read it."
+        ) from None

@@ -17,9 +17,10 @@ from leastwise.sources.columns import key
 from leastwise.sources.databases import database_of, open_database
 from leastwise.sources.decoding import encoding_that_spells
 from leastwise.sources.deferred import open_dask, open_lazy
+from leastwise.sources.finding import find_files
 from leastwise.sources.forks import refuse_fork
 from leastwise.sources.frames import HeldPart, hold
-from leastwise.sources.inputs import File, find_files
+from leastwise.sources.inputs import File
 from leastwise.sources.objects import open_json
 from leastwise.sources.table import HEAD_ROWS, FilePart, Part, Table
 from leastwise.sources.text import TextPart, open_text

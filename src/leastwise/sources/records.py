@@ -70,6 +70,10 @@ class Records:
         lone[padded] = self._codes[ends[padded] - self.fields[padded] + 1] == ord(self.sep)
         return lone
 
+    def without_digits(self) -> np.ndarray:
+        """The records that have no digit."""
+        return np.flatnonzero(~np.logical_or.reduceat(self._codes[: self.bounds[-1]] - ord("0") < 10, self.bounds[:-1]))
+
     def starting(self, text: bytes) -> np.ndarray:
         """The records that begin with `text`, or with the byte order mark of a file that was appended."""
         starts = self.bounds[:-1]

@@ -19,7 +19,7 @@ Lines = list[list[str]]
 # How a row is set apart: as other rows of the table are, by one blank line, or by a title or several.
 Apart = Literal["as usual", "slightly", "clearly"]
 
-_MOST_GAPS = 200
+MOST_GAPS = 200
 _TITLE_LINES = 8
 _COMPARED = 60
 _NEXT_PAGE = re.compile(r"\b(page|seite|página) \d|\bcontinued\b|\bcont'?d\b", re.IGNORECASE)
@@ -106,11 +106,11 @@ def find_breaks(
     lone: np.ndarray,
     alike: np.ndarray,
 ) -> Breaks:
-    """`lone` marks the rows that seem to have one cell, and `alike` lists those that begin as the header does."""
-    gaps = blank | lone if lone.sum() <= _MOST_GAPS else blank
+    """`lone` marks the rows that seem to have one cell. Those `alike` begin as the header does, or have no number."""
+    gaps = blank | lone if lone.sum() <= MOST_GAPS else blank
     after = np.flatnonzero(gaps[:-1] & ~gaps[1:]) + 1
     # In double-spaced text a gap means nothing.
-    near = after.tolist() if len(after) <= _MOST_GAPS else []
+    near = after.tolist() if len(after) <= MOST_GAPS else []
     repeats: list[int] = []
     # The widest gap that rows of this table have followed.
     usual = 0
@@ -129,7 +129,7 @@ def find_breaks(
         else:
             # Among names, a lone word may as well be a row without its numbers, unless a full header follows.
             full = sum(is_word(cell) for cell, kept in zip(cells, heading.numeric) if kept) > 1
-            is_apart = blank[top:at].any() or (titles and (full or heading.numeric[:1] == (True,)))
+            is_apart = full or blank[top:at].any() or (titles and heading.numeric[:1] == (True,))
             gap = 2 if titles else min(at - top, 2)
             kind = "row"
             if is_apart and at + 1 < len(blank) and heading.could_head(cells, row(at + 1)):

@@ -22,7 +22,7 @@ from leastwise.sources.header import (
     refuse_numbers,
 )
 from leastwise.sources.inputs import File
-from leastwise.sources.sections import Breaks, Heading, find_breaks, passed_over
+from leastwise.sources.sections import MOST_GAPS, Breaks, Heading, find_breaks, passed_over
 from leastwise.sources.totals import find_totals, is_outsized, may_have_totals, starts_with_totals
 from leastwise.sources.workbooks import read_sheet
 from leastwise.wording import quoted
@@ -42,7 +42,8 @@ def open_sheet(file: File, options: FileOptions, weight: float) -> HeldPart:
         titles = frozenset("".join(_texts(row)) for row in rows[: max(header - 1, 0)])
         heading = Heading(tuple(_texts(rows[header - 1])) if header else (), numeric_columns(sample), titles)
         alike = np.array([at for at in kept if header and rows[at][:2] == rows[header - 1][:2]], int) - first
-        below = sizes[first:]
+        wordy = [at for at in kept.tolist() if float not in map(type, rows[at])][:MOST_GAPS]
+        alike, below = np.append(alike, np.array(wordy, int) - first), sizes[first:]
         row, place = lambda at: _texts(rows[first + at]), lambda at: f"{origin} {first + at + 1:,}"
         breaks = find_breaks(heading, row, place, below == 0, below == 1, alike)
         end = end if breaks.other is None else first + breaks.other

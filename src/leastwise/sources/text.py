@@ -15,17 +15,19 @@ from leastwise.sources.blocks import BLOCK_BYTES, NO_SEP, Stretch, read_blocks
 from leastwise.sources.columns import PARTITION_BYTES, Column, check_cells, key, spans
 from leastwise.sources.decoding import Decoder, Pieces
 from leastwise.sources.footer import TAIL_COLUMNS, TAIL_ROWS, count_footer
-from leastwise.sources.guard import risky_columns, unguarded
+from leastwise.sources.guard import risky_columns, unguarded, without_formulas
 from leastwise.sources.header import stripped
 from leastwise.sources.inputs import File
 from leastwise.sources.layout import Arrangement, find_layout
 from leastwise.sources.records import Records
-from leastwise.sources.sections import Breaks, find_breaks, passed_over
+from leastwise.sources.sections import MOST_GAPS, Breaks, find_breaks, passed_over
 from leastwise.sources.table import HEAD_ROWS, LINE, Chunk, Partition, Wanted
 from leastwise.sources.totals import find_totals, is_outsized, may_have_totals
 from leastwise.wording import counted
 
 _SHORT_BYTES = 2**16
+# Tables are stacked without a gap by hand, and so in small files.
+_STACKED_BYTES = 2**20
 
 
 @dataclass(frozen=True)
@@ -105,6 +107,8 @@ class TextPart:
         if self.all_rows or len(self.names) == 1:
             return Breaks([])
         alike = records.starting(self.layout.opening)[:100_000] if self.layout.heading.cells else np.empty(0, int)
+        if self.file.size <= _STACKED_BYTES and sum(self._numeric) > 1:
+            alike = np.append(alike, records.without_digits()[:MOST_GAPS])
 
         def place(at: int) -> str:
             return f"{self.file.name}, line {records.lines[at]:,}"
@@ -184,6 +188,7 @@ class TextPart:
             kinds = {at: pl.Float64 if name in floats else pl.String for name, at in positions.items()}
             try:
                 frame = records.parse(start, stop, kinds, wanted.decimal)
+                frame = without_formulas(frame) if records.quoted and b"=" in records.data else frame
                 return unguarded(frame) if b"'" in records.data else frame
             except pl.exceptions.PolarsError as error:
                 failure = error
