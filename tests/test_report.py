@@ -307,6 +307,7 @@ def test_every_row_can_be_found_and_long_tables_filtered(opened, shops):
     page.get_by_label("Filter: Coefficients").fill("cafe 14")
     assert sorted(shown.all_text_contents()) == sorted(name for name in names if "Café" in name and "14" in name)
     assert page.text_content(".coefficients [role=status]") == f"{shown.count()} of {len(names)} rows"
+    assert not any("shop[" in text for text in page.locator(".robust tbody th").all_text_contents()[:14])
     assert "Only some levels of shop" in page.inner_text(".effects")
 
 

@@ -319,7 +319,10 @@ def effects(analyzed: Analyzed, most: int) -> Table:
 
 
 def robust(analyzed: Analyzed, most: int) -> Table:
-    """Coefficients whose conclusion changes come first."""
+    """Coefficients whose conclusion changes come first, and those of terms with many levels last."""
+    known = (analyzed.straight or analyzed.fitted).account.coefficients
+    sizes = Counter(c.term for c in known)
+    many = {c.name for c in known if sizes[c.term] > LONG}
     rows = [
         [
             r.name,
@@ -329,7 +332,7 @@ def robust(analyzed: Analyzed, most: int) -> Table:
             show.p_value(r.hc3_p_value),
             "changes" if r.changes else "same",
         ]
-        for r in sorted(analyzed.robust, key=lambda row: not row.changes)[:most]
+        for r in sorted(analyzed.robust, key=lambda row: (row.name in many, not row.changes))[:most]
     ]
     head = ["Name", "Classical", "HC3", "p", "HC3 p", "Verdict"]
     return Table("Classical and robust errors", head, rows, omitted=len(analyzed.robust) - len(rows))
