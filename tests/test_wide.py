@@ -97,6 +97,22 @@ def test_solving_levels_away_changes_nothing(formula, options, monkeypatch):
     assert_same(found, results(square, rows), 1e-6)
 
 
+def test_an_ill_conditioned_fit_beside_many_levels_keeps_its_digits():
+    rng = np.random.default_rng(3)
+    g, x = np.repeat(np.arange(LEVELS), 8), np.repeat(rng.integers(20, 30, LEVELS), 8) + np.tile(np.arange(8), LEVELS)
+    effects = np.append(0, rng.integers(1, 9, LEVELS - 1))
+    # Seventh differences are orthogonal to every polynomial of a lower degree, so these are exactly the residuals.
+    residuals = np.tile([1, -7, 21, -35, 35, -21, 7, -1], LEVELS)
+    frame = {
+        "x": x,
+        "g": [f"g{code:03}" for code in g],
+        "y": sum(x**power for power in range(7)) + effects[g] + residuals,
+    }
+    model = lw.fit(frame, formula="y ~ g + x + " + " + ".join(f"I(x^{power})" for power in range(2, 7)))
+    assert np.allclose(model.theta, [1, *effects[1:], *[1] * 6], rtol=1e-11, atol=0)
+    assert model.metrics["train"]["mse"] == pytest.approx(429, rel=1e-13)
+
+
 def test_a_thin_factor_is_saved_thin_and_answers_as_before(tmp_path):
     frame = table(1)
     model = lw.fit(frame, formula="count ~ x + g + h", family="poisson")

@@ -24,8 +24,9 @@ class Whitener:
     """
 
     def __init__(self, layout: Layout, factor: Factor) -> None:
-        thin = isinstance(factor, Thin) and not factor.own[layout.dense].any() and layout.packs
-        self.layout, self.factor = layout, factor if thin else np.asarray(factor)
+        # The rotation of a thin factor counts on its levels being coded.
+        clashes = isinstance(factor, Thin) and layout.packs and factor.own[layout.dense].any()
+        self.layout, self.factor = layout, np.asarray(factor) if clashes else factor
         self._lines = self._reach = self.factor.left if isinstance(self.factor, Thin) else self.factor
         if layout.packs:
             self._basis = basis = np.linalg.qr(self._lines[layout.dense].T)[0]
@@ -58,6 +59,8 @@ class Whitener:
 
     def whiten(self, block: Block) -> Block:
         """The block with uncorrelated dense columns, so that sums over it lose no digits."""
+        if isinstance(self.factor, Thin) and not block.codes:
+            return Block(self.layout, np.pad(block.values[:-1].T @ self.factor, ((0, 0), (0, 1))).T, [])
         lines = block.times(self._padded).T if block.codes else self._padded.T @ block.values[:-1]
         return Block(self.layout, lines, block.codes)
 

@@ -148,9 +148,11 @@ class Summary:
         if not len(self.levels):
             return lines[rows[:, None], columns]
         line_of, row_of = np.full((2, self.width + 1), -1)
-        line_of[self.lined], own = np.arange(len(lines)), np.flatnonzero(np.isin(rows, self.levels))
-        out, row_of[rows[own]] = lines[line_of[rows, None], columns], own
-        out[own] = lines[line_of[columns], rows[own, None]] * (line_of[columns] >= 0)
+        line_of[self.lined] = np.arange(len(lines))
+        own, held = np.flatnonzero(line_of[rows] < 0), np.flatnonzero(line_of[rows] >= 0)
+        out, beside = np.zeros((len(rows), len(columns))), np.flatnonzero(line_of[columns] >= 0)
+        out[held], row_of[rows[own]] = lines[line_of[rows[held], None], columns], own
+        out[own[:, None], beside] = lines[line_of[columns[beside]], rows[own, None]]
         # A dummy's square is itself, so the line of the ones has the diagonal.
         same = np.flatnonzero(row_of[columns] >= 0)
         out[row_of[columns[same]], same] = lines[0, columns[same]]

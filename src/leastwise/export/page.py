@@ -70,7 +70,8 @@ class Writer:
         factor, thin = estimates.factor, dict[str, object]()
         assert factor is not None
         if isinstance(factor, Thin):
-            factor, thin = factor.left, {"own": factor.own.tolist(), "right": _packed(factor.right)}
+            thin = {"own": factor.own.tolist(), "right": _packed(factor.right)}
+            factor = factor.left
         firsts = (factor != 0).argmax(axis=1).tolist()
         return thin | {
             "runs": [{"start": run.start, "bases": [self._basis(basis) for basis in run.bases]} for run in runs],
