@@ -13,6 +13,7 @@ from leastwise.core.summary import Summary
 from leastwise.design import encoder
 from leastwise.estimate import likelihood, profiles
 from leastwise.explain import effects
+from leastwise.passes import data
 
 LEVELS = 260
 
@@ -184,3 +185,11 @@ def test_effects_are_the_same_by_threads(monkeypatch):
     alone = lw.analyze(table(), formula="mixed ~ x * h + z").to_dict()["effects"]
     monkeypatch.setattr(effects, "_WORTH_THREADS", 0)
     assert_same(lw.analyze(table(), formula="mixed ~ x * h + z").to_dict()["effects"], alone, 1e-12)
+
+
+def test_likelihood_ratios_are_the_same_from_rows_at_hand(monkeypatch):
+    frame, options = table().head(1_500), {"formula": "mixed ~ x * h + z", "batch_rows": 400}
+    held = lw.fit(frame, **options).terms
+    monkeypatch.setattr(data, "_CELLS_AT_HAND", 0)
+    assert set(held["test"]) == {"likelihood ratio"}
+    assert np.allclose(held["statistic"], lw.fit(frame, **options).terms["statistic"], rtol=0, atol=1e-8)

@@ -60,7 +60,9 @@ class Classes(LeastSquares):
             raise LeastwiseError(problem, "Use --se hc1.")
         if kind == "classical" or estimate.residual_df <= 0:
             estimate = replace(estimate, errors=estimate.classical())
-            return with_ratios(prepared.data, estimate, lambda base: _Stacked(prepared.data, base, ROUGH).least)
+            return with_ratios(
+                prepared.data, estimate, lambda rows, base, start: _Stacked(rows, base, ROUGH).least(start)
+            )
         assert estimate.solution
         encoder, rows, df, count, lags = estimate.encoder, estimate.plain.rows, estimate.residual_df, None, None
         step = Reweighting(estimate.family, encoder, estimate.beta)

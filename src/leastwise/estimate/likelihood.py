@@ -69,7 +69,7 @@ class Likelihood(LeastSquares):
         classical = estimate.errors and estimate.errors.kind == "classical"
         if not classical or estimate.separated or isinstance(estimate.encoder.recipe, Training):
             return estimate
-        return with_ratios(data, estimate, lambda base: Newton(data, base, ROUGH).least)
+        return with_ratios(data, estimate, lambda rows, base, start: Newton(rows, base, ROUGH).least(start))
 
     def trainings(self, folded: Folded, estimate: Estimate) -> list[Summary]:
         """Summaries at the converged fit, which solve to one Newton step from it.

@@ -16,15 +16,16 @@ ROUGH = 3e-4
 _MOST_VISITS, _MOST_SOLVING = 250_000, 1e9
 
 
-def with_ratios(data: Data, estimate: Estimate, least: Callable[[Estimate], Callable[[np.ndarray], float]]) -> Estimate:
+def with_ratios(data: Data, estimate: Estimate, least: Callable[[Data, Estimate, np.ndarray], float]) -> Estimate:
     """Each term is tested after all others, apart from the interactions that contain it.
 
-    `least` gives, for an estimate with fewer live columns, the way from a start to its least deviance.
+    `least` gives, for an estimate with fewer live columns and a start, its least deviance.
     """
     terms, live = estimate.encoder.design.terms, estimate.live
     visits = len(terms) * data.train * estimate.family.predictors
     if visits > _MOST_VISITS or len(terms) * len(live) ** 3 > _MOST_SOLVING or not estimate.variance > 0:
         return estimate
+    data = data.at_hand(estimate.encoder.recipe)
 
     @cache
     def deviance_without(gone: frozenset[int]) -> float:
@@ -34,7 +35,7 @@ def with_ratios(data: Data, estimate: Estimate, least: Callable[[Estimate], Call
         for at in gone:
             allowed[estimate.spans[at]] = False
         near = solve(estimate.summary, allowed, 0)
-        return least(replace(estimate, solution=near))(near.beta)
+        return least(data, replace(estimate, solution=near), near.beta)
 
     ratios = {}
     for at, term in enumerate(terms):

@@ -22,6 +22,8 @@ from leastwise.passes.runner import Runner
 
 T = TypeVar("T")
 Part = Literal["train", "test"]
+# A thousand groups may each hold this many at once.
+_CELLS_AT_HAND = 25_000
 
 
 @dataclass(frozen=True)
@@ -94,9 +96,25 @@ class Data:
         among = None if positions is None else np.sort(positions)
         return concatenate(self.runner.run("sampling", partial(_pick, self.plan, recipe, among)))
 
+    def at_hand(self, recipe: Recipe) -> "Data":
+        """The same data, for many passes by one recipe. Few rows are cleaned once, and need no runner after that."""
+        if self.train * (len(recipe.rules) + 1) > _CELLS_AT_HAND:
+            return self
+        return _AtHand(self.runner, self.plan, self.train, self.test, self.seed, recipe, self.pick(recipe, None))
+
     def summaries(self, encoder: Encoder, folds: int, *, wide: bool) -> Folded:
         stage = "summing in extended precision" if wide else "summing"
         return Folded(encoder, self.reduce(stage, encoder, partial(_summaries, encoder, folds, self.seed, wide=wide)))
+
+
+@dataclass(frozen=True)
+class _AtHand(Data):
+    recipe: Recipe
+    rows: Rows
+
+    def reduce(self, stage: str, encoder: Encoder, function: Callable[[Rows], T], part: Part = "train") -> T:
+        assert encoder.recipe is self.recipe and part == "train"
+        return reduce_rows(self.rows, encoder, function)
 
 
 def fold_summaries(
