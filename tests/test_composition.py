@@ -145,3 +145,11 @@ def test_a_curved_model_knows_the_column_behind_a_derived_term(term):
     assert model.to_dict()["formula"] == f"y ~ x + {term}"
     assert "shrank" not in account(model.to_dict(), "period")["note"]
     assert model.monitor(rows).columns["column"].sort().to_list() == ["period", "x"]
+
+
+def test_weights_do_not_narrow_a_curved_count_interval():
+    random = np.random.default_rng(0)
+    x = random.normal(size=1500)
+    rows = pl.DataFrame({"x": x, "w": random.uniform(0.2, 3, 1500), "y": random.poisson(np.exp(1 + x / 2))})
+    predicted = lw.fit(rows, formula="y ~ x", family="poisson", weights="w", shape="curved").predict(rows)
+    assert rows["y"].is_between(predicted["lower"], predicted["upper"]).filter(rows["w"] > 2).mean() > 0.92

@@ -47,19 +47,19 @@ class Spread:
     """Out-of-fold errors in units of their `scale`, as evenly spaced `quantiles` from the least to the greatest.
 
     The new row's own error is one more among those of so many `rows`. No interval goes below `lowest`. Where rows
-    have precisions, the errors are those of a row of this `weight`. They are those of a complete row too, and `gaps`
-    has the multiple of its variance that each rule adds where it is not known.
+    have precisions that matter, the errors are those of a row of this `weight`. They are those of a complete row
+    too, and `gaps` has the multiple of its variance that each rule adds where it is not known.
     """
 
     scale: Scale
     quantiles: np.ndarray
     rows: int
     lowest: float | None
-    weight: float
+    weight: float | None
     gaps: dict[str, float] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, predictions: np.ndarray, errors: np.ndarray, lowest: float | None, weight: float) -> "Spread":
+    def of(cls, predictions: np.ndarray, errors: np.ndarray, lowest: float | None, weight: float | None) -> "Spread":
         # It is the largest errors that decide what an interval covers.
         scale = Scale.of(predictions, errors, top=0.2)
         scale = scale.continued(predictions.min(), predictions.max())

@@ -142,7 +142,9 @@ def _calibrated(curved: Curved, predictions: np.ndarray, typical: float, stock: 
     (spreads, fills), estimates = unknowns(encoder, beta, rows), curved.estimates
     encoder = CellEncoder(encoder.design, msgspec.structs.replace(encoder.recipe, fills=fills))
     if not family.target.classes:
-        errors = (rows.y - predictions) / np.sqrt(relative_variance(typical, rows.precisions))
+        # A count's variance follows from its mean, whatever its row weighs.
+        weight = typical if curved.prepared.family.free_scale else None
+        errors = (rows.y - predictions) / np.sqrt(relative_variance(weight, rows.precisions))
         eta = encoder.block(rows).eta(beta)
         noise = float(np.mean(np.square(family.working(eta, encoder.response(rows))[1] - eta))) or np.inf
         expected = {name: spread / noise for name, spread in spreads.items()}
@@ -154,6 +156,6 @@ def _calibrated(curved: Curved, predictions: np.ndarray, typical: float, stock: 
         axes = [stock.coarse(a, _STRETCH_KNOTS) if a.is_curve else a for a in axes if (a,) in encoder.cells]
         stretches = stretches_of(axes, rows, errors / scale)
         lowest = 0.0 if curved.prepared.lowest >= 0 else None
-        spread = replace(Spread.of(predictions, errors / stretched(stretches, rows), lowest, typical), gaps=gaps)
+        spread = replace(Spread.of(predictions, errors / stretched(stretches, rows), lowest, weight), gaps=gaps)
         estimates = replace(estimates, spread=spread, stretches=stretches)
     return replace(curved, encoder=encoder, estimates=replace(estimates, spreads=spreads))
