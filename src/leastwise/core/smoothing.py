@@ -21,14 +21,14 @@ _FLAT = 1e7
 # A component that is shrinking and has fewer degrees of freedom than this is on its way to zero.
 _NOTHING = 0.03
 _LEAP, _TRACE = 30.0, 1e-3
-# So many degrees of freedom draw a small size up to those of its kind, since an estimate from little is too often zero.
-_BENEFIT = 2.0
+# So much of a degree of freedom is granted to each component, since an estimate from so little is too often zero.
+_BENEFIT = 0.1
 # The sum of squares, in dispersions, that a part, a component of one column, and one of several must account for.
 _LEAST_PART, _LEAST_LINE, _LEAST_WAVES = 1.2, 0.3, 1.2
 _SETTLED = 0.03
 # With fewer rows than this for each part, sizes of their own would follow the noise, so they lean on one another.
 _ROWS_EACH = 20
-# The most that is lent, as a sum of squares in dispersions. One strong curve must not roughen all.
+# The size on which waves and levels lean, as a sum of squares in dispersions. One strong curve must not roughen all.
 _MOST_LENT = 10.0
 
 
@@ -145,7 +145,7 @@ class Smoothed:
         freedom, penalty = self._tallies
         penalty = penalty / (dispersion or self.dispersion)
         lent, lent_penalty = self._lent(freedom, penalty)
-        ratio = (penalty + lent_penalty) / np.maximum(freedom + lent, 1e-12)
+        ratio = (penalty + lent_penalty + _BENEFIT) / np.maximum(freedom + lent, 1e-12)
         sizes = self.sizes * np.clip(ratio, 1 / _LEAP, _LEAP)
         sizes[((ratio < 1) & (freedom * ratio < _NOTHING)) | (freedom == 0)] = 0.0
         most = min(_FLAT / self.rotated.gram[0, 0] * self.rows, self.priors.widest / (dispersion or self.dispersion))
@@ -154,17 +154,14 @@ class Smoothed:
     def _lent(self, freedom: np.ndarray, penalty: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The degrees of freedom and penalty that draw each size to the one that would suit all of its kind together.
 
-        Lines are one kind, and all else but the lone category is the other. Only on few rows is a size drawn down, or a
-        line drawn far up.
+        Lines are one kind, and all else but the lone category is the other.
         """
         lent, penalties = np.zeros((2, len(self.sizes)))
-        strength = max(_ROWS_EACH * (len(self.priors.priors) - 1) / self.rows - 1, 0.0)
-        most = _MOST_LENT / self.rotated.gram[0, 0]
-        for kind, furthest in ((self.priors.lines, np.inf), (~self.priors.lines, most)):
-            at = np.flatnonzero(kind & (self.sizes[:-1] > 0))
-            common = penalty[at] @ self.sizes[at] / max(freedom[at].sum(), 1e-9)
-            near, far = (min(common, bound) / self.sizes[at] for bound in (most, furthest))
-            lent[at], penalties[at] = _BENEFIT * np.minimum(near, 1.0) + strength, _BENEFIT * near + strength * far
+        if (strength := _ROWS_EACH * (len(self.priors.priors) - 1) / self.rows - 1) > 0:
+            for kind, most in ((self.priors.lines, np.inf), (~self.priors.lines, _MOST_LENT / self.rotated.gram[0, 0])):
+                at = np.flatnonzero(kind & (self.sizes[:-1] > 0))
+                common = min(penalty[at] @ self.sizes[at] / max(freedom[at].sum(), 1e-9), most)
+                lent[at], penalties[at] = strength, strength * common / self.sizes[at]
         return lent, penalties
 
     def pruned(self, dispersion: float | None) -> "Smoothed":
