@@ -198,6 +198,7 @@ def test_a_doubtful_code_gets_the_option_that_mends_it():
     [
         [0, 900, 950, 1000],
         [-1, 0, 1],
+        [-6, -2, 0, 0, 1, 2, 2, 3, 4, 6],
         [-80, 4, 25],
         [9.99, 19.99, 29.99, 99.99],
         [1, 10, 1000],
@@ -216,6 +217,11 @@ def test_real_values_are_not_taken_for_codes(values):
     rng = np.random.default_rng(0)
     table = beside_noise(rng.choice(values, 200)).with_columns(w=rng.choice(values, 200))
     assert fitted(table, missing="drop")["rows"]["used"] == 200
+
+
+def test_a_far_negative_code_is_not_hidden_by_a_near_one():
+    result = fitted(beside_noise([*range(11)] * 16 + [-1] * 8 + [-9] * 12), missing="drop")
+    assert result["rows"]["dropped"] == {"missing v": 12}
 
 
 def test_prices_and_codes_are_told_apart():

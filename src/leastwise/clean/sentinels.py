@@ -199,16 +199,15 @@ def judge(
 
 def _suspects(column: str, codes: list[float], rest: Rest) -> Iterator[Suspect]:
     """From the inside out. A code that lies close is taken for a value, against which those beyond it are judged."""
-    low, high = rest.low, rest.high
+    low, high, unsigned = rest.low, rest.high, rest.low >= 0
     if rest.rows < 10 or not low < high:
         return
     for code, repeats in sorted(zip(codes, rest.repeats.tolist()), key=lambda pair: max(low - pair[0], pair[0] - high)):
         if repeats:
-            suspect = Suspect(
-                column, code, repeats, rest, low - code if code < 0 <= low else code - high if high <= 0 < code else 0
-            )
-            yield suspect
-            low = code if 0 < low - code <= 1 else low
+            opposed = low - code if code < 0 and unsigned else code - high if high <= 0 < code else 0
+            yield (suspect := Suspect(column, code, repeats, rest, opposed))
+            # Values that run down to 0 may run on a little below it.
+            low = code if 0 < low - code <= (1 if low > 0 else 2) else low
             rest = rest if suspect.is_far or suspect.is_answer else rest.including(code, repeats)
 
 
