@@ -5,7 +5,7 @@ diagonal holds the residual sums, and an aliased column's holds its relation. A 
 other columns: taking them out only subtracts each level's means, and leaves a small problem of the same kind.
 """
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 from typing import cast
 
@@ -35,7 +35,6 @@ class Solution:
     factor @ factor.T is the inverse of the shifted cross-products, and `intercept_factor` takes the place of its first
     row for `theta`. `relations` gives each newly aliased column as a combination of the unshifted ones.
     `digits` is what doubles alone vouch for, and `log_det` belongs to the live columns' cross-products.
-    `measured` remembers what `core.covariance.measure` found.
     """
 
     live: np.ndarray
@@ -47,11 +46,15 @@ class Solution:
     relations: dict[int, np.ndarray]
     digits: float
     log_det: float
-    measured: dict[bytes, tuple[float, float]] = field(default_factory=dict, init=False, repr=False)
 
     @property
     def rank(self) -> int:
         return int(self.live.sum())
+
+    @cached_property
+    def measured(self) -> dict[bytes, tuple[float, float]]:
+        """What `core.covariance.measure` has found."""
+        return {}
 
     @cached_property
     def variances(self) -> np.ndarray:

@@ -26,7 +26,6 @@ class Summary:
     low: np.ndarray | None = None
     levels: np.ndarray = field(default_factory=lambda: _NO_LEVELS)
     counts: np.ndarray = field(default_factory=lambda: _NO_COUNTS)
-    solved: dict[Hashable, object] = field(default_factory=dict, init=False)
 
     def __add__(self, other: "Summary") -> "Summary":
         if len(self.levels) != len(other.levels):
@@ -52,6 +51,11 @@ class Summary:
     @property
     def weight(self) -> float:
         return float(self.lines[0, 0])
+
+    @cached_property
+    def solved(self) -> dict[Hashable, object]:
+        """What `core.solve.solve` has found."""
+        return {}
 
     @cached_property
     def lined(self) -> np.ndarray:

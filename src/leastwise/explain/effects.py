@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterator
-from functools import partial
 
 import numpy as np
 from msgspec.structs import replace
@@ -15,23 +14,25 @@ from leastwise.explain.moves import Move, Mover
 from leastwise.explain.splits import Split, split_by
 from leastwise.model.analysis import Effect
 from leastwise.model.fitted import Fitted
-from leastwise.passes.threads import in_order
 from leastwise.wording import listed, number
 
 _DIFFERS = 0.05
-# Rows x terms, all of which each average effect visits.
-_WORTH_THREADS = 500_000
+_MOST_VISITS, _FEWEST_ROWS = 500_000_000, 2_500
 _FIGURES = ("estimate", "ci_low", "ci_high", "odds_ratio", "odds_low", "odds_high")
 _SUFFIXES = {"target": "", "percent": "%", "points": " percentage points"}
+
+
+def averaged_rows(fitted: Fitted) -> int:
+    """The most rows to average over. Each level's effect visits every term, and a wide model's are known less well."""
+    work = len(fitted.design.terms) * fitted.design.width * fitted.family.averages_effects
+    return max(_MOST_VISITS // max(work, 1), _FEWEST_ROWS)
 
 
 def effects(fitted: Fitted, order: list[str], sample: Rows) -> list[Effect]:
     """In the given order of terms."""
     mover = Mover(fitted, order, sample)
     speaker = _Speaker(fitted, mover)
-    tasks = [partial(speaker.of, mover.terms[name]) for name in order if name in mover.estimated]
-    heavy = fitted.family.averages_effects and len(sample) * len(tasks) >= _WORTH_THREADS
-    return [effect for own in (in_order(tasks) if heavy else (task() for task in tasks)) for effect in own]
+    return [effect for name in order if name in mover.estimated for effect in speaker.of(mover.terms[name])]
 
 
 class _Speaker:

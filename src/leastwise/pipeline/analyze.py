@@ -13,7 +13,7 @@ from leastwise.explain.account import describe
 from leastwise.explain.adoption import wanted
 from leastwise.explain.correlations import Correlator
 from leastwise.explain.curved import with_curves
-from leastwise.explain.effects import effects
+from leastwise.explain.effects import averaged_rows, effects
 from leastwise.explain.importance import importance
 from leastwise.explain.points import points, ranking, yardstick
 from leastwise.model.analysis import Analyzed
@@ -48,6 +48,7 @@ def _analyzed(outcome: Outcome, shape: str, command: str) -> Analyzed:
     shares, measure = importance(outcome.estimate, fitted.account.metrics["train"] or {}, options.seed)
     ranked = [*shares, *(term.name for term in outcome.full.encoder.design.terms if term.name not in shares)]
     sample = data.sample(outcome.full.encoder.recipe.saved, SAMPLE_ROWS)
+    averaged = data.sample(outcome.full.encoder.recipe.saved, min(averaged_rows(fitted), SAMPLE_ROWS))
     correlator = Correlator(outcome.full.encoder, ranked, sample)
     inspection, pair_sums = inspect(outcome, sample, correlator.sums)
     seen = look(outcome, sample)
@@ -56,8 +57,8 @@ def _analyzed(outcome: Outcome, shape: str, command: str) -> Analyzed:
     notes = correlator.notes
     if suggestions and len(sample) < data.train:
         notes.append(f"Suggestions were sought on a sample of {len(sample):,} rows, and scored on all.")
-    if fitted.family.averages_effects and len(sample) < data.train:
-        notes.append(f"Marginal effects are averaged over a sample of {len(sample):,} rows.")
+    if fitted.family.averages_effects and len(averaged) < data.train:
+        notes.append(f"Marginal effects are averaged over a sample of {len(averaged):,} rows.")
     findings = by_severity(fitted.account.findings + inspection.verdict.findings + curves)
     plotted, calls = points(inspection, fitted, list(shares)), outcome.scored("cv").sums
     decisions = Decisions(fitted.family, calls) if isinstance(calls, Calls) else None
@@ -66,7 +67,7 @@ def _analyzed(outcome: Outcome, shape: str, command: str) -> Analyzed:
         importance=shares,
         importance_measure=measure,
         correlations=correlator.correlations(pair_sums),
-        effects=effects(fitted, list(shares), sample),
+        effects=effects(fitted, list(shares), averaged),
         suggestions=suggestions,
         diagnostics=inspection.verdict.diagnostics,
         robust=inspection.verdict.compared,

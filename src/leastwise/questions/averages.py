@@ -234,11 +234,12 @@ def judged(predictor: Predictor, figures: Figures, changed: Collection[str], *, 
 
     if estimates.factor is not None:
         used = np.flatnonzero(gradients.any(axis=(0, 1, 2)))
+        # As one matrix, since a stack of lines would read the factor once for each.
+        lines = gradients.reshape(-1, len(estimates.beta))
         whitened = (
-            gradients @ estimates.factor
-            if 2 * len(used) > len(estimates.beta)
-            else gradients[..., used] @ estimates.factor[used]
+            lines @ estimates.factor if 2 * len(used) > lines.shape[1] else lines[:, used] @ estimates.factor[used]
         )
+        whitened = whitened.reshape(*values.shape, whitened.shape[1])
         # The smearing factor moves every prediction as the intercept does.
         squares = np.square(whitened).sum(axis=-1) + np.square(gradients[..., 0] * estimates.smearing_error)
         errors = np.sqrt(squares + (0.0 if estimates.alone is None else np.square(gradients) @ estimates.alone))
