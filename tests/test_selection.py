@@ -205,3 +205,18 @@ def test_a_column_that_selection_drops_costs_no_rows(options):
     assert "v" in [step["term"] for step in model.to_dict()["selection"]["steps"]]
     groups = lw.fit(pl.concat([table.with_columns(g=pl.lit(g)) for g in "ab"]), select=True, by="g", **options)
     assert list(groups["b"].theta) == close(list(model.theta), 1e-9)
+
+
+@pytest.mark.parametrize("family", ["linear", "logistic"])
+@pytest.mark.parametrize(("blank", "kept"), [(0.6, ["size", "worth"]), (0.08, ["worth"])])
+def test_a_column_that_fills_anothers_gaps_is_not_dropped_behind_the_scores_back(family, blank, kept):
+    random = np.random.default_rng(0)
+    size, own, idle, noise = random.normal(size=(4, 3_000))
+    worth = size + 0.3 * own
+    y = worth + 0.3 * noise
+    rows = {"size": size, "worth": np.where(random.random(3_000) < blank, np.nan, worth), "idle": idle}
+    rows["y"] = y if family == "linear" else y > 0
+    model = lw.analyze(rows, target="y", select=True, alpha=0.001).model
+    key = "r2" if family == "linear" else "auc"
+    assert model.evaluate(rows)[key] == pytest.approx(model.metrics["cv"][key], abs=0.004)
+    assert model.terms["term"].to_list() == kept

@@ -3,19 +3,23 @@
 from collections.abc import Sequence
 
 import numpy as np
+from msgspec.structs import replace
 
 from leastwise.core.solve import solve
 from leastwise.core.summary import Summary, total
 from leastwise.design.folded import Folded
+from leastwise.design.terms import Term
 from leastwise.estimate.estimator import Estimator, Trained
 from leastwise.estimate.gaps import with_fills
 from leastwise.estimate.inference import Estimate
 from leastwise.estimate.robust import with_errors
 from leastwise.estimate.selection import calibration, select
 from leastwise.model.results import Removal
+from leastwise.options import Options
 from leastwise.prepare.summing import wanted_digits
 
 FOLD_DIGITS = 7
+_NOTABLE_LOSS = 0.1
 # Up to this many terms x rows x columns, selection takes robust errors afresh after each term that it drops.
 _STEPWISE_WORK = 5e7
 
@@ -48,7 +52,12 @@ class LeastSquares(Estimator):
     def simplify(self, folded: Folded, full: Trained) -> Trained:
         """Each fold repeats the selection, with the full model's ratios of robust to classical evidence."""
         encoder, options = folded.encoder, self.prepared.request.options
-        simple, steps = self._selected(folded, full.estimate)
+        simple, steps = self._selected(folded, full.estimate, options)
+        # A term can seem idle because it acts through another column's fills, which the simplified model must learn
+        # without it. Where that costs much, the best stand-in stays.
+        while steps and encoder.recipe.fills and _lost_in_fills(full.estimate, simple) > _NOTABLE_LOSS:
+            options = replace(options, keep=(*options.keep, _stand_in(folded, simple.encoder.design.terms)))
+            simple, steps = self._selected(folded, full.estimate, options)
         beta, ratios = np.zeros(len(full.betas)), calibration(full.estimate)
         beta[full.estimate.among(encoder.restricted(simple.encoder.design.terms)[1])] = simple.beta
         in_folds = [
@@ -56,7 +65,7 @@ class LeastSquares(Estimator):
         ]
         return Trained(simple, np.column_stack([beta, *in_folds]), steps=steps)
 
-    def _selected(self, folded: Folded, estimate: Estimate) -> tuple[Estimate, list[Removal]]:
+    def _selected(self, folded: Folded, estimate: Estimate, options: Options) -> tuple[Estimate, list[Removal]]:
         """Where tests are more than algebra on one summary, selection goes on until the model's own table agrees."""
         prepared, steps = self.prepared, list[Removal]()
         robust = estimate.errors is not None and estimate.errors.kind != "classical"
@@ -64,7 +73,7 @@ class LeastSquares(Estimator):
         while True:
             ratios, encoder = calibration(estimate), estimate.encoder
             most = 1 if robust and small else len(estimate.groups)
-            selected = select(estimate, estimate.summary, prepared.request.options, ratios, most, resumed=bool(steps))
+            selected = select(estimate, estimate.summary, options, ratios, most, resumed=bool(steps))
             if not selected.steps:
                 return estimate, steps
             terms, steps = [encoder.design.terms[index] for index in selected.kept], steps + selected.steps
@@ -72,6 +81,25 @@ class LeastSquares(Estimator):
             estimate = self.with_errors(self.estimate(with_fills(prepared, folded.restricted(terms)), start))
             if not robust and estimate.summary is estimate.plain:
                 return estimate, steps
+
+
+def _lost_in_fills(full: Estimate, simple: Estimate) -> float:
+    """The R² by which a model's terms do worse with their own fills than with the full model's."""
+    columns, allowed = full.encoder.restricted(simple.encoder.design.terms)[1], simple.encoder.allowed
+    own, borrowed = (solve(each, allowed, FOLD_DIGITS).rss for each in (simple.plain, full.plain.take(columns)))
+    return float((own - borrowed) / (full.plain.squares[-1] or 1.0))
+
+
+def _stand_in(folded: Folded, kept: Sequence[Term]) -> str:
+    """The other term that adds most to these, for its size, where gaps have only the mean."""
+    terms = folded.encoder.design.terms
+
+    def misfit(term: Term) -> float:
+        tried = folded.restricted([each for each in terms if each in kept or each is term])
+        fit = solve(tried.summary, tried.encoder.allowed, FOLD_DIGITS)
+        return float(fit.rss / max(tried.summary.rows - fit.live.sum(), 1) ** 2)
+
+    return min((term for term in terms if term not in kept), key=misfit).name
 
 
 def _filled(estimate: Estimate, training: Summary, beta: np.ndarray) -> np.ndarray:

@@ -4,8 +4,10 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from msgspec.structs import replace
 
 from leastwise import limits
+from leastwise.design.encoder import Encoder
 from leastwise.estimate.estimator import Trained
 from leastwise.estimate.inference import Estimate, fit_scores
 from leastwise.estimate.new_units import on_new_units, unit_of
@@ -43,13 +45,15 @@ class Outcome:
         smearing, board = score(prepared.data, scorer, typical_weight)
         simple = models[-1].estimate
         if models[-1].steps and (scorer.encoder.recipe.fills or simple.family != scorer.family):
-            # The simplified model has its own fills and its own theta, so only its folds can use the full model's.
-            alone = Scorer(simple.family, simple.encoder.saved, simple.beta[:, None, None])
+            # The simplified model has its own theta, and its own fills, which its folds must predict with too.
+            full = scorer.encoder
+            encoder = Encoder(full.design, replace(simple.encoder.saved.recipe, rules=full.recipe.rules), full.shift)
+            alone = Scorer(simple.family, encoder, betas[:, 1:], prepared.data.seed, kept=0 if kept else None)
             smeared, own = score(prepared.data, alone, typical_weight)
             board = {key: sums for key, sums in board.items() if key != (1, "train")}
             board |= {(1, part): sums for (_, part), sums in own.items()}
             if smearing and smeared:
-                smearing.factors[1, 0] = smeared.factors[0, 0]
+                smearing.factors[1] = smeared.factors[0]
         return cls(prepared, models, scorer, smearing, board)
 
     @property
