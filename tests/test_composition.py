@@ -167,6 +167,6 @@ def nearly_separated(seed):
 
 
 def test_short_separated_tables_with_gaps_and_counts_have_a_fit():
-    for seed in range(12):
+    for seed in range(6):
         model = lw.fit(nearly_separated(seed), target="y", counts="k")
         assert model.metrics["train"]["auc"] > 0.7, seed

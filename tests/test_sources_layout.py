@@ -271,6 +271,19 @@ def test_no_honest_row_or_value_is_lost(tmp_path):
         assert (found.names, found.rows) == (names, [tuple(str(cell) or None for cell in row) for row in rows]), seed
 
 
+@pytest.mark.parametrize("spelling", ["{:.0f}", "{:.1f}"])
+def test_small_numbers_under_a_gappy_first_column_are_no_totals(spelling, tmp_path):
+    for seed in range(25):
+        random_ = np.random.default_rng(seed)
+        size, width = random_.choice([40, 400]), random_.integers(2, 6)
+        values = random_.integers(0, random_.choice([2, 3, 5], width), (size, width))
+        rows = [[spelling.format(value) for value in row] for row in values[np.sort(random_.integers(0, size, size))]]
+        for at in [0, *np.flatnonzero(random_.random(size - 1) < 0.4)]:
+            rows[at][0] = ""
+        (tmp_path / "t.csv").write_text(as_csv([list("abcde")[:width], *rows]))
+        assert len(gather(open_table(tmp_path / "t.csv", FileOptions())).rows) == size, seed
+
+
 @pytest.fixture
 def read_text(tmp_path):
     def read(content, **options):

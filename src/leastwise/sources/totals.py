@@ -34,6 +34,8 @@ _LABEL_COLUMNS = 5
 _MOST_SUSPECTS = 100_000
 # Agreement is measured in digits: d digits come about by chance once in 10^d tries.
 _DIGITS = {"total": 3.5, "whole": 4.5, "mean": 4.5, "blank": 6.0, "first": 6.0, "last": 6.0}
+# The share of those that each further suspect must add.
+_LUCK = 0.2
 
 
 def rough_numbers(frame: pl.DataFrame) -> np.ndarray:
@@ -119,7 +121,9 @@ def find_totals(rows: Rows, numeric: Sequence[bool]) -> np.ndarray:
         alike = suspects.kinds == kind
         matched = alike & (digits >= 0)
         # Subtotals come as a set, and vouch for one another. A few matches among many suspects stand alone.
-        together = matched.sum() > alike.sum() / 2 and digits[matched].sum() >= needed + np.log10(alike.sum())
+        # Among many suspects, small numbers add up now and then.
+        luck = max(np.log10(max(alike.sum(), 1)), _LUCK * needed * (alike.sum() - 3))
+        together = matched.sum() > alike.sum() / 2 and digits[matched].sum() >= needed + luck
         found |= matched & (together | (digits >= needed + 4 + np.log10(len(digits))))
     return np.union1d(suspects.places[found], _group_rows(*suspects.whole) if suspects.whole else []).astype(int)
 
@@ -144,8 +148,10 @@ def _group_rows(values: np.ndarray, places: np.ndarray) -> list[int]:
             is_group = run is not None and (np.abs(row - run) <= 1e-9 * row).all()
             found += [at] * bool(is_group)
             run = None if is_group else row + (0 if run is None else run)
+        # A sum of one number proves nothing: in a column of 0 and 1, every other 1 is one.
+        several = np.diff((rows != 0).cumsum(axis=0)[found], axis=0, prepend=0) > 2
         # Each whole number stands here twice, once for each decimal mark.
-        digits = np.log10(np.maximum(rows[found], 1)).sum() / 2
+        digits = (np.log10(np.maximum(rows[found], 1)) * several).sum() / 2
         if run is None and 1 < len(found) < len(places) / 2.5 and digits >= _DIGITS["first"] + 2 * (not grand):
             return places[[*grand, *order[found]]].tolist()
     return []
