@@ -31,8 +31,8 @@ def unit_of(prepared: Prepared, encoder: Encoder) -> str | None:
             size, has_traits = len(rule.levels), any(other.within == term.name for other in terms)
             many = size >= _FEWEST_UNITS and prepared.data.train <= _MOST_ROWS_EACH * size
             if many or (has_traits and size >= _FEWEST_WITH_TRAITS):
-                found.append((has_traits, size, term.name))
-    return max(found)[2] if found else None
+                found.append((many, has_traits, size, term.name))
+    return max(found)[-1] if found else None
 
 
 @dataclass(frozen=True)
