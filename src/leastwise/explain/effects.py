@@ -114,7 +114,7 @@ class _Speaker:
         groups = [replace(effect, by=split.name, group=split.labels[at]) for at, effect in found.items()]
         subject = "it" if groups[0].elasticity is None else "the elasticity"
         subject = subject if groups[0].class_ is None else f"the {self._chance(groups[0].class_)}"
-        figures = (self._amount(e.estimate or 0.0) if e.elasticity is None else f"{e.elasticity:.2f}" for e in groups)
+        figures = (self._amount(e.estimate or 0.0) if e.elasticity is None else f"{e.elasticity:z.2f}" for e in groups)
         parts = [f"{figure} {split.wheres[at]}" for figure, at in zip(figures, found)]
         return groups, f"{subject} is {listed(parts, len(parts))}{evidence}."
 
@@ -143,7 +143,7 @@ class _Speaker:
                     message = self._sentence(words, where, bounded, label)
                     if move.step and move.step.kind == "ratio" and family.multiplies:
                         elasticity = finite(linear[0, line, group, 0] / move.step.size)
-                        message += f" That is an elasticity of {elasticity or 0.0:.2f}."
+                        message += f" That is an elasticity of {elasticity or 0.0:z.2f}."
                     odds = ratios[:, line, group, 0] if label is None else np.empty(0)
                     stated = dict(zip(_FIGURES, map(finite, [*bounded, *odds])))
                     yield group, replace(blank, message=message, **stated, elasticity=elasticity, class_=label)
