@@ -219,6 +219,25 @@ def test_effects_that_multiply_stop_at_a_ceiling_only_if_the_target_does(most):
     assert corner == (8 if most == 8 else pytest.approx(np.exp(3.7), rel=0.1))
 
 
+@pytest.mark.parametrize("link", ["identity", "log"])
+def test_on_many_rows_the_link_that_needs_no_pairs_is_found(link):
+    frame, _, random = drawn(9_000)
+    eta = np.sin(2 * frame["a"].to_numpy()) + frame["b"].to_numpy() / 2 + 0.1 * random.normal(size=9_000)
+    model = lw.fit(frame.with_columns(y=np.exp(eta) if link == "log" else eta + 3), formula="y ~ a + b", shape="curved")
+    assert (model.link, model.terms["term"].to_list()) == (link, ["a", "b"])
+
+
+def test_luck_in_shedding_columns_does_not_curve_a_short_straight_table():
+    for seed in range(8):
+        random = np.random.default_rng(seed)
+        x = random.normal(size=(16, 100))
+        y = 20 + x[0] + x[1] / 2 + x[2] / 4 + 1.5 * random.normal(size=100)
+        assert (
+            lw.fit({f"x{at}": line for at, line in enumerate(x)} | {"y": y}, target="y", shape="auto").shape
+            == "straight"
+        )
+
+
 def test_a_target_that_is_never_negative_is_never_predicted_so():
     frame, truth, random = drawn(1_500)
     rows = frame.with_columns(y=np.maximum(truth + 0.3 * random.normal(size=1_500) + 1.5, 0))

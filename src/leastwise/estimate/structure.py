@@ -318,7 +318,8 @@ def _best(trials: list[Trial]) -> Trial:
     trials = [trials[0], *(trial for trial in trials[1:] if trial.is_tame)]
     if len(trials) == 1:
         return trials[0]
-    # Only a target that is never negative has a choice. Its few largest rows must not make that choice alone.
+    # Only a target that is never negative has a choice. Neither its largest rows nor a few odd ones may make it alone.
     predictions, seen = np.array([trial.left_out for trial in trials]), trials[0].seen
-    weights = seen.weights / (predictions.min(axis=0) + seen.y.mean() / 4)
-    return trials[int(np.argmin(np.square(predictions - seen.y) @ weights))]
+    losses = np.square(predictions - seen.y) * seen.weights / (predictions.min(axis=0) + seen.y.mean() / 4)
+    losses -= losses.min(axis=0)
+    return trials[int(np.argmin(losses.clip(max=np.quantile(losses.max(axis=0), 0.99)).sum(axis=1)))]
