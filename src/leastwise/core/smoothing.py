@@ -53,8 +53,11 @@ class Priors:
 
     def reduced(self, by_cell: np.ndarray) -> np.ndarray:
         """Sums by cell, and then the target's, as sums by column, along the first axis."""
-        blocks = [prior.basis.T @ by_cell[cells] for prior, cells in zip(self.priors, self.cells)]
-        return np.concatenate([*blocks, by_cell[-1:]])
+        out = np.empty((self.spectra.shape[1] + 1, by_cell.shape[1]))
+        for prior, cells, columns in zip(self.priors, self.cells, self.columns):
+            np.matmul(prior.basis.T, by_cell[cells], out=out[columns])
+        out[-1] = by_cell[-1]
+        return out
 
     def expanded(self, by_column: np.ndarray) -> np.ndarray:
         """Values by column as values by cell, along the first axis."""
@@ -79,7 +82,7 @@ class Smoothed:
         gram = rotated.gram.take(kept, 0).take(kept, 1) if len(kept) < len(rotated.gram) else rotated.gram.copy()
         # The lone category is solved away: each of its levels is a shrunk mean of what the other columns leave.
         self.shrink = sizes[-1] / (1 + sizes[-1] * rotated.diagonal)
-        self._beside = rotated.beside.take(kept, 1) if sizes[-1] else np.zeros((0, len(kept)))
+        self._beside = rotated.beside.T.take(kept, 0).T if sizes[-1] else np.zeros((0, len(kept)))
         if sizes[-1]:
             root = self._beside * np.sqrt(self.shrink)[:, None]
             gram -= root.T @ root
@@ -118,7 +121,7 @@ class Smoothed:
             return np.zeros((len(self.shrink), len(self.live)))
         tied = self._beside[:, :-1] * -self.shrink[:, None]
         tied *= self._scale
-        return scipy.linalg.blas.dtrmm(1.0, self._inverse, tied.T, trans_a=True, overwrite_b=True).T
+        return scipy.linalg.blas.dtrmm(1.0, self._inverse, tied, side=True, overwrite_b=True)
 
     @cached_property
     def _tallies(self) -> tuple[np.ndarray, np.ndarray]:
