@@ -1,6 +1,5 @@
 """Saved models: those of every released format still open, and damaged ones are refused."""
 
-import dataclasses
 import json
 import pickle
 from pathlib import Path
@@ -72,7 +71,7 @@ def test_the_current_format_is_written_as_it_was(path, tmp_path):
 
 def records_within(kind):
     """The kinds of record that a value of this type can be or hold directly."""
-    if isinstance(kind, type) and (issubclass(kind, msgspec.Struct) or dataclasses.is_dataclass(kind)):
+    if isinstance(kind, type) and issubclass(kind, msgspec.Struct):
         children = (child for child in kind.__subclasses__() if "saved" not in vars(child))
         variants = [variant for child in children for variant in records_within(child)]
         return variants + [kind] * (kind in format2.KEYS or not variants)
@@ -81,7 +80,7 @@ def records_within(kind):
 
 @pytest.mark.parametrize("record", format2.KEYS, ids=lambda record: record.__name__)
 def test_the_format_has_a_key_for_every_field_and_keys_for_every_record(record):
-    fields = (dataclasses.fields if dataclasses.is_dataclass(record) else msgspec.structs.fields)(record)
+    fields = msgspec.structs.fields(record)
     assert sorted(coding.layout(record)[1].values()) == sorted(field.name for field in fields)
     hints = get_type_hints(record)
     for field in fields:
@@ -92,8 +91,7 @@ def test_the_format_has_a_key_for_every_field_and_keys_for_every_record(record):
 
 
 def test_a_renamed_field_keeps_its_key(monkeypatch):
-    @dataclasses.dataclass
-    class Range:
+    class Range(msgspec.Struct):
         least: float
         counts: np.ndarray
 

@@ -181,10 +181,12 @@ def test_dropping_many_terms_by_updates_equals_solving_afresh():
     assert np.allclose(fit.losses(), afresh.losses(), equal_nan=True) and fit.rss == pytest.approx(afresh.rss)
 
 
-def test_effects_are_the_same_by_threads(monkeypatch):
-    alone = lw.analyze(table(), formula="mixed ~ x * h + z").to_dict()["effects"]
-    monkeypatch.setattr(effects, "_WORTH_THREADS", 0)
-    assert_same(lw.analyze(table(), formula="mixed ~ x * h + z").to_dict()["effects"], alone, 1e-12)
+def test_effects_over_fewer_rows_are_well_within_their_intervals(monkeypatch):
+    whole = lw.analyze(table(), formula="mixed ~ x + h + z").effects
+    monkeypatch.setattr(effects, "_MOST_VISITS", 0)
+    monkeypatch.setattr(effects, "_FEWEST_ROWS", len(table()) // 4)
+    for full, part in zip(whole, lw.analyze(table(), formula="mixed ~ x + h + z").effects, strict=True):
+        assert 0 < abs(full.estimate - part.estimate) < (full.ci_high - full.ci_low) / 8
 
 
 def test_likelihood_ratios_are_the_same_from_rows_at_hand(monkeypatch):

@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal, TypeVar
 
 import msgspec
 from msgspec import Meta
+from msgspec.structs import fields
 
 from leastwise import limits
 from leastwise.errors import LeastwiseError
@@ -170,7 +171,7 @@ def read_options(keywords: Mapping[str, object], kind: type[Kind] = Options) -> 
 
 @cache
 def _field_types(kind: type) -> dict[str, type]:
-    return {field.name: field.type for field in msgspec.structs.fields(kind)}
+    return {field.name: field.type for field in fields(kind)}
 
 
 def _expected(kind: type, error: Exception) -> str:

@@ -1,13 +1,22 @@
-"""Frozen records, and their form in JSON."""
+"""Records, and their form in JSON. A dataclass takes thirty times as long to define, which each command would pay."""
 
 import os
+from abc import ABCMeta
 from typing import Any
 
 import msgspec
 
 
-class Record(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
-    """A frozen record that goes to JSON and back."""
+class Record(msgspec.Struct, frozen=True, dict=True, forbid_unknown_fields=True):
+    """Fields that do not change. What `cached_property` adds to them is neither copied nor saved."""
+
+
+class MutableRecord(msgspec.Struct, dict=True):
+    """Fields that are filled in step by step."""
+
+
+class Abstract(msgspec.StructMeta, ABCMeta):
+    """The metaclass of a record that has abstract methods."""
 
 
 def builtin(value: Any) -> object:

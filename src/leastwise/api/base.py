@@ -8,6 +8,7 @@ from typing import IO, Any
 
 import msgspec
 import polars as pl
+from msgspec.structs import astuple, fields
 
 from leastwise import store
 from leastwise.files import refuse_overwrite
@@ -36,8 +37,8 @@ def frame_of(records: Sequence[msgspec.Struct], kind: type[msgspec.Struct]) -> p
         float: pl.Float64,
         float | None: pl.Float64,
     }
-    schema = {field.encode_name: types.get(field.type, pl.String) for field in msgspec.structs.fields(kind)}
-    return pl.DataFrame([msgspec.structs.astuple(record) for record in records], schema, orient="row")
+    schema = {field.encode_name: types.get(field.type, pl.String) for field in fields(kind)}
+    return pl.DataFrame([astuple(record) for record in records], schema, orient="row")
 
 
 class Immutable(ABC):

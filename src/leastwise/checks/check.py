@@ -1,11 +1,11 @@
 """What every check is: sums for the pass that all checks share, and then a verdict."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass, field
 from functools import cached_property
 from typing import ClassVar, Generic, TypeVar
 
 import numpy as np
+from msgspec import field
 
 from leastwise.clean.groups import Grouping
 from leastwise.clean.recipe import Rows
@@ -17,6 +17,7 @@ from leastwise.estimate.outcome import Outcome
 from leastwise.estimate.robust import Viewer
 from leastwise.model.analysis import RobustComparison
 from leastwise.model.results import Finding
+from leastwise.records import Record
 
 S = TypeVar("S")
 # Tests only rule out chance. With many rows all of them pass this, and the size of the effect decides.
@@ -24,8 +25,7 @@ SURE = 0.003
 EXTREME_ROWS = 40
 
 
-@dataclass(frozen=True)
-class Inspector:
+class Inspector(Record, frozen=True):
     """What the pass knows of a model. `sigma` is the residuals' unit, `spread` the target's, and `lowest` its least.
 
     Rows in time have their levels in `cells`.
@@ -78,8 +78,7 @@ def room(leverage: np.ndarray) -> np.ndarray:
     return np.where(leverage < 1 - ALONE, 1 - leverage, np.inf)
 
 
-@dataclass(frozen=True)
-class Case:
+class Case(Record, frozen=True):
     """The adopted model of an `outcome`, with a `sample` of its rows. The `plotted` ones hold all the extremes."""
 
     outcome: Outcome
@@ -108,8 +107,7 @@ class Case:
         return self.plotted.take(np.searchsorted(self.plotted.positions, positions))
 
 
-@dataclass(frozen=True)
-class Verdict(Additive):
+class Verdict(Additive, frozen=True):
     """Findings, the statistics behind them, and classical beside HC3 errors."""
 
     findings: list[Finding] = field(default_factory=list)

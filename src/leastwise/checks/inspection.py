@@ -1,7 +1,6 @@
 """The list of checks, and the one pass that serves them all."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import partial
 from typing import Any, TypeVar
 
@@ -20,6 +19,7 @@ from leastwise.checks.unevenness import Unevenness
 from leastwise.clean.recipe import Rows
 from leastwise.core.merging import Largest
 from leastwise.estimate.outcome import Outcome
+from leastwise.records import Record
 
 T = TypeVar("T")
 CHECKS: list[Check[Any]] = [Impossible(), Normality(), Autocorrelation(), InTime(), Unevenness(), Influence()]
@@ -28,8 +28,7 @@ CHECKS += [Overdispersion(), ExcessZeros(), ProportionalOdds(), UnpredictedClass
 PLOTTED_ROWS = 2_000
 
 
-@dataclass(frozen=True)
-class Inspection:
+class Inspection(Record, frozen=True):
     """`plotted` is a sample of the training rows with the extreme ones, and `extreme` marks those added for that."""
 
     verdict: Verdict

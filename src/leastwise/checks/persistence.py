@@ -1,7 +1,5 @@
 """Do the errors run together in time, or even wander as those of two unrelated trends do?"""
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from leastwise.checks.check import Case, Check, Inspected, Verdict
@@ -11,6 +9,7 @@ from leastwise.estimate.outcome import Outcome
 from leastwise.formula.spelling import source
 from leastwise.formula.tree import Call
 from leastwise.model.results import Account, Finding, Severity
+from leastwise.records import Record
 from leastwise.wording import argument
 
 _FEWEST_PAIRS, _NOTABLE, _SURE = 10, 0.1, 2.6
@@ -20,8 +19,7 @@ _WANDERING, _WANDERING_EACH, _MOST_TERMS = 28.0, 6.0, 5
 _FALL = 0.2
 
 
-@dataclass(frozen=True)
-class Persistence:
+class Persistence(Record, frozen=True):
     """The correlation of errors with those just before them, over so many `pairs`."""
 
     correlation: float

@@ -1,7 +1,6 @@
 """Do the residuals behave as the classical errors and intervals assume: normal and independent?"""
 
 import math
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -9,6 +8,7 @@ from leastwise.checks.check import SURE, Case, Check, Inspected, Verdict
 from leastwise.core import distributions
 from leastwise.estimate.outcome import Outcome
 from leastwise.model.results import Finding, Severity
+from leastwise.records import Record
 from leastwise.wording import number
 
 _NOTABLE_SKEWNESS, _NOTABLE_KURTOSIS = 0.8, 1.5
@@ -16,8 +16,7 @@ _NOTABLE_SKEWNESS, _NOTABLE_KURTOSIS = 0.8, 1.5
 _SURE_SKEWNESS, _SURE_KURTOSIS = 3.3, 5.0
 
 
-@dataclass(frozen=True)
-class Differences:
+class Differences(Record, frozen=True):
     """The squared differences between consecutive residuals. The ends let batches join."""
 
     first: float

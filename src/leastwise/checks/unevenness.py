@@ -1,7 +1,6 @@
 """Are the errors about as large for all rows, and do the conclusions depend on it?"""
 
 import math
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -16,6 +15,7 @@ from leastwise.estimate.inference import Estimate, centred_solution, coefficient
 from leastwise.estimate.robust import Meat, hc_errors, hc_sums
 from leastwise.model.analysis import RobustComparison
 from leastwise.model.results import Coefficient, Finding, Severity
+from leastwise.records import Record
 from leastwise.wording import listed, number
 
 # How much the error variance differs between rows, as a share of its mean.
@@ -24,8 +24,7 @@ _SLIGHT, _NOTABLE = 0.15, 0.3
 _ALWAYS_COMPARED = 1_000
 
 
-@dataclass(frozen=True)
-class Trend:
+class Trend(Record, frozen=True):
     """The errors' size goes up or down with `what`. The p-value allows for having picked the clearest trend."""
 
     what: str

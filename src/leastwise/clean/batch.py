@@ -1,18 +1,18 @@
 """Typed rows: every column is numbers or codes, and nothing has been filled or pooled yet."""
 
 import math
-from dataclasses import dataclass, replace
 
 import numpy as np
 import polars as pl
+from msgspec.structs import replace
 
+from leastwise.records import MutableRecord
 from leastwise.sources.table import name_place, take_places
 
 MISSING_KEY = np.uint64(0)
 
 
-@dataclass(slots=True)
-class Numbers:
+class Numbers(MutableRecord):
     """`values` are NaN where `gaps` is true. The other figures are of the values that are present.
 
     After `take` they are still those of the whole, and `Numbers.of` renews them.
@@ -60,8 +60,7 @@ class Numbers:
         )
 
 
-@dataclass(slots=True)
-class Codes:
+class Codes(MutableRecord):
     """Row i holds `labels[codes[i]]`. Labels with equal `keys` are one level, and MISSING_KEY marks no value."""
 
     codes: np.ndarray
@@ -80,8 +79,7 @@ class Codes:
 Column = Numbers | Codes
 
 
-@dataclass
-class Batch:
+class Batch(MutableRecord):
     """`key` orders the batches of a table. `places` and `origin` say where the user finds a row."""
 
     columns: dict[str, Column]

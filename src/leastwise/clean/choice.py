@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
 from itertools import compress
 
 import numpy as np
@@ -18,6 +17,7 @@ from leastwise.clean.profile import LevelProfile, NumberProfile, Profile
 from leastwise.clean.reading import Reading
 from leastwise.clean.recipe import MISSING, OTHER, CategoryRule, NumberRule, TargetRule
 from leastwise.errors import LeastwiseError
+from leastwise.records import Record
 from leastwise.sources.columns import ordered_levels
 from leastwise.wording import argument, counted, listed, quoted
 
@@ -27,8 +27,7 @@ MOST_LEVELS = 1_000
 MOST_MISSING = 0.95
 
 
-@dataclass(frozen=True)
-class Policy:
+class Policy(Record, frozen=True):
     """`pools` applies the rules for rare levels; `fills` keeps rows with missing values."""
 
     pools: bool

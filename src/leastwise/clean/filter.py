@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -11,13 +10,13 @@ from leastwise.clean.groups import Grouping, levels_of
 from leastwise.clean.reading import Reading, settle
 from leastwise.clean.recipe import Recipe, Rows, TargetRule
 from leastwise.errors import LeastwiseError
+from leastwise.records import Record
 from leastwise.wording import quoted
 
 Key = tuple[int, int]
 
 
-@dataclass(frozen=True)
-class RowFilter:
+class RowFilter(Record, frozen=True):
     """A row is usable with a target, a value in each `required` column and no zero in a `weighing` one."""
 
     target: TargetRule
@@ -50,8 +49,7 @@ class RowFilter:
         return kept, dropped
 
 
-@dataclass(frozen=True)
-class Portion:
+class Portion(Record, frozen=True):
     """One batch's part in the split. `start` is the position of its first training row among all of them.
 
     `held` has a bit for each usable row that is held out. Without it, all after the first `train` are.
@@ -92,8 +90,7 @@ def split(usable: Mapping[Key, int], train_rows: int | None, test_size: float | 
     return shares
 
 
-@dataclass(frozen=True)
-class RowPlan:
+class RowPlan(Record, frozen=True):
     """Turns a typed batch into the cleaned rows that train, or that test. Weights are divided by `unit_weight`.
 
     Rows get their levels in these `groupings` too. Folds keep each level of `whole` together, unless

@@ -1,7 +1,6 @@
 """Columns whose values only tell rows apart: absorbed sets, clusters, units and times. They may have millions."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
 from functools import cached_property
 from itertools import compress
 
@@ -14,12 +13,12 @@ from leastwise.clean.levels import keys_of
 from leastwise.clean.reading import Reading, settle
 from leastwise.core.lookup import Lookup, offsets
 from leastwise.errors import LeastwiseError
+from leastwise.records import Record
 
 Levels = dict[str, np.ndarray]
 
 
-@dataclass(frozen=True)
-class Census:
+class Census(Record, frozen=True):
     """The distinct keys that some rows hold, with their counts and, for text, their labels."""
 
     parts: list[tuple[np.ndarray, np.ndarray, pl.Series | None]]
@@ -72,8 +71,7 @@ class Census:
         return distinct, totals, pl.concat(labels).gather(rows) + ""
 
 
-@dataclass(frozen=True, eq=False)
-class Values:
+class Values(Record, frozen=True, eq=False):
     """One column's distinct values in rising order: `numbers` if it holds numbers or dates, and else `texts`."""
 
     column: str
@@ -120,8 +118,7 @@ class Values:
         return pl.Series(self.numbers + 0.0).cast(pl.String).str.strip_suffix(".0")
 
 
-@dataclass(frozen=True, eq=False)
-class Grouping:
+class Grouping(Record, frozen=True, eq=False):
     """The levels of one column, or those combinations of several that occur.
 
     A combination is a joint code, in which the last column changes fastest. `cells` has them in rising order.

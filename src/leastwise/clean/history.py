@@ -1,7 +1,6 @@
 """What `lag` and `diff` look up: some columns' values for each unit and time."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -17,10 +16,10 @@ from leastwise.core.lookup import Lookup
 from leastwise.formula.lags import looks_back, with_columns
 from leastwise.formula.spelling import columns_of
 from leastwise.formula.tree import Call, Expression, Name
+from leastwise.records import Record
 
 
-@dataclass(frozen=True, eq=False)
-class History:
+class History(Record, frozen=True, eq=False):
     """`cells` are the times, or the pairs of unit and time. A column of `levels` has their codes as its `values`."""
 
     cells: Grouping
@@ -58,8 +57,7 @@ class History:
         return History(self.cells.among(kept), self.clock, values, self.levels)
 
 
-@dataclass(frozen=True, eq=False)
-class Lags:
+class Lags(Record, frozen=True, eq=False):
     """A model's columns that look back in time, by name. `recent` is the end of the training table, for forecasts."""
 
     calls: dict[str, Expression]

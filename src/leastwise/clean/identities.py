@@ -2,12 +2,13 @@
 
 import math
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, replace
 
 import numpy as np
+from msgspec.structs import replace
 
 from leastwise.clean.identifiers import words_of
 from leastwise.clean.precision import Rounding, rounding_of
+from leastwise.records import Record
 from leastwise.wording import equation, number
 
 FEWEST_SPARE_ROWS = 10
@@ -40,8 +41,7 @@ Values = Mapping[str, np.ndarray]
 Tally = tuple[int, int, int]
 
 
-@dataclass(frozen=True)
-class Identity:
+class Identity(Record, frozen=True):
     """forms[0](left) = constant + the sum of factor x forms[1](column), but for rounding.
 
     `steps` is each column's rounding, the left one first. `usual` is a middling value of the left one.

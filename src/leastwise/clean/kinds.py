@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
 from functools import lru_cache
 
 import numpy as np
@@ -15,6 +14,7 @@ from leastwise.clean.numbers import NUMBER_SHARE, SECONDS, Mark
 from leastwise.clean.reading import LEADING_ZERO, Reading, as_text
 from leastwise.errors import LeastwiseError
 from leastwise.options import FileOptions
+from leastwise.records import Record
 from leastwise.wording import quoted
 
 _SIGNS = {"point": ".", "comma": ","}
@@ -23,8 +23,7 @@ _DIGIT, _REMEMBERED = re.compile(r"\d"), 200
 _MAY_BE_VALUE = rf"{_STARTS_AS_NUMBER}|{dates.STARTS_WITH_NAME}|(?i:^\s*(?:pt?[0-9]|{annotations.LEAD}))"
 
 
-@dataclass(frozen=True)
-class Verdict:
+class Verdict(Record, frozen=True):
     """`doubt` is why the column cannot be used without an option. `numbers` is the share of a category that is numbers.
 
     `votes` weighs the values that only a decimal point explains, and those that only a comma does. `remark` tells
@@ -38,8 +37,7 @@ class Verdict:
     remark: str = ""
 
 
-@dataclass(frozen=True)
-class Evidence:
+class Evidence(Record, frozen=True):
     """A text column's values, and how many rows each stands for."""
 
     values: pl.Series
@@ -70,8 +68,7 @@ class Evidence:
         return float(self.counts @ chosen.to_numpy() / self.counts.sum())
 
 
-@dataclass(frozen=True)
-class Setting:
+class Setting(Record, frozen=True):
     """What a table's columns are judged in. `amounts` are those wanted as numbers, such as the target."""
 
     marks: Mapping[str, tuple[str, ...]]

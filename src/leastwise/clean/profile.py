@@ -1,20 +1,20 @@
 """What a pass learns about a column. Profiles merge, and their size is bounded."""
 
-from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
 import polars as pl
+from msgspec import field
 
 from leastwise.clean.batch import MISSING_KEY, Codes, Column
+from leastwise.records import Record
 
 # So few are sorted before polars' threads have woken.
 _FEW_SPELLINGS = 200
 TRACKED_LEVELS = 100_000
 
 
-@dataclass(frozen=True, slots=True)
-class NumberProfile:
+class NumberProfile(Record, frozen=True):
     """`between` says whether any value lies between `low` and `high`. It is looked for only in a target."""
 
     present: float
@@ -41,8 +41,7 @@ class NumberProfile:
         return min(max(self.total / self.present, self.low), self.high)
 
 
-@dataclass(frozen=True)
-class Levels:
+class Levels(Record, frozen=True):
     """Levels by falling count, each under its most frequent spelling."""
 
     labels: pl.Series
@@ -55,8 +54,7 @@ class Levels:
         return pl.Series([labels[at].strip() for at in order.tolist()], dtype=pl.String)
 
 
-@dataclass(frozen=True)
-class LevelProfile:
+class LevelProfile(Record, frozen=True):
     """Counts by spelling. Past `limit` spellings the rarer half is forgotten, and `complete` turns false."""
 
     present: float

@@ -1,7 +1,6 @@
 """A reading says how one column's cells become numbers or levels. The same code applies it to old and new rows."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
@@ -15,7 +14,7 @@ from leastwise.clean.levels import Matching, are_among, encode, encode_numbers, 
 from leastwise.core.strides import side_by_side
 from leastwise.formula.spelling import columns_of
 from leastwise.formula.tree import Expression
-from leastwise.records import Record
+from leastwise.records import MutableRecord, Record
 
 LEADING_ZERO = r"^\s*0[0-9]+\s*$"
 
@@ -59,8 +58,7 @@ class Derived(Record, frozen=True):
         return np.abs(answers.values) > 0
 
 
-@dataclass(slots=True)
-class Read:
+class Read(MutableRecord):
     """A typed column. `odd` lists the rows whose `text` was not blank and not written the column's usual way.
 
     Those that are missing in `column` could not be read. `foreign` lists those of them whose unit is new.

@@ -1,10 +1,11 @@
 """The recipe: a rule for each column that a model uses, and the cleaned rows that it makes."""
 
-from dataclasses import dataclass, field, fields, replace
 from typing import Any
 
 import numpy as np
 import polars as pl
+from msgspec import field
+from msgspec.structs import astuple, replace
 
 from leastwise.clean.batch import MISSING_KEY, Batch, Codes, Column, Numbers, place_array
 from leastwise.clean.fills import Fills
@@ -13,7 +14,7 @@ from leastwise.clean.history import Lags
 from leastwise.clean.levels import encode, keys_of, level_index
 from leastwise.clean.reading import Derived, Reading, settle
 from leastwise.clean.stems import stems_of
-from leastwise.records import Record
+from leastwise.records import MutableRecord, Record
 from leastwise.sources.table import name_place, take_places
 
 OTHER, MISSING = "(other)", "(missing)"
@@ -133,8 +134,7 @@ class TargetRule(Record, frozen=True):
         return np.where(found >= 0, found, unlisted).take(column.codes)
 
 
-@dataclass
-class Rows:
+class Rows(MutableRecord):
     """Cleaned rows. `values` has numbers with their gaps filled, or level codes, by rule.
 
     `gaps` marks what was missing and `unknown` the levels that have no code; rules with none of either are absent.
@@ -197,7 +197,7 @@ class Rows:
                 return {name: array[rows] for name, array in value.items()}
             return value if value is None or isinstance(value, str) or not len(value) else take_places(value, rows)
 
-        return Rows(*(part(getattr(self, item.name)) for item in fields(self)))
+        return Rows(*map(part, astuple(self)))
 
 
 def concatenate(parts: list[Rows]) -> Rows:
@@ -214,7 +214,7 @@ def concatenate(parts: list[Rows]) -> Rows:
             return np.concatenate([np.broadcast_to(np.array(v, object), len(p)) for v, p in zip(values, parts)])
         return None if values[0] is None else np.concatenate([place_array(value) for value in values])
 
-    return Rows(*(joined(item.name) for item in fields(Rows)))
+    return Rows(*map(joined, Rows.__struct_fields__))
 
 
 class Recipe(Record, frozen=True):

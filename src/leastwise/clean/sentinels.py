@@ -3,7 +3,6 @@
 import math
 import re
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
 from datetime import date
 
 import numpy as np
@@ -11,6 +10,7 @@ import numpy as np
 from leastwise.clean.batch import Numbers
 from leastwise.clean.profile import NumberProfile
 from leastwise.clean.reading import Reading, stored_forms
+from leastwise.records import Record
 
 _CODE = re.compile(r"-?(?:(\d)\1*|9+\.9+|9+[78]|\d00+)|-999\.25|-32768|32767|65535|2147483647|-2147483648")
 # Surveys use several at once, for "refused", "does not know" and "not asked".
@@ -29,8 +29,7 @@ _MONEY = re.compile(r"[$€£¥₹]|price|preis|prix|precio|prezzo|cost|fee\b|fa
 _DEAREST, _STEEPEST = 9_999.99, 25
 
 
-@dataclass(frozen=True)
-class Rest:
+class Rest(Record, frozen=True):
     """How often each of a column's suspects occurs, and the column without them. Sums are about `origin`."""
 
     repeats: np.ndarray
@@ -73,8 +72,7 @@ class Rest:
         return math.isclose(self.deviation**2, (self.mean - self.low) * (self.high - self.mean), rel_tol=1e-6)
 
 
-@dataclass(frozen=True)
-class Suspect:
+class Suspect(Record, frozen=True):
     """`rest` includes the suspects that lie close to the other values.
 
     `opposed` is how far it lies from the values if none of them has its sign, and otherwise 0.

@@ -2,12 +2,13 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
 from typing import TYPE_CHECKING
 
 import numpy as np
+
+from leastwise.records import MutableRecord
 
 if TYPE_CHECKING:
     from scipy.sparse import csc_array
@@ -99,8 +100,7 @@ class Layout:
         return np.concatenate([pack.to_columns(by_cell[end - pack.cells : end]) for pack, end in zip(self.packs, ends)])
 
 
-@dataclass
-class Block:
+class Block(MutableRecord):
     """`values` has a line for each dense column and a last line for the target; `codes` has one for each pack.
 
     `low` holds the low halves of `values` in extended precision. `offset` adds to the linear predictor as it is.

@@ -1,9 +1,9 @@
 """Sums that score predictions of several classes."""
 
-from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
+from msgspec.structs import replace
 from scipy.special import xlogy
 
 from leastwise.core.scores import Additive, Scores, weighted_sum
@@ -11,8 +11,7 @@ from leastwise.core.scores import Additive, Scores, weighted_sum
 _BINS = 10
 
 
-@dataclass(frozen=True)
-class Choices(Additive):
+class Choices(Additive, frozen=True):
     """`cells` is the confusion matrix, actual by predicted.
 
     `calibration` has each class's weight, predicted weight and actual weight in ten bins of its probability.

@@ -5,12 +5,13 @@ row with zeros in them. Arrays have a line for each variable and a column for ea
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
+
+from leastwise.records import Record
 
 _CHUNK_CELLS = 2**20
 
@@ -31,8 +32,7 @@ class _Chunk(NamedTuple):
     lines: np.ndarray
 
 
-@dataclass(frozen=True)
-class Patterns:
+class Patterns(Record, frozen=True):
     """Which columns are `blank` in each row. Column j stands for `sizes[j]` lines, which are blank together."""
 
     blank: np.ndarray

@@ -1,11 +1,11 @@
 """What is made from the factor F of a covariance: leverage, sandwiches, Wald tests and VIFs."""
 
 import math
-from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
+from msgspec.structs import replace
 
 from leastwise.core.block import Block, Layout
 from leastwise.core.factors import Factor, Thin, variances

@@ -1,13 +1,14 @@
 """A covariance is held as a factor F, of which it is F F'. Beside a category of many levels, F is thin."""
 
-from dataclasses import dataclass, replace
 from typing import TypeAlias
 
 import numpy as np
+from msgspec.structs import replace
+
+from leastwise.records import Record
 
 
-@dataclass(frozen=True)
-class Thin:
+class Thin(Record, frozen=True):
     """The square matrix diag(own) + left @ right.T, where `right` has a few orthonormal columns.
 
     It multiplies arrays and gives rows as an array does, and `np.asarray` writes all of it out.

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 from typing import TYPE_CHECKING, ClassVar, Self
 
 import numpy as np
 
 from leastwise import limits
 from leastwise.errors import LeastwiseError
+from leastwise.records import Record
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
@@ -18,8 +18,7 @@ if TYPE_CHECKING:
 _LOOSE_PAIRS = 4_000_000
 
 
-@dataclass(frozen=True)
-class LevelSums:
+class LevelSums(Record, frozen=True):
     """Sums of some lines over `size` levels. A part's lines belong to a run of levels, or each to its own code."""
 
     size: int
@@ -61,14 +60,13 @@ class LevelSums:
         return out
 
 
-class LevelPeaks(LevelSums):
+class LevelPeaks(LevelSums, frozen=True):
     """Each level's largest value, of lines that are not negative."""
 
     fold = np.maximum
 
 
-@dataclass(frozen=True)
-class PairSums:
+class PairSums(Record, frozen=True):
     """The weight of each pair of levels that occurs. `distinct` is how many there were when repeats were last added."""
 
     shape: tuple[int, int]

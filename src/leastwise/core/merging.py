@@ -1,10 +1,11 @@
 """How the results of two batches become one. The earlier rows are always on the left."""
 
 import operator
-from dataclasses import dataclass
 from typing import TypeVar, cast
 
 import numpy as np
+
+from leastwise.records import Record
 
 T = TypeVar("T")
 
@@ -22,8 +23,7 @@ def merge(left: T, right: T) -> T:
     return operator.add(left, right)
 
 
-@dataclass(frozen=True)
-class Largest:
+class Largest(Record, frozen=True):
     """The `most` largest values, falling, each with the position of its row. Of equal ones the earlier is first."""
 
     values: np.ndarray
@@ -41,8 +41,7 @@ class Largest:
         return Largest.of(np.append(self.values, other.values), np.append(self.positions, other.positions), self.most)
 
 
-@dataclass(frozen=True)
-class Extremes:
+class Extremes(Record, frozen=True):
     """A column's least and greatest value in each of several groups."""
 
     low: np.ndarray

@@ -6,12 +6,12 @@ reference. ADMM in the eigenbasis of their cross-products takes a whole path of 
 step, and does not slow down for collinear columns. Where it stalls, Newton's method finishes.
 """
 
-from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
 from leastwise.core.summary import Summary
+from leastwise.records import Record
 
 _STRENGTHS_PER_DECADE = 10
 _RELAXATION = 1.6
@@ -20,8 +20,7 @@ _CHECK_EVERY = 10
 _OPTIMAL = 1e-7
 
 
-@dataclass(frozen=True)
-class Effort:
+class Effort(Record, frozen=True):
     """Stop at residuals of `tolerance` times the gradient at zero, or after `steps`; then `finish` if need be."""
 
     tolerance: float
@@ -29,8 +28,7 @@ class Effort:
     finish: bool = False
 
 
-@dataclass(frozen=True)
-class _Whitening:
+class _Whitening(Record, frozen=True):
     """A block-diagonal W such that the columns X W are orthonormal within each group. Those that do not vary get 0.
 
     Its diagonal is `scale`, and a group of several columns is then turned by its matrix in `turns`.
@@ -59,8 +57,7 @@ class _Whitening:
         return out
 
 
-@dataclass(frozen=True)
-class Problem:
+class Problem(Record, frozen=True):
     """`groups` numbers the term of each column after the ones. `ratio` is r.
 
     `plain` is always the rows' summary without working weights: it gives n and the columns' spreads.

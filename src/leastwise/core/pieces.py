@@ -4,11 +4,12 @@ A row touches one cell of a category, the two knots on either side of a number, 
 """
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
+
+from leastwise.records import Record
 
 if TYPE_CHECKING:
     from scipy.sparse import coo_array, csr_array
@@ -17,8 +18,7 @@ _CACHED_CELLS, _CROSSED_ROWS, _BINS = 2**19, 32_000, 4_096
 _SMALL_PRODUCTS = 8e6
 
 
-@dataclass(frozen=True)
-class Placed:
+class Placed(Record, frozen=True):
     """Where rows fall among `size` cells: row i has `shares[k, i]` in cell `first[i] + steps[k]`."""
 
     size: int
@@ -94,8 +94,7 @@ class Knots:
         return by_bin
 
 
-@dataclass(frozen=True)
-class Cross:
+class Cross(Record, frozen=True):
     """Weighted cross-products of [X, y], which merge by addition.
 
     The `lone` last cells of X belong to one category, so among themselves they have only a `diagonal`. `gram` is of the

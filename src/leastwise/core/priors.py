@@ -3,9 +3,9 @@
 Every component is centred on the rows and scaled to a variance of 1 over them, so that their sizes compare.
 """
 
-from dataclasses import dataclass
-
 import numpy as np
+
+from leastwise.records import Record
 
 # The part of the spacing of knots that follows the values and not their ranks, so that thin tails get some.
 _EVENNESS = 0.25
@@ -15,8 +15,7 @@ _FENCE = 0.5
 _RIDGE = 0.1
 
 
-@dataclass(frozen=True)
-class Prior:
+class Prior(Record, frozen=True):
     """Cells are `basis @ b`, for independent b with variances `dispersion * (sizes @ spectra)`.
 
     `spectra` has a line for each component, and no size falls below `floor`.

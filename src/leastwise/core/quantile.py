@@ -4,12 +4,11 @@ Its dual is to maximize y'a with X'a = (1 - tau) X'w and 0 <= a <= w. That is so
 predictor and corrector (Portnoy and Koenker's Frisch-Newton method), in which each step is one weighted summary.
 """
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from leastwise.core.block import Block
 from leastwise.core.summary import cross
+from leastwise.records import Record
 
 _MOST_STEPS = 200
 _INSIDE = 0.9995
@@ -19,8 +18,7 @@ def pinball(residuals: np.ndarray, tau: float) -> np.ndarray:
     return residuals * (tau - (residuals < 0))
 
 
-@dataclass(frozen=True)
-class Program:
+class Program(Record, frozen=True):
     """The rows of `block` and then the `pooled` ones, which each stand for many, with their `y` and `weights`.
 
     Coefficients are sought as `turn` @ b, so `turn` should make the columns about orthonormal.

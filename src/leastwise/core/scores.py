@@ -1,12 +1,13 @@
 """Sums that score predictions. They merge by addition, like the summary."""
 
-from abc import ABC, abstractmethod
-from dataclasses import dataclass, replace
+from abc import abstractmethod
 from typing import Any, Protocol, Self
 
 import numpy as np
+from msgspec.structs import astuple, replace
 
 from leastwise.core.merging import merge
+from leastwise.records import Abstract, Record
 
 EXACT_RANKS = 100_000
 _BINS = 2**16
@@ -20,15 +21,14 @@ class Tally(Protocol):
     def scores(self) -> Scores: ...
 
 
-class Additive:
-    """A dataclass that merges field by field."""
+class Additive(Record, frozen=True):
+    """A record that merges field by field."""
 
     def __add__(self, other: Self) -> Self:
-        return type(self)(**{name: merge(value, getattr(other, name)) for name, value in vars(self).items()})
+        return type(self)(*map(merge, astuple(self), astuple(other)))
 
 
-@dataclass(frozen=True)
-class Spread:
+class Spread(Record, frozen=True):
     """A weighted mean and the squares about it. Each side keeps its own mean, so no offset costs digits."""
 
     weight: float
@@ -56,8 +56,7 @@ def weighted_sum(values: np.ndarray, weights: np.ndarray | None) -> float:
     return float(values.sum() if weights is None else values @ weights)
 
 
-@dataclass(frozen=True)
-class Errors(Additive):
+class Errors(Additive, frozen=True):
     """Weighted sums for a number target."""
 
     rows: float
@@ -99,8 +98,7 @@ class Errors(Additive):
         }
 
 
-@dataclass(frozen=True)
-class Deviances(Errors, ABC):
+class Deviances(Errors, frozen=True, metaclass=Abstract):
     """The errors of a model fitted by its likelihood, with the `sums` from which its family gets the `totals`."""
 
     deviance: float
@@ -117,8 +115,7 @@ class Deviances(Errors, ABC):
         return super().scores() | {"deviance_r2": explained, "mean_deviance": mean, "log_likelihood": likelihood}
 
 
-@dataclass(frozen=True)
-class Ranks:
+class Ranks(Record, frozen=True):
     """The weight of each class at each score: exact up to EXACT_RANKS rows, and beyond that in 65,536 bins."""
 
     scores: np.ndarray
@@ -161,8 +158,7 @@ _PLACES = (np.arange(_BINS) + 0.5) / (_BINS / 2) - 1
 _CENTRES = 4 * _PLACES / (1 - np.abs(_PLACES))
 
 
-@dataclass(frozen=True)
-class Calls(Additive):
+class Calls(Additive, frozen=True):
     """Weighted sums for a two-valued target. `cells` is the confusion matrix, indexed by 2 x actual + predicted."""
 
     rows: float

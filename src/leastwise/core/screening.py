@@ -1,12 +1,12 @@
 """What a part that a model lacks would add to its restricted likelihood, judged from the residuals without a fit."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
 from leastwise.core.pieces import Placed
+from leastwise.records import Record
 
 _SIZES = 10.0 ** np.arange(-5, 2.1, 0.5)[:, None]
 # How far a score's variance follows the squared residuals, which holds where errors are uneven, and not the model.
@@ -20,8 +20,7 @@ class Gain(NamedTuple):
     size: float
 
 
-@dataclass(frozen=True)
-class Sketch:
+class Sketch(Record, frozen=True):
     """A few centred `lines` over the rows that stand for an axis, with their prior `variances`."""
 
     lines: np.ndarray

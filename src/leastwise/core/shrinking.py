@@ -1,7 +1,6 @@
 """A fit from which groups of columns are dropped one by one, by low-rank updates of the inverse cross-products V."""
 
 import math
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -9,6 +8,7 @@ from leastwise.core.covariance import centred_log_det, inflations, wald
 from leastwise.core.factors import Thin
 from leastwise.core.solve import solve
 from leastwise.core.summary import Summary
+from leastwise.records import MutableRecord
 
 # Below this many digits, updating an inverse would lose what solving afresh keeps.
 _STABLE_DIGITS = 7
@@ -16,8 +16,7 @@ _STABLE_DIGITS = 7
 _MOST_PENDING = 192
 
 
-@dataclass
-class _Stack:
+class _Stack(MutableRecord):
     """Terms of one size, which are handled together: their numbers, their columns and their diagonal blocks of V."""
 
     terms: np.ndarray

@@ -5,7 +5,6 @@ diagonal holds the residual sums, and an aliased column's holds its relation. A 
 other columns: taking them out only subtracts each level's means, and leaves a small problem of the same kind.
 """
 
-from dataclasses import dataclass
 from functools import cached_property
 from typing import cast
 
@@ -14,6 +13,7 @@ import numpy as np
 from leastwise.core.factors import Factor, Thin, variances
 from leastwise.core.summary import Summary
 from leastwise.core.wide import Wide, product, sliced, sliced_product
+from leastwise.records import Record
 
 WANTED_DIGITS = 10
 _ROUNDING = 2.2e-16
@@ -28,8 +28,7 @@ _STRIP = 192
 _PROBES = np.array([[1.0], [2.3], [3.7], [5.1]])
 
 
-@dataclass(frozen=True)
-class Solution:
+class Solution(Record, frozen=True):
     """Coefficients for the shifted columns (`beta`) and as the user has them (`theta`), 0 where not `live`.
 
     factor @ factor.T is the inverse of the shifted cross-products, and `intercept_factor` takes the place of its first

@@ -1,17 +1,18 @@
 """How the size of the errors follows the prediction."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
 
 import numpy as np
+from msgspec import field
+
+from leastwise.records import Record
 
 _WINDOW_ROWS, _MOST_WINDOWS, _MOST_QUANTILES = 150, 20, 2_000
 # No band of the predictions may have more than this many times its share of the errors beyond an interval's end.
 _BAND_ROWS, _MOST_BANDS, _EXCESS = 400, 5, 1.6
 
 
-@dataclass(frozen=True)
-class Scale:
+class Scale(Record, frozen=True):
     """The errors' size is `sizes` where the prediction is `at`, straight between those and flat beyond."""
 
     at: np.ndarray
@@ -42,8 +43,7 @@ class Scale:
         return np.interp(predictions, self.at, self.sizes)
 
 
-@dataclass(frozen=True)
-class Spread:
+class Spread(Record, frozen=True):
     """Out-of-fold errors in units of their `scale`, as evenly spaced `quantiles` from the least to the greatest.
 
     The new row's own error is one more among those of so many `rows`. No interval goes below `lowest`. Where rows

@@ -4,13 +4,13 @@
 """
 
 from collections.abc import Iterable
-from dataclasses import dataclass
 
 import numpy as np
 
 from leastwise.core.block import Block
 from leastwise.core.penalties import Effort, Problem
 from leastwise.core.summary import Summary, cross
+from leastwise.records import Record
 
 # Two predictors, the first no later than the second, and each row's weight where they meet.
 Pairs = Iterable[tuple[int, int, np.ndarray]]
@@ -53,8 +53,7 @@ def stepping(information: np.ndarray, scores: np.ndarray, beta: np.ndarray, devi
     return Summary(gram, np.zeros(len(gram)), rows)
 
 
-@dataclass(frozen=True)
-class Swept:
+class Swept(Record, frozen=True):
     """A stacked `whole` with every intercept but the first solved away, so that it is an ordinary summary."""
 
     whole: Summary
@@ -80,8 +79,7 @@ class Swept:
         return np.vstack([betas[:1], fits[:, -1:] - fits[:, :-1] @ betas, betas[1:]])
 
 
-@dataclass(frozen=True)
-class StackedProblem(Problem):
+class StackedProblem(Problem, frozen=True):
     """A term's coefficients in all the predictors are one group, measured by `form`. No intercept is penalized."""
 
     places: np.ndarray

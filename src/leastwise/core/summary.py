@@ -1,19 +1,20 @@
 """The summary: weighted cross-products of the shifted [1, X, y], which merge by addition."""
 
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
+from msgspec import field
+from msgspec.structs import replace
 
 from leastwise.core.block import Block, Layout
 from leastwise.core.wide import EXACT_TERMS, SLICES, Wide, joined, sliced, sliced_product
+from leastwise.records import MutableRecord
 
 _NO_LEVELS, _NO_COUNTS = np.empty(0, np.intp), np.empty(0)
 
 
-@dataclass
-class Summary:
+class Summary(MutableRecord):
     """The cross-products have the ones first and the target last, each column less its `shift`.
 
     `lines` are their rows, but for those of any `levels`: columns that share no row, and so add only their `counts` to

@@ -14,7 +14,7 @@ YEAR = 365.2425
 PERIODS: dict[View, float] = {"season": YEAR, "hour": 1.0}
 
 
-class Axis(Record, frozen=True, dict=True):
+class Axis(Record, frozen=True):
     """One way to look at the values v of a rule. A date's v is in days, and v + `origin` is since 1970.
 
     | `view` | A row is |

@@ -1,17 +1,16 @@
 """A model's columns, with each fold's summary of them."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
 from functools import cached_property
 
 from leastwise.clean.recipe import Recipe
 from leastwise.core.summary import Summary, total
 from leastwise.design.encoder import Encoder
 from leastwise.design.terms import Term
+from leastwise.records import Record
 
 
-@dataclass(frozen=True)
-class Folded:
+class Folded(Record, frozen=True):
     """With gaps, `folds` are of the rows as prediction fills them and `weighed` as least squares takes them.
 
     `unfilled` is then the same model with the mean in every gap, from which fills for fewer terms can be learned.

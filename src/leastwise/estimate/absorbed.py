@@ -1,10 +1,10 @@
 """A model with absorbed effects: least squares, or Newton's method, on what the sets leave of each column."""
 
-from dataclasses import dataclass, field, replace
 from functools import partial
 
 import numpy as np
-from msgspec import structs
+from msgspec import field
+from msgspec.structs import replace
 
 from leastwise import limits
 from leastwise.clean.recipe import Rows
@@ -32,8 +32,7 @@ _UNRESOLVED = 1e-9
 _FOLD_SETTLED = 1e-2
 
 
-@dataclass(frozen=True)
-class Absorbing(LeastSquares):
+class Absorbing(LeastSquares, frozen=True):
     """Every fold is a fit of its own, since its effects are. `in_folds` keeps their encoders, and `first` the
     sums of the summary pass, with the encoder that they are of.
     """
@@ -73,7 +72,7 @@ class Absorbing(LeastSquares):
                 f"{cells * (1 + self.folds):,}, and the limit is {limits.LEVEL_CELLS:,}.",
                 "Absorb the widest category too, or use fewer terms.",
             )
-        recipe = structs.replace(whole.recipe, sets=tuple(each.grouping for each in self.prepared.panel.sets))
+        recipe = replace(whole.recipe, sets=tuple(each.grouping for each in self.prepared.panel.sets))
         effects = tuple(np.zeros((whole.width, len(each.rows))) for each in whole.design.absorbed)
         return Within(whole.design, recipe, shift, effects)
 

@@ -1,9 +1,9 @@
 """Maximum likelihood for three or more classes. Terms that separate them get a weak prior, to keep them finite."""
 
-from dataclasses import replace
 from functools import partial
 
 import numpy as np
+from msgspec.structs import replace
 
 from leastwise.clean.recipe import Rows
 from leastwise.core.block import Block, Layout
@@ -28,7 +28,7 @@ from leastwise.wording import listed
 PRIOR = 2.5
 
 
-class Classes(LeastSquares):
+class Classes(LeastSquares, frozen=True):
     @property
     def summed_folds(self) -> int:
         return 1

@@ -1,10 +1,9 @@
 """The curved model: chosen on a sample, estimated on all rows, and scored on rows that had no say in either."""
 
-from dataclasses import dataclass, replace
 from functools import partial
 
-import msgspec
 import numpy as np
+from msgspec.structs import replace
 
 from leastwise import limits
 from leastwise.clean.filter import folds_of
@@ -27,6 +26,7 @@ from leastwise.model.results import ErrorKind
 from leastwise.passes.threads import in_order
 from leastwise.prepare.offers import axes_for, widened
 from leastwise.prepare.prepared import Prepared
+from leastwise.records import Record
 
 _SAMPLE_ROWS, _MOST_SAMPLE_ROWS = 30_000, 120_000
 # With fewer telling rows than this, in all or for each column, the choices would flatter a score that left them out.
@@ -36,8 +36,7 @@ _COLUMN_LUCK, _PAIR_LUCK = 1.5, 10.0
 _STRETCH_KNOTS = 8
 
 
-@dataclass(frozen=True)
-class Curved:
+class Curved(Record, frozen=True):
     """`freedom` has each term's effective degrees of freedom, and `sample` is cleaned by the model's recipe.
 
     The board's held-out etas are on the scale of the straight model's family, since folds may differ in their link.
@@ -140,7 +139,7 @@ def _calibrated(curved: Curved, predictions: np.ndarray, typical: float, stock: 
     """The model with what its gaps cost, and with intervals from the sample's out-of-fold `predictions`."""
     encoder, rows, family, beta = curved.encoder, curved.sample, curved.family, curved.estimates.beta
     (spreads, fills), estimates = unknowns(encoder, beta, rows), curved.estimates
-    encoder = CellEncoder(encoder.design, msgspec.structs.replace(encoder.recipe, fills=fills))
+    encoder = CellEncoder(encoder.design, replace(encoder.recipe, fills=fills))
     if not family.target.classes:
         # A count's variance follows from its mean, whatever its row weighs.
         weight = typical if curved.prepared.family.free_scale else None

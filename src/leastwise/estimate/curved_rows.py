@@ -1,12 +1,11 @@
 """A chosen structure on all the rows: its cross-products, its fits, and the model that is left."""
 
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass, replace
 from functools import partial, reduce
 from operator import add
 
-import msgspec
 import numpy as np
+from msgspec.structs import replace
 
 from leastwise.clean.filter import folds_of
 from leastwise.clean.recipe import CategoryRule, Recipe, Rows
@@ -26,12 +25,12 @@ from leastwise.model.results import ErrorKind
 from leastwise.passes.data import reduce_rows
 from leastwise.prepare.offers import trimmed
 from leastwise.prepare.prepared import Prepared
+from leastwise.records import Record
 
 _MOST_PASSES, _SUMMED_CELLS = 12, 2**22
 
 
-@dataclass(frozen=True)
-class Working:
+class Working(Record, frozen=True):
     """Rows as the weighted least squares of one step from `beta`. The last `lone` cells are one category's."""
 
     encoder: CellEncoder
@@ -63,8 +62,7 @@ class Working:
         return crosses, shares
 
 
-@dataclass(frozen=True)
-class Fits:
+class Fits(Record, frozen=True):
     """The fit to all rows, and the cells of the fits without each fold.
 
     `whole` is what the fit was solved from, and `shares` are the cells' parts of the rows.
@@ -168,5 +166,5 @@ def _encoder(design: Design, recipe: Recipe, parts: Sequence[Part]) -> CellEncod
         Term(_name(names, order), variables[names], (False,) * len(names), (), (), parts=tuple(grouped[names]))
         for names in sorted(grouped, key=lambda names: (len(names), [order[name] for name in names]))
     )
-    design = msgspec.structs.replace(design, terms=terms, intercept=True, less_offsets=False, shape="curved")
+    design = replace(design, terms=terms, intercept=True, less_offsets=False, shape="curved")
     return CellEncoder(design, recipe)

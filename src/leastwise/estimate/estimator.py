@@ -1,8 +1,7 @@
 """What every estimator is: prepared rows and their summaries in; an estimate and its out-of-fold fits out."""
 
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -12,10 +11,10 @@ from leastwise.design.folded import Folded
 from leastwise.estimate.inference import Estimate
 from leastwise.model.results import Removal
 from leastwise.prepare.prepared import Prepared
+from leastwise.records import Abstract, Record
 
 
-@dataclass(frozen=True)
-class Trained:
+class Trained(Record, frozen=True):
     """`betas` is in the full model's columns: fit 0 is on all training rows, and fit k + 1 is without fold k.
 
     `trainings` are the summaries of the fits without a fold, and `steps` what selection removed from the full model.
@@ -29,8 +28,7 @@ class Trained:
     effects: tuple[np.ndarray, ...] = ()
 
 
-@dataclass(frozen=True)
-class Estimator(ABC):
+class Estimator(Record, frozen=True, metaclass=Abstract):
     """`folds` is how many to cross-validate with, or 0 for none."""
 
     prepared: Prepared

@@ -6,9 +6,8 @@ allow for K0 = sum of w² v inflation x x', which is K where gaps fall at random
 A fill that was stretched to suit the target counts as one more coefficient.
 """
 
-from dataclasses import replace
-
 import numpy as np
+from msgspec.structs import replace
 
 from leastwise.clean.recipe import MISSING
 from leastwise.clean.trust import Training

@@ -1,8 +1,7 @@
 """Firth's fit, which maximizes the likelihood times sqrt(det(information)) and so is always finite."""
 
-from dataclasses import replace
-
 import numpy as np
+from msgspec.structs import replace
 
 from leastwise.core.covariance import Whitener
 from leastwise.core.summary import Summary

@@ -1,6 +1,5 @@
 """Fitting with gaps: the recipe that fills and weighs them, and the summaries under it."""
 
-import dataclasses
 from functools import partial
 
 import numpy as np
@@ -130,7 +129,7 @@ def _as_two_classes(family: Family, sample: Rows, fills: Fills) -> Rows:
         known = counts * ~patterns.blank[0]
         leanings = np.bincount(classes, known * (line - np.average(line, weights=known)))
         upper = leanings > 0 if leanings.min() < 0 < leanings.max() else np.arange(len(leanings)) == classes[0]
-    return dataclasses.replace(sample, y=upper[classes] * 1.0)
+    return replace(sample, y=upper[classes] * 1.0)
 
 
 def _level_names(recipe: Recipe, name: str) -> list[str]:

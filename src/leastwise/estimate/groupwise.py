@@ -1,12 +1,11 @@
 """Plain least squares for all groups at once: one pass for their summaries, and algebra on the stack of those."""
 
 import copy
-from dataclasses import replace
 from functools import partial
 from itertools import pairwise
 
-import msgspec
 import numpy as np
+from msgspec.structs import replace
 
 from leastwise.clean.batch import Batch
 from leastwise.clean.choice import FEWEST_ROWS
@@ -97,7 +96,7 @@ class Stack:
         prepared, encoder, gram = self._prepared, self._encoder, self._grams[group]
         rows = round(gram[0, 0])
         rules = {name: self._rule(rule, group, rows) for name, rule in encoder.recipe.rules.items()}
-        recipe = msgspec.structs.replace(encoder.recipe, rules=rules)
+        recipe = replace(encoder.recipe, rules=rules)
         dropped = {reason: int(counts[group]) for reason, counts in self._lost.items() if counts[group]}
         counts = RowCounts(rows + sum(dropped.values()), rows, rows, 0, dropped, prepared.rows.skipped)
         prepared = replace(prepared, recipe=recipe, rows=counts, data=replace(prepared.data, train=rows))
@@ -106,15 +105,15 @@ class Stack:
     def _rule(self, rule: Rule, group: int, rows: int) -> Rule:
         average = self._totals[rule.name][group] / rows
         if isinstance(rule, CategoryRule):
-            return msgspec.structs.replace(rule, shares=tuple(average.tolist()))
+            return replace(rule, shares=tuple(average.tolist()))
         extent, fill = self._extents[rule.name], None if rule.fill is None else float(average)
-        return msgspec.structs.replace(rule, low=float(extent.low[group]), high=float(extent.high[group]), fill=fill)
+        return replace(rule, low=float(extent.low[group]), high=float(extent.high[group]), fill=fill)
 
 
 def _for_one_group(pooled: Prepared) -> Prepared:
     """Without the column of groups, and without the table's rows, which a model must not keep alive."""
     ledger = copy.copy(pooled.ledger)
-    ledger.request = replace(pooled.request, options=msgspec.structs.replace(pooled.request.options, by=None))
+    ledger.request = replace(pooled.request, options=replace(pooled.request.options, by=None))
     ledger.survey = replace(ledger.survey, table=replace(ledger.survey.table, partitions=[]))
     return replace(pooled, request=ledger.request, ledger=ledger)
 

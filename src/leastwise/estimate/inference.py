@@ -2,12 +2,12 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-from msgspec import structs
+from msgspec import field
+from msgspec.structs import replace
 
 from leastwise.core import distributions
 from leastwise.core.covariance import inflations, measure, wald
@@ -21,13 +21,13 @@ from leastwise.design.encoder import Encoder
 from leastwise.design.terms import INTERCEPT
 from leastwise.families import Family, Linear, Logistic
 from leastwise.model.results import Coefficient, ErrorKind, Finding, Method, Penalty, TermTest, TestKind
+from leastwise.records import Record
 
 # A statistic and its p-value.
 Test = tuple[float | None, float | None]
 
 
-@dataclass(frozen=True)
-class Covariance:
+class Covariance(Record, frozen=True):
     """The coefficients' covariance as a factor, with the unshifted intercept's row. `undefined` ones have no error."""
 
     kind: ErrorKind
@@ -58,8 +58,7 @@ class Profile(NamedTuple):
     high: float
 
 
-@dataclass(frozen=True)
-class Estimate:
+class Estimate(Record, frozen=True):
     """`plain` is the summary of the rows as they are, and `summary` that of the last iteration, if there were any.
 
     `beta` is for the shifted columns and `theta` for the user's. A penalized fit has no `solution` and no `errors`.
@@ -247,8 +246,8 @@ def _listed(estimate: Estimate, level: float) -> list[Coefficient]:
             row = tables[predictor][column - first]
             if sign < 0:
                 values = (None if v is None else -v for v in (row.estimate, row.statistic, row.ci_high, row.ci_low))
-                row = structs.replace(row, **dict(zip(("estimate", "statistic", "ci_low", "ci_high"), values)))
-            rows.append(structs.replace(row, name=name or row.name, class_=label))
+                row = replace(row, **dict(zip(("estimate", "statistic", "ci_low", "ci_high"), values)))
+            rows.append(replace(row, name=name or row.name, class_=label))
     return rows
 
 

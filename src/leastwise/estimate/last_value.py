@@ -1,10 +1,9 @@
 """The forecast that any model of rows in time must beat: each unit's last value."""
 
-from dataclasses import replace
 from functools import partial
 
 import numpy as np
-from msgspec import structs
+from msgspec.structs import replace
 
 from leastwise.clean.filter import folds_of
 from leastwise.clean.groups import Grouping
@@ -29,7 +28,7 @@ def with_last_value(fitted: Fitted, prepared: Prepared) -> Fitted:
     if not timeline or not parts or (len(classes) > 2 and timeline.shared):
         return fitted
     cells, data = timeline.cells, prepared.data.grouped([timeline.cells])
-    bare = Encoder(Design(fitted.design.target, (), True, {}), structs.replace(prepared.recipe, rules={}))
+    bare = Encoder(Design(fitted.design.target, (), True, {}), replace(prepared.recipe, rules={}))
     trained = data.reduce("ordering rows", bare, partial(_by_cell, cells))
     both = trained + data.reduce("ordering rows", bare, partial(_by_cell, cells), "test") if data.test else trained
     weights, sums = both.total()
@@ -44,7 +43,7 @@ def with_last_value(fitted: Fitted, prepared: Prepared) -> Fitted:
         metrics[name] = scores | {
             f"last_value_{key}": own[key] for key in ("r2", "rmse", "mae", "accuracy") if key in own
         }
-    return replace(fitted, account=structs.replace(fitted.account, metrics=metrics))
+    return replace(fitted, account=replace(fitted.account, metrics=metrics))
 
 
 def _by_cell(cells: Grouping, rows: Rows) -> LevelSums:

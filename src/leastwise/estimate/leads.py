@@ -1,7 +1,5 @@
 """What a straight model's residuals still hold: bends, codes, cycles and pairs, judged on a sample without a fit."""
 
-from dataclasses import dataclass
-
 import numpy as np
 from msgspec.structs import replace
 
@@ -12,14 +10,14 @@ from leastwise.estimate.inference import Estimate
 from leastwise.estimate.stock import Stock
 from leastwise.estimate.structure import observed
 from leastwise.prepare.offers import axes_for
+from leastwise.records import Record
 
 # Twice the log likelihood from which a lead is hardly chance, even as the best of hundreds.
 CLEAR = 10.0
 _MOST_COLUMNS = 200
 
 
-@dataclass(frozen=True)
-class Found:
+class Found(Record, frozen=True):
     """Each clear lead's evidence for a row, which is about the share of the loss that it would save.
 
     `bent` is that of a bend in the linear predictor itself, which another link would mend. `scores` are the residuals

@@ -24,7 +24,7 @@ _NOTABLE_LOSS = 0.1
 _STEPWISE_WORK = 5e7
 
 
-class LeastSquares(Estimator):
+class LeastSquares(Estimator, frozen=True):
     def estimate(self, folded: Folded, start: np.ndarray | None = None) -> Estimate:
         """The fit to all training rows, which is near `start` if that is given."""
         encoder, plain = folded.encoder, folded.summary

@@ -5,8 +5,6 @@ the model, which is taken to be quadratic. The three add to the penalized devian
 reaches for a signed root of that rise, and the profile shares a root among them so as to reach furthest.
 """
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from leastwise.clean.batch import place_array
@@ -17,6 +15,7 @@ from leastwise.estimate.inference import Estimate, Profile
 from leastwise.estimate.newton import damped, working
 from leastwise.families import Family
 from leastwise.passes.data import Data
+from leastwise.records import Record
 
 THINNED_ROWS = 2_000
 _ROOTS = np.sinh(np.linspace(-6.4, 6.4, 161))
@@ -58,8 +57,7 @@ def level_profiles(data: Data, estimate: Estimate, columns: np.ndarray, reach: f
     }
 
 
-@dataclass(frozen=True)
-class _Moving:
+class _Moving(Record, frozen=True):
     """The pass that sums each set's losses and weights after each of its `moves`, over rows kept by its `chances`."""
 
     encoder: Encoder

@@ -1,10 +1,10 @@
 """Maximum likelihood by Newton's method, or Firth's fit where no maximum exists."""
 
-from dataclasses import replace
 from functools import partial
 from typing import ClassVar
 
 import numpy as np
+from msgspec.structs import replace
 
 from leastwise.clean.recipe import Rows
 from leastwise.clean.trust import Training
@@ -36,7 +36,7 @@ _MANY_PACKS = 30
 _MOST_IDLE = 10
 
 
-class Likelihood(LeastSquares):
+class Likelihood(LeastSquares, frozen=True):
     settled: ClassVar[float] = SETTLED
 
     @property
@@ -95,7 +95,7 @@ class Likelihood(LeastSquares):
         return data.reduce("summing folds", encoder, step).summaries
 
 
-class _Rough(Likelihood):
+class _Rough(Likelihood, frozen=True):
     """A score needs few digits, and a further step follows."""
 
     settled = 0.1

@@ -3,9 +3,8 @@
 Cross-validation deals rows, so it scores a unit's rows by what the same unit's other rows told.
 """
 
-from dataclasses import dataclass, fields, replace
-
 import numpy as np
+from msgspec.structs import asdict, replace
 
 from leastwise.clean.recipe import CategoryRule, Rows
 from leastwise.core.scores import Scores
@@ -35,8 +34,7 @@ def unit_of(prepared: Prepared, encoder: Encoder) -> str | None:
     return max(found)[-1] if found else None
 
 
-@dataclass(frozen=True)
-class _Stranger(Scorer):
+class _Stranger(Scorer, frozen=True):
     """Scores each row with the average effect of the other levels of the `unit` in place of its own."""
 
     unit: str = ""
@@ -58,7 +56,7 @@ class _Stranger(Scorer):
 
 def on_new_units(prepared: Prepared, scorer: Scorer, smearing: Smearing | None, unit: str) -> list[Scores]:
     """Each model's out-of-fold scores, on a sample, had it never seen the row's unit."""
-    stranger = _Stranger(**{field.name: getattr(scorer, field.name) for field in fields(scorer)}, unit=unit)
+    stranger = _Stranger(**asdict(scorer), unit=unit)
     if smearing:
         stranger = replace(stranger, smearing=smearing.factors, smearing_weight=smearing.weight)
     board = reduce_rows(prepared.data.sample(scorer.encoder.recipe, _SAMPLE_ROWS), scorer.encoder, stranger)

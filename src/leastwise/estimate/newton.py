@@ -2,11 +2,11 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
+from msgspec.structs import replace
 
 from leastwise.clean.recipe import Rows
 from leastwise.core.block import Block
@@ -20,6 +20,7 @@ from leastwise.errors import LeastwiseError
 from leastwise.estimate.inference import Estimate
 from leastwise.families.family import Family, Seen
 from leastwise.passes.data import Data, fold_summaries
+from leastwise.records import Record
 
 # An iteration ends once no coefficient's step moves the linear predictor this far.
 SETTLED = 2e-8
@@ -46,8 +47,7 @@ class Reweighted(NamedTuple):
     moves: list[tuple[float, float]]
 
 
-@dataclass(frozen=True)
-class Reweighting:
+class Reweighting(Record, frozen=True):
     """One pass at `beta`. With a `whitener` it is Firth's. A `direction` is tested for whether it separates.
 
     The weights are the loss's expected curvature, which errors are made from, or the quicker `observed` one.

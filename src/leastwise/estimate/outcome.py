@@ -1,6 +1,5 @@
 """What the passes of a fit leave behind: its models, each with its scores."""
 
-from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -15,10 +14,10 @@ from leastwise.estimate.scoring import Scoreboard, Scored, Scorer, score, strict
 from leastwise.estimate.smearing import Smearing
 from leastwise.model.results import Metrics
 from leastwise.prepare.prepared import Prepared
+from leastwise.records import Record
 
 
-@dataclass(frozen=True)
-class Outcome:
+class Outcome(Record, frozen=True):
     """`models` are the full one and, after selection, the simplified one."""
 
     prepared: Prepared

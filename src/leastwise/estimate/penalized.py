@@ -2,10 +2,10 @@
 
 import itertools
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import partial
 
 import numpy as np
+from msgspec.structs import replace
 
 from leastwise.clean.filter import folds_of
 from leastwise.clean.recipe import Rows
@@ -38,7 +38,7 @@ _CONVERGED = 1e-6
 _MOST_ROUNDS = 12
 
 
-class Penalized(Estimator):
+class Penalized(Estimator, frozen=True):
     @property
     def summed_folds(self) -> int:
         options = self.prepared.request.options

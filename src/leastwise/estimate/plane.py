@@ -5,11 +5,11 @@ smoothed loss finds the plane roughly, the near rows are fetched, and all others
 below. That small program's loss is nowhere above the true one. A last pass shows that the two are equal at its optimum.
 """
 
-from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
+from msgspec.structs import replace
 
 from leastwise.clean.batch import place_array
 from leastwise.clean.filter import scrambled
@@ -21,6 +21,7 @@ from leastwise.core.solve import Solution
 from leastwise.core.summary import cross
 from leastwise.design.encoder import Encoder
 from leastwise.passes.data import Data
+from leastwise.records import Record
 
 # How many rows to fetch: at least this many, and this many for each coefficient.
 NEAR_ROWS, _FOR_EACH = 20_000, 60
@@ -45,8 +46,7 @@ class _Sums(NamedTuple):
     pooled: np.ndarray
 
 
-@dataclass(frozen=True)
-class _Band:
+class _Band(Record, frozen=True):
     """The rows within `reach` x |x @ shape.factor| of the plane, where the loss is a parabola. A `share` is fetched."""
 
     encoder: Encoder

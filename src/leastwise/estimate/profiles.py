@@ -4,10 +4,10 @@ Near separation the likelihood is far from quadratic, so a Wald test can call th
 figure needs many small refits, so they are made on rows held in memory.
 """
 
-from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
+from msgspec.structs import replace
 
 from leastwise.clean.recipe import Rows, concatenate
 from leastwise.core.distributions import critical
@@ -17,6 +17,7 @@ from leastwise.estimate.newton import damped
 from leastwise.estimate.residuals import Viewer
 from leastwise.families import Family
 from leastwise.passes.data import Data
+from leastwise.records import MutableRecord
 
 # Rows x columns² x coefficients profiled: up to the first, all are, and up to the second, the separated ones exactly.
 _ALL_WORK, _EXACT_WORK = 2e6, 3e8
@@ -47,8 +48,7 @@ def with_profiles(data: Data, estimate: Estimate, level: float) -> Estimate:
     return replace(estimate, profiles=profiles, ratios=ratios)
 
 
-@dataclass
-class _Surface:
+class _Surface(MutableRecord):
     """The penalized deviance as a function of some `columns`' coefficients, in the user's units, about `theta`."""
 
     family: Family

@@ -1,9 +1,9 @@
 """Quantile regression: the exact fit, with Powell's kernel sandwich for errors, as in R's `summary.rq(se = "ker")`."""
 
-from dataclasses import replace
 from functools import partial
 
 import numpy as np
+from msgspec.structs import replace
 from scipy.special import ndtri
 
 from leastwise.clean.recipe import Rows
@@ -28,7 +28,7 @@ from leastwise.passes.data import Data
 _SORTED_ROWS, _SAMPLE_ROWS, _BINS = 200_000, 5_000, 2**16
 
 
-class Quantiles(LeastSquares):
+class Quantiles(LeastSquares, frozen=True):
     """Selection and importance get the summary of a fit whose errors all have the average density at the plane."""
 
     def estimate(self, folded: Folded, start: np.ndarray | None = None) -> Estimate:
@@ -90,7 +90,7 @@ class Quantiles(LeastSquares):
         return summaries
 
 
-class PenalizedQuantiles(Penalized):
+class PenalizedQuantiles(Penalized, frozen=True):
     """A penalty is put on the smoothed loss, with the bandwidth of He, Pan, Tan and Zhou's `conquer`."""
 
     def train(self, folded: Folded) -> Trained:

@@ -1,10 +1,10 @@
 """Likelihood ratio tests of the terms, as in R's `car::Anova`, where fitting again without each is cheap."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from functools import cache
 
 import numpy as np
+from msgspec.structs import replace
 
 from leastwise.core.solve import solve
 from leastwise.estimate.inference import Estimate

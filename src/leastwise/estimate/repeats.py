@@ -4,7 +4,6 @@ A trait of such units is known from as many cases as there are units, not rows. 
 together, the default errors are clustered by it.
 """
 
-from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
@@ -21,6 +20,7 @@ from leastwise.model.results import Finding
 from leastwise.prepare.prepared import Prepared
 from leastwise.prepare.steady import traits_in
 from leastwise.prepare.traits import MANY_POOLED
+from leastwise.records import Record
 from leastwise.wording import argument, listed
 
 _SAMPLE_ROWS, _MOST_UNITS = 20_000, 32_000
@@ -30,8 +30,7 @@ _LEAST_EFFECT, _CLEAR = 1.2, 2.0
 _UNIT = " unit"
 
 
-@dataclass(frozen=True)
-class Repeats:
+class Repeats(Record, frozen=True):
     """The units are the levels of `rule`. `effect` is by how many times their rows understate a trait's variance."""
 
     rule: CategoryRule

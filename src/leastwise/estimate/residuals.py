@@ -1,7 +1,5 @@
 """Rows as an estimate sees them: their residuals, scores and leverage."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from leastwise.clean.recipe import Rows
@@ -11,10 +9,10 @@ from leastwise.design.encoder import Encoder
 from leastwise.estimate.inference import Estimate
 from leastwise.estimate.newton import damped
 from leastwise.families import Family
+from leastwise.records import Record
 
 
-@dataclass(frozen=True)
-class Residuals:
+class Residuals(Record, frozen=True):
     """A model's view of some rows. `scores` are weight x residual, and `weights` are one repeat's working weights."""
 
     block: Block
@@ -26,8 +24,7 @@ class Residuals:
     levels: dict[str, np.ndarray]
 
 
-@dataclass(frozen=True)
-class Viewer:
+class Viewer(Record, frozen=True):
     """What a pass needs of an estimate. It is small, so that it can travel."""
 
     encoder: Encoder

@@ -1,11 +1,11 @@
 """The pass for robust and clustered errors."""
 
-from dataclasses import replace
 from functools import partial
 from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
+from msgspec.structs import replace
 
 from leastwise.clean.recipe import Rows
 from leastwise.core.covariance import ALONE, Whitener, apart_from, resting_on, sandwich

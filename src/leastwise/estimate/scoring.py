@@ -1,10 +1,10 @@
 """The pass that scores every candidate model at once: on training rows, out of fold, and on test rows."""
 
-from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
+from msgspec.structs import replace
 
 from leastwise.clean.filter import folds_of
 from leastwise.clean.recipe import Rows
@@ -16,6 +16,7 @@ from leastwise.estimate.smearing import Smearing, smearing_sums
 from leastwise.families.family import Family, Scalars, Seen
 from leastwise.model.fitted import relative_variance
 from leastwise.passes.data import Data, Part
+from leastwise.records import Record
 
 WORST_ROWS = 3
 
@@ -47,8 +48,7 @@ class Scored(NamedTuple):
 Scoreboard = dict[tuple[int, str], Scored]
 
 
-@dataclass(frozen=True)
-class Scorer:
+class Scorer(Record, frozen=True):
     """`betas` is columns x models x fits. Fit 0 is on all training rows, and fit k + 1 is without fold k.
 
     The out-of-fold predictions of the model numbered `kept` are kept. `effects` are those of the absorbed sets that

@@ -1,9 +1,9 @@
 """Backward selection on a summary: first by VIF, then by p-value, AIC or BIC. Terms go whole."""
 
 import math
-from dataclasses import dataclass, replace
 
 import numpy as np
+from msgspec.structs import replace
 
 from leastwise.core import distributions
 from leastwise.core.shrinking import Shrinking
@@ -12,14 +12,14 @@ from leastwise.design.terms import Term
 from leastwise.estimate.inference import Estimate, term_tests
 from leastwise.model.results import Removal
 from leastwise.options import Options
+from leastwise.records import Record
 
 MAX_VIF = 10.0
 # The most R² that a term's high VIF may cost, unless the user set the limit.
 AFFORDABLE = 0.005
 
 
-@dataclass(frozen=True)
-class Selected:
+class Selected(Record, frozen=True):
     """`kept` numbers the terms that stay. `beta` fits them, in the columns of the full model."""
 
     kept: list[int]

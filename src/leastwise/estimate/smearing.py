@@ -1,14 +1,12 @@
 """Duan's factor, the mean of exp(residual), which turns a prediction of the log into one of the mean."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from leastwise.clean.recipe import Rows
+from leastwise.records import Record
 
 
-@dataclass(frozen=True)
-class Smearing:
+class Smearing(Record, frozen=True):
     """`factors` are by model and fit. With a `weight`, they are for rows of that precision.
 
     `variances` are the residuals', and `excess` is the share by which the factor adds to the variance of their mean.

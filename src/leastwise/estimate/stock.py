@@ -1,7 +1,6 @@
 """The parts that a curved model may have, each placed on a sample and given its prior once, for all that try it."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import replace as changed
 
 import numpy as np
 from msgspec.structs import replace
@@ -57,7 +56,7 @@ class Stock:
     def prior(self, part: Part) -> Prior:
         if part not in self._priors:
             if len(part) == 1:
-                prior = changed(self._prior(part[0], _ORDERS), floor=self.is_kept(part[0]) / self.sample.total)
+                prior = replace(self._prior(part[0], _ORDERS), floor=self.is_kept(part[0]) / self.sample.total)
             else:
                 gram = Pieces([self.placed(part)]).cross(self._counts, self._counts).gram[:-1, :-1]
                 prior = self._prior(part[0], _PAIR_ORDERS).crossed(self._prior(part[1], _PAIR_ORDERS), gram)

@@ -1,9 +1,9 @@
 """Choosing a curved model on a sample: its link, its parts, and the size of each."""
 
-from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
+from msgspec.structs import replace
 
 from leastwise.clean.recipe import Rows
 from leastwise.core.pieces import Pieces, Placed
@@ -15,6 +15,7 @@ from leastwise.estimate.inference import Estimate
 from leastwise.estimate.stock import Stock
 from leastwise.families import Family
 from leastwise.families.family import Seen
+from leastwise.records import Record
 
 # Twice the log likelihood that a category of many levels, or a pair, must promise to be tried.
 _LEVELS_EVIDENCE, _PAIR_EVIDENCE = 6.0, 5.5
@@ -38,8 +39,7 @@ _MANY_ROWS = 8_000
 _OVERSHOOT = 0.005
 
 
-@dataclass(frozen=True)
-class Weighing:
+class Weighing(Record, frozen=True):
     """How rows become weighted least squares. Weights are scaled by `unit`, and the cells add to the `centre` of eta.
 
     Where errors grow with the prediction, rows count inversely to their `scale`: half way to the weights that would be
@@ -66,8 +66,7 @@ class Weighing:
         return 1.0 if self.family.target.classes and not self.family.fixed_weights else None
 
 
-@dataclass(frozen=True)
-class Observed:
+class Observed(Record, frozen=True):
     """Some of a stock's rows, with their response, weights and offset. `rows` is how many rows they are worth."""
 
     at: np.ndarray | slice

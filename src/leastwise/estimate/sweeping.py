@@ -1,7 +1,6 @@
 """One step of absorbing: a pass for the sums by level and by pair of levels, and the solve that needs no rows."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import partial
 from itertools import combinations
 from typing import TYPE_CHECKING, NamedTuple
@@ -17,6 +16,7 @@ from leastwise.core.summary import Summary, summarize
 from leastwise.design.within import Within
 from leastwise.families import Family
 from leastwise.passes.threads import in_order
+from leastwise.records import Record
 
 if TYPE_CHECKING:
     from leastwise.core.absorbing import Pairs
@@ -34,8 +34,7 @@ class Sums(NamedTuple):
     deviance: float
 
 
-@dataclass(frozen=True)
-class Sweep:
+class Sweep(Record, frozen=True):
     """The pass, over `rows` in all. Weights that follow the fit are taken at `beta`, or else at the family's guess.
 
     Rows of the levels marked `idle` are passed over.

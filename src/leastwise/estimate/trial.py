@@ -1,6 +1,5 @@
 """A trial fit on rows at hand: how much each gap matters and whether the filled rows bear their fills out."""
 
-from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
@@ -18,6 +17,7 @@ from leastwise.design.encoder import Encoder
 from leastwise.design.spreads import spreads
 from leastwise.estimate.newton import working
 from leastwise.families import Family
+from leastwise.records import Record
 
 _MOST_ROUNDS = 10
 # Columns are blank together if they differ in under this share of the gaps.
@@ -63,8 +63,7 @@ def leaning(fills: Fills, names: Company, rows: Rows, block: Block, weights: np.
     return Leaning(at, weighted, products, information if information > 1e-6 * whole else 0.0)
 
 
-@dataclass(frozen=True)
-class Trial:
+class Trial(Record, frozen=True):
     """`weights` and `residuals` are the working ones of the `rows` as `recipe` fills them.
 
     `changes` turn coefficients into the slopes of the filled lines.

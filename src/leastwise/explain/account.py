@@ -1,8 +1,7 @@
 """The account that users get of a fit."""
 
-from dataclasses import replace
-
 import numpy as np
+from msgspec.structs import replace
 
 from leastwise.checks.dependence import aliased, collinearity, tripwire
 from leastwise.clean.dates import day

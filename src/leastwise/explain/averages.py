@@ -1,7 +1,6 @@
 """A curved model's coefficients: average slopes and differences, under the straight model's names and in its units."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
@@ -16,6 +15,7 @@ from leastwise.estimate.curved import Curved
 from leastwise.estimate.inference import finite_list
 from leastwise.model.fitted import Fitted
 from leastwise.model.results import Coefficient
+from leastwise.records import Record
 
 AVERAGED_ROWS = 4_000
 # The levels of a wider category go unlisted if it is dropped, and their covariances are not kept.
@@ -102,8 +102,7 @@ class Averages:
         return [part for part in self._encoder.parts if name in rules_of(part)]
 
 
-@dataclass(frozen=True)
-class _Lines:
+class _Lines(Record, frozen=True):
     """A column's coefficients, and the average of the straight model's column that each would multiply."""
 
     term: str

@@ -1,6 +1,5 @@
 """The account that users get of a curved model, and what `analyze` says of it."""
 
-import dataclasses
 import math
 from functools import partial
 
@@ -69,7 +68,7 @@ def describe_curved(averages: Averages, straight: Fitted) -> Fitted:
         inference=inference,
         notes=[_NOTE, *curved.family.notes],
     )
-    estimates = dataclasses.replace(curved.estimates, reported=reported)
+    estimates = replace(curved.estimates, reported=reported)
     return Fitted(curved.family, curved.encoder.recipe, design, estimates, account)
 
 
@@ -154,7 +153,7 @@ def with_curves(straight: Analyzed, curved: Curved) -> Analyzed:
     counts = np.histogram(residuals.clip(edges[0], edges[-1]), edges, weights=curved.sample.counts)[0]
     calls, costs = curved.scored("cv").sums, curved.prepared.request.options.costs
     decisions = Decisions(fitted.family, calls) if isinstance(calls, Calls) else None
-    return dataclasses.replace(
+    return replace(
         straight,
         fitted=fitted,
         straight=straight.fitted,

@@ -1,12 +1,11 @@
 """The groups' fits gathered into one account, in the order of their levels."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
 from functools import cached_property, partial
 
 import numpy as np
 import polars as pl
-from msgspec import structs
+from msgspec.structs import replace
 
 from leastwise.core.distributions import two_sided
 from leastwise.errors import LeastwiseError
@@ -46,7 +45,7 @@ class Fits:
         if not isinstance(model := self.models[place], Fitted):
             # The account takes the stacked figures, from which its own differ in the last place.
             made, table = model(), [Coefficient(*row) for row in self._by_group[place,].iter_rows()]
-            model = self.models[place] = replace(made, account=structs.replace(made.account, coefficients=table))
+            model = self.models[place] = replace(made, account=replace(made.account, coefficients=table))
         return model
 
     def ready(self, place: int) -> pl.DataFrame | None:

@@ -3,7 +3,6 @@
 import math
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -20,12 +19,12 @@ from leastwise.model.predict import Predictor
 from leastwise.questions.averages import Averager, Figures, Groups, Scale, in_target_units, judged, on_link_scale
 from leastwise.questions.held import Held
 from leastwise.questions.hypotheses import joint
+from leastwise.records import Record
 
 MOST_LEVELS = 30
 
 
-@dataclass(frozen=True)
-class Move:
+class Move(Record, frozen=True):
     """A `step` in a number or a condition, or the change of a category from its reference to each of some `codes`.
 
     It is `curved` if the same step has another effect where the number itself is higher.

@@ -1,7 +1,5 @@
 """Columns of a curved model that say so nearly the same that only their sum means anything, and each term's share."""
 
-import dataclasses
-from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
@@ -14,6 +12,7 @@ from leastwise.design.terms import Term
 from leastwise.explain.averages import Averages
 from leastwise.model.courses import Course
 from leastwise.model.shapes import Shapes
+from leastwise.records import Record
 
 # Another column tells this much of a column's effect, and the two effects undo each other by this correlation.
 _TOLD, _OPPOSED = 0.7, -0.3
@@ -22,8 +21,7 @@ _SETTLED = 0.9
 _MOST_COMPARED, _CURVE_HANDICAP = 20, 0.05
 
 
-@dataclass(frozen=True)
-class Group:
+class Group(Record, frozen=True):
     """Terms, with the one that best tells the rest first, and the sum of their contributions to the averaged rows."""
 
     terms: list[Term]
@@ -78,7 +76,7 @@ class Overlap:
             if all(len(part) > 1 and (first.name, "value") in [(a.rule, a.view) for a in part] for part in term.parts)
         ]
         rest = course.rest - sum(self.contributions[term] for term in paired)
-        return dataclasses.replace(course, pairs=[part for term in paired for part in term.parts], rest=rest)
+        return replace(course, pairs=[part for term in paired for part in term.parts], rest=rest)
 
     def along(self, term: Term, lines: np.ndarray) -> tuple[dict[Axis, np.ndarray], np.ndarray]:
         """Lines as effects at the cells of a column's axes, and the share of each one's variance that those miss."""

@@ -1,6 +1,5 @@
 """A few groups of rows by one input, in which to compare an effect."""
 
-from dataclasses import dataclass
 from itertools import pairwise
 
 import numpy as np
@@ -8,13 +7,13 @@ import numpy as np
 from leastwise.clean.dates import day
 from leastwise.clean.recipe import CategoryRule, NumberRule, Rows, Rule
 from leastwise.questions.averages import Groups
+from leastwise.records import Record
 from leastwise.wording import number
 
 MOST_GROUPS = 8
 
 
-@dataclass(frozen=True)
-class Split:
+class Split(Record, frozen=True):
     """`labels` name the groups, and `wheres` do so in a list. One more group may hold all other rows."""
 
     name: str

@@ -1,7 +1,6 @@
 """A round change in a number column, by which to state its effect."""
 
 import math
-from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
@@ -9,13 +8,13 @@ import numpy as np
 from leastwise.clean.recipe import NumberRule
 from leastwise.formula.spelling import label
 from leastwise.formula.tree import Call, Expression, Operation, is_leaf, leaves, parts_of
+from leastwise.records import Record
 from leastwise.wording import number
 
 _PERIODS = {"year": 365.25, "month": 365.25 / 12, "week": 7.0, "day": 1.0, "hour": 1 / 24, "minute": 1 / 1440}
 
 
-@dataclass(frozen=True)
-class Step:
+class Step(Record, frozen=True):
     """The change in words, and its `size` in the column or, for a `ratio`, in its log. A `switch` is from 0 to 1."""
 
     words: str

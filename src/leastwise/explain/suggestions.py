@@ -1,7 +1,6 @@
 """A short formula for those who want a straight model."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -13,6 +12,7 @@ from leastwise.estimate.leads import CLEAR, Found, Leads
 from leastwise.estimate.outcome import Outcome
 from leastwise.formula.spelling import label, source
 from leastwise.formula.tree import Call, Expression, Formula, Name, Product
+from leastwise.records import Record
 from leastwise.wording import listed
 
 _LOSSES = {
@@ -33,8 +33,7 @@ _ACTIONS = {
 }
 
 
-@dataclass(frozen=True)
-class Change:
+class Change(Record, frozen=True):
     """Other `forms` for some number columns, `pairs` to add, and perhaps a `logged` target."""
 
     forms: dict[Expression, Call]

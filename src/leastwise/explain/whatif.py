@@ -3,7 +3,6 @@
 import math
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
@@ -14,6 +13,7 @@ from leastwise.core.distributions import critical
 from leastwise.design.terms import Term, rule_name, rule_names
 from leastwise.model.analysis import Analyzed
 from leastwise.model.predict import Predictor
+from leastwise.records import Record
 from leastwise.wording import number
 
 STOPS, LEVELS_PLOTTED, LINES = 60, 12, 4
@@ -21,8 +21,7 @@ MINUTES = 24 * 60
 Kind = Literal["number", "date", "category"]
 
 
-@dataclass(frozen=True)
-class Input:
+class Input(Record, frozen=True):
     """The stops that one input column can be set to, of which `start` is the typical one.
 
     `values` are the stops in the user's units, or level codes. `sample` has the analysis's points in the same terms,
@@ -39,8 +38,7 @@ class Input:
     cleaned: dict[str, np.ndarray]
 
 
-@dataclass(frozen=True)
-class Sweep:
+class Sweep(Record, frozen=True):
     """The prediction and its interval at each stop `along` one input, for each stop of the input `by`, if any."""
 
     term: str

@@ -4,13 +4,13 @@ A value may be missing, which is `None`. What is made from a missing value is mi
 """
 
 from collections.abc import Iterable
-from dataclasses import dataclass
 from functools import partial, reduce
 from typing import Literal
 
 import numpy as np
 
 from leastwise.clean.levels import Matching
+from leastwise.records import Record
 
 Operator = Literal[
     "+", "-", "*", "/", "^", "whole power", "ln", "exp", "sqrt", "abs", "floor", "least", "greatest",
@@ -19,8 +19,7 @@ Operator = Literal[
 ]  # fmt: skip
 
 
-@dataclass(frozen=True, eq=False)
-class Input:
+class Input(Record, frozen=True, eq=False):
     """A column of the table. A date is in days since 1970, and missing text is empty.
 
     `expects` tells the user what to put in it. `typical` is a value to begin with, and `choices` or `bounds` are
@@ -35,24 +34,21 @@ class Input:
     bounds: tuple[float, float] | None = None
 
 
-@dataclass(frozen=True, eq=False)
-class Step:
+class Step(Record, frozen=True, eq=False):
     """A value with a name, which is worked out once."""
 
     name: str
     value: "Value"
 
 
-@dataclass(frozen=True)
-class Op:
+class Op(Record, frozen=True):
     """`if` takes a comparison and two values. `unless` is its first operand, but missing where it is the second."""
 
     operator: Operator
     operands: "tuple[Value, ...]"
 
 
-@dataclass(frozen=True, eq=False)
-class Folded:
+class Folded(Record, frozen=True, eq=False):
     """Text as `clean.levels.folded` makes it. `swaps` has what becomes of each piece of a level that is not ASCII."""
 
     text: "Value"
@@ -60,8 +56,7 @@ class Folded:
     swaps: dict[str, str]
 
 
-@dataclass(frozen=True, eq=False)
-class Levels:
+class Levels(Record, frozen=True, eq=False):
     """The rows of a table that a text or a number chooses between: the one that it is listed for, or else `default`.
 
     A missing number is listed as None.
@@ -74,8 +69,7 @@ class Levels:
     default: int
 
 
-@dataclass(frozen=True, eq=False)
-class Bands:
+class Bands(Record, frozen=True, eq=False):
     """The rows of a table that a number chooses between. The rising `edges` part them, and belong to the band `above`
     or `below` them."""
 
@@ -86,8 +80,7 @@ class Bands:
     edge_in: Literal["above", "below"] = "above"
 
 
-@dataclass(frozen=True, eq=False)
-class Cell:
+class Cell(Record, frozen=True, eq=False):
     """A column of the table that it stands in: a number for each combination of rows, NaN where there is none.
 
     What it multiplies may be `spare`, and left out where it is 0: if that is missing, something else in the table is.
@@ -98,8 +91,7 @@ class Cell:
     spare: bool = False
 
 
-@dataclass(frozen=True, eq=False)
-class Table:
+class Table(Record, frozen=True, eq=False):
     """`body`, with each `Cell` in it taken from the rows that the `axes` choose."""
 
     name: str
@@ -114,8 +106,7 @@ class Table:
 Value = Input | Step | Op | Folded | Table | Cell | float | int | bool | str | None
 
 
-@dataclass(frozen=True)
-class Contribution:
+class Contribution(Record, frozen=True):
     """How far a term, which reads these `columns`, moves the prediction from the baseline."""
 
     term: str
@@ -123,8 +114,7 @@ class Contribution:
     value: Step
 
 
-@dataclass(frozen=True)
-class Sum:
+class Sum(Record, frozen=True):
     """A linear predictor. Its `name` ends the names of its columns, and is empty unless each class has its own."""
 
     name: str
@@ -132,8 +122,7 @@ class Sum:
     contributions: list[Contribution]
 
 
-@dataclass(frozen=True)
-class Arithmetic:
+class Arithmetic(Record, frozen=True):
     """`outputs` are the columns of a prediction, and `explanation` those that `explain` adds, by name.
 
     The `sums` give the prediction, on the scale that `scale_words` name.

@@ -1,7 +1,10 @@
 """Each operation as SQL. A dialect's own patterns are written in it; sqlglot translates the rest."""
 
-from dataclasses import dataclass, field
 from typing import Literal
+
+from msgspec import field
+
+from leastwise.records import Record
 
 # A full stop after a letter, or a point and zeros after a whole number.
 _ENDING = "'^(-?[0-9]+)[.]0+$|([a-z]|[^ -~])[.]$'"
@@ -37,8 +40,7 @@ PATTERNS = {
 }
 
 
-@dataclass(frozen=True)
-class Dialect:
+class Dialect(Record, frozen=True):
     """`shape` is how named steps are kept out of the result. `point` follows a decimal, to make it a double.
 
     `patterns` has `date` and `key`, whose operands are a text, that text with its longer swaps made, and the letters to

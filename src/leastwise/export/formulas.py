@@ -4,15 +4,16 @@ import itertools
 import math
 import re
 from collections.abc import Callable
-from dataclasses import dataclass, field
 from typing import Literal
 
 import numpy as np
+from msgspec import field
 from xlsxwriter.utility import xl_col_to_name
 
 from leastwise.export.arithmetic import Bands, Cell, Folded, Input, Levels, Op, Step, Table, Value, cells_of
 from leastwise.export.axes import BLANKS, SPACES
 from leastwise.export.known import Inexact
+from leastwise.records import MutableRecord, Record
 
 Sheet = Literal["Slopes", "Tables", "Matching"]
 Entry = str | float | None
@@ -51,8 +52,7 @@ _HARMED_BY_ASC = re.compile("[\u2015-\u30ff]")
 _MARK = re.compile("\x00([0-9]+)\x00")
 
 
-@dataclass(frozen=True)
-class Block:
+class Block(Record, frozen=True):
     """A table in plain view, under its title and headings."""
 
     title: str
@@ -60,8 +60,7 @@ class Block:
     rows: list[list[Entry]]
 
 
-@dataclass
-class Formulas:
+class Formulas(MutableRecord):
     """Gathers the `slots` that each row of data needs, with their formulas, and the `blocks` that all rows share.
 
     The first slots are the inputs. A formula names a slot by a mark, which `placed` turns into an address.

@@ -1,9 +1,9 @@
 """The ends of a prediction's intervals as arithmetic, for rows that lack nothing."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
 
 import numpy as np
+from msgspec.structs import replace
 
 from leastwise.clean.recipe import NumberRule
 from leastwise.design.axes import cells_in
@@ -18,14 +18,14 @@ from leastwise.formula.spelling import label
 from leastwise.model.fitted import Fitted
 from leastwise.model.predict import Predictor
 from leastwise.model.shapes import Shapes
+from leastwise.records import Record
 
 # Stands for the standard error of the linear predictor, which takes a matrix to work out.
 ERROR = Input("standard error", "number", "", 0.0)
 _PROBES = np.linspace(-2.0, 3.0, 11)
 
 
-@dataclass(frozen=True)
-class Run:
+class Run(Record, frozen=True):
     """The model columns from `start` on, which are the products of those of the `bases`, the first changing fastest."""
 
     start: int

@@ -1,10 +1,10 @@
 """What the export has been taught. A model that holds anything else is refused, so nothing is silently left out."""
 
-import dataclasses
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 import msgspec
+from msgspec.structs import fields
 
 from leastwise.clean.numbers import Style
 from leastwise.clean.reading import Derived, Reading
@@ -56,13 +56,12 @@ def require_known(value: object) -> None:
     if isinstance(value, tuple | list | dict):
         for item in value.values() if isinstance(value, dict) else value:
             require_known(item)
-    elif isinstance(value, msgspec.Struct) or dataclasses.is_dataclass(value):
+    elif isinstance(value, msgspec.Struct):
         kind = type(value)
         if kind not in _FIELDS:
             raise Inexact(f"the export does not have its {kind.__name__}")
         known = _FIELDS[kind].split()
-        fields = msgspec.structs.fields(value) if isinstance(value, msgspec.Struct) else dataclasses.fields(value)
-        for field in fields:
+        for field in fields(value):
             held = getattr(value, field.name)
             if field.name in known:
                 require_known(held)

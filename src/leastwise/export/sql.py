@@ -4,11 +4,11 @@ import re
 from bisect import bisect
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from functools import cache, reduce
 
 import numpy as np
 import sqlglot
+from msgspec.structs import replace
 from sqlglot import exp
 
 from leastwise import __version__, limits

@@ -1,10 +1,9 @@
 """Named steps as one statement, laid out for reading, whose result has the table's columns and none of the steps."""
 
-from dataclasses import dataclass
-
 from sqlglot import exp
 
 from leastwise.export.dialects import DIALECTS
+from leastwise.records import Record
 
 Named = dict[str, exp.Expr]
 DATA = "data"
@@ -16,8 +15,7 @@ _UNCOMPILED = """
 WHERE FLOOR(RANDOM()) = 0 AND FLOOR(RANDOM()) = 0"""
 
 
-@dataclass(frozen=True)
-class Statement:
+class Statement(Record, frozen=True):
     """Each of the `layers` uses only earlier ones. sqlglot's own layout would give every parenthesis three lines."""
 
     dialect: str

@@ -2,7 +2,6 @@
 
 import itertools
 import math
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -18,10 +17,10 @@ from leastwise.export.expressions import Expressions
 from leastwise.export.known import Inexact
 from leastwise.formula.spelling import label
 from leastwise.formula.tree import Call, Expression
+from leastwise.records import Record
 
 
-@dataclass(frozen=True)
-class Basis:
+class Basis(Record, frozen=True):
     """A variable's model columns: column c is the sum over p of `weights[row, p, c]` times (x - `starts[row]`) to
     `powers[p]`, in the row that the `axis` chooses. Without an axis there is one row. The `extras` take the places
     after the powers."""

@@ -14,7 +14,7 @@ def labelled(target: Target, codes: np.ndarray) -> pl.Series:
     return labels.gather(pl.Series(codes, nan_to_null=True).cast(pl.UInt32))
 
 
-class TwoClasses(Family):
+class TwoClasses(Family, frozen=True):
     bell_shaped = False
     unit = "points"
     mean_range = 0.0, 1.0

@@ -1,8 +1,7 @@
 """What a family decides: how the linear predictor eta gives the target, and how a fit is scored and worded."""
 
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import ClassVar, Literal, NamedTuple, Self
 
 import numpy as np
@@ -14,6 +13,7 @@ from leastwise.core.scores import Errors, Scores, Tally
 from leastwise.core.solve import Solution
 from leastwise.core.stacks import Pairs
 from leastwise.core.summary import Summary
+from leastwise.records import Abstract, Record
 from leastwise.wording import counted
 
 Label = bool | int | float | str
@@ -24,8 +24,7 @@ Columns = dict[str, np.ndarray | pl.Series]
 Scalars = np.ndarray | float
 
 
-@dataclass(frozen=True)
-class Target:
+class Target(Record, frozen=True):
     """`function` is what the formula applies to the column. Of two `classes`, the second is called at `threshold`.
 
     `offset` is the training rows' average offset, and `whole` says that their targets are known to be whole numbers.
@@ -72,8 +71,7 @@ class Seen(NamedTuple):
 Visit = Callable[[Callable[[Seen], np.ndarray]], np.ndarray]
 
 
-@dataclass(frozen=True)
-class Forecast:
+class Forecast(Record, frozen=True):
     """eta for new rows with its standard `error`, and one row's `variance`. An interval has `reach` errors a side."""
 
     eta: np.ndarray
@@ -85,8 +83,7 @@ class Forecast:
     smearing_error: Scalars = 0.0
 
 
-@dataclass(frozen=True)
-class Family(ABC):
+class Family(Record, frozen=True, metaclass=Abstract):
     """The defaults are those of least squares on a number."""
 
     target: Target

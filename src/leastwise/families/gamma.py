@@ -1,8 +1,7 @@
 """log(mean) = eta, for positive amounts whose spread is in proportion to their mean."""
 
-from dataclasses import dataclass
-
 import numpy as np
+from msgspec.structs import asdict
 from scipy.special import gammaln
 
 from leastwise.core.scores import Deviances, Errors, weighted_sum
@@ -10,8 +9,7 @@ from leastwise.families.family import Scalars, Seen
 from leastwise.families.multiplied import Multiplied, mean_at
 
 
-@dataclass(frozen=True)
-class _AmountDeviances(Deviances):
+class _AmountDeviances(Deviances, frozen=True):
     """`sums` are of log(y), of y / exposure and of its log."""
 
     def totals(self) -> tuple[float, float]:
@@ -22,7 +20,7 @@ class _AmountDeviances(Deviances):
         return 2 * float(weight * np.log(abs(rates) / weight) - log_rates), float(likelihood)
 
 
-class Gamma(Multiplied):
+class Gamma(Multiplied, frozen=True):
     name = "gamma"
     canonical = False
     other_parameters = 1
@@ -52,4 +50,4 @@ class Gamma(Multiplied):
         logs, weights = np.log(seen.y), seen.weights
         sums = [weighted_sum(each, weights) for each in (logs, seen.y / np.exp(seen.offset), logs - seen.offset)]
         deviance = 2 * weighted_sum(self.losses(seen.eta, seen.y), weights)
-        return _AmountDeviances(**vars(errors), deviance=deviance, sums=np.array(sums))
+        return _AmountDeviances(**asdict(errors), deviance=deviance, sums=np.array(sums))

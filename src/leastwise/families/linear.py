@@ -13,7 +13,7 @@ _SLOPE = 4.0
 _SMALL_COUNT = 20
 
 
-class Linear(Family):
+class Linear(Family, frozen=True):
     """y = eta + noise."""
 
     name = "linear"
@@ -31,7 +31,7 @@ class Linear(Family):
         return [NeverNegative(self.target), LogLink(self.target)] if lowest >= 0 else [self]
 
 
-class Logged(Family):
+class Logged(Family, frozen=True):
     """log(y) = eta + noise, or log(1 + y)."""
 
     name = "linear"
@@ -66,7 +66,7 @@ class Logged(Family):
         return column, f"(1 + {column})" if self.link == "log1p" else column
 
 
-class LinearProbability(TwoClasses):
+class LinearProbability(TwoClasses, frozen=True):
     """The probability is eta, kept within 0 and 1."""
 
     name = "linear"

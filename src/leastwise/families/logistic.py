@@ -13,7 +13,7 @@ from leastwise.wording import counted
 LEAST_WEIGHT = 1e-14
 
 
-class Logistic(TwoClasses):
+class Logistic(TwoClasses, frozen=True):
     name = "logistic"
     fixed_weights = free_scale = False
     # The logistic curve is close to a normal one of deviation 1.7.

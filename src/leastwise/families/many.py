@@ -21,7 +21,7 @@ from leastwise.wording import counted
 _WORST_LOSS = 35.0
 
 
-class ManyClasses(Family):
+class ManyClasses(Family, frozen=True):
     fixed_weights = free_scale = bell_shaped = False
     least_gain, notable_bend = 0.015, 0.01
     explained = "mcfadden_r2", "McFadden's R²"

@@ -1,8 +1,7 @@
 """Two ways for a curved model to give the mean of a number that is never negative."""
 
-from dataclasses import dataclass, replace
-
 import numpy as np
+from msgspec.structs import replace
 
 from leastwise.families.family import Family, Scalars, Target
 from leastwise.wording import number
@@ -10,7 +9,7 @@ from leastwise.wording import number
 _MOST_ETA = 300.0
 
 
-class NeverNegative(Family):
+class NeverNegative(Family, frozen=True):
     """The mean is eta, or 0 where that is negative."""
 
     name = "linear"
@@ -32,8 +31,7 @@ class NeverNegative(Family):
         return self.outcome(eta), (eta > 0).astype(float)
 
 
-@dataclass(frozen=True)
-class LogLink(NeverNegative):
+class LogLink(NeverNegative, frozen=True):
     """log(mean) = eta, by quasi-likelihood with a variance that grows as mean^1.5, which lets the target be 0.
 
     No prediction goes above a `ceiling`, which has no say in the fit.

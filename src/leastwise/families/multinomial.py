@@ -21,7 +21,7 @@ def _own(lines: np.ndarray, y: np.ndarray) -> np.ndarray:
     return lines[y.astype(np.intp), np.arange(len(y))]
 
 
-class Multinomial(ManyClasses):
+class Multinomial(ManyClasses, frozen=True):
     name = "multinomial"
     coefficient_unit, scale_words = "log odds against the reference class", " in log odds against the reference class"
     unit = "points"

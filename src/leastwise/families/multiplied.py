@@ -16,7 +16,7 @@ def mean_at(eta: np.ndarray) -> np.ndarray:
     return np.exp(np.clip(eta, -_FARTHEST, _FARTHEST))
 
 
-class Multiplied(Family):
+class Multiplied(Family, frozen=True):
     fixed_weights = bell_shaped = False
     guesses = True
     classes_wanted = "none"

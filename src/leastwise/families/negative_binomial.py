@@ -1,9 +1,9 @@
 """log(mean) = eta, with the variance mean + mean² / theta. Theta is by maximum likelihood, as in R's `glm.nb`."""
 
-from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
+from msgspec.structs import replace
 from scipy.special import betaln, digamma, xlog1py, xlogy, zeta
 
 from leastwise.core.scores import Scores, weighted_sum
@@ -15,8 +15,7 @@ from leastwise.families.poisson import Poisson
 _ENDLESS = 1e15
 
 
-@dataclass(frozen=True)
-class NegativeBinomial(Poisson):
+class NegativeBinomial(Poisson, frozen=True):
     theta: float = _ENDLESS
 
     name = "negative-binomial"

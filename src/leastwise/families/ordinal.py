@@ -25,7 +25,7 @@ def _around(eta: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return lines[codes, rows], lines[codes + 1, rows]
 
 
-class Ordinal(ManyClasses):
+class Ordinal(ManyClasses, frozen=True):
     name = "ordinal"
     coefficient_unit, scale_words = "log odds of a higher class", " in log odds of a higher class"
     unit = "percent"

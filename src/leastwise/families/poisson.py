@@ -1,9 +1,9 @@
 """log(mean) = eta, with a variance in proportion to the mean. It suits any target that is not negative."""
 
-from dataclasses import dataclass
 from typing import ClassVar
 
 import numpy as np
+from msgspec.structs import asdict
 from scipy.special import gammaln, xlogy
 
 from leastwise.core.lookup import offsets
@@ -26,8 +26,7 @@ def _losses(eta: np.ndarray, y: np.ndarray) -> np.ndarray:
     return _xlog(y, y) - y - y * eta + mean_at(eta)
 
 
-@dataclass(frozen=True)
-class _CountDeviances(Deviances):
+class _CountDeviances(Deviances, frozen=True):
     """`sums` are of y log(y / exposure), of the exposure, and of the log likelihoods."""
 
     def totals(self) -> tuple[float, float]:
@@ -35,7 +34,7 @@ class _CountDeviances(Deviances):
         return 2 * float(self.sums[0] - xlogy(events, events / self.sums[1])), float(self.sums[2])
 
 
-class Poisson(Multiplied):
+class Poisson(Multiplied, frozen=True):
     name = "poisson"
     free_scale = False
     # Real counts mostly vary more than Poisson's, and classical errors would then make false significance.
@@ -96,7 +95,7 @@ class Poisson(Multiplied):
         exposure = np.broadcast_to(np.exp(seen.offset), len(y))
         likelihood = weighted_sum(self.log_likelihoods(eta, y), weights) if self.counts else np.nan
         sums = np.array([weighted_sum(_xlog(y, y / exposure), weights), weighted_sum(exposure, weights), likelihood])
-        return _CountDeviances(**vars(errors), deviance=2 * weighted_sum(_losses(eta, y), weights), sums=sums)
+        return _CountDeviances(**asdict(errors), deviance=2 * weighted_sum(_losses(eta, y), weights), sums=sums)
 
     @property
     def counts(self) -> bool:

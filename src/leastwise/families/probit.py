@@ -12,7 +12,7 @@ def _hazard(eta: np.ndarray) -> np.ndarray:
     return np.sqrt(2 / np.pi) / erfcx(-np.minimum(eta, 35.0) / np.sqrt(2))
 
 
-class Probit(Logistic):
+class Probit(Logistic, frozen=True):
     name = "probit"
     canonical = False
     damping = 1.0

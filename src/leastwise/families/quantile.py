@@ -1,7 +1,6 @@
 """A share `tau` of the rows lies below eta. The loss of a residual r is (tau - (r < 0)) x r."""
 
 import math
-from dataclasses import dataclass
 
 import numpy as np
 from scipy.special import ndtr
@@ -16,8 +15,7 @@ def bell(values: np.ndarray) -> np.ndarray:
     return np.exp(-np.square(np.minimum(np.abs(values), 30.0)) / 2) / math.sqrt(2 * math.pi)
 
 
-@dataclass(frozen=True)
-class Misses(Additive):
+class Misses(Additive, frozen=True):
     """Weighted sums. `baseline` is the loss without terms, and `perfect` each row's log likelihood at no loss."""
 
     rows: float
@@ -40,8 +38,7 @@ class Misses(Additive):
         }
 
 
-@dataclass(frozen=True)
-class Quantile(Family):
+class Quantile(Family, frozen=True):
     """`baseline` is the target's own quantile, and `density` that of the residuals at 0."""
 
     baseline: float = 0.0
@@ -111,8 +108,7 @@ class Quantile(Family):
         return f"the {what}", what
 
 
-@dataclass(frozen=True)
-class Smoothed(Quantile):
+class Smoothed(Quantile, frozen=True):
     """The loss blurred by a normal kernel of this `bandwidth`, so that Newton's method can lower it."""
 
     bandwidth: float = 1.0

@@ -1,11 +1,11 @@
 """What `analyze` adds to a model. Undefined figures are None."""
 
-from dataclasses import dataclass, field
 from typing import Literal
 
 import msgspec
 import numpy as np
 import polars as pl
+from msgspec import field
 
 from leastwise.core.choices import Choices
 from leastwise.core.scores import Scores
@@ -76,8 +76,7 @@ class RobustComparison(Record, frozen=True):
     changes: bool
 
 
-@dataclass(frozen=True)
-class Points:
+class Points(Record, frozen=True):
     """A bounded sample of training rows with the most extreme rows added, which `extreme` marks.
 
     `actual` and `predicted` are in the target's own units (0/1 and a probability for a logistic model); `fitted` and
@@ -99,8 +98,7 @@ class Points:
     contributions: dict[str, np.ndarray]
 
 
-@dataclass(frozen=True)
-class Yardstick:
+class Yardstick(Record, frozen=True):
     """What to set errors against, from a sample of so many `rows`.
 
     `typical` is the target's median, or its mean if that is 0. `guess` is the average error of predicting the mean.
@@ -112,8 +110,7 @@ class Yardstick:
     rows: int
 
 
-@dataclass(frozen=True)
-class Ranking:
+class Ranking(Record, frozen=True):
     """Rows of each class by rising score, in at most 1,000 groups, from the `part` (cv, test or train) named.
 
     A group holds the scores from its `lower` bound up to the next one's; `mean` is their average.
@@ -126,8 +123,7 @@ class Ranking:
     negatives: np.ndarray
 
 
-@dataclass(frozen=True)
-class OverTime:
+class OverTime(Record, frozen=True):
     """Averages at each of some `times` of a column, NaN where there are none. The first `trained` are of training rows.
 
     `fitted` is by the fit to all of those, and `forecast` by fits to earlier rows alone.
@@ -141,8 +137,7 @@ class OverTime:
     trained: int
 
 
-@dataclass(frozen=True)
-class Analyzed:
+class Analyzed(Record, frozen=True):
     """A model and all that `analyze` adds. The model's account already holds all findings, worst first.
 
     `importance` is by term, largest first. `diagnostics` holds the checks' statistics whether or not they gave a

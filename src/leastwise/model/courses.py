@@ -1,15 +1,16 @@
 """How a curved model's average prediction runs along a column. Sentences and pictures are both made from this."""
 
-from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
+from msgspec.structs import replace
 
 from leastwise.clean.recipe import OTHER, NumberRule, Rule
 from leastwise.core.pieces import Placed
 from leastwise.design.axes import PERIODS, Axis, Part
 from leastwise.design.terms import Term
 from leastwise.model.shapes import Shape, Shapes
+from leastwise.records import Record
 
 # A level with fewer rows is no example.
 FEWEST_ROWS = 10
@@ -17,8 +18,7 @@ CYCLES = PERIODS | {"weekday": 7.0}
 _STOPS, _HEIGHTS = 160, 100
 
 
-@dataclass(frozen=True)
-class Course:
+class Course(Record, frozen=True):
     """A column's `term`, with what the `others` that overlap it have `added` at the cells of its axes.
 
     A number's curve also counts its `pairs`, averaged over their other column. A level's effect does not, since that

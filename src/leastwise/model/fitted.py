@@ -1,9 +1,10 @@
 """What prediction and questions need of a model."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
 
 import numpy as np
+from msgspec import field
+from msgspec.structs import replace
 
 from leastwise.clean.recipe import Recipe, Rows
 from leastwise.core.factors import Factor
@@ -14,10 +15,10 @@ from leastwise.errors import LeastwiseError
 from leastwise.families import Family
 from leastwise.model.monitoring import Reference
 from leastwise.model.results import Account
+from leastwise.records import Record
 
 
-@dataclass(frozen=True)
-class Stretch:
+class Stretch(Record, frozen=True):
     """Errors are 1 + `extra` times the usual, by the cells of an axis."""
 
     axis: Axis
@@ -29,8 +30,7 @@ def stretched(stretches: Sequence[Stretch], rows: Rows) -> np.ndarray:
     return np.prod([np.ones(len(rows)), *(1 + each.axis.place(rows).times(each.extra) for each in stretches)], axis=0)
 
 
-@dataclass(frozen=True)
-class Estimates:
+class Estimates(Record, frozen=True):
     """What prediction needs, for model columns less their `shift`. Column 0 is the intercept's.
 
     The linear predictor is (x - shift) @ beta and its variance |(x - shift) @ factor|², with no `factor` for a
@@ -68,8 +68,7 @@ def relative_variance(weight: float | None, precisions: np.ndarray | None) -> np
     return weight / np.where(precisions > 0, precisions, weight)
 
 
-@dataclass(frozen=True)
-class Fitted:
+class Fitted(Record, frozen=True):
     """A whole model, without rows. A model of format 1 has no `reference`."""
 
     family: Family

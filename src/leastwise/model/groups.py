@@ -1,10 +1,10 @@
 """A model for each group of the rows, and prediction of each row by its own group's."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
 
 import numpy as np
 import polars as pl
+from msgspec.structs import replace
 
 from leastwise.clean.batch import Batch, Codes, Column
 from leastwise.clean.levels import level_index
@@ -14,11 +14,11 @@ from leastwise.model.answers import Difference
 from leastwise.model.fitted import Fitted
 from leastwise.model.predict import Matched, Predictor
 from leastwise.options import FileOptions
+from leastwise.records import Record
 from leastwise.sources.table import Chunk, Table
 
 
-@dataclass(frozen=True)
-class Division:
+class Division(Record, frozen=True):
     """The groups are the `levels` of a `column`, as its `reading` spells them."""
 
     column: str
@@ -44,8 +44,7 @@ def members(codes: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
         yield int(codes[rows[0]]), rows
 
 
-@dataclass(frozen=True)
-class Comparison:
+class Comparison(Record, frozen=True):
     """The groups that have a model, with their `values` as the table types them. `pooled` is one model of all rows.
 
     `skipped` says why each other group has none.
@@ -58,8 +57,7 @@ class Comparison:
     skipped: dict[str, str]
 
 
-@dataclass(frozen=True)
-class Grouped:
+class Grouped(Record, frozen=True):
     comparison: Comparison
     models: list[Fitted]
 

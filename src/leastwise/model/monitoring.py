@@ -1,7 +1,5 @@
 """What a model remembers of its training rows, and how new rows compare with that."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from leastwise.core.scores import Scores
@@ -9,8 +7,7 @@ from leastwise.model.results import Finding
 from leastwise.records import Record
 
 
-@dataclass(frozen=True)
-class Reference:
+class Reference(Record, frozen=True):
     """Figures of a sample of the training rows, which is worth `rows` independent ones.
 
     Each rule in `numbers` has a line of `quantiles`, and a line of the `shares` of its values at or below them. `gaps`
@@ -49,8 +46,7 @@ class Drift(Record, frozen=True):
     new_levels: float | None
 
 
-@dataclass(frozen=True)
-class Bars:
+class Bars(Record, frozen=True):
     """The share of the rows in each band or level of a column, in training and now."""
 
     labels: list[str]
@@ -58,8 +54,7 @@ class Bars:
     now: np.ndarray
 
 
-@dataclass(frozen=True)
-class Monitored:
+class Monitored(Record, frozen=True):
     """`overall` words `moved_prediction`. `metrics` are the model's, with those of the `new` rows. `bars` are of the
     columns that have shifted."""
 

@@ -1,7 +1,6 @@
 """A curved model's effects, on the link's scale and about the average row, at every knot, level and cell."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
 from datetime import date, timedelta
 
 import numpy as np
@@ -33,8 +32,7 @@ class Point(Record, frozen=True):
     rows: float
 
 
-@dataclass(frozen=True)
-class Shape:
+class Shape(Record, frozen=True):
     """Effects at places that have these `labels`, and for a number these `values`."""
 
     labels: list[str]

@@ -1,7 +1,6 @@
 """The rows for which a column tells the model nothing: gaps, texts that cannot be read, and new levels."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
@@ -14,6 +13,7 @@ from leastwise.model.results import Finding, Severity
 from leastwise.monitor import chance
 from leastwise.monitor.effects import severity_of
 from leastwise.monitor.watch import Watched
+from leastwise.records import Record
 from leastwise.wording import listed, percent, quoted
 
 # This many more rows are worth a word whatever their effect, and a tenth as many where training had none.
@@ -22,8 +22,7 @@ NOTABLE = 0.02
 LOST = 2.0
 
 
-@dataclass(frozen=True)
-class Losses:
+class Losses(Record, frozen=True):
     """Shares of one column's rows, as they were and are. `strange` ones have a new level, or an unread number."""
 
     rule: Rule

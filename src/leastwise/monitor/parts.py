@@ -1,6 +1,5 @@
 """What a model makes of rows: the parts that its linear predictors are sums of, and its errors."""
 
-from dataclasses import dataclass
 from itertools import chain
 
 import numpy as np
@@ -8,6 +7,7 @@ import numpy as np
 from leastwise.clean.recipe import Rows
 from leastwise.formula.spelling import columns_of
 from leastwise.model.predict import Predictor
+from leastwise.records import Record
 
 _RESAMPLED = 10_000
 
@@ -39,8 +39,7 @@ class Parts:
         return np.concatenate([self.of_piece(piece) for piece in rows.pieces(self.predictor.encoder.block_rows)])
 
 
-@dataclass(frozen=True)
-class Predicted:
+class Predicted(Record, frozen=True):
     """Rows that each count once, though they are `worth` only so many independent ones.
 
     `scored` marks those with a target, which have `residuals`: one column, or one for each of several classes. Those

@@ -1,8 +1,7 @@
 """The few figures that a model keeps of its training rows."""
 
-from dataclasses import replace
-
 import numpy as np
+from msgspec.structs import replace
 
 from leastwise.clean.choice import FEWEST_ROWS
 from leastwise.clean.recipe import CategoryRule, NumberRule, Rule

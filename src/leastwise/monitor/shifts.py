@@ -1,6 +1,5 @@
 """One rule's values in new rows, set against those of training."""
 
-from dataclasses import dataclass
 from itertools import pairwise
 
 import numpy as np
@@ -12,6 +11,7 @@ from leastwise.model.monitoring import Bars, Reference
 from leastwise.monitor import chance
 from leastwise.monitor.parts import Parts, Predicted
 from leastwise.monitor.reference import QUANTILES
+from leastwise.records import Record
 from leastwise.wording import number, percent, quoted
 
 # A column that is less than so many times what it was may simply have grown. At the second, it has not.
@@ -19,8 +19,7 @@ _LEAST_FACTOR, _SURE_FACTOR = 1.5, 5.0
 _BARS = 12
 
 
-@dataclass(frozen=True)
-class Shift:
+class Shift(Record, frozen=True):
     """`size` is the largest gap between the two samples' shares, of the values up to a point or of a set of levels.
 
     `p` is the chance of a like difference in one population. `words` follow the column's name in a sentence.

@@ -1,8 +1,7 @@
 """The findings of `monitor`. A difference must be beyond chance to be one, and its effect on predictions ranks it."""
 
-from dataclasses import replace
-
 import numpy as np
+from msgspec.structs import replace
 from scipy.special import ndtr
 
 from leastwise.clean.recipe import CategoryRule, Rule

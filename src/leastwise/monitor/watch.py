@@ -1,7 +1,6 @@
 """What one pass notes of new rows: exact counts and sums, and a sample for the shapes of the columns."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -13,13 +12,13 @@ from leastwise.clean.reading import Read, settle
 from leastwise.clean.recipe import CategoryRule, Recipe, Rows, Rule, concatenate
 from leastwise.core.scores import Additive, weighted_sum
 from leastwise.monitor.parts import Parts
+from leastwise.records import Record
 
 SAMPLE_ROWS = 10_000
 _TEXTS, _WILD = 100, 1e100
 
 
-@dataclass(frozen=True)
-class Drawn:
+class Drawn(Record, frozen=True):
     """The rows with the lowest random `lots`, in pieces. Joining them is put off until they are many."""
 
     lots: list[np.ndarray]
@@ -36,8 +35,7 @@ class Drawn:
         return Drawn([np.concatenate([lots[at] for lots, at in zip(self.lots, kept)])], [rows])
 
 
-@dataclass(frozen=True)
-class Watched(Additive):
+class Watched(Additive, frozen=True):
     """Of all `rows`, those `predicted` give the sums of the `parts`, and the `sample`.
 
     `squares` is the sum of the squares of the rows' counts. `undefined` counts by part the rows that it has no value

@@ -1,11 +1,11 @@
 """Passes over the training rows that every kind of model uses."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, replace
 from functools import cached_property, partial, reduce
 from typing import Literal, TypeVar
 
 import numpy as np
+from msgspec.structs import replace
 
 from leastwise.clean.batch import Batch
 from leastwise.clean.fills import gappy
@@ -19,6 +19,7 @@ from leastwise.core.summary import Summary, summarize
 from leastwise.design.encoder import Encoder
 from leastwise.design.folded import Folded
 from leastwise.passes.runner import Runner
+from leastwise.records import Record
 
 T = TypeVar("T")
 Part = Literal["train", "test"]
@@ -26,8 +27,7 @@ Part = Literal["train", "test"]
 _CELLS_AT_HAND = 25_000
 
 
-@dataclass(frozen=True)
-class Data:
+class Data(Record, frozen=True):
     """The typed table, split into `train` and `test` rows."""
 
     runner: Runner
@@ -107,8 +107,7 @@ class Data:
         return Folded(encoder, self.reduce(stage, encoder, partial(_summaries, encoder, folds, self.seed, wide=wide)))
 
 
-@dataclass(frozen=True)
-class _AtHand(Data):
+class _AtHand(Data, frozen=True):
     recipe: Recipe
     rows: Rows
 

@@ -5,12 +5,12 @@ import mmap
 import tempfile
 import threading
 from collections.abc import Callable
-from dataclasses import replace
 from typing import IO
 
 import msgspec
 import numpy as np
 import polars as pl
+from msgspec.structs import replace
 
 from leastwise.clean.batch import Batch, Codes, Column, Numbers
 from leastwise.errors import LeastwiseError

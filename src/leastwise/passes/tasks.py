@@ -3,11 +3,10 @@
 import io
 import pickle
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from functools import reduce
 from typing import Generic
 
-import msgspec
+from msgspec.structs import replace
 
 from leastwise.clean.batch import Batch, Numbers
 from leastwise.core.blas import one_blas_thread
@@ -17,13 +16,13 @@ from leastwise.options import RunOptions
 from leastwise.passes.connection import Versions, require_same, versions
 from leastwise.passes.runner import Result
 from leastwise.passes.spill import size_of
+from leastwise.records import Record
 from leastwise.sources.deferred import DaskPart
 from leastwise.sources.table import Chunk, Partition, Wanted
 from leastwise.sources.write import writing
 
 
-@dataclass(frozen=True)
-class Job(Generic[Result]):
+class Job(Record, Generic[Result], frozen=True):
     """A pass's function, which a worker fetches once. `versions` are the client's."""
 
     function: Callable[..., Result]
@@ -41,8 +40,7 @@ class Job(Generic[Result]):
             return self.function(*args)
 
 
-@dataclass(frozen=True)
-class Loaded:
+class Loaded(Record, frozen=True):
     """One partition after the first pass. Dask spills it to disk by its `__sizeof__`."""
 
     batches: list[Batch]
@@ -62,7 +60,7 @@ def packed(function: Callable[..., object], wanted: Wanted) -> bytes:
     class Packer(Pickler):
         def reducer_override(self, item: object) -> object:
             if isinstance(item, RunOptions):
-                return msgspec.structs.replace(item, client=None, progress=None).__reduce__()
+                return replace(item, client=None, progress=None).__reduce__()
             return super().reducer_override(item)
 
     buffer = io.BytesIO()

@@ -1,9 +1,8 @@
 """`analyze`, step by step: all of `fit` with cross-validation, then check, explain, suggest and try curves."""
 
-import dataclasses
 from typing import Any
 
-import msgspec
+from msgspec.structs import replace
 
 from leastwise.checks.inspection import inspect
 from leastwise.core.choices import Choices
@@ -38,7 +37,7 @@ def analyze(data: Any, options: Options) -> tuple[Analyzed, list[str]]:
         outcome = Outcome.of(prepared, models)
         analyzed = _analyzed(outcome, shape, command_line(prepared.request, data))
         straight = analyzed.straight and with_reference(analyzed.straight, prepared)
-        analyzed = dataclasses.replace(analyzed, fitted=with_reference(analyzed.fitted, prepared), straight=straight)
+        analyzed = replace(analyzed, fitted=with_reference(analyzed.fitted, prepared), straight=straight)
         return analyzed, prepared.ledger.survey.table.paths
 
 
@@ -63,7 +62,7 @@ def _analyzed(outcome: Outcome, shape: str, command: str) -> Analyzed:
     plotted, calls = points(inspection, fitted, list(shares)), outcome.scored("cv").sums
     decisions = Decisions(fitted.family, calls) if isinstance(calls, Calls) else None
     straight = Analyzed(
-        fitted=dataclasses.replace(fitted, account=msgspec.structs.replace(fitted.account, findings=findings)),
+        fitted=replace(fitted, account=replace(fitted.account, findings=findings)),
         importance=shares,
         importance_measure=measure,
         correlations=correlator.correlations(pair_sums),

@@ -3,12 +3,12 @@
 import os
 from collections.abc import Callable
 from contextlib import closing
-from dataclasses import replace
 from functools import partial
 from typing import IO, TYPE_CHECKING, Any, cast
 
 import numpy as np
 import polars as pl
+from msgspec.structs import replace
 
 from leastwise.clean.batch import Batch
 from leastwise.clean.filter import Key, RowFilter, observed

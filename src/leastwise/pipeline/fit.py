@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-import msgspec
+from msgspec.structs import replace
 
 from leastwise.core.blas import blas_for
 from leastwise.design.terms import Term
@@ -65,7 +65,7 @@ def preparing(
         table = runner.open(data, " ".join(filter(None, [options.target, options.formula, *options.features])))
         # With X and y, the target is y unless a formula says how to use it.
         if is_pair(data) and options.target is None and options.formula is None:
-            options = msgspec.structs.replace(options, target=list(table.head)[-1])
+            options = replace(options, target=list(table.head)[-1])
         table, request = learn_lags(runner, table, resolve(options, list(table.head)))
         request = widened(request, table) if widened else request
         prepared = prepare_most_rows(runner, survey(runner, table, request), request, selected)

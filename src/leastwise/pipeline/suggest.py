@@ -1,6 +1,6 @@
 """Run a suggested formula on the whole table."""
 
-import msgspec
+from msgspec.structs import replace
 
 from leastwise.checks.bends import nonlinearity
 from leastwise.clean.recipe import Rows
@@ -48,9 +48,7 @@ def _cross_validated(outcome: Outcome, formula: str, **options: str) -> Scores |
     """Run a formula as the user would, so that its score is the one that they will get."""
     prepared, request = outcome.prepared, outcome.prepared.request
     try:
-        changed = resolve(
-            msgspec.structs.replace(request.options, formula=formula, features=(), **options), request.names
-        )
+        changed = resolve(replace(request.options, formula=formula, features=(), **options), request.names)
         tried = prepare(prepared.data.runner, prepared.ledger.survey, changed)
         models = train(tried, folds=request.options.folds, selects=request.options.select)
         return Outcome.of(tried, models).scored("cv").scores()

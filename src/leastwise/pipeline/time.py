@@ -1,7 +1,5 @@
 """What `analyze` adds for rows in time, whether the user named their order or the errors give it away."""
 
-import dataclasses
-
 from msgspec.structs import replace
 
 from leastwise.checks import persistence
@@ -21,7 +19,7 @@ LATEST_SHARE = 0.2
 def with_time(analyzed: Analyzed, outcome: Outcome, held_out: list[HeldOut] | None) -> Analyzed:
     """`held_out` are the adopted model's out-of-fold rows."""
     fitted = with_last_value(analyzed.fitted, outcome.prepared)
-    analyzed = dataclasses.replace(analyzed, fitted=fitted, over_time=over_time(fitted, outcome.prepared, held_out))
+    analyzed = replace(analyzed, fitted=fitted, over_time=over_time(fitted, outcome.prepared, held_out))
     findings = fitted.account.findings
     if order := hidden_order(outcome):
         # The order of the file says no more than that of the date.
@@ -42,16 +40,16 @@ def _with_latest(analyzed: Analyzed, prepared: Prepared, time: str) -> Analyzed:
     account, request = analyzed.fitted.account, prepared.request
     options = replace(request.options, time=time, test_size=LATEST_SHARE, train_rows=None, shape=account.shape)
     try:
-        earlier = prepare(prepared.data.runner, prepared.ledger.survey, dataclasses.replace(request, options=options))
+        earlier = prepare(prepared.data.runner, prepared.ledger.survey, replace(request, options=options))
         fitted = fitted_on(earlier)
     except LeastwiseError as error:
-        return dataclasses.replace(analyzed, notes=[*analyzed.notes, f"The latest rows have no score. {error.problem}"])
+        return replace(analyzed, notes=[*analyzed.notes, f"The latest rows have no score. {error.problem}"])
     # Without a unit, the last value of rows that share a time is not any one row's.
     fitted = fitted if earlier.timeline and earlier.timeline.shared else with_last_value(fitted, earlier)
     latest = (fitted.account.metrics["test"] or {}) | {"time": time}
-    analyzed = dataclasses.replace(analyzed, over_time=over_time(fitted, earlier, None))
+    analyzed = replace(analyzed, over_time=over_time(fitted, earlier, None))
     return _holding(analyzed, replace(account, metrics=account.metrics | {"latest": latest}))
 
 
 def _holding(analyzed: Analyzed, account: Account) -> Analyzed:
-    return dataclasses.replace(analyzed, fitted=dataclasses.replace(analyzed.fitted, account=account))
+    return replace(analyzed, fitted=replace(analyzed.fitted, account=account))

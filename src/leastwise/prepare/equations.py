@@ -1,7 +1,6 @@
 """Finding leaks and exact sums. A sample of the training rows proposes an equation, and all of them decide."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from functools import cached_property, partial
 
 import numpy as np
@@ -13,14 +12,14 @@ from leastwise.core.solve import solve
 from leastwise.core.summary import Summary
 from leastwise.design.encoder import Encoder
 from leastwise.passes.data import Data
+from leastwise.records import Record
 
 _MOST_LEAKS = 10
 _FEW_VARIED = 20
 _SEARCHED_CELLS = 2**23
 
 
-@dataclass(frozen=True)
-class Leak:
+class Leak(Record, frozen=True):
     """An equation that gives the target. One that is not `certain` may as well be a law that was measured."""
 
     text: str
@@ -28,8 +27,7 @@ class Leak:
     certain: bool = True
 
 
-@dataclass(frozen=True)
-class Search:
+class Search(Record, frozen=True):
     data: Data
     encoder: Encoder
     sample: Rows

@@ -1,10 +1,9 @@
 """The family that a request means, with what it must know of the target's rows."""
 
-from dataclasses import replace
 from functools import partial
 
 import numpy as np
-from msgspec import structs
+from msgspec.structs import replace
 
 from leastwise import limits
 from leastwise.clean.batch import Batch
@@ -40,7 +39,7 @@ def with_classes(runner: Runner, survey: Survey, request: Request, rule: TargetR
         raise LeastwiseError(problem, f"List them from the lowest up, as in --order {argument(guess)}.")
     reference = options.reference.get(rule.column)
     classes = in_order(rule.column, labels, rule.reading.matching, () if reference else order, reference)
-    return structs.replace(rule, classes=classes)
+    return replace(rule, classes=classes)
 
 
 def _declared(survey: Survey, request: Request) -> tuple[str, ...]:

@@ -1,6 +1,5 @@
 """The groups of `--by`: which there are, and what each one's own fit starts from."""
 
-import dataclasses
 from collections.abc import Collection
 from functools import partial
 
@@ -39,15 +38,15 @@ def group_request(pooled: Prepared, encoder: Encoder, *, select: bool) -> Reques
     terms = [term for term in request.formula.terms if all(kept.issuperset(columns_of(part)) for part in term)]
     formula = replace(request.formula, terms=tuple(terms), written=tuple(kept))
     options = replace(request.options, by=None, select=select, family=pooled.family.name)
-    return dataclasses.replace(request, options=options, formula=formula, like=encoder)
+    return replace(request, options=options, formula=formula, like=encoder)
 
 
 def survey_group(runner: Runner, whole: Survey, request: Request) -> Survey:
     """From a runner that sees one group's rows alone."""
     names = dict.fromkeys([*request.columns, request.target])
     sizes, profiles = runner.run("surveying groups", partial(_surveyed, whole.readings, names, request.target))
-    seen = dataclasses.replace(whole.seen, sizes=sizes, profiles=profiles, outside=0)
-    return dataclasses.replace(whole, seen=seen)
+    seen = replace(whole.seen, sizes=sizes, profiles=profiles, outside=0)
+    return replace(whole, seen=seen)
 
 
 def _surveyed(

@@ -1,12 +1,11 @@
 """A table with a column for each `lag` and `diff`. They take a reading of their own, before any row is left out."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
 import polars as pl
-from msgspec import structs
+from msgspec.structs import replace
 
 from leastwise.clean.batch import Batch, Numbers
 from leastwise.clean.filter import Key
@@ -27,6 +26,7 @@ from leastwise.prepare.census import count_levels, require_one_row_each
 from leastwise.prepare.request import Request
 from leastwise.prepare.survey import survey
 from leastwise.prepare.timeline import repeats_remedy, require_times
+from leastwise.records import Record
 from leastwise.sources.table import Added, Chunk, Table, Wanted
 from leastwise.wording import quoted
 
@@ -38,7 +38,7 @@ def learn_lags(runner: Runner, table: Table, request: Request) -> tuple[Table, R
     options, order = request.options, request.order
     inputs = request.lag_inputs
     formula = Formula(Name(order[-1]), tuple((Name(column),) for column in inputs), dotted=request.automatic)
-    options = structs.replace(options, weights=None, counts=None, by=None)
+    options = replace(options, weights=None, counts=None, by=None)
     found = survey(runner, table, replace(request, options=options, formula=formula, where=None, clusters=()))
     require_times(found, order[-1])
     if doubt := next(filter(None, map(found.doubt, inputs)), None):
@@ -106,8 +106,7 @@ def _gathered(
     return LevelSums.of(codes[codes >= 0], len(cells), [line[codes >= 0] for line in lines])
 
 
-@dataclass(frozen=True)
-class _Joining:
+class _Joining(Record, frozen=True):
     """Gives each row the values of its cell. The last value is for rows that have none."""
 
     matched: Matched

@@ -1,11 +1,11 @@
 """The training rows' absorbed sets and clusters: their levels, the rows that say nothing, and what is nested."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
 from functools import partial
 from itertools import compress
 
 import numpy as np
+from msgspec import field
 
 from leastwise import limits
 from leastwise.clean.batch import Batch
@@ -21,11 +21,11 @@ from leastwise.families import Family
 from leastwise.passes.data import Data
 from leastwise.prepare.census import Counted, count_levels
 from leastwise.prepare.request import Request
+from leastwise.records import Record
 from leastwise.wording import listed, quoted
 
 
-@dataclass(frozen=True)
-class Panel:
+class Panel(Record, frozen=True):
     """`pooled` are the groups whose rows' errors may be related: one or two kinds of cluster, or the times.
 
     The absorbed `sets` named in `nested` lie within clusters. `dropped` counts the rows that the sets fit exactly.

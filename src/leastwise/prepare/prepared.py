@@ -1,9 +1,10 @@
 """From a surveyed table to the rows that train, the recipe and the design."""
 
-from dataclasses import dataclass, field, replace
 from functools import partial
 
 import numpy as np
+from msgspec import field
+from msgspec.structs import replace
 
 from leastwise.clean import choice
 from leastwise.clean.batch import Batch, Numbers
@@ -31,11 +32,11 @@ from leastwise.prepare.rules import Sources, learn_rules, sources_of, target_of,
 from leastwise.prepare.sides import leave_out_other_sides
 from leastwise.prepare.survey import Survey
 from leastwise.prepare.timeline import Timeline, in_time
+from leastwise.records import MutableRecord
 from leastwise.wording import counted, listed, number, quoted
 
 
-@dataclass
-class Prepared:
+class Prepared(MutableRecord):
     """`log_weights` is the sum of the logs of the training rows' precisions, and `lowest` their least target.
 
     `gaps` counts the training rows that lack each rule's value.
@@ -68,8 +69,7 @@ class Prepared:
         return self.family.can_be_logged(self.lowest)
 
 
-@dataclass
-class _Training:
+class _Training(MutableRecord):
     """Profiles of the training rows: of the target, and of each rule's values."""
 
     target: NumberProfile

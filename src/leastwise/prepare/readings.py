@@ -1,9 +1,8 @@
 """Each column's reading: the one that its values call for, as the options change it."""
 
-from dataclasses import dataclass, field
-
 import numpy as np
 import polars as pl
+from msgspec import field
 from msgspec.structs import replace
 
 from leastwise.clean.dates import PERIODS, parse_dates
@@ -14,13 +13,13 @@ from leastwise.clean.profile import NumberProfile
 from leastwise.clean.reading import Reading, values_of, with_codes
 from leastwise.prepare.request import Request
 from leastwise.prepare.scan import Seen
+from leastwise.records import MutableRecord
 from leastwise.sources.table import Table
 
 _WHOLE = r"^\s*-?(0|[1-9][0-9]{0,14})(\.0)?\s*$"
 
 
-@dataclass
-class Judge:
+class Judge(MutableRecord):
     """`evidence` is what is known of each text column. In the `cased` ones, letter case tells levels apart.
 
     A column that only groups rows is quickest as numbers, but the `labelled` ones were found to need their text.

@@ -1,7 +1,8 @@
 """Rows that are dropped for a gap in a column come back when automatic choice or selection then leaves it out."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from leastwise.design.terms import Term, inputs_of
 from leastwise.model.results import Removal

@@ -1,14 +1,13 @@
 """The user's options, resolved against a table's column names."""
 
-import dataclasses
 import os
 import re
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import islice
 
 import polars as pl
+from msgspec import field
 from msgspec.structs import replace
 
 from leastwise import limits
@@ -27,6 +26,7 @@ from leastwise.formula.tree import Call, Expression, Formula, Name, Product, lea
 from leastwise.model.results import Finding, Removal
 from leastwise.names import find_column, find_columns, match_column
 from leastwise.options import Options, flag
+from leastwise.records import Record
 from leastwise.sources.table import Table
 from leastwise.wording import argument, quoted
 
@@ -34,8 +34,7 @@ ROLES = ("weights", "counts", "by", "time", "unit")
 _MOST_DATES = 3
 
 
-@dataclass(frozen=True)
-class Earlier:
+class Earlier(Record, frozen=True):
     """What a trial left out, with the reason for each column, and the findings and steps that go with that."""
 
     reasons: dict[str, str] = field(default_factory=dict)
@@ -43,8 +42,7 @@ class Earlier:
     steps: tuple[Removal, ...] = ()
 
 
-@dataclass(frozen=True)
-class Request:
+class Request(Record, frozen=True):
     """Every name in `options` is spelt as the table spells it.
 
     `marks` are each column's `--na` texts, and `matchings` what the options say of the spellings of its levels.
@@ -221,7 +219,7 @@ def with_dates(request: Request, table: Table) -> Request:
         )
 
     others = (name for name in request.names if name not in request.columns and not request.options.time)
-    return dataclasses.replace(request, dates=tuple(islice((n for n in others if is_date(table.head[n])), _MOST_DATES)))
+    return replace(request, dates=tuple(islice((n for n in others if is_date(table.head[n])), _MOST_DATES)))
 
 
 def _sets(texts: Sequence[str], names: Collection[str]) -> tuple[tuple[str, ...], ...]:
@@ -246,7 +244,7 @@ def _with_lag_columns(request: Request) -> Request:
         offsets=tuple(map(with_columns, formula.offsets)),
         written=(*formula.written, *lagged),
     )
-    return dataclasses.replace(request, formula=formula, marks=request.marks | dict.fromkeys(lagged, ()))
+    return replace(request, formula=formula, marks=request.marks | dict.fromkeys(lagged, ()))
 
 
 def _require_panel(request: Request) -> None:

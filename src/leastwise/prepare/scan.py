@@ -1,10 +1,11 @@
 """Typing one chunk of a table, and recording what the survey needs to know of it."""
 
-from dataclasses import dataclass, field, fields
 from typing import Literal
 
 import numpy as np
 import polars as pl
+from msgspec import field
+from msgspec.structs import astuple
 
 from leastwise.clean.batch import Batch, Numbers
 from leastwise.clean.kinds import Evidence
@@ -14,6 +15,7 @@ from leastwise.clean.reading import LEADING_ZERO, Derived, Read, Reading, is_tex
 from leastwise.core.merging import merge
 from leastwise.errors import LeastwiseError
 from leastwise.prepare.request import Request
+from leastwise.records import MutableRecord, Record
 from leastwise.sources.table import Chunk, Passed, Wanted
 from leastwise.wording import argument, quoted
 
@@ -23,8 +25,7 @@ _ODD_VALUES = 2_000
 _WATCHED_DATES = 100
 
 
-@dataclass
-class Seen:
+class Seen(MutableRecord):
     """`sizes` counts each batch's rows, by key. `padded` has each batch's short rows: how many, and the first.
 
     `unread` holds the texts that a number or date column lost, and `unusual` those that may change its reading.
@@ -42,15 +43,14 @@ class Seen:
     outside: int = 0
 
     def __add__(self, other: "Seen") -> "Seen":
-        return Seen(*(merge(getattr(self, part.name), getattr(other, part.name)) for part in fields(self)))
+        return Seen(*map(merge, astuple(self), astuple(other)))
 
     @property
     def rows(self) -> int:
         return sum(self.sizes.values())
 
 
-@dataclass(frozen=True)
-class Scan:
+class Scan(Record, frozen=True):
     """Turns a chunk into a typed batch. With `one_file`, a row's place does not name the file."""
 
     readings: dict[str, Reading]

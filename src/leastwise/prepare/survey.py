@@ -3,13 +3,12 @@
 Readings are guessed from the first rows and checked against all of them. Only a wrong guess reads the source again.
 """
 
-import dataclasses
 import re
-from dataclasses import dataclass, field
 from functools import partial
 
 import numpy as np
 import polars as pl
+from msgspec import field
 from msgspec.structs import replace
 
 from leastwise.clean import sentinels
@@ -24,12 +23,12 @@ from leastwise.passes.runner import Runner
 from leastwise.prepare.readings import Judge
 from leastwise.prepare.request import Request
 from leastwise.prepare.scan import Scan, Seen, Watch, wanted_for
+from leastwise.records import MutableRecord
 from leastwise.sources.table import Table, Wanted
 from leastwise.wording import argument, listed, quoted
 
 
-@dataclass
-class Survey:
+class Survey(MutableRecord):
     """`codes` were taken to mean missing, and `doubtful` ones were not."""
 
     table: Table
@@ -66,7 +65,7 @@ def survey(runner: Runner, table: Table, request: Request) -> Survey:
     if any(suspect.column in computed_from for suspect in found.codes):
         scan = Scan(found.readings, {}, request, len(table.paths) == 1)
         again = runner.load("reading", table, Wanted(tuple(found.readings)), scan)
-        found.seen = dataclasses.replace(again, unusual=found.seen.unusual)
+        found.seen = replace(again, unusual=found.seen.unusual)
     if request.definition:
         found.readings[request.target] = Reading("number")
     return found

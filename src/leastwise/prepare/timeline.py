@@ -1,10 +1,10 @@
 """`--time`: the rows in order, the latest of them held out, and how far along each time is, for the folds."""
 
 import math
-from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
+from msgspec.structs import replace
 
 from leastwise.clean.batch import Batch
 from leastwise.clean.groups import Grouping
@@ -13,11 +13,11 @@ from leastwise.passes.data import Data
 from leastwise.prepare.census import count_levels, require_one_row_each
 from leastwise.prepare.request import Request
 from leastwise.prepare.survey import Survey
+from leastwise.records import Record
 from leastwise.wording import argument, listed, quoted
 
 
-@dataclass(frozen=True)
-class Timeline:
+class Timeline(Record, frozen=True):
     """Of the training and test rows: their `times`, and their `cells`, which are times within any units.
 
     `shared` says that some cell has several rows.

@@ -1,7 +1,6 @@
 """One pass that puts a question to new rows, and the table of its answers."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -19,6 +18,7 @@ from leastwise.prepare.scan import rows_where
 from leastwise.questions.averages import Figures, Groups, pieces
 from leastwise.questions.figures import Question
 from leastwise.questions.grouping import GroupKey, Labels, grouped, in_order, label_frame
+from leastwise.records import Record
 from leastwise.sources.table import Chunk
 
 
@@ -29,8 +29,7 @@ class By(NamedTuple):
     dtype: pl.DataType | None
 
 
-@dataclass(frozen=True)
-class Asking:
+class Asking(Record, frozen=True):
     """A question, with how to read the rows. `by` names columns of the new table."""
 
     question: Question
@@ -87,8 +86,7 @@ class Asking:
         return pl.DataFrame([*(column.gather(members) for column in taken), *answers])
 
 
-@dataclass(frozen=True)
-class Tallies:
+class Tallies(Record, frozen=True):
     """Sums with a place for each group in `labels`, of which there is room for `most`."""
 
     labels: dict[GroupKey, Labels]

@@ -5,10 +5,10 @@ a sum of predictions is the sum of m'(eta) x.
 """
 
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
+from msgspec.structs import replace
 
 from leastwise.clean.recipe import NumberRule, Rows
 from leastwise.core.block import Block
@@ -17,6 +17,7 @@ from leastwise.errors import LeastwiseError
 from leastwise.model.fitted import relative_variance
 from leastwise.model.predict import Predictor
 from leastwise.questions.hypotheses import NO_ERRORS, RESTS_ON_UNTESTED
+from leastwise.records import Record
 from leastwise.wording import listed
 
 # New values of some rules, for each row or for all alike.
@@ -27,8 +28,7 @@ Index = int | slice | np.ndarray | tuple[slice, np.ndarray]
 _STEP = 1e-5
 
 
-@dataclass(frozen=True)
-class Figures(Additive):
+class Figures(Additive, frozen=True):
     """Sums or averages, by line, group and outcome, of which there is one unless the target has several classes.
 
     The `gradients` have a last axis of coefficients. `sizes` are their scale, against which a broken relation between
@@ -58,8 +58,7 @@ def joined(parts: Sequence[Figures], axis: int = 0) -> Figures:
     return Figures(*(np.concatenate(each, axis) for each in zip(*((p.values, p.gradients, p.sizes) for p in parts))))
 
 
-@dataclass(frozen=True)
-class Groups:
+class Groups(Record, frozen=True):
     """Each row's group, from 0 to less than `count`."""
 
     codes: np.ndarray
@@ -210,8 +209,7 @@ def pieces(predictor: Predictor, rows: Rows) -> Iterator[tuple[np.ndarray | slic
     yield from ((indices[at : at + most], rows.take(indices[at : at + most])) for at in range(0, len(indices), most))
 
 
-@dataclass(frozen=True)
-class Judged:
+class Judged(Record, frozen=True):
     """Figures with their standard errors. NaN is undefined, for the reason in `notes`."""
 
     values: np.ndarray

@@ -5,7 +5,6 @@ Wald statistic. Under classical errors the groups share one residual variance, w
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -16,12 +15,12 @@ from leastwise.estimate.inference import finite
 from leastwise.model.answers import Difference
 from leastwise.model.fitted import Fitted
 from leastwise.questions.hypotheses import Coefficients
+from leastwise.records import Record
 
 ALL_TERMS = "(all)"
 
 
-@dataclass(frozen=True)
-class Alike:
+class Alike(Record, frozen=True):
     """Groups with the same coefficients, which are at `places` among the pooled model's. Arrays are by group first."""
 
     places: np.ndarray

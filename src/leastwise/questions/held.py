@@ -1,8 +1,6 @@
 """A model in which some of what depends on a number is a column of its own, so that a slope can leave it alone."""
 
-from dataclasses import replace
-
-from msgspec import structs
+from msgspec.structs import replace
 
 from leastwise.clean.recipe import Rows
 from leastwise.design.axes import Axis
@@ -18,7 +16,7 @@ class Held:
     def __init__(self, predictor: Predictor, *, offsets: bool = False) -> None:
         fitted, self._encoder = predictor.fitted, predictor.encoder
         self._columns: dict[str, Expression] = {}
-        design = structs.replace(
+        design = replace(
             fitted.design,
             terms=tuple(map(self._term, fitted.design.terms)),
             offsets=tuple(
@@ -33,13 +31,13 @@ class Held:
 
     def _term(self, term: Term) -> Term:
         parts = tuple(tuple(map(self._axis, part)) for part in term.parts)
-        return structs.replace(term, variables=tuple(map(self._named, term.variables)), parts=parts)
+        return replace(term, variables=tuple(map(self._named, term.variables)), parts=parts)
 
     def _axis(self, axis: Axis) -> Axis:
         if axis.view in ("value", "gap", "level"):
             return axis
         self._columns[name := f"{axis.view}({axis.rule})"] = Name(axis.rule)
-        return structs.replace(axis, rule=name)
+        return replace(axis, rule=name)
 
     def _held(self, part: Expression) -> Expression:
         self._columns[label(part)] = part
@@ -51,4 +49,4 @@ class Held:
         if isinstance(part, Operation):
             inner = Operation(part.operator, tuple(map(self._named, part.operands)))
             return self._held(part) if part.operator in CONDITIONS else inner
-        return structs.replace(part, argument=self._named(part.argument)) if isinstance(part, Call) else part
+        return replace(part, argument=self._named(part.argument)) if isinstance(part, Call) else part

@@ -1,7 +1,6 @@
 """Wald tests of expressions in the coefficients, by the delta method where they are not linear."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from itertools import permutations
 
 import numpy as np
@@ -16,14 +15,14 @@ from leastwise.formula.statements import parse_hypothesis
 from leastwise.formula.tree import Constant, Expression, Name, Operation
 from leastwise.model.answers import Test
 from leastwise.model.fitted import Fitted
+from leastwise.records import Record
 from leastwise.wording import quoted
 
 NO_ERRORS = "no error: the model is penalized, or has as many coefficients as rows"
 RESTS_ON_UNTESTED = "no error: it rests on a coefficient whose covariance is not known"
 
 
-@dataclass(frozen=True)
-class Coefficients:
+class Coefficients(Record, frozen=True):
     """A model's coefficients, NaN where not estimable. Their covariance is `lines @ lines.T`, NaN where undefined."""
 
     names: list[str]

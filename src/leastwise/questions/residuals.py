@@ -1,10 +1,10 @@
 """How each row sits in the fit: its residual, its leverage and how far it pulls the coefficients."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 
 import numpy as np
 import polars as pl
+from msgspec.structs import replace
 
 from leastwise.clean.batch import Batch
 from leastwise.clean.filter import observed

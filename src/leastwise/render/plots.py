@@ -3,12 +3,12 @@
 import html
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from leastwise.records import Record
 from leastwise.render.text import clip, printable, width
 
 Spec = dict[str, Any]
@@ -25,8 +25,7 @@ NAME = 80
 FONT = 'system-ui, -apple-system, "Segoe UI", Roboto, "Noto Sans", sans-serif'
 
 
-@dataclass(frozen=True)
-class Chart:
+class Chart(Record, frozen=True):
     """A figure, with its title and how to read it as plain text. A `wide` one needs the page's whole width."""
 
     title: str

@@ -2,7 +2,6 @@
 
 import re
 from collections import Counter
-from dataclasses import replace
 from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
@@ -10,6 +9,7 @@ from pathlib import Path
 import jinja2
 import msgspec
 from markupsafe import Markup
+from msgspec.structs import asdict, replace
 
 from leastwise import __version__
 from leastwise.errors import LeastwiseError
@@ -125,9 +125,7 @@ def _coefficients(account: Account, importance: dict[str, float], most: int) -> 
         many = sizes[c.term] > LONG
         return many, ranks.get(c.term, len(ranks)), -abs(c.statistic or c.standardized or 0) * many
 
-    table = tables.coefficients(
-        msgspec.structs.replace(account, coefficients=sorted(account.coefficients, key=place)), most
-    )
+    table = tables.coefficients(replace(account, coefficients=sorted(account.coefficients, key=place)), most)
     order = "Important terms come first" + ", and those with many levels last, clearest level first" * (
         max(sizes.values()) > LONG
     )
@@ -154,7 +152,7 @@ def _thresholds(analyzed: Analyzed) -> Spec | None:
     cuts, places = series.cuts(analyzed.ranking), analyzed.ranking.lower.searchsorted(stops)
     texts = {
         name: [(show.count if name.endswith(("positive", "negative")) else show.percent)(v) for v in values[places]]
-        for name, values in vars(cuts).items()
+        for name, values in asdict(cuts).items()
     }
     return {"start": stops.index(own), "texts": {"threshold": [f"{stop:g}" for stop in stops], **texts}}
 

@@ -1,12 +1,12 @@
 """The numbers behind the figures, worked out from an analysis's sample, histogram and ranking."""
 
 from collections import defaultdict
-from dataclasses import dataclass
 
 import numpy as np
 from scipy.special import ndtr, ndtri
 
 from leastwise.model.analysis import Analyzed, Correlation, Points, Ranking
+from leastwise.records import Record
 
 
 def thinned(points: Points, most: int) -> np.ndarray:
@@ -75,8 +75,7 @@ def trend(x: np.ndarray, y: np.ndarray, bins: int = 15) -> tuple[np.ndarray, np.
     return np.array([x[group].mean() for group in groups]), np.array([y[group].mean() for group in groups])
 
 
-@dataclass(frozen=True)
-class Cuts:
+class Cuts(Record, frozen=True):
     """The outcome of calling every row positive from each group of a ranking upward. The last cut calls none."""
 
     true_positive: np.ndarray

@@ -1,15 +1,16 @@
 """Small drawings of the leading effects, for the report's first screen. The page draws them without a script."""
 
 import math
-from dataclasses import dataclass, field
 
 import numpy as np
+from msgspec import field
 
 from leastwise.clean.recipe import NumberRule, Rows
 from leastwise.explain.shape_words import rounded
 from leastwise.explain.whatif import WhatIf
 from leastwise.model.analysis import Analyzed
 from leastwise.model.courses import Course, ranked
+from leastwise.records import Record
 from leastwise.render import formats as show
 from leastwise.render import series, verdict
 from leastwise.render.tables import ranked_effects
@@ -20,8 +21,7 @@ BARS, LINES, LEVELS, STOPS = 4, 3, 100, 60
 _SHORT = 14
 
 
-@dataclass(frozen=True)
-class Sketch:
+class Sketch(Record, frozen=True):
     """What is `measured`, as `lines` or as `bars`. Places are percentages of the drawing.
 
     A line is a name and SVG points, between the `ends` of the axis and the `heights`. A bar is a name, where it
@@ -35,8 +35,7 @@ class Sketch:
     bars: list[tuple[str, float, float, str]] = field(default_factory=list)
 
 
-@dataclass(frozen=True)
-class _Heights:
+class _Heights(Record, frozen=True):
     """What is `measured` at stops along a column, with a line of `values` for each of the `names`.
 
     The stops have `labels`, and those of a curve have `places`. Bars are chosen from `among` so many levels.

@@ -3,8 +3,10 @@
 import math
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
 from typing import TypeVar
+
+from msgspec import field
+from msgspec.structs import replace
 
 from leastwise import families
 from leastwise.clean.recipe import OTHER
@@ -13,6 +15,7 @@ from leastwise.design.terms import INTERCEPT
 from leastwise.model.analysis import Analyzed, Effect
 from leastwise.model.fitted import Fitted
 from leastwise.model.results import Account, Coefficient, Selection
+from leastwise.records import Record
 from leastwise.render import formats as show
 from leastwise.render.time_charts import last_value
 from leastwise.wording import listed
@@ -67,8 +70,7 @@ _REASONS: dict[str, tuple[str, show.Format]] = {
 }
 
 
-@dataclass(frozen=True)
-class Table:
+class Table(Record, frozen=True):
     """The first `words` columns hold words and the rest figures. `omitted` counts rows that there was no room for."""
 
     title: str

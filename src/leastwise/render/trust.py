@@ -1,9 +1,9 @@
 """How far off a model is beside guessing, and the one verdict on whether to rely on it."""
 
-from dataclasses import dataclass
 from typing import Literal
 
 from leastwise.model.analysis import Analyzed
+from leastwise.records import Record
 from leastwise.render import formats as show
 from leastwise.render import verdict
 from leastwise.wording import counted, listed, number
@@ -18,8 +18,7 @@ _BARELY = 0.9
 _QUANTILE_WORDS = {"pseudo_r2": "less loss than a constant", "share_below": "of rows at or below"}
 
 
-@dataclass(frozen=True)
-class Judgement:
+class Judgement(Record, frozen=True):
     level: Literal["high", "medium", "good"]
     title: str
     reason: str

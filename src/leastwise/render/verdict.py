@@ -2,12 +2,12 @@
 
 import sys
 from collections import defaultdict
-from dataclasses import dataclass
 
 from leastwise.core.scores import Scores
 from leastwise.explain.curved import curve_gain
 from leastwise.model.analysis import Analyzed
 from leastwise.model.results import Account, Finding
+from leastwise.records import Record
 from leastwise.render import formats as show
 from leastwise.render.tables import PARTS, ranked_effects
 from leastwise.render.time_charts import against_last_value
@@ -26,8 +26,7 @@ _WHERE = {
 _LATER = _WHERE | {"cv": "On later rows than it had seen (forward folds)", "test": "On the latest rows, held out"}
 
 
-@dataclass(frozen=True)
-class Driver:
+class Driver(Record, frozen=True):
     """Important `columns`, with the `inputs` of their main `term`. `length` is a part of the greatest importance."""
 
     term: str

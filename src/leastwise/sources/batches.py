@@ -5,9 +5,9 @@ Polars would map the file into memory, and the system ends a process whose mappe
 
 import io
 import struct
-from dataclasses import dataclass
 from itertools import accumulate
 
+from leastwise.records import Record
 from leastwise.sources.inputs import File
 
 # Where a message starts, its own length, and that of its body.
@@ -16,8 +16,7 @@ _BLOCK = struct.Struct("<qi4xq")
 _DICTIONARIES, _BATCHES = 2, 3
 
 
-@dataclass(frozen=True)
-class Batches:
+class Batches(Record, frozen=True):
     """Batch i holds the rows from `starts[i]` on."""
 
     footer: bytes

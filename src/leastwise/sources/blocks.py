@@ -2,13 +2,13 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
 from itertools import islice
 
 import numpy as np
 
 from leastwise import limits
 from leastwise.errors import LeastwiseError
+from leastwise.records import MutableRecord
 from leastwise.sources import bits
 from leastwise.sources.decoding import Decoder, Pieces
 from leastwise.sources.records import NEWLINE, RETURN, Records
@@ -20,8 +20,7 @@ _HELD_RECORDS = 50
 _LINE_END = re.compile(rb"\n|\r(?=[^\n])")
 
 
-@dataclass
-class Stretch:
+class Stretch(MutableRecord):
     """The first `stop` of `records`. `unterminated` says that the text ended without a line end, and was given one."""
 
     records: Records

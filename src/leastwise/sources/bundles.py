@@ -3,14 +3,15 @@
 import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
 from functools import partial
 from itertools import groupby
 
 import numpy as np
 import polars as pl
+from msgspec.structs import replace
 
 from leastwise.errors import LeastwiseError
+from leastwise.records import Record
 from leastwise.sources.arrays import plain
 from leastwise.sources.columnar import FAILURES, ColumnarPart, scan_parquet
 from leastwise.sources.columns import check_cells, cut, key, spans
@@ -29,8 +30,7 @@ _HEAD_FILES = 32
 _LONE_RETURN = re.compile(rb"\r(?!\n)")
 
 
-@dataclass(frozen=True)
-class KeyedPart:
+class KeyedPart(Record, frozen=True):
     """A part of a file that lies in folders such as `region=north`."""
 
     part: FilePart
@@ -51,15 +51,14 @@ class KeyedPart:
         return (partial(self._keyed, read, wanted.columns) for read in self.part.readers(_own(wanted, self.part)))
 
     def split(self) -> list[Partition]:
-        return [replace(self, part=part) for part in self.part.split()]  # type: ignore[arg-type]
+        return [replace(self, part=part) for part in self.part.split()]
 
     def _keyed(self, read: Callable[[], Chunk], names: Sequence[str]) -> Chunk:
         chunk = read()
         return _with_keys(chunk, names, [self.file], np.zeros(len(chunk.places), np.uint32))
 
 
-@dataclass(frozen=True)
-class Bundle:
+class Bundle(Record, frozen=True):
     """Small files that are expected to be laid out as `model`'s is. One that is not is opened by `open_alone`."""
 
     model: TextPart | ColumnarPart

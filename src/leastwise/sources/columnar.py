@@ -4,14 +4,16 @@ import struct
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
 from functools import partial
 from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
 import polars as pl
+from msgspec import field
+from msgspec.structs import replace
 
 from leastwise.options import FileOptions
+from leastwise.records import Record
 from leastwise.sources.arrays import from_arrow, plain
 from leastwise.sources.batches import Batches, find_batches
 from leastwise.sources.columns import PARTITION_BYTES, check_cells, chunk_rows, spans, unique_names
@@ -28,8 +30,7 @@ _WINDOW_CELLS = 2**23
 FAILURES = (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError, struct.error)
 
 
-@dataclass(frozen=True)
-class ColumnarPart:
+class ColumnarPart(Record, frozen=True):
     """Rows `start` to `stop` of a file. `row_share` is the part of the table that one row makes up.
 
     An Arrow file has `batches`, which can only be read whole. `orders` are the types of its ordered categories.

@@ -4,12 +4,12 @@ import os
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager
-from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 from urllib.parse import quote, unquote
 
 import polars as pl
+from msgspec.structs import replace
 
 from leastwise.errors import LeastwiseError, with_passwords, without_passwords
 from leastwise.options import FileOptions

@@ -2,13 +2,13 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 import polars as pl
 
 from leastwise.errors import LeastwiseError
+from leastwise.records import Record
 from leastwise.sources.columns import check_cells, chunk_rows, key, unique_names
 from leastwise.sources.frames import HeldPart, hold
 from leastwise.sources.inputs import reason
@@ -21,8 +21,7 @@ def selecting(frame: pl.LazyFrame, names: Sequence[str], wanted: Sequence[str]) 
     return frame.select(pl.nth(at).alias(key(at)) for at in [places[name] for name in wanted] or [0])
 
 
-@dataclass(frozen=True)
-class LazyPart:
+class LazyPart(Record, frozen=True):
     frame: pl.LazyFrame
     names: list[str]
     batch_rows: int | None
@@ -55,8 +54,7 @@ def _chunk(frame: pl.DataFrame, names: Sequence[str], before: int) -> Chunk:
     return check_cells(Chunk(dict(zip(names, frame.get_columns())), range(before + 1, before + frame.height + 1)))
 
 
-@dataclass(frozen=True)
-class DaskPart:
+class DaskPart(Record, frozen=True):
     """One partition of a Dask frame. A cluster computes `delayed` on a worker, and reads `holding(result)` there."""
 
     delayed: Any

@@ -5,19 +5,18 @@ import re
 import shutil
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
 from pathlib import Path
 
 from leastwise.errors import LeastwiseError
 from leastwise.files import explained_writing
+from leastwise.records import Record
 from leastwise.sources.inputs import named_format
 from leastwise.sources.write import written_format
 
 _PART = re.compile(r"part-[0-9]{5,}\.[a-z.]+")
 
 
-@dataclass(frozen=True)
-class Parts:
+class Parts(Record, frozen=True):
     path: Path
     suffix: str
 

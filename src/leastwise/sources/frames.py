@@ -2,16 +2,17 @@
 
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
 from functools import partial
 from itertools import chain
 from typing import Any
 
 import numpy as np
 import polars as pl
+from msgspec import field
 
 from leastwise.errors import LeastwiseError
 from leastwise.limits import cores
+from leastwise.records import MutableRecord
 from leastwise.sources.columns import (
     PARTITION_BYTES,
     Column,
@@ -32,8 +33,7 @@ Named = tuple[list[object], list[Column]]
 Split = tuple[Sequence[object] | None, Sequence[Any]]
 
 
-@dataclass
-class HeldPart:
+class HeldPart(MutableRecord):
     """Columns in memory. Their chunks are views."""
 
     columns: dict[str, Column]

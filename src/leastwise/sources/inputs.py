@@ -11,14 +11,16 @@ import weakref
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 from types import ModuleType
 from typing import IO, cast
 from urllib.parse import unquote
 
+from msgspec import field
+
 from leastwise.errors import LeastwiseError
+from leastwise.records import Record
 
 COMPRESSIONS = {".gz": "gzip", ".gzip": "gzip", ".zst": "zstd", ".zstd": "zstd"}
 _FORMATS = {
@@ -53,8 +55,7 @@ _SIGNATURES = {
 _NO_KEY = "__HIVE_DEFAULT_PARTITION__"
 
 
-@dataclass(frozen=True)
-class File:
+class File(Record, frozen=True):
     """A file as it was when first seen. `name` is what messages call it, and `signature` what its first bytes say.
 
     `keys` are the values that its folders give it, as `region=north` does. A copy has the path of its `source`.

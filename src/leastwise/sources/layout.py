@@ -1,12 +1,13 @@
 """The separator and the header of a delimited text file, from its first lines."""
 
 import re
-from dataclasses import dataclass, replace
 
 import numpy as np
+from msgspec.structs import replace
 
 from leastwise.errors import LeastwiseError
 from leastwise.options import FileOptions
+from leastwise.records import Record
 from leastwise.sources.blocks import LINE_BYTES, NO_SEP, line_too_long, mend_line_ends, unclosed_quote
 from leastwise.sources.columns import check_width, numbered_names, unique_names
 from leastwise.sources.decoding import Decoder
@@ -35,8 +36,7 @@ _SPELLED = {"\\t": "\t", "tab": "\t", "comma": ",", "semicolon": ";", "pipe": "|
 _SEP_LINE = re.compile(rb'"?sep=([ -~\t])"?\1*\r?\n', re.IGNORECASE)
 
 
-@dataclass(frozen=True)
-class Arrangement:
+class Arrangement(Record, frozen=True):
     """How a file's text makes a table. A row is short with fewer than `needed` fields. Rows begin on `first_line`.
 
     `opening` is the header's first bytes. `bare_na` says that words are quoted, so that an unquoted NA is none.

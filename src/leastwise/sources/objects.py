@@ -4,15 +4,16 @@ import io
 import json
 import re
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
 import polars as pl
+from msgspec.structs import replace
 
 from leastwise import limits
 from leastwise.errors import LeastwiseError
 from leastwise.options import FileOptions
+from leastwise.records import Record
 from leastwise.sources import bits
 from leastwise.sources.blocks import BLOCK_BYTES, NO_SEP, Stretch, read_blocks
 from leastwise.sources.columns import Column, check_cells, key, spans, unique_names
@@ -27,8 +28,7 @@ _TWO_LINES = re.compile(rb'\s*\{[^\r\n]*\}[ \t]*[\r\n]\s*\{\s*"')
 _MEND = "Mend that line. If the file is cut off, copy or export it again."
 
 
-@dataclass(frozen=True)
-class LinesPart:
+class LinesPart(Record, frozen=True):
     """JSON Lines. The columns are the keys that occur in the first block."""
 
     file: File

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
 from itertools import permutations
 from typing import Literal
 
@@ -10,6 +9,7 @@ import numpy as np
 import polars as pl
 
 from leastwise.errors import LeastwiseError
+from leastwise.records import Record
 from leastwise.sources.header import NO_ANSWER, is_value, is_word
 from leastwise.sources.table import Passed
 from leastwise.sources.totals import rough_numbers
@@ -25,8 +25,7 @@ _COMPARED = 60
 _NEXT_PAGE = re.compile(r"\b(page|seite|página) \d|\bcontinued\b|\bcont'?d\b", re.IGNORECASE)
 
 
-@dataclass(frozen=True)
-class Heading:
+class Heading(Record, frozen=True):
     """A table's header as written, which of its columns hold numbers, and the titles above it."""
 
     cells: tuple[str, ...]
@@ -81,8 +80,7 @@ def _differ_in_size(above: Lines, below: Lines, numeric: tuple[bool, ...]) -> bo
     return bool(((upper.max(axis=0) < lower.min(axis=0)) | (upper.min(axis=0) > lower.max(axis=0))).filled(False).all())
 
 
-@dataclass(frozen=True)
-class Breaks:
+class Breaks(Record, frozen=True):
     """The rows that repeat the heading, and the first row of another table."""
 
     repeats: list[int]

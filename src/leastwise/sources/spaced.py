@@ -2,13 +2,13 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
 from itertools import pairwise
 
 import numpy as np
 import polars as pl
 
 from leastwise.errors import LeastwiseError
+from leastwise.records import Record
 from leastwise.sources.blocks import LINE_BYTES, line_too_long, mend_line_ends
 from leastwise.sources.decoding import Pieces
 from leastwise.sources.header import is_value, is_word
@@ -18,8 +18,7 @@ _NUMBER = re.compile(r"[-+−$€£]?[\d.,]*\d([eE][-+]?\d+)?%?")
 _RULE = r"^[-=+ \t]*(--|==)[-=+ \t]*$"
 
 
-@dataclass(frozen=True)
-class Spacing:
+class Spacing(Record, frozen=True):
     """Rows of `width` fields under a `header` line. If they are aligned, no text covers the positions `cuts`."""
 
     width: int

@@ -2,20 +2,21 @@
 
 import io
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
 from typing import IO
 
 import polars as pl
+from msgspec import field
+from msgspec.structs import replace
 
 from leastwise.options import FileOptions
+from leastwise.records import Record
 from leastwise.sources.columns import key, unique_names
 from leastwise.sources.frames import HeldPart
 from leastwise.sources.inputs import File, scratch_file
 from leastwise.sources.table import Chunk, Partition, Wanted
 
 
-@dataclass(frozen=True)
-class SpoolPart:
+class SpoolPart(Record, frozen=True):
     """Each of `pieces` is a frame in Arrow's stream format: its first and last byte, and the numbers of its rows."""
 
     file: File

@@ -1,12 +1,15 @@
 """What every source becomes: a table of partitions that are read a chunk at a time."""
 
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Literal, Protocol, TypeVar
 
 import numpy as np
 import polars as pl
+from msgspec import field
+from msgspec.structs import replace
+
+from leastwise.records import MutableRecord, Record
 
 HEAD_ROWS = 1_000
 T = TypeVar("T")
@@ -16,8 +19,7 @@ LINE = "\0line"
 Passed = tuple[Literal["total", "other table"], str]
 
 
-@dataclass(frozen=True)
-class Wanted:
+class Wanted(Record, frozen=True):
     """The columns to read.
 
     A text source may hand back those in `floats` as Float64, parsed with the mark `decimal`, where every cell of the
@@ -33,8 +35,7 @@ class Wanted:
     na_is_text: bool = False
 
 
-@dataclass
-class Chunk:
+class Chunk(MutableRecord):
     """Consecutive rows, uncleaned. A column is a polars series or, from arrays and pandas, a float64 array.
 
     `places` numbers the rows as the user sees them, and `origin` names such a number: `cars.csv, line`, or `row`.
@@ -94,8 +95,7 @@ class FilePart(Part, Protocol):
     def details(self) -> dict[str, str]: ...
 
 
-@dataclass(frozen=True)
-class Added:
+class Added(Record, frozen=True):
     """Columns that a table does not hold, which `make` gives each chunk from the columns that it `needs`."""
 
     needs: tuple[str, ...]
@@ -112,8 +112,7 @@ class Added:
         return function(replace(chunk, columns={name: columns[name] for name in wanted.columns}), key)
 
 
-@dataclass
-class Table:
+class Table(MutableRecord):
     """An opened source.
 
     `head` has every column, in order, with up to HEAD_ROWS rows. `details` says how a file was read (format, sep,

@@ -2,15 +2,16 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
 import polars as pl
+from msgspec.structs import replace
 
 from leastwise import limits
 from leastwise.errors import LeastwiseError
 from leastwise.options import FileOptions
+from leastwise.records import Record
 from leastwise.sources.blocks import BLOCK_BYTES, NO_SEP, Stretch, read_blocks
 from leastwise.sources.columns import PARTITION_BYTES, Column, check_cells, key, spans
 from leastwise.sources.decoding import Decoder, Pieces
@@ -30,8 +31,7 @@ _SHORT_BYTES = 2**16
 _STACKED_BYTES = 2**20
 
 
-@dataclass(frozen=True)
-class TextPart:
+class TextPart(Record, frozen=True):
     """The bytes of a file from `start` to `stop`, which begin on `line`. `weight` is the file's share of the table.
 
     `totals` are the lines that add up others, once they have been looked for.

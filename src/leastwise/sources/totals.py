@@ -6,13 +6,13 @@ Arithmetic convicts it: its numbers are the sums of a run of neighbouring rows, 
 
 import re
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 from functools import lru_cache
 from itertools import product
 
 import numpy as np
 import polars as pl
 
+from leastwise.records import MutableRecord
 from leastwise.sources.header import is_value
 
 Rows = Iterable[tuple[pl.DataFrame, np.ndarray]]
@@ -91,8 +91,7 @@ def _label_places(numeric: Sequence[bool]) -> list[int]:
     return list(range(next((at for at in range(1, min(len(numeric), 3)) if numeric[at]), min(len(numeric), 3))))
 
 
-@dataclass
-class _Suspects:
+class _Suspects(MutableRecord):
     """For each suspect: its cells, their last printed digit, and running sums of the rows before it, less suspects.
 
     `before` has one more entry, for the end. Each holds the sum, squares, count and count other than 0 of every column.

@@ -4,7 +4,6 @@ import io
 import zipfile
 import zlib
 from collections.abc import Iterable
-from dataclasses import dataclass
 from typing import cast
 from xml.etree import ElementTree
 
@@ -13,6 +12,7 @@ import python_calamine as calamine
 from leastwise import limits
 from leastwise.errors import LeastwiseError
 from leastwise.names import match_column
+from leastwise.records import MutableRecord
 from leastwise.sources import markup
 from leastwise.sources.columns import check_width
 from leastwise.sources.inputs import File, empty
@@ -21,8 +21,7 @@ from leastwise.wording import listed, quoted
 _DAMAGE = (calamine.CalamineError, zipfile.BadZipFile, zlib.error, ElementTree.ParseError, KeyError, OverflowError)
 
 
-@dataclass
-class Sheet:
+class Sheet(MutableRecord):
     """`rows` begin with the sheet's first, and have None for what is blank."""
 
     name: str

@@ -2,13 +2,13 @@
 
 import math
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 from typing import NamedTuple
 
 from leastwise.errors import LeastwiseError
 from leastwise.model.results import Account, Coefficient
 from leastwise.names import find_columns
 from leastwise.options import TableOptions
+from leastwise.records import Record
 from leastwise.render.formats import UNDEFINED
 from leastwise.render.text import printable
 from leastwise.wording import counted, listed
@@ -55,8 +55,7 @@ Cell = str | Figure
 Row = list[Cell]
 
 
-@dataclass(frozen=True)
-class Content:
+class Content(Record, frozen=True):
     """Every row begins with its name. All text is printable, and means nothing but itself."""
 
     title: str
