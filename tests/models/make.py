@@ -48,10 +48,11 @@ MODELS = {
     "lasso": {"formula": "price ~ area + age + town", "penalty": "lasso"},
     "logistic_ridge": {"formula": "sold ~ area + age + town", "penalty": "ridge", "strength": 0.05},
 }
-# These are not one model of single rows, so not all that can be done with the others can be done with them.
+# These need other rows or are several models, so not all that can be done with the others can be done with them.
 OTHERS = {
     "groups": {"formula": "sold ~ area + age", "by": "garden"},
     "lagged": {"formula": "price ~ area + lag(price, 1) + diff(area)", "time": "day", "se": "hac"},
+    "many_levels": {"formula": "price ~ area + C(day)"},
 }
 
 
@@ -80,7 +81,9 @@ def houses(rows=160):
 
 def fitted(name, table):
     options = ({} if name == "automatic" else {"na": "-999"}) | (MODELS | OTHERS)[name]
-    return lw.fit(table.with_row_index("day") if "time" in options else table, **options)
+    days = table.with_row_index("day")
+    tables = {"lagged": days, "many_levels": pl.concat([days, houses(300).with_row_index("day")])}
+    return lw.fit(tables.get(name, table), **options)
 
 
 def main(names):
@@ -89,12 +92,12 @@ def main(names):
     odd = table.head(3).with_columns(town=pl.Series(["Rome", None, "LYON"]), area=pl.Series(["900", "50 m2", "big"]))
     pl.concat([table.head(9), odd]).write_csv(folder / "rows.csv")
     table.head(5).with_row_index("day", len(table)).write_csv(folder / "lagged.csv")
+    table.head(5).with_row_index("day", 297).write_csv(folder / "many_levels.csv")
     for name in names:
         model = fitted(name, table)
         model.save(folder / f"{name}.json")
-        predictions = model.explain(folder / ("lagged.csv" if name == "lagged" else "rows.csv")).to_dict(
-            as_series=False
-        )
+        rows = folder / f"{name}.csv"
+        predictions = model.explain(rows if rows.exists() else folder / "rows.csv").to_dict(as_series=False)
         (folder / f"{name}.predictions.json").write_text(json.dumps(predictions) + "\n")
 
 
