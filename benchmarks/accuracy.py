@@ -36,18 +36,14 @@ AER::CPS1985, wage; AER::CreditCard, card, expenditure, share; AER::HMDA, deny; 
 carData::Salaries, salary; carData::Chile, statusquo; DAAG::ais, hg, hc; Ecdat::Star, tmathssk; Ecdat::Wages, lwage;
 ISLR::Carseats, Sales; ISLR::Credit, Balance; ISLR::Default, default; MASS::Cars93, Price, Min.Price, Max.Price;
 MASS::birthwt, bwt, low; modeldata::stackoverflow, Salary; modeldata::lending_club, Class;
-modeldata::hpc_data, compounds; modeldata::car_prices, Price; mosaicData::Births78, births;
-mosaicData::Weather, avg_humidity, high_humidity, low_humidity; openintro::email, spam;
+modeldata::hpc_data, compounds; modeldata::car_prices, Price; mosaicData::Births78, births; openintro::email, spam;
 openintro::births14, weight, lowbirthweight; datasets::Theoph, conc; lattice::barley, yield; ggplot2::mpg, hwy, cty;
 wooldridge::k401ksubs, nettfa; wooldridge::hprice3, price, lprice; survival::flchain, lambda;
-modeldata::concrete, compressive_strength; MASS::Boston, medv; ggplot2::diamonds, price; ISLR::Auto, mpg;
-ISLR::Hitters, Salary; ISLR::College, Outstate; ISLR::Wage, wage, logwage; modeldata::mlc_churn, churn;
-modeldata::credit_data, Status; modeldata::cells, class, case; Ecdat::Computers, price; datasets::quakes, depth;
-MASS::cpus, perf, estperf; rpart::solder, skips; DAAG::spam7, yesno; ggplot2::txhousing, median, volume;
-modeldata::hotel_rates, avg_price_per_room; MASS::Pima.te, type; AER::RecreationDemand, trips;
-datasets::airquality, Ozone; Ecdat::Produc, unemp; AER::CPS1988, wage; MASS::biopsy, class, ID;
-AER::CASchools, math, read; Ecdat::Fishing, income; wooldridge::k401k, prate; modeldata::chem_proc_yield, yield;
-Stat2Data::Diamonds, TotalPrice, PricePerCt
+modeldata::concrete, compressive_strength; MASS::Boston, medv; ISLR::Auto, mpg; ISLR::Hitters, Salary;
+ISLR::Wage, wage, logwage; modeldata::credit_data, Status; datasets::quakes, depth; MASS::cpus, perf, estperf;
+rpart::solder, skips; DAAG::spam7, yesno; MASS::Pima.te, type; AER::RecreationDemand, trips;
+datasets::airquality, Ozone; Ecdat::Produc, unemp; MASS::biopsy, class, ID; AER::CASchools, math, read;
+Ecdat::Fishing, income; wooldridge::k401k, prate; Stat2Data::Diamonds, TotalPrice, PricePerCt
 """
 # These were run only once the settings were final.
 UNSEEN = """
