@@ -55,7 +55,7 @@ _SIGNATURES = {
 _NO_KEY = "__HIVE_DEFAULT_PARTITION__"
 
 
-class File(Record, frozen=True):
+class File(Record, frozen=True, weakref=True):
     """A file as it was when first seen. `name` is what messages call it, and `signature` what its first bytes say.
 
     `keys` are the values that its folders give it, as `region=north` does. A copy has the path of its `source`.
