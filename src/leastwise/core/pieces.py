@@ -151,7 +151,8 @@ class Pieces:
 
     def times(self, beta: np.ndarray) -> np.ndarray:
         """X @ beta, for a vector or for a matrix with a column for each model."""
-        return self.matrix @ beta if beta.ndim > 1 else self.each(beta).sum(axis=0)
+        # Before Python 3.12, threads wait for one another at a cached property.
+        return self._matrix() @ beta if beta.ndim > 1 else self.each(beta).sum(axis=0)
 
     def sums(self, weights: np.ndarray) -> np.ndarray:
         """X.T @ weights."""
@@ -179,6 +180,9 @@ class Pieces:
 
     @cached_property
     def matrix(self) -> "coo_array":
+        return self._matrix()
+
+    def _matrix(self) -> "coo_array":
         from scipy.sparse import coo_array
 
         cells = [part.first + (at + step) for part, at in zip(self.placed, self.starts) for step in part.steps]
