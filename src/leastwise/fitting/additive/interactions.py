@@ -4,7 +4,7 @@ import numpy as np
 
 from leastwise.fitting.additive.candidates import CandidateTerms
 from leastwise.fitting.additive.penalized_irls import Smoothed
-from leastwise.linalg.solvers.score_tests import ScoreTests
+from leastwise.linalg.solvers.score_tests import ScoreTest, ScoreTests
 from leastwise.records import Record
 from leastwise.terms.axes import Axis, Part, rules_of, size_of_part
 
@@ -83,7 +83,7 @@ class Interactions:
         tried = [set(pair) for pair in self._sources.values()]
         surfaces = [set(pair) for pair in allowance.surfaces]
         added: Components = {}
-        for pair, test in candidates.interactions(axes, tests, self._rows, least).items():
+        for pair, test in self._by_saving(axes, tests, least).items():
             if len(added) == _IN_A_ROUND:
                 break
             part = candidates.interaction(pair)
@@ -98,6 +98,16 @@ class Interactions:
                 added[part] = test.component / 2
                 self._sources[part] = pair
         return added and added | unearned
+
+    def _by_saving(self, axes: list[Axis], tests: ScoreTests, least: float) -> dict[Part, ScoreTest]:
+        """The pairs that have the `least` evidence, from the one that would save most.
+
+        Robust evidence does not rank them: a strong interaction in a heavy tail inflates its own test's variance.
+        """
+        clear = self._candidates.interactions(axes, tests, self._rows, least)
+        paired = [axis for axis in axes if any(axis in pair for pair in clear)]
+        savings = self._candidates.interactions(paired, tests.model_based, self._rows, 0.0)
+        return {pair: clear[pair] for pair in [*savings, *clear] if pair in clear}
 
     def _is_nested(self, part: Part) -> bool:
         """Whether one axis all but settles the other, as a state does its region, so that they cannot interact."""

@@ -40,10 +40,15 @@ class ScoreTests:
     A multinomial model has a set for each class, and their evidence adds up. Any other model has one.
     """
 
-    def __init__(self, scores: np.ndarray, weights: np.ndarray) -> None:
+    def __init__(self, scores: np.ndarray, weights: np.ndarray, empirical_share: float = _EMPIRICAL_SHARE) -> None:
         self.scores = scores
         self.weights = weights
-        self._sets = list(zip(scores, _EMPIRICAL_SHARE * scores**2 + (1 - _EMPIRICAL_SHARE) * weights))
+        self._sets = list(zip(scores, empirical_share * scores**2 + (1 - empirical_share) * weights))
+
+    @property
+    def model_based(self) -> "ScoreTests":
+        """With the model's own variances, under which the evidence is about the deviance that a term would save."""
+        return ScoreTests(self.scores, self.weights, 0.0)
 
     def of_levels(self, levels: BasisValues) -> ScoreTest:
         return _best([_evidence(levels.sums(scores), levels.sums(variances), 1.0) for scores, variances in self._sets])
