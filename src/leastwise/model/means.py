@@ -2,34 +2,27 @@
 
 import numpy as np
 
-from leastwise.model.fitted import relative_variance
-from leastwise.model.predict import Predictor
-from leastwise.recipe.recipe import Rows
+from leastwise.families.family import Family, Predicted
 from leastwise.stats.scores import Additive, Scores
 
 
 class MeanSums(Additive, frozen=True):
-    """Weighted sums in the target's units or of probabilities. Several classes have one each."""
+    """Weighted sums in the target's units or of probabilities. Several classes have a `predicted` one each."""
 
     weight: float
     predicted: np.ndarray
-    actual: np.ndarray
+    actual: float
 
     @classmethod
-    def of(cls, predictor: Predictor, rows: Rows) -> "MeanSums":
-        """Rows without a target count as 0 in `actual`."""
-        fitted = predictor.fitted
-        weights = rows.row_weights
-        power = relative_variance(fitted.estimates.smearing_weight, rows.precisions)
-        y = np.nan_to_num(rows.y) if len(rows.y) else np.zeros(len(rows))
+    def of(cls, family: Family, seen: Predicted) -> "MeanSums":
+        weights = np.ones(len(seen.eta)) if seen.weights is None else seen.weights
+        y = seen.y if len(seen.y) else np.zeros(len(weights))
         with np.errstate(all="ignore"):
-            outcomes = fitted.family.outcomes(predictor.eta(rows), fitted.estimates.smearing**power)
-            actual = y == np.arange(len(outcomes))[:, None] if len(outcomes) > 1 else y[None]
-            return cls(float(weights.sum()), outcomes @ weights, actual @ weights)
+            outcomes = family.outcomes(seen.eta, seen.smearing)
+            return cls(float(weights.sum()), outcomes @ weights, float(y @ weights))
 
     def scores(self) -> Scores:
-        """Several classes have no one average, and an average that is too large to hold is None."""
+        """Several classes have no one average."""
         if len(self.predicted) > 1:
             return {}
-        means = {"mean_predicted": self.predicted[0] / self.weight, "mean_actual": self.actual[0] / self.weight}
-        return {name: float(mean) if np.isfinite(mean) else None for name, mean in means.items()}
+        return {"mean_predicted": self.predicted[0] / self.weight, "mean_actual": self.actual / self.weight}

@@ -2,12 +2,12 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 import polars as pl
 
-from leastwise.families.family import Columns, Forecast
+from leastwise.families.family import Columns, Forecast, Predicted
 from leastwise.formula.spelling import label
 from leastwise.io.table import Chunk, Table
 from leastwise.language import N_, _
@@ -154,10 +154,20 @@ class Predictor:
             variances[each.name] = np.append(own, np.mean(np.square(each.effects[:-1])))
         return variances
 
-    def eta(self, rows: Rows) -> np.ndarray:
-        return self.encoder.apply(
-            rows, lambda block: self.fitted.family.eta(block, self.fitted.estimates.beta), strict=False
-        )
+    def eta(self, rows: Rows, *, strict: bool = False) -> np.ndarray:
+        """If `strict`, a term that is undefined for a row is an error."""
+        return self.encoder.apply(rows, partial(self.fitted.family.eta, beta=self.fitted.estimates.beta), strict=strict)
+
+    def predicted(self, rows: Rows, *, strict: bool = False) -> Predicted:
+        """The rows as scores take them."""
+        eta = self.eta(rows, strict=strict)
+        offset = self.encoder.offset(rows, strict=False)
+        return Predicted(rows.y, eta, rows.weights, rows.counts, offset, self._smearing(rows.precisions))
+
+    def _smearing(self, precisions: np.ndarray | None) -> np.ndarray | float:
+        estimates = self.fitted.estimates
+        with np.errstate(over="ignore"):
+            return estimates.smearing ** relative_variance(estimates.smearing_weight, precisions)
 
     def unimputable(self, rows: Rows) -> np.ndarray:
         """The rows that miss a value which the model cannot impute."""
@@ -280,15 +290,13 @@ class Predictor:
     def forecast(self, eta: np.ndarray, error: np.ndarray, level: float, precisions: np.ndarray | None) -> Forecast:
         estimates = self.fitted.estimates
         variance = np.nan if estimates.sigma is None else estimates.sigma**2
-        power = relative_variance(estimates.smearing_weight, precisions)
-        with np.errstate(over="ignore"):
-            smearing = estimates.smearing**power
+        smearing_error = estimates.smearing_error * relative_variance(estimates.smearing_weight, precisions)
         own = variance if precisions is None else variance / np.where(precisions > 0, precisions, np.nan)
         if estimates.usual_variance is not None:
             own = estimates.usual_variance * relative_variance(estimates.usual_weight, precisions)
         quantile = critical(level, self.fitted.account.inference.df)
         is_mixed = bool(self.fitted.design.random)
-        return Forecast(eta, error, level, quantile, own, smearing, estimates.smearing_error * power, is_mixed)
+        return Forecast(eta, error, level, quantile, own, self._smearing(precisions), smearing_error, is_mixed)
 
     def _precisions(self, reads: Mapping[str, ParsedColumn]) -> np.ndarray | None:
         weights = self.fitted.recipe.weights

@@ -102,7 +102,7 @@ def tally_batch(
         sums += weights @ values
         if len(kept := np.flatnonzero(usable[start : start + len(piece)])):
             own = piece if len(kept) == len(piece) else piece.take(kept)
-            means = merge(means, MeanSums.of(predictor, own))
+            means = merge(means, MeanSums.of(predictor.fitted.family, predictor.predicted(own)))
         start += len(piece)
     predicted = np.flatnonzero(usable)
     keys = np.random.default_rng(key).random(len(predicted))

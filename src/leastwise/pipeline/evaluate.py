@@ -8,8 +8,7 @@ import numpy as np
 
 from leastwise import limits
 from leastwise.errors import LeastwiseError
-from leastwise.fitting.scoring import LinearPredictor, Scored, Scorer
-from leastwise.fitting.smearing import Smearing
+from leastwise.fitting.scoring import strict
 from leastwise.inference.margins.asking import By
 from leastwise.inference.margins.grouping import GroupKey, Labels, grouped, in_order, label_frame
 from leastwise.io.table import Chunk
@@ -27,7 +26,7 @@ from leastwise.prepare.survey.scan import rows_where
 from leastwise.recipe.filter import Key, RowFilter, observed
 from leastwise.recipe.recipe import input_of
 from leastwise.records import Record, to_builtins
-from leastwise.stats.scores import Additive, Scores
+from leastwise.stats.scores import Additive, Scores, Tally
 from leastwise.values.batch import Batch, Codes
 from leastwise.values.reading import Derived, Reading, read
 from leastwise.wording import quoted
@@ -36,36 +35,34 @@ from leastwise.wording import quoted
 class Evaluation(Additive, frozen=True):
     """The sums that score some rows, if any can be scored, and how many were `dropped` for each reason."""
 
-    sums: Scored | None
+    sums: Tally | None
     means: MeanSums | None
     dropped: dict[str, int]
 
     def scores(self) -> Scores | None:
-        return self.sums.scores() | self.means.scores() if self.sums and self.means else None
+        return strict(self.sums.scores() | self.means.scores()) if self.sums and self.means else None
 
 
 class Evaluator:
     """Scores a batch of new rows. `weighing` has the columns of weights and counts that they have."""
 
     def __init__(self, predictor: Predictor, weighing: dict[str, Reading]) -> None:
-        fitted = predictor.fitted
-        estimates = fitted.estimates
-        smearing = Smearing(np.array([estimates.smearing]), estimates.smearing_weight)
-        needed = {input_of(rule): rule.reading for rule in fitted.recipe.rules.values() if not rule.keeps_missing}
+        recipe = predictor.fitted.recipe
+        needed = {input_of(rule): rule.reading for rule in recipe.rules.values() if not rule.keeps_missing}
         self.predictor = predictor
-        self._scorer = Scorer([LinearPredictor(fitted.family, predictor.encoder, estimates.beta)], smearing=smearing)
-        self._filter = RowFilter(fitted.recipe.target, needed | weighing, tuple(weighing))
+        self._filter = RowFilter(recipe.target, needed | weighing, tuple(weighing))
 
     def __call__(self, batch: Batch) -> Evaluation:
         predictor = self.predictor
+        family = predictor.fitted.family
         usable, dropped = self._filter.usable(batch)
         total = Evaluation(None, None, dropped)
         rows = observed(batch.take(usable) if dropped else batch, predictor.fitted.recipe)
         for piece in rows.pieces(predictor.encoder.block_rows) if len(rows) else ():
             # A score too large to hold is null.
             with np.errstate(over="ignore", invalid="ignore"):
-                sums = self._scorer(piece, "test")["test"]
-                total += Evaluation(sums, MeanSums.of(predictor, piece), {})
+                seen = predictor.predicted(piece, strict=True)
+                total += Evaluation(family.tally(seen), MeanSums.of(family, seen), {})
         return total
 
 
