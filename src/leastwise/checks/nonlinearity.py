@@ -24,11 +24,12 @@ _SPLINE_DF = 3
 _NEARLY = 0.85
 
 
-def nonlinearity(tests: LackOfFitTests, found: LackOfFit) -> list[Finding]:
+def nonlinearity(tests: LackOfFitTests, shares: dict[Product, float]) -> list[Finding]:
+    """`shares` are the `additions` of the whole sample."""
     notable = tests.straight.family.notable_bend
     findings = []
-    leading = additions(tests, found, slice(None)).items()
-    forms = [*_spline_score_tests(tests, found), *((term[0], share) for term, share in leading if len(term) == 1)]
+    leading = [(term[0], share) for term, share in shares.items() if len(term) == 1]
+    forms = [*_spline_score_tests(tests, tests.overall), *leading]
     bends = {label(form.argument): (form, min(share, 1.0)) for form, share in forms if isinstance(form, Call)}
     for name, (form, share) in sorted(bends.items(), key=lambda item: -item[1][1]):
         if share > notable / 2:

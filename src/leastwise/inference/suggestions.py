@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from leastwise.checks.nonlinearity import additions, is_line
-from leastwise.fitting.additive.lack_of_fit import CLEAR, LackOfFit, LackOfFitTests
+from leastwise.fitting.additive.lack_of_fit import CLEAR, LackOfFitTests
 from leastwise.fitting.fit import Fit
 from leastwise.formula.spelling import label, source
 from leastwise.formula.tree import Call, Expression, Formula, Name, Product
@@ -15,6 +15,7 @@ from leastwise.recipe.filter import folds_of
 from leastwise.recipe.recipe import NumberRule
 from leastwise.records import Record
 from leastwise.stats.scores import Scores
+from leastwise.terms.design import rule_names
 from leastwise.wording import enumerated, listed
 
 _LOSSES = {
@@ -44,17 +45,17 @@ class Change(Record, frozen=True):
     logged: Call | None = None
 
 
-def changes(fit: Fit, tests: LackOfFitTests, found: LackOfFit) -> Iterator[Change]:
-    """What every fold finds without its own rows, so that its cross-validated score is earned; and then a log."""
+def changes(fit: Fit, tests: LackOfFitTests, shares: dict[Product, float]) -> Iterator[Change]:
+    """Those of some additions that every fold finds without its own rows, so that their score is earned; then a log."""
     least = tests.straight.family.notable_bend / 2
     refits = fit.full.refits[1:]
-    shares = additions(tests, found, slice(None))
     wanted = [term for term, share in shares.items() if share > max(least, _BESIDE_BEST * max(shares.values()))]
     fold = folds_of(tests.sample, len(refits), fit.prepared.data.seed)
     for each, refit in enumerate(refits):
         if wanted:
             at = fit.prepared.data.plan.training(fold, each, len(refits))
-            again = additions(tests, tests.found(refit.beta, at, CLEAR / 2), at)
+            columns = {name for term in wanted for variable in term for name in rule_names(variable)}
+            again = additions(tests, tests.found(refit.beta, at, columns, CLEAR / 2), at)
             wanted = [term for term in wanted if term in again]
     if wanted := wanted[:_MOST_CHANGES]:
         forms = {term[0].argument: term[0] for term in wanted if isinstance(term[0], Call)}

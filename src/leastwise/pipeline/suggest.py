@@ -2,7 +2,7 @@
 
 from msgspec.structs import replace
 
-from leastwise.checks.nonlinearity import nonlinearity
+from leastwise.checks.nonlinearity import additions, nonlinearity
 from leastwise.errors import LeastwiseError
 from leastwise.fitting.additive.lack_of_fit import LackOfFitTests
 from leastwise.fitting.crossval.metrics import with_scores
@@ -25,14 +25,14 @@ def suggest(fit: Fit, tests: LackOfFitTests | None, sample: Rows) -> tuple[list[
     request = fit.prepared.request
     before = fit.scores["cv"].scores()
     found = []
-    for change in suggestions.changes(fit, tests, tests.overall):
+    shares = additions(tests, tests.overall, slice(None))
+    for change in suggestions.changes(fit, tests, shares):
         formula = suggestions.formula_for(change, request.formula, request.available)
         after = _cross_validated(fit, formula)
         if after and suggestions.saving(before, after) > 0.75 * fit.prepared.family.least_gain:
             found.append(Suggestion(suggestions.describe(change, before, after), formula, after))
-    return nonlinearity(tests, tests.overall), _rival(fit, sample) + sorted(
-        found, key=lambda each: -suggestions.saving(before, each.cv)
-    )
+    found.sort(key=lambda each: -suggestions.saving(before, each.cv))
+    return nonlinearity(tests, shares), _rival(fit, sample) + found
 
 
 def _rival(fit: Fit, sample: Rows) -> list[Suggestion]:

@@ -54,6 +54,9 @@ _REPEAT_BELOW_EACH = 200
 # A Gram matrix is too large to make for every few rows.
 _PASS_ROWS = 32_000
 _DESIGN_EFFECT_ROUNDS = 3
+# A fit's own noise is about 1 in deviance for each degree of freedom. A Newton step that saves this share of that
+# leaves far less again, so it is the last.
+_LAST_STEP = 0.1
 
 
 class Screened(NamedTuple):
@@ -75,8 +78,11 @@ def fit_additive(prepared: Prepared, screened: Screened) -> Fit:
     repeats = bool(data.plan.progress) or (is_short and len(candidates.sample) == data.train)
 
     fold = folds_of(candidates.sample, options.folds, data.seed)
-    training = [data.plan.training(fold, each, options.folds) for each in range(options.folds * repeats)]
+    # In time the first fold is never scored, so the second one's search stands in for its own.
+    unscored = int(bool(data.plan.progress))
+    training = [data.plan.training(fold, each, options.folds) for each in range(unscored, options.folds * repeats)]
     chosen, *refits = in_order(partial(_searched, prepared, candidates, effect, rows) for rows in [None, *training])
+    refits = refits[:unscored] + refits
     whole = _on_all_rows(prepared, chosen, 1 if repeats else options.folds)
     models = [whole, *(refits or _without_each_fold(data.plan, whole))]
     fits = [_fit(prepared, screened, models)]
@@ -180,7 +186,8 @@ def _on_all_rows(prepared: Prepared, chosen: Smoothed, folds: int) -> Smoothed:
         step = partial(_by_fold, model.family, model.encoder, beta, folds, data.seed)
         return data.reduce(N_("summing curves"), model.encoder, step, most=_PASS_ROWS * folds)
 
-    schedule = Schedule(smoothing=2 * is_sampled, updates=3, prunes=True)
+    settled = 1 + _LAST_STEP * chosen.fit.effective_df
+    schedule = Schedule(smoothing=2 * is_sampled, updates=3, prunes=True, settled=settled)
     return PenalizedIRLS(model, reweigh, schedule).from_start(replace(chosen.start, components=components))
 
 

@@ -1,5 +1,6 @@
 """What a straight model's residuals still hold: bends, codes, cycles and interactions, by score tests on a sample."""
 
+from collections.abc import Collection
 from functools import cached_property
 
 import numpy as np
@@ -48,11 +49,12 @@ class LackOfFitTests:
     @cached_property
     def overall(self) -> LackOfFit:
         """In all of the sample."""
-        return self.found(self.straight.beta, slice(None))
+        return self.found(self.straight.beta, slice(None), self.candidates.recipe.rules, CLEAR)
 
-    def found(self, beta: np.ndarray, at: np.ndarray | slice, least: float = CLEAR) -> LackOfFit:
-        """The parts that have the `least` evidence in these rows of the sample, under these coefficients."""
+    def found(self, beta: np.ndarray, at: np.ndarray | slice, rules: Collection[str], least: float) -> LackOfFit:
+        """The parts of some rules that have the `least` evidence in these rows of the sample, at these coefficients."""
         candidates = self.candidates
+        axes = [axis for axis in candidates.axes if axis.rule in rules]
         family = self.straight.family
         rows = self.sample.take(at)
         y = self.straight.encoder.response(rows)
@@ -68,12 +70,12 @@ class LackOfFitTests:
                 family, eta, y, weights / max(design_effect(tests.scores, rows.units, rows.counts), 1.0), dispersion
             )
         found: dict[Part, ScoreTest] = {}
-        for axis in candidates.axes:
+        for axis in axes:
             if axis.is_curve and axis.inner.size > 2:
                 found[axis,] = tests.of_curve(candidates.low_rank(axis).take(at))
             elif axis.view in ("code", "weekday"):
                 found[axis,] = tests.of_levels(candidates.basis((axis,)).take(at))
-        found |= candidates.interactions(list(filter(candidates.is_plain, candidates.axes)), tests, at, least)
+        found |= candidates.interactions(list(filter(candidates.is_plain, axes)), tests, at, least)
         first = eta.reshape(len(rows), -1)[:, 0]
         square = np.square(first - first.mean())
         bent = tests.of_curve(LowRankBasis.of((square - square.mean())[None] / (square.std() or 1.0), np.ones(1)))

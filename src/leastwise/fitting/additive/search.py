@@ -92,7 +92,7 @@ class Search:
 
         interactions = Interactions(self._candidates, self._at, self._allowance)
         if given := interactions.given():
-            found = self._refit(found, dict.fromkeys(given, self._first_component(found)), 2)
+            found = self._refit(found, dict.fromkeys(given, self._first_component(found)))
         rounds = self._allowance.rounds
         additive = found
         found = self._with_interactions(additive, interactions, min(rounds, 1))
@@ -105,7 +105,7 @@ class Search:
             rounds += isinstance(found.model.family.link, Learned) and rounds > 0
         found = self._with_interactions(found, interactions, rounds - 1)
         unearned = interactions.unearned(found, self.tests(found), self._deviance(found))
-        return self._refit(found, interactions.refined(found, unearned), 2, prunes=True)
+        return self._refit(found, interactions.refined(found, unearned), prunes=True)
 
     def _first_component(self, found: Smoothed) -> float:
         return _FIRST_COMPONENT * found.fit.equations.rows / found.fit.equations.square[0, 0]
@@ -116,7 +116,7 @@ class Search:
         for _ in range(rounds):
             if not (changed := interactions.proposed(found, axes, self.tests(found), self._deviance(found))):
                 break
-            found = self._refit(found, changed, 2)
+            found = self._refit(found, changed)
         return found
 
     def _with_learned_link(self, found: Smoothed) -> Smoothed | None:
@@ -148,10 +148,10 @@ class Search:
         plain = list(filter(candidates.is_plain, candidates.axes))
         start = Start({(axis,): first for axis in plain}, {(): unpenalized})
         if _MANY_TERMS < len(plain) < self._rows.total / ROWS_FOR_EACH:
-            return self._refit(self._fit(family, start, 1, prunes=True), {}, 2)
+            return self._refit(self._fit(family, start, 1, prunes=True), {})
         found = self._fit(family, start, 3)
         # A dispersion that is part of the loss must be fitted before any test rests on it.
-        return self._refit(found, {}, 3) if family.has_unit_dispersion and family.other_parameters else found
+        return self._refit(found, {}, steps=2) if family.has_unit_dispersion and family.other_parameters else found
 
     def _deviance(self, found: Smoothed) -> float:
         """In units of the dispersion."""
@@ -180,8 +180,6 @@ class Search:
         model = AdditiveModel(self._candidates, family, start.components, self._centre(family), self._design_effect)
         matrix = self._matrix(model.encoder)
         first = [] if eta is None else [eta]
-        # Components that come from an earlier fit are nearly right.
-        updates = 2 if eta is None else 1
 
         def reweigh(beta: np.ndarray) -> Reweighted:
             step = Reweighting(family, model.encoder, beta, observed=not family.loss.canonical)
@@ -191,10 +189,13 @@ class Search:
                 else step.on(matrix, self._rows)
             )
 
-        return PenalizedIRLS(model, reweigh, Schedule(steps, steps, updates, prunes)).from_start(start)
+        return PenalizedIRLS(model, reweigh, Schedule(steps, steps, prunes=prunes)).from_start(start)
 
-    def _refit(self, found: Smoothed, changed: Components, steps: int, *, prunes: bool = False) -> Smoothed:
-        """With these components, of which 0 takes a part out, and with the family's own parameters fitted anew."""
+    def _refit(self, found: Smoothed, changed: Components, *, steps: int = 1, prunes: bool = False) -> Smoothed:
+        """With these components, of which 0 takes a part out, and with the family's own parameters fitted anew.
+
+        One step is enough from the last fit's eta. Several predictors start from their coefficients, and take another.
+        """
         family = found.model.family
         eta = self.eta(found)
         if isinstance(family.link, Learned):
@@ -207,7 +208,9 @@ class Search:
             if np.any(each) or part[0].view == "absorbed"
         }
         start = replace(found.start, components=components)
-        return self._fit(family, start, steps, eta if family.predictors == 1 else None, prunes=prunes)
+        if family.predictors > 1:
+            return self._fit(family, start, steps + 1, prunes=prunes)
+        return self._fit(family, start, steps, eta, prunes=prunes)
 
     def eta(self, found: Smoothed) -> np.ndarray:
         return found.model.family.eta(self._matrix(found.model.encoder), found.beta)
@@ -218,7 +221,7 @@ class Search:
 
     def _with_large_categories(self, found: Smoothed) -> Smoothed:
         large = self._large_categories(found)
-        return self._refit(found, large, 2) if large else found
+        return self._refit(found, large) if large else found
 
     def _large_categories(self, found: Smoothed) -> Components:
         """Those whose levels differ in their residuals, the clearest first, each with a first variance component."""

@@ -34,8 +34,8 @@ from leastwise.terms.axes import CYCLES, PERIODS, Axis, View
 from leastwise.terms.design import Term
 
 # The rows to average over, for all terms together, and the least and most for each.
-_AVERAGED_ROWS = 24_000
-_ROWS_FOR_EACH = 600, 4_000
+_AVERAGED_ROWS = 12_000
+_ROWS_FOR_EACH = 400, 2_000
 _MOST_STOPS = 48
 _MOST_DATES = 160
 _MOST_LEVELS = 16
@@ -98,11 +98,8 @@ class _Tracer:
         self._per_row = fitted.account.rows.train / len(sample)
         self._axes = list(dict.fromkeys(axis for term in fitted.design.terms for part in term.parts for axis in part))
         count = np.clip(_AVERAGED_ROWS // max(terms, 1), *_ROWS_FOR_EACH)
-        at = np.random.default_rng(0).permutation(len(sample))[:count]
-        self._whole = self._averager = Averager(held.predictor, self._sample)
-        if count < len(sample):
-            self._averager = Averager(held.predictor, self._sample.take(np.sort(at)))
-            self._averager.match_average(self._whole)
+        self._whole = Averager(held.predictor, self._sample)
+        self._averager = self._whole.thinned(int(count))
         # Neither coordinate means anything without the other, so the map is the picture of both.
         self._maps: dict[frozenset[str], Series] = {}
         for (north, east), term in product(coordinates(fitted.recipe), fitted.design.terms):
@@ -316,11 +313,7 @@ class _Tracer:
             return by
         row = Averager(self._averager.predictor, self._averager.rows.take(slice(1)))
         changes = [{**line, **stop} for line in by.changes for stop in along.changes]
-        eta = (
-            row.at(changes, on_link_scale, Groups.single(1))
-            .values[:, 0]
-            .reshape(len(by.changes), len(along.changes), -1)
-        )
+        eta = row.contributions(changes).T.reshape(len(by.changes), len(along.changes), -1)
         eta -= eta.mean(axis=1, keepdims=True)
         shapes = (eta * np.sqrt(along.stops.rows)[:, None]).reshape(len(eta), -1)
         shapes = (shapes - np.average(shapes, axis=0, weights=by.stops.rows + 1e-9)) * np.sqrt(by.stops.rows)[:, None]

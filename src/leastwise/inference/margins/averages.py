@@ -120,13 +120,18 @@ class Averager:
         with np.errstate(all="ignore"):
             self.eta = self.block.eta(self.beta).T
 
-    def match_average(self, other: "Averager") -> None:
-        """Shift eta so that these rows, which are a sample of the `other`'s, have its average prediction."""
-        wanted = other._average()[0]
-        most = self.eta.std()
+    def thinned(self, count: int) -> "Averager":
+        """At most so many rows, spread evenly over the order of eta, and shifted to have the average prediction."""
+        if count >= len(self.rows):
+            return self
+        ranks = ((np.arange(count) + 0.5) * len(self.rows) / count).astype(int)
+        few = Averager(self.predictor, self.rows.take(np.sort(np.argsort(self.eta[0], kind="stable")[ranks])))
+        wanted = self._average()[0]
+        most = few.eta.std()
         for _step in range(3):
-            average, slopes = self._average()
-            self.eta = self.eta + np.linalg.lstsq(slopes, wanted - average)[0].clip(-most, most)[:, None]
+            average, slopes = few._average()
+            few.eta = few.eta + np.linalg.lstsq(slopes, wanted - average)[0].clip(-most, most)[:, None]
+        return few
 
     def _average(self) -> list[np.ndarray]:
         return [np.average(each, axis=-1, weights=self.weights) for each in in_target_units(self)(self.eta)]
@@ -140,6 +145,10 @@ class Averager:
         together = max(_STACKED_ROWS // len(self.rows), 1)
         starts = range(0, len(changes), together)
         return joined([self._stacked(part, changes[at : at + together], scale, groups) for at in starts])
+
+    def contributions(self, changes: Sequence[Change]) -> np.ndarray:
+        """What the terms that these changes touch add to eta, as predictors by the rows under each change in turn."""
+        return _Part(self, changes[0]).changed(*changes)[1]
 
     @np.errstate(all="ignore")
     def _stacked(self, part: "_Part", changes: Sequence[Change], scale: Scale, groups: Groups) -> Figures:
