@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import polars as pl
 
-from leastwise.language import _
+from leastwise.language import N_, _
 from leastwise.recipe.recipe import CategoryRule, NumberRule, Rows, Rule, spoken
 from leastwise.values.batch import MISSING_KEY, Codes, Numbers
 from leastwise.values.levels import MISSING_WORDS, are_among, keys_of
@@ -25,11 +25,10 @@ def rule_notes(rule: Rule, typed: ParsedColumn, rows: Rows, *, imputed: bool) ->
         assert isinstance(values, Codes)
         new = ~rule.lookup(values.keys, values.labels)[1] & (values.keys != MISSING_KEY)
         if new.any():
-            treatment = _counted_as(rule, rule.other)
-            yield (
-                new.take(values.codes),
-                _("{column} has a new or rare level: {treatment}", column=column, treatment=treatment),
+            note = _(
+                "{column} has a new or rare level: {treatment}", column=column, treatment=_counted_as(rule, rule.other)
             )
+            yield new.take(values.codes), note
     else:
         assert isinstance(values, Numbers)
         if values.low - rule.origin < rule.low or values.high - rule.origin > rule.high:
@@ -48,13 +47,10 @@ def rule_notes(rule: Rule, typed: ParsedColumn, rows: Rows, *, imputed: bool) ->
     if typed.odd is not None and typed.text is not None:
         means_missing = are_among(keys_of(typed.text.gather(typed.odd)), MISSING_WORDS)
         unread = gaps & _mask(typed.odd[~means_missing], len(rows))
+        template = N_("{column} could not be read: {treatment}")
         if rule.reading.kind == "date":
-            yield (
-                unread,
-                _("{column} could not be read (--date-format): {treatment}", column=column, treatment=treatment),
-            )
-        else:
-            yield unread, _("{column} could not be read: {treatment}", column=column, treatment=treatment)
+            template = N_("{column} could not be read (--date-format): {treatment}")
+        yield unread, _(template, column=column, treatment=treatment)
         gaps = gaps & ~unread
     yield gaps, _("{column} is missing: {treatment}", column=column, treatment=treatment)
 
@@ -80,8 +76,9 @@ def note_column(notes: Sequence[Note], length: int) -> pl.Series:
     combination = np.zeros(length, np.intp)
     texts: list[str | None] = [None]
     for mask, note in notes:
+        if not mask.any():
+            continue
         before, renumbered = np.unique(combination[mask], return_inverse=True)
         combination[mask] = renumbered + len(texts)
         texts += [clauses([texts[index], note]) for index in before.tolist()]
-    series = pl.Series("note", texts, pl.String)
-    return series if length == 1 and not notes else series[combination]
+    return pl.Series("note", texts, pl.String)[combination]

@@ -1,7 +1,7 @@
 """Predictions for new rows, from raw cells to the table that users get."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from functools import cached_property, partial
 
 import numpy as np
@@ -64,7 +64,7 @@ class Predictor:
     def untested(self) -> np.ndarray:
         """The model columns whose coefficient has an estimate and no error."""
         bare = {c.name for c in self.fitted.account.coefficients if c.estimate is not None and c.std_error is None}
-        terms = zip(self.fitted.design.terms, self.encoder.spans)
+        terms = self.encoder.term_spans
         smooth = (span for term, span in terms if term.parts and self.fitted.estimates.debiased and term.name in bare)
         return np.concatenate([np.flatnonzero([name in bare for name in self.encoder.names]), *smooth])
 
@@ -103,32 +103,31 @@ class Predictor:
                 readings[rule.column] = rescaled(rule, readings[rule.column], head[rule.column], table.details)
         return {column: (names[column], readings[column]) for column in readings}
 
-    def linear(self, rows: Rows) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    def linear(self, rows: Rows) -> Iterator[np.ndarray]:
         """The prediction on the model's scale, its standard error (NaN if penalized), and where it is not estimable.
 
         Several linear predictors have a column each, and no error.
         """
-        estimates = self.fitted.estimates
-        several = self.fitted.family.predictors > 1
+        return map(np.concatenate, zip(*map(self._linear, rows.pieces(self.encoder.block_rows))))
 
-        absorbs = self.fitted.design.sets
+    @np.errstate(invalid="ignore", over="ignore")
+    def _linear(self, rows: Rows) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        estimates = self.fitted.estimates
+        family = self.fitted.family
 
         def figures(block: ModelMatrix) -> np.ndarray:
-            out = np.full((3, len(block)), np.nan)
-            if not several:
-                out[0] = block.eta(estimates.beta)
-                out[1] = np.sqrt(self.variances(block))
+            out = np.full((2 + family.predictors, len(block)), np.nan)
+            if family.predictors == 1:
+                out[0] = self.variances(block)
             if estimates.estimability is not None:
-                out[2] = block.times(estimates.estimability)
+                out[1] = block.times(estimates.estimability)
+            out[2:] = family.eta(block, estimates.beta).T
             return out.T
 
-        with np.errstate(invalid="ignore", over="ignore"):
-            out = self.encoder.apply(rows, figures, strict=False)
-            eta = self.eta(rows) if several else out[:, 0]
-        error = (
-            np.sqrt(out[:, 1] ** 2 + self._added_variances(rows)) if rows.gaps or rows.unknown or absorbs else out[:, 1]
-        )
-        return eta, error, np.abs(out[:, 2]) > 1
+        out = self.encoder.apply(rows, figures, strict=False)
+        eta = out[:, 2] if family.predictors == 1 else out[:, 2:]
+        added = self._added_variances(rows) if rows.gaps or rows.unknown or self.fitted.design.sets else 0.0
+        return eta, np.sqrt(out[:, 0] + added), np.abs(out[:, 1]) > 1
 
     def variances(self, block: ModelMatrix) -> np.ndarray:
         """The variance of each row's linear predictor that comes from the coefficients alone."""
@@ -169,11 +168,16 @@ class Predictor:
         with np.errstate(over="ignore"):
             return estimates.smearing ** relative_variance(estimates.smearing_weight, precisions)
 
-    def unimputable(self, rows: Rows) -> np.ndarray:
-        """The rows that miss a value which the model cannot impute."""
-        rules = self.fitted.recipe.rules
-        marks = [gaps for name, gaps in rows.gaps.items() if not rules[name].keeps_missing]
-        return np.any(marks, axis=0) if marks else np.zeros(len(rows), bool)
+    def unimputable(self, rows: Rows, reads: Iterable[ParsedColumn] = ()) -> np.ndarray:
+        """The rows that miss a value which the model cannot impute, or that have a foreign unit in these columns."""
+        marks = np.zeros(len(rows), bool)
+        for name, gaps in rows.gaps.items():
+            if not self.fitted.recipe.rules[name].keeps_missing:
+                marks |= gaps
+        for typed in reads:
+            if typed.foreign is not None:
+                marks[typed.foreign] = True
+        return marks
 
     @cached_property
     def sums(self) -> dict[str, np.ndarray]:
@@ -202,37 +206,29 @@ class Predictor:
         """One row for each row of the chunk. What cannot be predicted is null, with the reason in `note`."""
         reads = read_matched(chunk, matched)
         rows = self.fitted.recipe.clean(batch_of(reads, chunk))
-        eta, error, unestimable = map(np.concatenate, zip(*map(self.linear, rows.pieces(self.encoder.block_rows))))
-
-        notes = list(self._input_notes(reads, rows))
-        unpredicted = ~np.isfinite(eta if eta.ndim == 1 else eta.sum(axis=1))
-        if unpredicted.any():
-            notes.append((unpredicted.copy(), _("a term is undefined for these values, so there is no prediction")))
-        if eta.ndim == 1 and (is_huge := np.isinf(self.fitted.family.outcome(eta)) & ~unpredicted).any():
-            notes.append((is_huge, _("the prediction is too large to hold, so there is none")))
-            unpredicted |= is_huge
-        unpredicted |= self.unimputable(rows)
-        for typed in reads.values():
-            if typed.foreign is not None:
-                unpredicted[typed.foreign] = True
+        eta, error, unestimable = self.linear(rows)
+        undefined = ~np.isfinite(eta if eta.ndim == 1 else eta.sum(axis=1))
+        is_huge = ~undefined & (eta.ndim == 1 and np.isinf(self.fitted.family.outcome(eta)))
+        unpredicted = undefined | is_huge | self.unimputable(rows, reads.values())
         eta[unpredicted] = np.nan
-        if (unestimable := unestimable & ~unpredicted).any():
-            notes.append(
-                (unestimable, _("these values never occur together in the training data: the prediction is a guess"))
-            )
+        notes = [
+            *self._input_notes(reads, rows),
+            (undefined, _("a term is undefined for these values, so there is no prediction")),
+            (is_huge, _("the prediction is too large to hold, so there is none")),
+            (
+                unestimable & ~unpredicted,
+                _("these values never occur together in the training data: the prediction is a guess"),
+            ),
+        ]
+        if other := dict(chunk.passed).get("other table"):
+            is_last = np.arange(len(rows)) == len(rows) - 1
+            notes.append((is_last, _("another table, from {place}, has no predictions", place=other)))
 
         columns = self.outcomes(rows, eta, error, level, self._precisions(reads))
         # An interval that overflows has no end.
         columns |= {
             name: np.where(np.isinf(end), np.nan, end) for name, end in columns.items() if name.endswith("upper")
         }
-        if other := dict(chunk.passed).get("other table"):
-            notes.append(
-                (
-                    np.arange(len(rows)) == len(rows) - 1,
-                    _("another table, from {place}, has no predictions", place=other),
-                )
-            )
         columns["note"] = note_column(notes, len(rows))
         if explain:
             columns |= self._explanation(rows, unpredicted)
@@ -245,8 +241,7 @@ class Predictor:
         for name, beta in self.sums.items():
             by_term = np.concatenate([self.contributions(each, beta) for each in rows.pieces(self.encoder.block_rows)])
             parts = {term.name + name: part for term, part in zip(self.fitted.design.terms, by_term.T)}
-            if rows.levels:
-                parts |= self.encoder.level_effects(rows)
+            parts |= self.encoder.level_effects(rows)
             if offsets := self.fitted.design.offsets:
                 offset = self.encoder.offset(rows, strict=False) - self.fitted.family.target.offset
                 parts[f"offset({' + '.join(map(label, offsets))})"] = offset
@@ -260,8 +255,7 @@ class Predictor:
         for rule in self.fitted.recipe.rules.values():
             yield from rule_notes(rule, reads[rule.column], rows, imputed=rule.name in imputed)
         for name, levels in rows.levels.items():
-            if (new := levels < 0).any():
-                yield new, _("{name} has a new or blank level: average effect used", name=name)
+            yield levels < 0, _("{name} has a new or blank level: average effect used", name=name)
         for part, columns in self.encoder.part_columns.items():
             shares = self.fitted.estimates.means[columns]
             if len(part) > 1 and all(axis.view == "value" for axis in part) and shares.min() <= 0:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from datetime import date, timedelta
+from itertools import cycle, repeat
 
 import numpy as np
 
@@ -38,13 +39,13 @@ class Point(Record, frozen=True):
 
 
 class Shape(Record, frozen=True):
-    """Effects at places that have these `labels`, and for a number these `values`."""
+    """Effects at places that have these `labels`, each `by` something else or not."""
 
     labels: list[str]
-    values: np.ndarray
     effects: np.ndarray
     errors: np.ndarray
     rows: np.ndarray
+    by: Sequence[str | None] = (None,)
 
 
 class Shapes:
@@ -58,26 +59,17 @@ class Shapes:
     def table(self) -> Iterator[Point]:
         inference = self.fitted.account.inference
         quantile = critical(inference.level, inference.df)
-        for term in (term for term in self.fitted.design.terms if term.parts):
-            for shape, by in self._listed(term):
+        for term in self.fitted.design.terms:
+            for shape in filter(None, self._shapes(term)):
                 bounds = shape.effects + np.outer([0, -quantile, quantile], shape.errors)
-                figures = np.column_stack([*bounds, shape.rows]).tolist()
-                yield from (Point(term.name, at, other, *each) for at, other, each in zip(shape.labels, by, figures))
+                yield from map(Point, repeat(term.name), shape.labels, cycle(shape.by), *bounds, shape.rows)
 
-    def _listed(self, term: Term) -> Iterator[tuple[Shape, Sequence[str | None]]]:
+    def _shapes(self, term: Term) -> list[Shape | None]:
         if len(term.variables) > 1:
-            for part in term.parts:
-                first, second = (
-                    part if part[0].rule == (rule_name(term.variables[0]) or label(term.variables[0])) else part[::-1]
-                )
-                yield self._surface(part, first, second), self._labels(second) * first.size
-            return
-        if column := self.column(term):
-            yield column, [None] * len(column.labels)
-        if blank := self._blank(term):
-            yield blank, [None]
-        for (axis,) in (part for part in term.parts if part not in self.main_parts(term)):
-            yield self._cycle(axis), [axis.view] * axis.size
+            first = rule_name(term.variables[0]) or label(term.variables[0])
+            return [self._cells(part, part if part[0].rule == first else part[::-1]) for part in term.parts]
+        cycles = [self._cells(part, part) for part in term.parts if part not in self.main_parts(term)]
+        return [self.column(term), self._blank(term), *cycles] if term.parts else []
 
     def main_parts(self, term: Term) -> list[Part]:
         """A column's parts without its cycles, and without the effects of its codes if its curve varies more."""
@@ -99,7 +91,7 @@ class Shapes:
         if isinstance(rule, CategoryRule):
             codes = np.arange(len(rule.levels))
             rows = np.array(rule.shares) * self.fitted.account.rows.train
-            return Shape(list(rule.levels), codes, *self._effects_at(parts, lambda axis: axis.at(codes)), rows)
+            return Shape(list(rule.levels), *self._effects_at(parts, lambda axis: axis.at(codes)), rows)
         listed = min((part[0] for part in parts if part[0].knots), key=lambda axis: axis.view != "code", default=None)
         if not listed:
             return None
@@ -110,7 +102,7 @@ class Shapes:
         elif listed.extrapolates:
             rows = rows[1:-1]
         figures = self._effects_at(parts, lambda axis: axis.at(0 * values if axis.view == "gap" else values))
-        return Shape([spelt(rule, value) for value in values], values, *figures, rows)
+        return Shape([spelt(rule, value) for value in values], *figures, rows)
 
     def _blank(self, term: Term) -> Shape | None:
         """The effect of a number's being missing, where that has one of its own."""
@@ -120,23 +112,15 @@ class Shapes:
             return None
         fill = np.array([rule.fill or 0.0])
         figures = self._effects_at(term.parts, lambda axis: axis.at(np.ones(1) if axis.view == "gap" else fill))
-        return Shape([MISSING], fill, *figures, self._rows(gap)[1:])
+        return Shape([MISSING], *figures, self._rows(gap)[1:])
 
-    def _cycle(self, axis: Axis) -> Shape:
-        cells = np.arange(axis.size)
-        figures = self._effects_at([(axis,)], lambda _: BasisValues.indicators(axis.size, cells))
-        return Shape(self._labels(axis), np.array(axis.knots or cells), *figures, self._rows((axis,)))
-
-    def _surface(self, part: Part, first: Axis, second: Axis) -> Shape:
-        """An interaction's cells, with those of the `second` axis changing fastest."""
-        grid = dict(zip((first, second), np.divmod(np.arange(first.size * second.size), second.size)))
+    def _cells(self, part: Part, axes: Part) -> Shape:
+        """At each cell of an interaction or a cycle. Of its `axes` in this order, the last changes fastest."""
+        grid = dict(zip(axes, np.indices([axis.size for axis in axes]).reshape(len(axes), -1)))
         figures = self._effects_at([part], lambda axis: BasisValues.indicators(axis.size, grid[axis]))
-        rows = self._rows(part)[grid[part[0]] * part[1].size + grid[part[1]]]
-        labels = self._labels(first)
-        return Shape([labels[cell] for cell in grid[first]], grid[first], *figures, rows)
-
-    def _labels(self, axis: Axis) -> list[str]:
-        return labels_of(axis, self.fitted.recipe)
+        rows = self._rows(part).reshape([axis.size for axis in part])[tuple(grid[axis] for axis in part)]
+        labels, *others = (labels_of(axis, self.fitted.recipe) for axis in axes)
+        return Shape([labels[cell] for cell in grid[axes[0]]], *figures, rows, others[0] if others else [axes[0].view])
 
     def _rows(self, part: Part) -> np.ndarray:
         return self.fitted.estimates.means[self._encoder.part_columns[part]] * self.fitted.account.rows.train

@@ -83,10 +83,7 @@ def tally_batch(
         rows.y = recipe.target.values(batch.columns[recipe.target.column])
     counts = rows.counts
     usable = np.ones(len(rows), bool) if rows.weights is None else rows.weights > 0
-    usable &= ~predictor.unimputable(rows)
-    for typed in reads.values():
-        if typed.foreign is not None:
-            usable[typed.foreign] = False
+    usable &= ~predictor.unimputable(rows, reads.values())
     sums = np.zeros(len(contributions.columns))
     undefined = np.zeros(len(sums))
     means = None

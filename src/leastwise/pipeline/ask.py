@@ -1,6 +1,6 @@
 """A question about new rows, in one pass."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 
 import polars as pl
 
@@ -8,7 +8,7 @@ from leastwise.formula.spelling import columns_of
 from leastwise.formula.statements import parse_condition
 from leastwise.inference.margins.asking import Asking, By
 from leastwise.inference.margins.questions import Question
-from leastwise.io.table import Table
+from leastwise.io.table import Projection, Table
 from leastwise.language import N_
 from leastwise.model.predict import Matched, Predictor
 from leastwise.names import find_columns
@@ -23,22 +23,22 @@ Posed = Callable[[Mapping[str, pl.Series]], Question]
 
 
 def ask(predictor: Predictor, data: object, pose: Posed, options: AskOptions) -> pl.DataFrame:
+    recipe = predictor.fitted.recipe
     with running(options) as runner:
         table = opened(runner, data, predictor, options)
-        weighing = weighing_in(predictor, table, ("weights", "counts"))
+        weighing = weighing_in(table, recipe.weights, recipe.counts)
         matched = predictor.match(table, options, weighing)
         question = pose({column: table.head[name] for column, (name, _) in matched.items()})
-        by, where, read = grouping_of(table, matched, options)
+        by, where, wanted = grouping_of(table, matched, weighing, options)
         asking = Asking(question, matched, by, where)
-        wanted = wanted_by(table, read | matched, {*weighing, *read})
         level = options.level or predictor.fitted.account.inference.level
         return asking.table(runner.load(N_("averaging"), table, wanted, asking), level)
 
 
 def grouping_of(
-    table: Table, matched: Matched, options: AskOptions
-) -> tuple[dict[str, By], Derived | None, dict[str, tuple[str, Reading]]]:
-    """How to read the columns of `--by`, the condition of `--where`, and the columns to ask the table for."""
+    table: Table, matched: Matched, weighing: Iterable[str], options: AskOptions
+) -> tuple[dict[str, By], Derived | None, Projection]:
+    """How to read the columns of `--by`, the condition of `--where`, and all the columns to ask the table for."""
     known = dict(matched.values())
     by = {}
     where = None
@@ -49,4 +49,5 @@ def grouping_of(
         condition = parse_condition(options.where, table.head)
         others = [name for name in columns_of(condition) if name not in known]
         where = Derived.of(condition, known | natural_readings(table, others, options))
-    return by, where, {name: (name, Reading("category")) for name in (*by, *(where.readings if where else ()))}
+    more = {name: (name, Reading("category")) for name in (*by, *(where.readings if where else ()))}
+    return by, where, wanted_by(table, {**more, **matched}, [*weighing, *more])

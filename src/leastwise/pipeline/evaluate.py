@@ -14,12 +14,13 @@ from leastwise.inference.margins.grouping import GroupKey, Labels, grouped, in_o
 from leastwise.io.table import Chunk
 from leastwise.language import N_, _, sentences
 from leastwise.linalg.merging import merge
+from leastwise.model.groups import members
 from leastwise.model.means import MeanSums
 from leastwise.model.predict import Matched, Predictor
 from leastwise.model.results import listed_drops
 from leastwise.options import AskOptions
 from leastwise.passes.start import running
-from leastwise.pipeline.apply import opened, wanted_by, weighing_in
+from leastwise.pipeline.apply import opened, weighing_in
 from leastwise.pipeline.ask import grouping_of
 from leastwise.prepare.survey.replay import replayed
 from leastwise.prepare.survey.scan import rows_where
@@ -76,21 +77,21 @@ class _ByGroup(Record, frozen=True):
 
 def evaluate(predictor: Predictor, data: Any, options: AskOptions) -> Scores:
     """The scores of all rows that pass `where`. With `by`, `groups` has those of each group after its `levels`."""
-    target = predictor.fitted.recipe.target
+    recipe = predictor.fitted.recipe
+    target = recipe.target
     if options.level is not None:
         raise LeastwiseError(_("Scores have no intervals, so evaluate takes no level."), _("Leave it out."))
     with running(options) as runner:
         table = opened(runner, data, predictor, options)
-        weighing = weighing_in(predictor, table, ("weights", "counts"))
+        weighing = weighing_in(table, recipe.weights, recipe.counts)
         matched = predictor.match(table, options, target.inputs | weighing)
-        by, where, more = grouping_of(table, matched, options)
+        by, where, wanted = grouping_of(table, matched, weighing, options)
         function = partial(_evaluated, Evaluator(predictor, weighing), matched, by, where)
-        whole, parts = runner.load(N_("scoring"), table, wanted_by(table, more | matched, {*weighing, *more}), function)
+        whole, parts = runner.load(N_("scoring"), table, wanted, function)
     if not (scores := whole.scores()):
         problem = _("No row can be scored.")
         if whole.dropped:
-            reasons = listed_drops(whole.dropped)
-            problem = _("No row can be scored: dropped are {reasons}.", reasons=reasons)
+            problem = _("No row can be scored: dropped are {reasons}.", reasons=listed_drops(whole.dropped))
         hint = _("Rows need a value of {target} like those that the model was fitted on.", target=quoted(target.column))
         raise LeastwiseError(problem, sentences(hint, _("They must also pass --where.") if where else None))
     if whole.dropped:
@@ -111,8 +112,8 @@ def _evaluated(
     if by and len(batch):
         typed = (read(chunk.columns[name], each.reading).column for name, each in by.items())
         groups, labels = grouped([column for column in typed if isinstance(column, Codes)], len(batch))
-        members = np.split(np.argsort(groups.codes, kind="stable"), np.cumsum(np.bincount(groups.codes))[:-1])
-        parts = _ByGroup(_bounded(labels), {group: evaluator(batch.take(at)) for group, at in zip(labels, members)})
+        batches = (batch.take(rows) for _code, rows in members(groups.codes))
+        parts = _ByGroup(_bounded(labels), dict(zip(labels, map(evaluator, batches))))
     return None, (evaluator(batch), parts)
 
 

@@ -22,15 +22,16 @@ from leastwise.recipe.filter import Key
 
 def monitor(predictor: Predictor, data: Any, options: RunOptions) -> tuple[Monitored, list[str]]:
     """What has changed, and the files that were read."""
-    target = predictor.fitted.recipe.target.inputs
+    recipe = predictor.fitted.recipe
+    target = recipe.target.inputs
     contributions = Contributions(predictor)
     with running(options) as runner:
         table = opened(runner, data, predictor, options)
-        weighing = weighing_in(predictor, table, ("weights", "counts"))
+        weighing = weighing_in(table, recipe.weights, recipe.counts)
         scored = all(match_column(name, table.head) for name in target)
         matched = predictor.match(table, options, (target if scored else {}) | weighing)
         function = partial(_tally_chunk, contributions, matched, Evaluator(predictor, weighing) if scored else None)
-        tally, evaluation = runner.load(N_("monitoring"), table, wanted_by(table, matched, set(weighing)), function)
+        tally, evaluation = runner.load(N_("monitoring"), table, wanted_by(table, matched, weighing), function)
     if not tally or not tally.rows:
         raise LeastwiseError(_("There are no new rows to compare with training."), _("Check the table, or the query."))
     scores = evaluation.scores() if evaluation else None
