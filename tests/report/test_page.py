@@ -140,6 +140,7 @@ def test_what_if_equals_predict_for_every_kind_of_model(opened, kind):
         {"formula": "c ~ a + (1 | group)", "family": "poisson"},
         {"formula": "y ~ s(a) + (1 | group)"},
         {"formula": "I(y * (c > 2)) ~ a + group", "family": "tweedie", "power": 1.4},
+        {"formula": "I(y * (c > 2)) ~ a + group", "family": "poisson"},
         {"formula": "y ~ lag(y, 1) + diff(a) + b | group", "time": "step"},
         {"target": "y", "drop": "won,moment,share", "shape": "curved", "weights": "w"},
     ],

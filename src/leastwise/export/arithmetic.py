@@ -21,7 +21,45 @@ Operator = Literal[
 RowsByKey = dict[str | float | None, int]
 
 
-class Input(Record, frozen=True, eq=False):
+class Node(Record, frozen=True, eq=False):
+    """A value that depends on the row. Python's arithmetic operators build the tree."""
+
+    # This makes a numpy scalar on the left defer to the reflected operators.
+    __array_ufunc__ = None
+
+    def __add__(self, other: "Value") -> "Value":
+        return total([self, other])
+
+    def __sub__(self, other: "Value") -> "Value":
+        return op("-", self, other) if isinstance(other, Node) else self + -other
+
+    def __rsub__(self, other: float) -> "Value":
+        return op("-", other, self)
+
+    def __mul__(self, other: "Value") -> "Value":
+        return product([self, other])
+
+    def __rmul__(self, other: float) -> "Value":
+        return product([other, self])
+
+    def __truediv__(self, other: "Value") -> "Value":
+        return op("/", self, other)
+
+    def __rtruediv__(self, other: float) -> "Value":
+        return op("/", other, self)
+
+    def __pow__(self, power: float) -> "Value":
+        return op("^", self, power)
+
+    __radd__ = __add__
+
+
+Value = Node | float
+# Texts and missing values have no arithmetic, but may be chosen, compared and joined.
+Operand = Value | str | None
+
+
+class Input(Node, frozen=True):
     """A column of the table. A date is in days since 1970, and missing text is empty.
 
     `expects` tells the user what to put in it. `typical` is a value to begin with, and `choices` or `bounds` are
@@ -37,24 +75,24 @@ class Input(Record, frozen=True, eq=False):
     duration: bool = False
 
 
-class Step(Record, frozen=True, eq=False):
+class Step(Node, frozen=True):
     """A common subexpression: a value with a name, which is worked out once."""
 
     name: str
-    value: "Value"
+    value: Value
 
 
-class Op(Record, frozen=True):
+class Op(Node, frozen=True):
     """`if` takes a comparison and two values. `or else` is SQL's COALESCE, and `unless` its NULLIF."""
 
     operator: Operator
-    operands: "tuple[Value, ...]"
+    operands: tuple[Operand, ...]
 
 
-class Folded(Record, frozen=True, eq=False):
+class Folded(Node, frozen=True):
     """Text as `values.levels.folded` makes it. `swaps` has what becomes of each piece of a level that is not ASCII."""
 
-    text: "Value"
+    text: Value
     matching: Matching
     swaps: dict[str, str]
 
@@ -80,12 +118,12 @@ class Bands(Record, frozen=True, eq=False):
 
     name: str
     labels: tuple[str, ...]
-    number: "Value"
+    number: Value
     edges: tuple[float, ...]
     edge_in: Literal["above", "below"] = "above"
 
 
-class Cell(Record, frozen=True, eq=False):
+class Cell(Node, frozen=True):
     """A column of the table that it stands in: a number for each combination of rows, NaN where there is none.
 
     A product with a `droppable` cell may be left out where the cell is 0, since its other factors are not missing.
@@ -96,19 +134,16 @@ class Cell(Record, frozen=True, eq=False):
     droppable: bool = False
 
 
-class LookupTable(Record, frozen=True, eq=False):
+class LookupTable(Node, frozen=True):
     """`body`, with each `Cell` in it taken from the rows that the `axes` choose."""
 
     name: str
     axes: tuple[Levels | Bands, ...]
-    body: "Value"
+    body: Value
 
     @property
     def shape(self) -> tuple[int, ...]:
         return tuple(len(axis.labels) for axis in self.axes)
-
-
-Value = Input | Step | Op | Folded | LookupTable | Cell | float | int | bool | str | None
 
 
 class Contribution(Record, frozen=True):
@@ -144,7 +179,7 @@ class Arithmetic(Record, frozen=True):
     sums: list[LinearPredictor]
 
 
-def op(operator: Operator, *operands: Value) -> Op:
+def op(operator: Operator, *operands: Operand) -> Op:
     return Op(operator, operands)
 
 
@@ -156,6 +191,10 @@ def total(parts: Iterable[Value]) -> Value:
 def product(parts: Iterable[Value]) -> Value:
     kept = [part for part in parts if part != 1]
     return Op("*", tuple(kept)) if len(kept) > 1 else next(iter(kept), 1.0)
+
+
+def dot(numbers: np.ndarray, values: Iterable[Value]) -> Value:
+    return total(number * value for number, value in zip(numbers, values) if number)
 
 
 def first_of(values: Iterable[Value]) -> Value:
@@ -173,10 +212,10 @@ def clipped(value: Value, low: float, high: float) -> Value:
 
 
 def modulo(value: Step, period: float) -> Value:
-    return op("-", value, product([period, op("floor", value if period == 1 else op("/", value, period))]))
+    return value - period * op("floor", value if period == 1 else value / period)
 
 
-def cells_of(value: Value) -> list[Cell]:
+def cells_of(value: Operand) -> list[Cell]:
     """The cells in a table's body, each once."""
     if isinstance(value, Op):
         return list(dict.fromkeys(cell for operand in value.operands for cell in cells_of(operand)))

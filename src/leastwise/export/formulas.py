@@ -13,7 +13,7 @@ from typing import Literal
 import numpy as np
 from xlsxwriter.utility import quote_sheetname, xl_col_to_name
 
-from leastwise.export.arithmetic import Bands, Cell, Folded, Input, Levels, LookupTable, Op, Step, Value, cells_of
+from leastwise.export.arithmetic import Bands, Cell, Folded, Input, Levels, LookupTable, Op, Operand, Step, cells_of
 from leastwise.export.translation.axes import BLANKS, SPACES
 from leastwise.export.translation.known import Inexact
 from leastwise.language import _
@@ -92,7 +92,7 @@ class FormulaWriter:
         first, *rest = list(operands) or [""]
         return reduce(lambda before, operand: f"{self._short(before)}{operator}{operand}", rest, first)
 
-    def formula(self, value: Value, cells: dict[Cell, str] | None = None) -> str:
+    def formula(self, value: Operand, cells: dict[Cell, str] | None = None) -> str:
         match value:
             case Input(_, kind):
                 return _PATTERNS[kind].format(self.input(value))
@@ -117,7 +117,9 @@ class FormulaWriter:
                 return text_formula(value)
             case bool():
                 return f"{value}()".upper()
-        return "NA()" if value is None or not math.isfinite(value) else repr(value + 0).removesuffix(".0").upper()
+            case float() | int() if math.isfinite(value):
+                return str(value + 0).removesuffix(".0").upper()
+        return "NA()"
 
     def choices(self, given: Input) -> str:
         """The range that lists an input's levels."""

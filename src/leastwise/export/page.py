@@ -11,12 +11,13 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from leastwise.export.arithmetic import Bands, Cell, Folded, Input, Levels, LookupTable, Op, Step, Value
+from leastwise.export.arithmetic import Bands, Cell, Folded, Input, Levels, LookupTable, Op, Operand, Step, Value
 from leastwise.export.translation.axes import fold_texts
 from leastwise.export.translation.basis import Basis
 from leastwise.export.translation.intervals import ERROR, ColumnRun
 from leastwise.linalg.factors import DiagonalPlusLowRank
 from leastwise.model.fitted import Estimates
+from leastwise.records import builtin
 
 # The texts or numbers that an input can be set to.
 Choices = Sequence[str | float | None]
@@ -40,7 +41,7 @@ class Writer:
         self._steps: dict[Step, int] = {}
         self._axes: dict[Levels | Bands, tuple[int, np.ndarray]] = {}
 
-    def value(self, value: Value, table: LookupTable | None = None) -> object:
+    def value(self, value: Operand, table: LookupTable | None = None) -> object:
         match value:
             case Input():
                 # An input without a control, as a row's weight is, stays blank.
@@ -61,7 +62,7 @@ class Writer:
                 return ["cell", np.ravel(np.broadcast_to(value.values, table.shape)[kept]).tolist()]
             case float() if math.isinf(value):
                 return ["/", math.copysign(1, value), 0]
-        return value.item() if isinstance(value, np.generic) else value
+        return builtin(value)
 
     def covariance(self, runs: list[ColumnRun], estimates: Estimates, *, short: bool) -> dict[str, object]:
         """For standard errors: how to make the model columns, and the covariance factor's rows less leading zeros.
@@ -127,7 +128,7 @@ def _packed(numbers: np.ndarray, dtype: str) -> str:
     return base64.b64encode(numbers.astype(dtype).tobytes()).decode()
 
 
-def _source(value: Value) -> str | None:
+def _source(value: Operand) -> str | None:
     """The column from which a key is made, unless it goes through a table."""
     match value:
         case Input(column):
@@ -144,7 +145,7 @@ def _keys(key: Value, choices: Choices) -> Choices:
     return fold_texts((_text(key.text, str(choice)) for choice in choices), key.matching)
 
 
-def _text(text: Value, cell: str) -> str:
+def _text(text: Operand, cell: str) -> str:
     """The value of an expression in text, where its input holds `cell`."""
     match text:
         case Step():

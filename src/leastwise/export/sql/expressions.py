@@ -9,7 +9,21 @@ from functools import reduce
 import numpy as np
 from msgspec.structs import replace
 
-from leastwise.export.arithmetic import Bands, Cell, Folded, Input, Levels, LookupTable, Op, Step, Value, cells_of, op
+from leastwise.export.arithmetic import (
+    Bands,
+    Cell,
+    Folded,
+    Input,
+    Levels,
+    LookupTable,
+    Node,
+    Op,
+    Operand,
+    Step,
+    Value,
+    cells_of,
+    op,
+)
 from leastwise.export.sql.dialects import Dialect
 from leastwise.export.sql.statement import DATA, Named
 from leastwise.export.sql.syntax import MOST_KEYS, Infix, case, operand, search, sum_of
@@ -78,7 +92,7 @@ class SqlWriter:
         encoded = self._apply("unicode", literal(unicode.encode().hex()), literal(json.dumps(unicode)))
         return self._apply("join", literal(text), encoded)
 
-    def _sql(self, value: Value, row: Row | None = None) -> str:
+    def _sql(self, value: Operand, row: Row | None = None) -> str:
         match value:
             case Step():
                 return self._step(value)
@@ -99,6 +113,7 @@ class SqlWriter:
                 return row[value]
             case float():
                 return self._number(value)
+        assert not isinstance(value, Node)
         return self._dialect.literal(value)
 
     def _number(self, value: float) -> str:
@@ -227,7 +242,7 @@ class _Column(str):
     """A column of the table, which is cheap to repeat."""
 
 
-def _is_sum(value: Value) -> bool:
+def _is_sum(value: Operand) -> bool:
     """Whether this may be a sum, which keeps its parentheses within another since they decide the rounding."""
     return isinstance(value, LookupTable) or (isinstance(value, Op) and value.operator in ("+", "-"))
 
@@ -239,7 +254,7 @@ def _by_row_number(axis: Levels) -> Levels:
     return replace(axis, key=row, rows={float(at): at for at in sorted(set(axis.rows.values()))})
 
 
-def _normal_cdf(z: Value) -> Value:
+def _normal_cdf(z: Operand) -> Value:
     """The normal distribution function, which few engines have.
 
     With t = 4 / (4 + |z|), its tail is exp(-z²/2) t p(2t - 1), where p is a Chebyshev interpolant in Horner's form.
@@ -251,8 +266,8 @@ def _normal_cdf(z: Value) -> Value:
 
     interpolant = np.polynomial.Chebyshev.interpolate(smooth, 18).convert(kind=np.polynomial.Polynomial)
     coefficients: list[Value] = interpolant.coef[::-1].tolist()
-    t = Step("normal t", op("/", 4.0, op("+", 4.0, op("abs", z))))
-    u = Step("normal u", op("-", op("*", 2.0, t), 1.0))
-    p = reduce(lambda inner, coefficient: op("+", op("*", inner, u), coefficient), coefficients)
-    tail = Step("normal tail", op("*", op("exp", op("*", -0.5, z, z)), t, p))
-    return op("if", op("<", z, 0.0), tail, op("-", 1.0, tail))
+    t = Step("normal t", 4.0 / (op("abs", z) + 4.0))
+    u = Step("normal u", 2.0 * t - 1.0)
+    p = reduce(lambda inner, coefficient: inner * u + coefficient, coefficients)
+    tail = Step("normal tail", op("exp", op("*", -0.5, z, z)) * t * p)
+    return op("if", op("<", z, 0.0), tail, 1.0 - tail)

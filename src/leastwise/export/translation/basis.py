@@ -23,7 +23,7 @@ class Basis(Record, frozen=True):
     name: str
     weights: np.ndarray
     axis: Levels | Bands | None = None
-    x: Value = None
+    x: Value = 1.0
     powers: tuple[int, ...] = (0,)
     starts: np.ndarray | None = None
     extras: tuple[Step, ...] = ()
@@ -87,10 +87,10 @@ def table_of(name: str, bases: list[Basis], beta: np.ndarray, centres: np.ndarra
         if not axes:
             # Subtracting first keeps the digits of a column that is far from zero.
             centre = centres[np.ravel_multi_index(chosen, [len(basis.powers) for basis in bases], order="F")]
-            x = op("-", x, Cell(_("mean of {name}", name=heading), centre))
+            x = x - Cell(_("mean of {name}", name=heading), centre)
             average = 0.0
         slope = Cell(_("slope of {name}", name=heading), values, droppable=len(axes) == len(bases))
-        parts.append(op("*", slope, x))
+        parts.append(slope * x)
     return LookupTable(name, axes, total([*parts, -average]))
 
 
@@ -111,7 +111,7 @@ def _factors(basis: Basis, axes: tuple[Levels | Bands, ...]) -> list[tuple[str, 
     x = basis.x
     if basis.starts is not None:
         starts = basis.starts.reshape([-1 if axis is basis.axis else 1 for axis in axes])
-        x = op("-", x, Cell(_("start of {name}", name=name), starts))
+        x = x - Cell(_("start of {name}", name=name), starts)
         name = _("({name} − start)", name=name)
     simple: dict[int, tuple[str, Value]] = {0: ("", 1.0), 1: (name, x)}
     powers = [simple.get(power, (f"{name}^{power}", op("whole power", x, float(power)))) for power in basis.powers]

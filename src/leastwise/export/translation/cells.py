@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 from msgspec.structs import replace
 
-from leastwise.export.arithmetic import Cell, Input, Levels, LookupTable, Step, Value, flag, modulo, op, total
+from leastwise.export.arithmetic import Cell, Input, Levels, LookupTable, Step, Value, flag, modulo, op
 from leastwise.export.translation.axes import Find, bands_axis, number_axis, text_axis
 from leastwise.export.translation.expressions import Expressions, operation
 from leastwise.export.translation.inputs import (
@@ -146,7 +146,9 @@ class Cells:
             value = op("unless", value, code)
         return value
 
-    def _by_level(self, column: str, levels: tuple[str, ...], numbers: Sequence[float], text: Value = None) -> Step:
+    def _by_level(
+        self, column: str, levels: tuple[str, ...], numbers: Sequence[float], text: Value | None = None
+    ) -> Step:
         """A lookup of `text`, or else of the column. `numbers` are for the levels, any other text, and a blank."""
         reading = self._readings[column]
         size = len(levels)
@@ -178,7 +180,7 @@ class Cells:
             case Call("year" | "month" as part):
                 return op(part, self._column(column))
             case Call("weekday"):
-                return total([weekday(label(leaf), self._column(column)), 1.0])
+                return weekday(label(leaf), self._column(column)) + 1.0
             case Operation("==" | "!=" | "%in%" as sign, _) if kind == "category":
                 texts = texts_in(leaf)
                 return self._by_level(column, texts, [*[float(sign != "!=")] * len(texts), float(sign == "!="), np.nan])
@@ -192,7 +194,7 @@ class Cells:
 
 def weekday(name: str, days: Value) -> Value:
     """From 0 for Monday."""
-    return modulo(Step(f"{name} days", op("floor", total([days, 3.0]))), 7.0)
+    return modulo(Step(f"{name} days", op("floor", days + 3.0)), 7.0)
 
 
 def _interval(name: str, value: Value, bins: Bins) -> Value:

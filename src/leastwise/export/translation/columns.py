@@ -5,7 +5,7 @@ from functools import cache
 
 import numpy as np
 
-from leastwise.export.arithmetic import Levels, Step, Value, flag, op, total
+from leastwise.export.arithmetic import Levels, Step, Value, flag, op
 from leastwise.export.translation.cells import NEW, NONE, Cells
 from leastwise.language import _
 from leastwise.recipe.recipe import CategoryRule, NumberRule, Recipe
@@ -29,7 +29,7 @@ class Columns:
         """A number before imputation, which may be missing."""
         rule = self.rules[name]
         assert isinstance(rule, NumberRule)
-        return total([self.cells.number(rule), -rule.origin])
+        return self.cells.number(rule) - rule.origin
 
     def imputed_shares(self, name: str) -> dict[int, Step]:
         """By level's code, the imputed value of its dummy where the category is missing, and 0 elsewhere."""

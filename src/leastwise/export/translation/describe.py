@@ -13,7 +13,6 @@ from leastwise.export.arithmetic import (
     Value,
     first_of,
     op,
-    product,
     total,
 )
 from leastwise.export.translation.cells import Cells
@@ -107,7 +106,7 @@ def _level_effects(grouping: Grouping, effects: LevelEffects, terms: Terms) -> S
         return intercept
     assert effects.slopes is not None
     pairs = zip(terms.slope_columns(effects), effects.slopes)
-    slopes = (product([column, terms.by_level(grouping, values)]) for column, values in pairs)
+    slopes = (column * terms.by_level(grouping, values) for column, values in pairs)
     return Step(f"{effects.label} effect", total([intercept, *slopes]))
 
 

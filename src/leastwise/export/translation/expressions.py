@@ -38,16 +38,16 @@ class Expressions:
                 return op("ln", inner)
             case "log1p":
                 # ln(1 + x) loses the digits of a tiny x. Dividing by what 1 + x really added restores them.
-                added = Step(f"{label(call)} sum", total([inner, 1.0]))
-                scaled = op("/", op("*", op("ln", added), inner), op("-", added, 1.0))
+                added = Step(f"{label(call)} sum", inner + 1.0)
+                scaled = op("ln", added) * inner / (added - 1.0)
                 return op("if", op("=", added, 1.0), inner, scaled)
             case "log10" | "log2":
-                return op("/", op("ln", inner), math.log(int(call.function[3:])))
+                return op("ln", inner) / math.log(int(call.function[3:]))
             case "sqrt" | "exp" | "abs":
                 return op(call.function, inner)
             case "scale":
                 mean, deviation = self.learned[label(call)]
-                return op("/", total([inner, -mean]), deviation)
+                return (inner - mean) / deviation
         raise unsupported(f"{call.function}()")
 
 
@@ -55,7 +55,7 @@ def operation(name: str, operator: Operator, operands: list[Value]) -> Value:
     """A condition is 1 or 0, and missing where a missing value leaves it open."""
     match operator:
         case "-" if len(operands) == 1:
-            return -operands[0] if isinstance(operands[0], float) else op("*", -1.0, operands[0])
+            return -1.0 * operands[0]
         case "^" if isinstance(power := operands[1], float) and power.is_integer() and power > 0:
             return op("whole power", *operands)
         case "+" | "-" | "*" | "/" | "^":

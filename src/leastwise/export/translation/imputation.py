@@ -8,7 +8,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from leastwise.export.arithmetic import Cell, Levels, LookupTable, Step, Value, clipped, op, product, total
+from leastwise.export.arithmetic import Cell, Levels, LookupTable, Step, Value, clipped, dot, op, total
 from leastwise.export.translation.columns import Columns
 from leastwise.language import _
 from leastwise.recipe.imputation import Imputation, ImputedColumn
@@ -29,7 +29,7 @@ class ImputedColumns(Columns):
         ]
         self._fitted = [Step(f"{name} fitted", total(self._regression(at))) for at, name in enumerate(self._names)]
         self._residuals = [
-            Step(f"{name} residual", op("or else", op("-", self._variable(name, *variable), fitted), 0.0))
+            Step(f"{name} residual", op("or else", self._variable(name, *variable) - fitted, 0.0))
             for name, variable, fitted in zip(self._names, self._variables, self._fitted)
         ]
         self._shares = {name: self._imputed_dummies(name, axis) for name, axis in self._axes.items()}
@@ -41,7 +41,7 @@ class ImputedColumns(Columns):
         marks = Cell(_("blank"), np.eye(len(axis.labels))[-1])
         missing = LookupTable(_("{name} blanks", name=name), (axis,), marks)
         return {
-            code: Step(_("{name} share", name=self._names[at]), product([missing, self._formula(at)]))
+            code: Step(_("{name} share", name=self._names[at]), missing * self._formula(at))
             for at, (column, code) in enumerate(self._variables)
             if column.name == name
         }
@@ -57,13 +57,12 @@ class ImputedColumns(Columns):
     def _formula(self, at: int) -> Value:
         imputation = self._imputation
         inputs = [*self._residuals[:at], self._fitted[at], *self._residuals[at + 1 :]]
-        terms = (product([float(slope), each]) for slope, each in zip(imputation.formula[:, at], inputs) if slope)
-        return total([*terms, float(imputation.correction[at] - imputation.centre[at])])
+        return dot(imputation.formula[:, at], inputs) + (imputation.correction[at] - imputation.centre[at])
 
     def _regression(self, at: int) -> Iterator[Value]:
         """The terms of a variable's regression on the complete columns."""
         coefficients = self._imputation.regression[:, at]
-        yield float(coefficients[0])
+        yield coefficients[0]
         start = 1
         for column in self._imputation.complete:
             own = coefficients[start : start + column.size]
@@ -73,7 +72,7 @@ class ImputedColumns(Columns):
                 title = _("{target} by {column}", target=self._names[at], column=column.name)
                 yield LookupTable(title, (axis,), Cell(_("fitted value"), dummies[:, 1:] @ own))
             else:
-                yield op("*", float(own[0]), total([self.number(column.name), -column.mean]))
+                yield own[0] * (self.number(column.name) - column.mean)
 
     def _variable(self, name: str, column: ImputedColumn, code: int) -> Value:
         """A number or a dummy, which is missing for a new level too."""

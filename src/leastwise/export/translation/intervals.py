@@ -1,33 +1,28 @@
 """The ends of a prediction's intervals as arithmetic."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cache
 from itertools import starmap
+from typing import cast
 
 import numpy as np
-from msgspec.structs import replace
 
-from leastwise.export.arithmetic import Cell, Input, LookupTable, Operator, Step, Value, clipped, op, product, total
-from leastwise.export.translation.axes import bands_axis
-from leastwise.export.translation.basis import Basis, polynomial, table_of
-from leastwise.export.translation.links import outputs_of
+from leastwise.export.arithmetic import Cell, Input, LookupTable, Step, Value, clipped, dot, op, product, total
+from leastwise.export.translation.basis import Basis, linear_spline, polynomial, table_of
 from leastwise.export.translation.terms import Terms
-from leastwise.families.family import Forecast
 from leastwise.families.log_link import LOGNORMAL_ROUNDS, LogLinkFamily
+from leastwise.families.poisson import Poisson
 from leastwise.families.tweedie import Tweedie
 from leastwise.model.fitted import Fitted
 from leastwise.model.predict import Predictor
 from leastwise.recipe.recipe import NumberRule
 from leastwise.records import Record
-from leastwise.stats.conformal import TOP_SIZE, Scale
+from leastwise.stats.conformal import TOP_SIZE, Scale, Spread
 
 # Stands for the standard error of the linear predictor, which takes a matrix to work out.
 ERROR = Input("standard error", "number", "", 0.0)
 # The variance from imputing more variables than this would take too much of the page.
 _MOST_IMPUTED = 80
-# Values of eta, and a standard error, at which a family's intervals are compared with Wald intervals.
-_PROBE_ERROR = 0.3
-_PROBES = np.linspace(-2.0, 3.0, 11)
 
 
 class ColumnRun(Record, frozen=True):
@@ -46,6 +41,8 @@ class Intervals:
         self._terms = Terms(fitted)
         self._columns = self._terms.columns
         self._missing_and_new = cache(self._indicators)
+        # Of any one row, for what all rows share.
+        self._forecast = self._predictor.forecast(np.zeros(1), np.zeros(1), fitted.account.inference.level, None)
 
     def runs(self) -> list[ColumnRun]:
         """All the model columns but the intercept's."""
@@ -78,7 +75,7 @@ class Intervals:
         for name, spread in self._fitted.estimates.spreads.items():
             gap, unknown = self._missing_and_new(name)
             counts = name not in (*recipe.groups, *recipe.formulas)
-            yield product([float(spread), op("greatest", gap, unknown) if counts else unknown])
+            yield spread * (op("greatest", gap, unknown) if counts else unknown)
         if not (fills := recipe.fills):
             return
         # The variance of the imputed values' contribution, as a quadratic form in the slopes of those that are missing.
@@ -86,67 +83,62 @@ class Intervals:
         if len(lacks) > _MOST_IMPUTED:
             yield op("if", total([gap for gap, _ in lacks]), None, 0.0)
             return
-        slopes = [Step("slope", product([gap, slope])) for (gap, _), slope in zip(lacks, fills.slopes.tolist())]
+        slopes = [Step("slope", gap * slope) for (gap, _), slope in zip(lacks, fills.slopes)]
         errors = [
-            Step("error", op("if", total(list(lacks[at])), product([float(row[at]), slopes[at]]), _dot(-row, slopes)))
+            Step("error", op("if", total(lacks[at]), row[at] * slopes[at], dot(-row, slopes)))
             for at, row in enumerate(fills.formula)
         ]
-        squares = total([product([error, _dot(row, errors)]) for error, row in zip(errors, fills.covariance)])
-        yield clipped(squares, 0.0, np.inf)
-        yield op("whole power", _dot(fills.correction, slopes), 2.0)
+        yield clipped(total(error * dot(row, errors) for error, row in zip(errors, fills.covariance)), 0.0, np.inf)
+        yield dot(fills.correction, slopes) ** 2
 
     def ends(self, eta: Step) -> dict[str, Value]:
         """The ends of the intervals, by their names in `predict`.
 
-        A Wald interval for eta, put through the inverse link, serves wherever it agrees with the family's own at the
-        probes. Counts and amounts take quantiles of their distribution, and an additive model its conformal interval.
+        A new row's is an additive model's conformal interval, or quantiles of a count or an amount, or else a Wald
+        interval if the family gives one.
         """
-        fitted = self._fitted
-        level = fitted.account.inference.level
-        forecast = self._predictor.forecast(_PROBES, np.full(len(_PROBES), _PROBE_ERROR), level, None)
-        given = fitted.family.predictions(forecast)
-        kinds = {
-            "mean_": (float(forecast.smearing_error) ** 2, float(forecast.smearing)),
-            "": (float(forecast.variance), 1.0),
-        }
-        ends: dict[str, Value] = {}
-        parts = [product([ERROR, ERROR]), *self._effect_variances(), *self._unknown_variances()]
-        eta_variance = Step("variance of the sum", total(parts))
-        for kind, (variance, smearing) in kinds.items():
-            for name, side in ((f"{kind}lower", -forecast.reach), (f"{kind}upper", forecast.reach)):
-                made = fitted.family.outcome(_PROBES + side * np.sqrt(_PROBE_ERROR**2 + variance), smearing)
-                if name in given and np.allclose(made, np.asarray(given[name]), rtol=1e-12, atol=0):
-                    away = product([side, op("sqrt", total([eta_variance, variance]))])
-                    ends[name] = self._outcome(Step(name, total([eta, away])), smearing)
-        return ends | self._quantiles(eta, eta_variance, forecast) | self._conformal(eta, eta_variance)
-
-    def _quantiles(self, eta: Step, eta_variance: Value, forecast: Forecast) -> dict[str, Value]:
-        """Those of a count or an amount, as `LogLinkFamily.predictions` gives them."""
         family = self._fitted.family
-        if not isinstance(family, LogLinkFamily):
-            return {}
+        forecast = self._forecast
+        variance = Step("variance of the sum", total([ERROR**2, *self._effect_variances(), *self._unknown_variances()]))
+        ends = self._wald(eta, variance + float(forecast.smearing_error) ** 2, float(forecast.smearing))
+        if spread := self._fitted.estimates.spread:
+            ends += self._conformal(eta, variance, spread)
+        elif isinstance(family, LogLinkFamily):
+            ends += [self._quantile(eta, variance, family, side) for side in (-1, 1)]
+        elif np.isfinite(family.predictions(forecast)["lower"]).all():
+            ends += self._wald(eta, variance + float(forecast.variance))
+        return dict(zip(["mean_lower", "mean_upper", "lower", "upper"], ends))
+
+    def _wald(self, eta: Step, variance: Value, smearing: float = 1.0) -> list[Value]:
+        reach = self._forecast.reach * op("sqrt", variance)
+        return [self._outcome(end, smearing) for end in (eta - reach, eta + reach)]
+
+    def _outcome(self, eta: Value, smearing: float = 1.0) -> Value:
+        """As `Family.outcome`."""
+        family = self._fitted.family
+        smeared: Value = Step("sum", eta + np.log(smearing) if family.smears else eta)
+        return family.link.expression(smeared, op)
+
+    def _quantile(self, eta: Step, eta_variance: Step, family: LogLinkFamily, side: int) -> Value:
+        """One end for a count or an amount, as `LogLinkFamily.predictions` gives it."""
+        forecast = self._forecast
+        # A variance function is plain arithmetic, so it takes a node as well as an array.
+        noise = cast(Callable[[Value, object], Value], family.variance)
         mean = Step("mean", op("exp", eta))
-        # The variance over the mean, at means of 1 and 2. It is linear in the mean, except in a Tweedie family.
-        one, two = (family.variance(np.array([1.0, 2.0]), forecast.variance) / [1, 2]).tolist()
         if forecast.is_mixed:
-            return {
-                name: _lognormal_quantile(
-                    eta, eta_variance, one, side * forecast.reach, (1 + side * forecast.level) / 2
-                )
-                for name, side in (("lower", -1), ("upper", 1))
-            }
-        quantile: Operator = "count quantile" if family.counts else "amount quantile"
-        noise = product([mean, total([2 * one - two, product([two - one, mean])])])
-        power = []
+            for _round in range(LOGNORMAL_ROUNDS):
+                own = Step("own variance", noise(mean + 0.5, forecast.variance) / (mean + 0.5) ** 2)
+                move = op("sqrt", eta_variance + own) - op("sqrt", own)
+                mean = Step("moved mean", op("exp", eta + side * forecast.reach * move))
+        # Otherwise the error of eta makes the mean lognormal.
+        factor = 1.0 if forecast.is_mixed else Step("factor", op("exp", clipped(eta_variance, 0.0, 9.0)))
+        variance = noise(mean, forecast.variance) * factor + mean**2 * (factor - 1.0)
+        share = (1 + side * forecast.level) / 2
         if isinstance(family, Tweedie):
-            quantile = "compound quantile"
-            noise = product([one, op("^", mean, family.power)])
-            power = [family.power]
-        # The error of eta makes the mean lognormal.
-        factor = Step("factor", op("exp", clipped(eta_variance, 0.0, 9.0)))
-        variance = Step("variance", total([product([noise, factor]), product([mean, mean, total([factor, -1.0])])]))
-        shares = {"lower": (1 - forecast.level) / 2, "upper": (1 + forecast.level) / 2}
-        return {name: op(quantile, mean, variance, share, *power) for name, share in shares.items()}
+            return op("compound quantile", mean, variance, share, family.power)
+        if isinstance(family, Poisson) and family.target.has_zeros and not family.counts:
+            return op("compound quantile", mean, variance, share, 1.0)
+        return op("count quantile" if family.counts else "amount quantile", mean, variance, share)
 
     def _effect_variances(self) -> Iterator[Value]:
         """What is not known of a row's absorbed and random effects, as `Predictor._unknown` has it."""
@@ -154,77 +146,50 @@ class Intervals:
 
         def by_level(name: str, values: np.ndarray) -> Value:
             """The last value is that of a new level, for which a table has 0."""
-            return total([float(values[-1]), self._terms.by_level(groupings[name], values - values[-1])])
+            return self._terms.by_level(groupings[name], values - values[-1]) + values[-1]
 
         yield from starmap(by_level, self._predictor.effect_variances.items())
         for each in self._fitted.design.random:
             assert each.covariances is not None
             columns: list[Value] = [1.0, *self._terms.slope_columns(each)]
             for a, b in np.ndindex(len(columns), len(columns)):
-                yield product([columns[a], columns[b], by_level(each.name, each.covariances[:, a, b])])
+                yield columns[a] * columns[b] * by_level(each.name, each.covariances[:, a, b])
 
-    def _outcome(self, eta: Step, smearing: float) -> Value:
-        estimates = replace(self._fitted.estimates, smearing=smearing, smearing_weight=None)
-        outputs = outputs_of(replace(self._fitted, estimates=estimates), [eta], self._columns.cells)
-        return outputs.get("probability", outputs["prediction"])
-
-    def _conformal(self, eta: Step, variance: Value) -> dict[str, Value]:
-        """An additive model's, as `Spread.bounds` gives them. `variance` is that of eta."""
+    def _conformal(self, eta: Step, variance: Step, spread: Spread) -> list[Value]:
+        """An additive model's ends, as `Spread.bounds` gives them. `variance` is that of eta."""
         estimates = self._fitted.estimates
-        if not (spread := estimates.spread):
-            return {}
 
-        def raised(name: str, at: Value, smearing: float = 1.0) -> Step:
-            mean = self._outcome(Step(f"{name} sum", at), smearing)
-            return Step(name, _power(mean, spread.power))
+        def raised(at: Value) -> Value:
+            return _power(self._outcome(at), spread.power)
 
-        centre = raised("prediction", eta, estimates.smearing)
-        size: Value = Step("size of the errors", _interpolated(centre, spread.scale))
+        prediction = Step("prediction", self._outcome(eta, estimates.smearing))
+        centre = Step("centre", _power(prediction, spread.power))
+        factors = [_interpolated(centre, spread.scale)]
         if spread.typical_variance is not None:
-            excess = Step("excess error", op("sqrt", clipped(total([variance, -spread.typical_variance]), 0.0, np.inf)))
-            width = op("-", raised("above", total([eta, excess])), raised("below", op("-", eta, excess)))
-            extra = Step(
-                "extra size",
-                op("/", product([width, TOP_SIZE / 2]), _interpolated(raised("median", eta), spread.scale)),
-            )
-            size = product([size, op("sqrt", total([1.0, product([extra, extra])]))])
-        factors = [size]
+            excess = Step("excess error", op("sqrt", clipped(variance - spread.typical_variance, 0.0, np.inf)))
+            width = raised(eta + excess) - raised(eta - excess)
+            extra = width / 2 * TOP_SIZE / _interpolated(Step("median", raised(eta)), spread.scale)
+            factors.append(op("sqrt", 1.0 + extra**2))
         for each in estimates.stretches:
             basis = self._terms.smooths.basis(each.axis)
-            factors.append(total([1.0, table_of(f"errors by {basis.name}", [basis], each.extra, 0 * each.extra)]))
+            factors.append(1.0 + table_of("errors", [basis], each.extra, 0 * each.extra))
         reach = Step("reach", product(factors))
         lowest = -np.inf if spread.lowest is None else spread.lowest
-        highest = np.inf if spread.highest is None else spread.highest
-        multiples = spread.multiples(self._fitted.account.inference.level).tolist()
-        lower, upper = (_power(total([centre, product([each, reach])]), 1 / spread.power) for each in multiples)
-        prediction = Step("prediction as it is", self._outcome(eta, estimates.smearing))
-        upper = op("if", op(">", prediction, highest), prediction, clipped(upper, lowest, highest))
-        return {"lower": clipped(lower, lowest, np.inf), "upper": upper}
-
-
-def _lognormal_quantile(eta: Step, eta_variance: Value, dispersion: float, reach: float, share: float) -> Value:
-    """Of a mixed model's count, as `Multiplied.predictions` gives it."""
-    mean = Step("mean", op("exp", eta))
-    for _ in range(LOGNORMAL_ROUNDS):
-        own = Step("own variance", op("/", dispersion, total([mean, 0.5])))
-        move = op("-", op("sqrt", total([eta_variance, own])), op("sqrt", own))
-        mean = Step("moved mean", op("exp", total([eta, product([reach, move])])))
-    return op("count quantile", mean, product([dispersion, mean]), share)
-
-
-def _dot(numbers: np.ndarray, values: list[Step]) -> Value:
-    return total([product([number, value]) for number, value in zip(numbers.tolist(), values) if number])
+        lower, upper = (
+            clipped(_power(centre + multiple * reach, 1 / spread.power), lowest, np.inf)
+            for multiple in spread.multiples(self._forecast.level)
+        )
+        return [
+            lower,
+            upper if spread.highest is None else op("least", upper, op("greatest", prediction, spread.highest)),
+        ]
 
 
 def _power(value: Value, power: float) -> Value:
-    return value if power == 1 else op("^", clipped(value, 0.0, np.inf), power)
+    return value if power == 1 else clipped(value, 0.0, np.inf) ** power
 
 
 def _interpolated(x: Step, scale: Scale) -> Value:
     """`scale(x)`, which is linear between its points and constant beyond them."""
     stops = np.unique(scale.at)
-    sizes = scale(stops)
-    slopes = Cell("slope", np.r_[0.0, np.diff(sizes) / np.diff(stops), 0.0])
-    beyond = op("-", x, Cell("start", np.append(stops[0], stops)))
-    body = total([Cell("size", np.append(sizes[0], sizes)), product([slopes, beyond])])
-    return LookupTable("size", (bands_axis("prediction", x, stops),), body)
+    return table_of("size", [linear_spline("prediction", x, tuple(stops))], scale(stops), 0 * stops)

@@ -42,24 +42,21 @@ def _class_probabilities(fitted: Fitted, etas: list[Step]) -> list[Value]:
     if isinstance(family.link, Softmax):
         top = Step("greatest sum", _greatest([*etas, 0.0]))
         utilities: list[Value] = [0.0, *etas]
-        odds = [
-            Step(f"odds of {label}", op("exp", op("-", eta, top)))
-            for label, eta in zip(family.target.classes, utilities)
-        ]
+        odds = [Step(f"odds of {label}", op("exp", eta - top)) for label, eta in zip(family.target.classes, utilities)]
         whole = Step("all odds", total(odds))
-        return [op("/", each, whole) for each in odds]
+        return [each / whole for each in odds]
     [slopes] = family.additive(estimates.beta, estimates.shift).values()
     cuts = (slopes[0] - estimates.beta[: family.predictors]).tolist()
     # Proportional odds. The difference of two logistic functions is written as a product, in which nothing cancels.
-    above: list[Value] = [op("logistic", total([etas[0], -cut])) for cut in cuts]
-    below: list[Value] = [op("logistic", op("-", cut, etas[0])) for cut in cuts]
+    above: list[Value] = [op("logistic", etas[0] - cut) for cut in cuts]
+    below: list[Value] = [op("logistic", cut - etas[0]) for cut in cuts]
     widths = [1.0, *(-np.expm1(np.minimum(-np.diff(cuts), 0.0))).tolist(), 1.0]
     return [product(each) for each in zip([1.0, *above], [*below, 1.0], widths)]
 
 
 def _mean(fitted: Fitted, eta: Step, cells: Cells) -> Value:
     """The inverse link. A smearing factor multiplies the mean, so its log adds to eta."""
-    smeared: Value = Step("smeared sum", total([eta, _log_smearing(fitted, cells)])) if fitted.family.smears else eta
+    smeared: Value = Step("smeared sum", eta + _log_smearing(fitted, cells)) if fitted.family.smears else eta
     return fitted.family.link.expression(smeared, op)
 
 
@@ -72,4 +69,4 @@ def _log_smearing(fitted: Fitted, cells: Cells) -> Value:
     weight = Step(
         "weight", op("or else", cells.unmodelled_number(*fitted.recipe.weights, _("the row's weight"), usual), usual)
     )
-    return op("*", factor, op("if", op(">", weight, 0.0), op("/", usual, weight), 1.0))
+    return factor * op("if", op(">", weight, 0.0), usual / weight, 1.0)

@@ -50,10 +50,10 @@ class Smooths:
             case "value":
                 return linear_spline(axis.rule, x, axis.knots)
             case "season" | "hour":
-                days = Step(f"{name} days", total([x, axis.origin]))
+                days = Step(f"{name} days", x + axis.origin)
                 return linear_spline(name, Step(name, modulo(days, PERIODS[axis.view])), axis.knots)
             case "weekday":
-                day = Step(name, weekday(name, total([x, axis.origin])))
+                day = Step(name, weekday(name, x + axis.origin))
                 return self._indicators(axis, name, day, {**{float(at): at for at in range(1, 7)}, **missing}, 0)
             case "code":
                 rows: RowsByKey = dict(zip(axis.knots, axis.groups))

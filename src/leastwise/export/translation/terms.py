@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from leastwise.export.arithmetic import Cell, LookupTable, Step, op, product, total
+from leastwise.export.arithmetic import Cell, LookupTable, Step, total
 from leastwise.export.translation.basis import Basis, natural_spline, polynomial, require_size, table_of
 from leastwise.export.translation.columns import Columns
 from leastwise.export.translation.expressions import Expressions
@@ -39,8 +39,8 @@ class Terms:
         table = table_of(name, self.bases(term), beta[:size], centres[:size])
         parts = [table.body]
         for at, column in enumerate(term.indicators, size):
-            indicator = op("-", self.columns.is_missing(column), float(centres[at]))
-            parts.append(product([Cell(_("if {column} is missing", column=column), beta[at]), indicator]))
+            indicator = self.columns.is_missing(column) - centres[at]
+            parts.append(Cell(_("if {column} is missing", column=column), beta[at]) * indicator)
         return Step(f"{name} effect", LookupTable(name, table.axes, total(parts)))
 
     def by_level(self, grouping: Grouping, values: np.ndarray) -> Step:
