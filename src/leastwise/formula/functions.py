@@ -20,6 +20,7 @@ from leastwise.formula.tree import (
     Operation,
     Operator,
     Text,
+    is_category,
     walk,
 )
 from leastwise.language import N_, _, sentences
@@ -83,6 +84,7 @@ _EXAMPLES = {
 }
 _KEYWORDS = {"bins": "breaks", "include_lowest": "include.lowest", "n": "k", "periods": "k"}
 _MOST = {"poly": limits.POLY_DEGREE, "ns": limits.SPLINE_DF, "cut": limits.LEVELS}
+_TRUE = Constant(1.0)
 # These make levels or several columns, or are no term at all.
 OUTERMOST = ("C", "cut", "relevel", "poly", "ns", "offset")
 
@@ -119,42 +121,51 @@ class Application:
         self.reference: str | None = None
 
     def tree(self) -> Expression:
+        function = cast(Function, self.function)
         if self.function in ("pmin", "pmax", "ifelse"):
             return self._operation()
-        function = self.function
         first = self._expression(self.arguments[0])
         given = self._by_keyword()
-        if function in ("Q", "Treatment"):
+        if self.function in ("Q", "Treatment"):
             return first
-        if isinstance(first, Text):
-            raise self._error(self.arguments[0], N_("{function}() takes no text"), _(BACKTICKS))
         self._check_variable(first)
-        if function in ("C", "relevel"):
-            if chosen := given.get("ref") or given.get("contrast"):
-                self.reference = _level(self._expression(chosen))
-            if (chosen and self.reference is None) or (function == "relevel" and not chosen):
-                raise self._error(chosen or self.arguments[0], N_("{function}() needs a level in quotes"))
-            made = isinstance(first, Call) and first.function in ("C", "cut")
-            return first if made or (function == "relevel" and isinstance(first, Name)) else Call("C", first)
-        if function in ("power", "square"):
-            exponent = Constant(2.0) if function == "square" else self._expression(self._needed(given, "exponent"))
-            return Operation("^", (first, exponent))
-        if function == "cut":
-            return self._cut(first, given)
-        if "base" in given:
-            return Operation("/", (Call("log", first), Call("log", self._expression(given["base"]))))
-        if "raw" in given and given["raw"].value != Constant(1.0):
-            raise self._error(given["raw"], N_("{function}() gives raw powers"), _("Orthogonal ones predict the same."))
-        if function in ("poly", "ns"):
-            return Call(cast(Function, function), first, self._whole_number(self._needed(given, self.keywords[0])))
-        if function in ("lag", "diff"):
-            periods = self._whole_number(*given.values()) if given else 1
-            return Call(cast(Function, function), first, None if (function, periods) == ("diff", 1) else periods)
-        return first if function == "offset" else Call(cast(Function, function), first)
+        match self.function:
+            case "C" | "relevel":
+                return self._category(first, *given.values())
+            case "square":
+                return Operation("^", (first, Constant(2.0)))
+            case "power":
+                return Operation("^", (first, self._expression(self._needed(given, "exponent"))))
+            case "cut":
+                return self._cut(first, given)
+            case "log" if given:
+                return Operation("/", (Call("log", first), Call("log", self._expression(given["base"]))))
+            case "poly" if "raw" in given and given["raw"].value != _TRUE:
+                raise self._error(
+                    given["raw"], N_("{function}() gives raw powers"), _("Orthogonal ones predict the same.")
+                )
+            case "poly" | "ns":
+                return Call(function, first, self._whole_number(self._needed(given, self.keywords[0])))
+            case "lag" | "diff":
+                periods = self._whole_number(*given.values()) if given else 1
+                return Call(function, first, None if (function, periods) == ("diff", 1) else periods)
+            case "offset":
+                return first
+        return Call(function, first)
+
+    def _category(self, first: Expression, chosen: Argument | None = None) -> Expression:
+        """`chosen` names the reference level, which `relevel` must have."""
+        relevels = self.function == "relevel"
+        self.reference = _level(self._expression(chosen)) if chosen else None
+        if self.reference is None and (chosen or relevels):
+            raise self._error(chosen or self.arguments[0], N_("{function}() needs a level in quotes"))
+        return first if is_category(first) or (relevels and isinstance(first, Name)) else Call("C", first)
 
     def _check_variable(self, first: Expression) -> None:
         argument = self.arguments[0]
         columns = columns_of(first)
+        if isinstance(first, Text):
+            raise self._error(argument, N_("{function}() takes no text"), _(BACKTICKS))
         if self.function in (*DATE_PARTS, "is.na") and not isinstance(first, Name):
             raise self._error(argument, N_("{function}() takes the name of a column and nothing else"))
         if self.function in ("scale", "lag", "diff") and not columns:
@@ -192,9 +203,10 @@ class Application:
             labels = tuple(filter(None, map(_level, named.value))) if isinstance(named.value, list) else ()
             if not len({text.casefold().strip() for text in labels}) == len(labels) == (size or len(edges) - 1):
                 raise self._error(named, N_("{function}() needs a different label for each interval"))
-        right, lowest = (self._truth(given.get(name)) for name in ("right", "include.lowest"))
+        right = "right" not in given or self._truth(given["right"])
+        lowest = "include.lowest" in given and self._truth(given["include.lowest"])
         finite = tuple(edge if math.isfinite(edge) else None for edge in edges)
-        return Call("cut", first, size, Bins(finite, right is not False, lowest is True, labels))
+        return Call("cut", first, size, Bins(finite, right, lowest, labels))
 
     def _by_keyword(self) -> dict[str, Argument]:
         """The arguments after the first, by keyword. Only the first of them may go without its keyword."""
@@ -226,10 +238,10 @@ class Application:
             raise self._error(argument, N_("{function}() needs a whole number from 1 to {most}"), most=f"{most:,}")
         return int(value.value)
 
-    def _truth(self, argument: Argument | None) -> bool | None:
-        if argument and argument.value not in (Constant(0.0), Constant(1.0)):
+    def _truth(self, argument: Argument) -> bool:
+        if argument.value not in (Constant(0.0), _TRUE):
             raise self._error(argument, N_("{function}() needs TRUE or FALSE for {keyword}"), keyword=argument.keyword)
-        return argument.value == Constant(1.0) if argument else None
+        return argument.value == _TRUE
 
     def _error(self, argument: Argument, template: str, hint: str = "", **places: object) -> LeastwiseError:
         """The template's place `function` gets the function as the user spelt it. The usual hint is an example."""

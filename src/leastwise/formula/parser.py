@@ -1,11 +1,10 @@
 """Parsing a formula and expanding its operators into terms, as R's `terms()` does."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 
 from leastwise import limits
-from leastwise.errors import LeastwiseError
 from leastwise.formula.spelling import columns_of, label, source
-from leastwise.formula.tokens import BACKTICKS, Cursor, Token
+from leastwise.formula.tokens import BACKTICKS, Token
 from leastwise.formula.tree import (
     COMPARISONS,
     Call,
@@ -19,11 +18,12 @@ from leastwise.formula.tree import (
     distinct_sets,
     walk,
 )
-from leastwise.formula.variables import Variables
+from leastwise.formula.variables import ExpressionParser
 from leastwise.language import N_, _, sentences
 
+_Numbers = frozenset[int]
 # Each term, as the numbers of its variables, with those of them that the text names and a `.` did not merely bring.
-Terms = dict[frozenset[int], frozenset[int]]
+Terms = dict[_Numbers, _Numbers]
 
 # Terms that repeat or cancel never reach the limit on terms, so the work of forming them has a limit of its own.
 _STEPS = 100 * limits.FORMULA_TERMS
@@ -42,18 +42,17 @@ def parse_formula(text: str, columns: Sequence[str], unavailable: Collection[str
 
     Any text gives a formula or a `LeastwiseError`. No tree in the result is taller than `limits.FORMULA_DEPTH`.
     """
-    return _Parser(text, columns, unavailable).formula()
+    return _FormulaParser(text, columns, unavailable).formula()
 
 
-class _Parser:
+class _FormulaParser(ExpressionParser):
     """Recursive descent, from the loosest operator to the tightest: + and -, then *, then :, then ^.
 
     `numbers` numbers the variables as they appear, and `adding` is false within what a minus subtracts.
     """
 
     def __init__(self, text: str, columns: Sequence[str], unavailable: Collection[str]) -> None:
-        self.cursor = Cursor(text)
-        self.variables = Variables(self.cursor, columns)
+        super().__init__(text, columns)
         self.unavailable = unavailable
         self.numbers: dict[Expression, int] = {}
         self.dot: Terms | None = None
@@ -67,13 +66,13 @@ class _Parser:
         self.steps = 0
 
     def formula(self) -> Formula:
-        target = self._target()
-        tilde = self.cursor.expect("~", "'~'", sentences(_(_EXAMPLE), _(BACKTICKS)))
+        target = self._left_side()
+        tilde = self.expect("~", "'~'", sentences(_(_EXAMPLE), _(BACKTICKS)))
         terms = self._sum()
-        absorbed = self._absorbed() if self.cursor.accept("|") else ()
+        absorbed = self._absorbed() if self.accept("|") else ()
         self._close("end", _("an operator (+ - * : ^)"))
         if not terms and not self.intercept:
-            raise self.cursor.error(tilde, _("The formula has neither a term nor an intercept"), _(_EXAMPLE))
+            raise self.error(tilde, _("The formula has neither a term nor an intercept"), _(_EXAMPLE))
         # A column that is absorbed or an offset is no "other column".
         groups = (*absorbed, *(term.columns for term in self.random))
         taken = {Name(column) for group in (*groups, *map(columns_of, self.offsets)) for column in group}
@@ -89,37 +88,37 @@ class _Parser:
             written=tuple(dict.fromkeys(column for number in named for column in columns_of(variables[number]))),
             offsets=tuple(dict.fromkeys(self.offsets)),
             absorbed=absorbed,
-            references=tuple(self.variables.references.items()),
+            references=tuple(self.references.items()),
             random=tuple(dict.fromkeys(self.random)),
             smooths=tuple(self.smooths),
         )
 
     def _close(self, kind: str, wanted: str) -> None:
-        self.cursor.expect(kind, wanted, _(_MISPLACED.get(self.cursor.next.kind, BACKTICKS)))
+        self.expect(kind, wanted, _(_MISPLACED.get(self.next.kind, BACKTICKS)))
 
-    def _target(self) -> Expression:
-        start = self.cursor.next
-        if start.kind in ("~", "end") or "~" not in self.cursor.text:
-            raise self.cursor.error(start, _("The formula has no target before a '~'"), _(_EXAMPLE))
-        is_counted = self.cursor.at_call("cbind")
-        written = self._successes_and_failures() if is_counted else self.variables.expression(outermost=("C",))
-        self.variables.require_column(written, start)
+    def _left_side(self) -> Expression:
+        start = self.next
+        if start.kind in ("~", "end") or "~" not in self.text:
+            raise self.error(start, _("The formula has no target before a '~'"), _(_EXAMPLE))
+        is_counted = self.at_call("cbind")
+        written = self._successes_and_failures() if is_counted else self.expression(outermost=("C",))
+        self.require_column(written, start)
         if any(isinstance(part, Call) and part.function in ("scale", "is.na") for part in walk(written)):
             hint = _("Use the column as it is. Each coefficient is also given standardized.")
-            raise self.cursor.error(start, _("The target cannot hold scale() or is.na()"), hint)
+            raise self.error(start, _("The target cannot hold scale() or is.na()"), hint)
         self.targets = columns_of(written)
         # One part of a ratio or a difference may well explain it.
-        self.variables.target = self.targets[0] if len(self.targets) == 1 else None
+        self.target = self.targets[0] if len(self.targets) == 1 else None
         return _as_target(written)
 
     def _successes_and_failures(self) -> Operation:
         hint = _("Write the successes and then the failures, as in cbind(dead, n - dead).")
-        self.cursor.take()
+        self.take()
         sides = []
         for mark in "(,":
-            self.cursor.expect(mark, f"'{mark}'", hint)
-            sides.append(self.cursor.nested(self.variables.expression))
-        self.cursor.expect(")", "')'", hint)
+            self.expect(mark, f"'{mark}'", hint)
+            sides.append(self.nested(self.expression))
+        self.expect(")", "')'", hint)
         return Operation("cbind", tuple(sides))
 
     def _absorbed(self) -> tuple[tuple[str, ...], ...]:
@@ -127,16 +126,16 @@ class _Parser:
         sets: list[dict[str, None]] = [{}]
         while True:
             sets[-1][self._grouping_column()] = None
-            if self.cursor.accept("+"):
+            if self.accept("+"):
                 sets.append({})
-            elif not self.cursor.accept(":", "^"):
+            elif not self.accept(":", "^"):
                 return distinct_sets(sets)
 
     def _sum(self) -> Terms:
         terms = self._signed()
-        while sign := self.cursor.accept("+", "-"):
+        while sign := self.accept("+", "-"):
             if sign.kind == "+":
-                self._add(terms, self._signed(), sign)
+                self._add(terms, self._signed().items(), sign)
             else:
                 for term in self._signed(subtracted=True):
                     terms.pop(term, None)
@@ -145,7 +144,7 @@ class _Parser:
     def _signed(self, subtracted: bool = False) -> Terms:
         """As in R, a minus with nothing on its left subtracts from nothing: in `x + -1` it only sets the intercept."""
         minuses = 0
-        while sign := self.cursor.accept("+", "-"):
+        while sign := self.accept("+", "-"):
             minuses += sign.kind == "-"
         outside = self.adding
         self.adding ^= (minuses + subtracted) % 2 == 1
@@ -155,42 +154,41 @@ class _Parser:
 
     def _cross(self) -> Terms:
         terms = self._interaction()
-        while sign := self.cursor.accept("*"):
+        while sign := self.accept("*"):
             right = self._interaction()
             products = self._multiply(terms, right, sign)
-            self._add(terms, right, sign)
-            self._add(terms, products, sign)
+            self._add(terms, [*right.items(), *products.items()], sign)
         return terms
 
     def _interaction(self) -> Terms:
         terms = self._power()
-        while sign := self.cursor.accept(":"):
+        while sign := self.accept(":"):
             terms = self._multiply(terms, self._power(), sign)
         return terms
 
     def _power(self) -> Terms:
-        start = self.cursor.next
-        terms = base = self._operand()
-        if sign := self.cursor.accept("^"):
+        start = self.next
+        terms = base = self._factor()
+        if sign := self.accept("^"):
             order = self._interaction_order()
             if start.kind not in ("(", ".") and base:
                 # R reads x^2 as x without a word, which is never what was meant.
                 variable = source(list(self.numbers)[min(next(iter(base)))])
-                raise self.cursor.error(
+                raise self.error(
                     sign,
                     _("Outside I(), ^ crosses terms"),
                     _("Write I({variable}^{order}).", variable=variable, order=order),
                 )
-            for _factor in range(min(order - 1, max(len(base), 1))):
+            for _round in range(min(order - 1, max(len(base), 1))):
                 terms = self._multiply(base, terms, sign)
         return terms
 
     def _interaction_order(self) -> int:
-        order = float(self.cursor.next.text) if self.cursor.next.kind == "number" else 0.0
+        order = float(self.next.text) if self.next.kind == "number" else 0.0
         if not 1 <= order <= limits.FORMULA_DEPTH or not order.is_integer():
             wanted = _("a whole number from 1 to {limit} as the order of the interactions", limit=limits.FORMULA_DEPTH)
-            raise self.cursor.unexpected(wanted)
-        self.cursor.take()
+            raise self.unexpected(wanted)
+        self.take()
         return int(order)
 
     def _products(self, terms: Terms) -> tuple[Product, ...]:
@@ -198,26 +196,26 @@ class _Parser:
         variables = list(self.numbers)
         return tuple(tuple(variables[number] for number in sorted(term)) for term in sorted(terms, key=len))
 
-    def _operand(self) -> Terms:
-        if self.cursor.accept("("):
+    def _factor(self) -> Terms:
+        if self.accept("("):
             return self._bracketed()
-        if self.cursor.at_call("s"):
+        if self.at_call("s"):
             return self._smooth()
-        if token := self.cursor.accept("."):
-            return self._add({}, self._others(), token)
-        if token := self.cursor.accept("number"):
+        if token := self.accept("."):
+            return self._add({}, self._others().items(), token)
+        if token := self.accept("number"):
             if float(token.text) not in (0, 1):
                 hint = _("Put arithmetic in I(), and a name that is a number in backticks.")
-                raise self.cursor.error(token, _("The only numbers among terms are 0 and 1, for the intercept"), hint)
+                raise self.error(token, _("The only numbers among terms are 0 and 1, for the intercept"), hint)
             self.intercept = (float(token.text) == 1) == self.adding
             self.says_intercept = True
             return {}
-        start = self.cursor.next
-        is_offset = self.cursor.at_call("offset")
-        variable = self.variables.read(_("a term"))
+        start = self.next
+        is_offset = self.at_call("offset")
+        variable = self.variable(_("a term"))
         if is_offset:
             if not self.adding:
-                raise self.cursor.error(start, _("An offset can only be added"), _("Write + offset(-x)."))
+                raise self.error(start, _("An offset can only be added"), _("Write + offset(-x)."))
             self.offsets.append(variable)
             return {}
         if isinstance(variable, Call) and variable.function in ("month", "weekday"):
@@ -232,8 +230,8 @@ class _Parser:
         outside = self.intercept
         self.intercept = True
         self.says_intercept = False
-        terms = self.cursor.nested(self._sum)
-        if bar := self.cursor.accept("|"):
+        terms = self.nested(self._sum)
+        if bar := self.accept("|"):
             self._random(terms, bar)
             terms = {}
         if bar or not self.says_intercept:
@@ -245,93 +243,72 @@ class _Parser:
         """What follows the bar of a random term: `g`, `a:b`, or `a / b`, which is `a` and `a:b`."""
         slopes = self._products(terms)
         if not self.adding or not (slopes or self.intercept):
-            raise self.cursor.error(
-                bar, _("A random term must add an intercept or a slope"), _("Write + (1 | school).")
-            )
+            raise self.error(bar, _("A random term must add an intercept or a slope"), _("Write + (1 | school)."))
         blocks = [(slopes, self.intercept)]
-        if self.cursor.text.startswith("||", bar.position):
+        if self.text.startswith("||", bar.position):
             blocks = [((), True)] if self.intercept else []
             blocks += [((slope,), False) for slope in slopes]
         columns: dict[str, None] = {}
         while True:
             columns[self._grouping_column()] = None
-            sign = self.cursor.accept(":", "/")
+            sign = self.accept(":", "/")
             if not sign or sign.kind == "/":
                 self.random += [RandomTerm(tuple(columns), *block) for block in blocks]
             if not sign:
                 return
 
     def _grouping_column(self) -> str:
-        start = self.cursor.next
-        match self.variables.read(_("a column of groups")):
+        start = self.next
+        match self.variable(_("a column of groups")):
             case Name(column) | Call("C", Name(column)):
                 return column
         hint = _("Write y ~ x | firm + state:year, or y ~ x + (1 | school).")
-        raise self.cursor.error(start, _("Only columns can be absorbed or be groups"), hint)
+        raise self.error(start, _("Only columns can be absorbed or be groups"), hint)
 
     def _smooth(self) -> Terms:
         """`s(x)`, or `s(a, b)` with a curve of each."""
-        start = self.cursor.take()
-        self.cursor.take()
-        arguments = [self.cursor.nested(self.variables.expression)]
-        while self.cursor.accept(",") and self.cursor.after.kind != "=":
-            arguments.append(self.cursor.nested(self.variables.expression))
-        self.cursor.expect(")", "')'", _("s() takes one or two columns, and finds its own smoothness."))
+        start = self.take()
+        self.take()
+        arguments = [self.nested(self.expression)]
+        while self.accept(",") and self.after.kind != "=":
+            arguments.append(self.nested(self.expression))
+        self.expect(")", "')'", _("s() takes one or two columns, and finds its own smoothness."))
         if len(arguments) > 2 or not self.adding:
-            raise self.cursor.error(start, _("s() adds a curve of one column, or a surface of two"), _("Write + s(x)."))
+            raise self.error(start, _("s() adds a curve of one column, or a surface of two"), _("Write + s(x)."))
         variables = tuple(Call("I", each) if isinstance(each, Operation) else each for each in arguments)
         for variable in variables:
-            self.variables.require_column(variable, start)
+            self.require_column(variable, start)
         self.smooths += [(variable,) for variable in variables]
         if len(set(variables)) == 2:
             self.smooths.append(variables)
         return {term: term for term in map(self._term, variables)}
 
-    def _term(self, variable: Expression) -> frozenset[int]:
+    def _term(self, variable: Expression) -> _Numbers:
         return frozenset([self.numbers.setdefault(variable, len(self.numbers))])
 
     def _others(self) -> Terms:
         if self.dot is None:
             left_out = {*self.targets, *self.unavailable}
-            self.dot = {self._term(Name(name)): frozenset() for name in self.variables.columns if name not in left_out}
+            self.dot = {self._term(Name(name)): frozenset() for name in self.columns if name not in left_out}
         return self.dot
 
-    def _add(self, terms: Terms, more: Terms, sign: Token) -> Terms:
-        self._spend(len(more), sign)
-        for term, named in more.items():
-            self._put(terms, term, named, sign)
+    def _add(self, terms: Terms, more: Iterable[tuple[_Numbers, _Numbers]], sign: Token) -> Terms:
+        for term, named in more:
+            self.steps += 1
+            terms[term] = terms[term] | named if term in terms else named
+            if len(terms) > limits.FORMULA_TERMS or self.steps > _STEPS:
+                problem = _("The formula expands to more than {limit} terms", limit=f"{limits.FORMULA_TERMS:,}")
+                raise self.error(sign, problem, _("Name fewer columns or fewer interactions."))
         return terms
 
     def _multiply(self, left: Terms, right: Terms, sign: Token) -> Terms:
         if not left or not right:
             hint = _("0 and 1 only set the intercept, and an offset stands alone.")
-            raise self.cursor.error(sign, _("'{sign}' needs terms to cross", sign=sign.text), hint)
-        self._spend(len(left) * len(right), sign)
-        terms: Terms = {}
-        for first, first_named in left.items():
-            for second, second_named in right.items():
-                self._put(terms, first | second, first_named | second_named, sign)
+            raise self.error(sign, _("'{sign}' needs terms to cross", sign=sign.text), hint)
+        terms = self._add({}, ((a | b, left[a] | right[b]) for a in left for b in right), sign)
         if max(map(len, terms)) > limits.FORMULA_DEPTH:
-            raise self.cursor.error(
-                sign, _("An interaction has more than {limit} variables", limit=limits.FORMULA_DEPTH)
-            )
+            raise self.error(sign, _("An interaction has more than {limit} variables", limit=limits.FORMULA_DEPTH))
         return terms
-
-    def _put(self, terms: Terms, term: frozenset[int], named: frozenset[int], sign: Token) -> None:
-        if term in terms:
-            named |= terms[term]
-        elif len(terms) == limits.FORMULA_TERMS:
-            raise self._too_many(sign)
-        terms[term] = named
-
-    def _spend(self, steps: int, sign: Token) -> None:
-        self.steps += steps
-        if self.steps > _STEPS:
-            raise self._too_many(sign)
-
-    def _too_many(self, sign: Token) -> LeastwiseError:
-        problem = _("The formula expands to more than {limit} terms", limit=f"{limits.FORMULA_TERMS:,}")
-        return self.cursor.error(sign, problem, _("Name fewer columns or fewer interactions."))
 
 
 def _as_target(written: Expression) -> Expression:

@@ -45,7 +45,7 @@ class Cursor:
     `phrases` maps spellings to the names that they stand for. Each is one token, whatever signs it holds.
     """
 
-    def __init__(self, text: str, noun: str = N_("formula"), phrases: Mapping[str, str] | None = None) -> None:
+    def __init__(self, text: str, noun: str, phrases: Mapping[str, str] | None = None) -> None:
         self.text = text
         self.noun = _(noun)
         if len(text) > limits.FORMULA_CHARACTERS:

@@ -2,7 +2,7 @@
 
 import math
 import unicodedata
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from functools import cached_property, partial
 from typing import NoReturn, cast
 
@@ -11,7 +11,7 @@ from leastwise.formula.functions import OUTERMOST, Application, Argument, functi
 from leastwise.formula.spelling import AMONG, BINDING, COMPARISON, NOT, OR, POWER, SIGN, columns_of, label
 from leastwise.formula.tokens import BACKTICKS, Cursor, Token
 from leastwise.formula.tree import COMPARISONS, Call, Constant, Expression, Name, Operation, Operator, Text, parts_of
-from leastwise.language import _, sentences
+from leastwise.language import N_, _, sentences
 from leastwise.names import match_column, nearest
 from leastwise.wording import quoted
 
@@ -21,14 +21,16 @@ _BINDING = BINDING | dict.fromkeys(["=", "in", "not"], COMPARISON)
 _MIRRORED = {"<": ">", "<=": ">=", ">": "<", ">=": "<="}
 
 
-class Variables:
-    """Reads expressions from a cursor. Once `target` is set, naming that column is an error, except in `lag`.
+class ExpressionParser(Cursor):
+    """Reads the expressions of a text. Once `target` is set, naming that column is an error, except in `lag`.
 
     `references` gathers the levels that `relevel` chose, by label.
     """
 
-    def __init__(self, cursor: Cursor, columns: Collection[str]) -> None:
-        self.cursor = cursor
+    def __init__(
+        self, text: str, columns: Collection[str], noun: str = N_("formula"), phrases: Mapping[str, str] | None = None
+    ) -> None:
+        super().__init__(text, noun, phrases)
         self.columns = dict.fromkeys(columns)
         self.target: str | None = None
         self.references: dict[str, str] = {}
@@ -36,35 +38,34 @@ class Variables:
         # A chain such as a + b + c grows taller without any parenthesis. Trees are kept so that ids stay theirs.
         self._heights: dict[int, tuple[int, Expression]] = {}
 
-    def read(self, wanted: str) -> Expression:
+    def variable(self, wanted: str) -> Expression:
         """One variable of a formula: a column or a call."""
-        start = self.cursor.next
+        start = self.next
         variable = self._named(wanted, OUTERMOST)
         self.require_column(variable, start)
         return variable
 
     def expression(self, loosest: int = OR, outermost: Collection[str] = ()) -> Expression:
         """All that follows, up to an operator that binds less tightly than `loosest`."""
-        start = self.cursor.next
+        start = self.next
         tree = self._operations(loosest, outermost)
         self._require_number(tree, start)
         return tree
 
     def require_column(self, expression: Expression, start: Token) -> None:
         if not columns_of(expression):
-            raise self.cursor.error(
-                start, _("This part of the {noun} is constant", noun=self.cursor.noun), _("It must name a column.")
+            raise self.error(
+                start, _("This part of the {noun} is constant", noun=self.noun), _("It must name a column.")
             )
 
     def _operations(self, loosest: int = OR, outermost: Collection[str] = ()) -> Expression:
         """As in R and in mathematics, -a^2 is -(a^2), a^b^c is a^(b^c), and a < b < c is both comparisons."""
-        cursor = self.cursor
         middle = None
         tree = self._operand(outermost)
-        while (binds := _BINDING.get(kind := _operator(cursor.next), -1)) >= loosest:
-            sign = cursor.take()
+        while (binds := _BINDING.get(kind := _operator(self.next), -1)) >= loosest:
+            sign = self.take()
             if isinstance(tree, Call) and tree.function in OUTERMOST:
-                raise cursor.error(
+                raise self.error(
                     sign, _("{function}() cannot stand in arithmetic", function=tree.function), _("Make it a term.")
                 )
             if binds == AMONG or kind in ("in", "not"):
@@ -78,40 +79,37 @@ class Variables:
                 tree = self._operation("&", sign, tree, made) if middle else made
                 middle = right
             else:
-                right = (
-                    cursor.nested(partial(self._operations, SIGN)) if binds == POWER else self._operations(binds + 1)
-                )
+                right = self.nested(partial(self._operations, SIGN)) if binds == POWER else self._operations(binds + 1)
                 tree = self._operation(kind, sign, tree, right)
                 middle = None
         return tree
 
     def _operand(self, outermost: Collection[str]) -> Expression:
-        cursor = self.cursor
-        if sign := cursor.accept("+", "-"):
-            tree = cursor.nested(partial(self._operations, SIGN))
+        if sign := self.accept("+", "-"):
+            tree = self.nested(partial(self._operations, SIGN))
             if tree == Constant(math.inf) and sign.kind == "-":
                 return Constant(-math.inf)
             return tree if sign.kind == "+" else self._operation("-", sign, tree)
-        if cursor.next.kind == "!" or (_operator(cursor.next) == "not" and cursor.next.text not in self.columns):
-            return self._operation("!", cursor.take(), cursor.nested(partial(self._operations, NOT)))
-        if cursor.accept("("):
-            tree = cursor.nested(self._operations)
-            cursor.expect(")", "')'", _(BACKTICKS))
+        if self.next.kind == "!" or (_operator(self.next) == "not" and self.next.text not in self.columns):
+            return self._operation("!", self.take(), self.nested(partial(self._operations, NOT)))
+        if self.accept("("):
+            tree = self.nested(self._operations)
+            self.expect(")", "')'", _(BACKTICKS))
             return tree
-        if token := cursor.accept("text"):
+        if token := self.accept("text"):
             return Text(token.text)
-        if token := cursor.accept("number"):
+        if token := self.accept("number"):
             if math.isinf(float(token.text)):
-                raise cursor.error(token, _("The number {text} is too large", text=quoted(token.text)))
+                raise self.error(token, _("The number {text} is too large", text=quoted(token.text)))
             return Constant(float(token.text))
         return self._named(_("a name or a number"), outermost)
 
     def _named(self, wanted: str, outermost: Collection[str]) -> Expression:
-        token = self.cursor.accept("word", "quoted")
+        token = self.accept("word", "quoted")
         if token is None:
-            raise self.cursor.unexpected(wanted, _(BACKTICKS))
+            raise self.unexpected(wanted, _(BACKTICKS))
         if token.kind == "word":
-            if self.cursor.accept("("):
+            if self.accept("("):
                 return self._call(token, outermost)
             word = token.text.removeprefix("np.").lower()
             if word in _CONSTANTS and word not in self._alike and token.text not in ("t", "f"):
@@ -123,7 +121,7 @@ class Variables:
         if name not in self.columns:
             name = match_column(name, self._alike.get(_outline(name), ())) or self._refuse_unknown(token)
         if name == self.target:
-            raise self.cursor.error(
+            raise self.error(
                 token, _("The target {name} cannot also be a predictor", name=quoted(name)), _("Leave it out.")
             )
         return name
@@ -135,7 +133,7 @@ class Variables:
             hints.append(_(BACKTICKS))
         if self._compares:
             hints.append(_('A level goes in quotes: "{name}".', name=name))
-        raise self.cursor.error(token, _("There is no column {name}", name=quoted(name)), sentences(*hints))
+        raise self.error(token, _("There is no column {name}", name=quoted(name)), sentences(*hints))
 
     @cached_property
     def _alike(self) -> dict[str, list[str]]:
@@ -146,22 +144,21 @@ class Variables:
         return groups
 
     def _call(self, token: Token, outermost: Collection[str]) -> Expression:
-        cursor = self.cursor
         target = self.target
-        function = function_named(token, cursor)
+        function = function_named(token, self)
         if function in OUTERMOST and function not in outermost:
-            raise cursor.error(
+            raise self.error(
                 token, _("{function}() cannot stand inside another function", function=token.text), _("Make it a term.")
             )
         if function == "lag":
             self.target = None
         inner = ("C", "cut") if function in ("C", "relevel") else ()
-        arguments = [cursor.nested(partial(self._argument, inner))]
-        while cursor.accept(","):
-            arguments.append(cursor.nested(self._argument))
-        cursor.expect(")", "')'", _(BACKTICKS))
+        arguments = [self.nested(partial(self._argument, inner))]
+        while self.accept(","):
+            arguments.append(self.nested(self._argument))
+        self.expect(")", "')'", _(BACKTICKS))
         self.target = target
-        application = Application(function, token, arguments, cursor)
+        application = Application(function, token, arguments, self)
         tree = application.tree()
         if function == "Q" and isinstance(tree, Text):
             return Name(self._column(token._replace(text=tree.value)))
@@ -170,46 +167,44 @@ class Variables:
         return self._checked(tree, token)
 
     def _argument(self, outermost: Collection[str] = ()) -> Argument:
-        cursor = self.cursor
         keyword = None
-        start = cursor.next
-        if start.kind == "word" and cursor.after.kind == "=":
-            keyword = cursor.take().text
-            cursor.take()
-        if cursor.next.kind == "[" or cursor.at_call("c"):
+        start = self.next
+        if start.kind == "word" and self.after.kind == "=":
+            keyword = self.take().text
+            self.take()
+        if self.next.kind == "[" or self.at_call("c"):
             return Argument(start, keyword, self._list())
         # A setting such as raw = T is no column, whatever the table holds.
-        if keyword and cursor.next.text in ("T", "F"):
-            return Argument(start, keyword, Constant(float(cursor.take().text == "T")))
+        if keyword and self.next.text in ("T", "F"):
+            return Argument(start, keyword, Constant(float(self.take().text == "T")))
         return Argument(start, keyword, self._operations(OR, outermost))
 
     def _list(self) -> list[Expression]:
         """Numbers or texts, in `c(...)`, `(...)` or `[...]`."""
-        cursor = self.cursor
         items: list[Expression] = []
-        if cursor.next[:2] == ("word", "c"):
-            cursor.take()
-        opening = cursor.accept("[") or cursor.expect("(", _("a list"), _('Write c(1, 2) or c("a", "b").'))
+        if self.next[:2] == ("word", "c"):
+            self.take()
+        opening = self.accept("[") or self.expect("(", _("a list"), _('Write c(1, 2) or c("a", "b").'))
         self._compares = True
-        while not items or cursor.accept(","):
-            start = cursor.next
-            item = cursor.nested(self._operations)
+        while not items or self.accept(","):
+            start = self.next
+            item = self.nested(self._operations)
             match item:
                 case Operation("-", [Constant(value)]):
                     item = Constant(-value)
             if not isinstance(item, Constant | Text):
-                raise cursor.error(start, _("A list holds numbers, or texts in quotes"))
+                raise self.error(start, _("A list holds numbers, or texts in quotes"))
             items.append(item)
         self._compares = False
         closing = "]" if opening.kind == "[" else ")"
-        cursor.expect(closing, f"'{closing}'")
+        self.expect(closing, f"'{closing}'")
         return items
 
     def _among(self, tree: Expression, kind: str, sign: Token) -> Expression:
         if kind == "not":
-            if _operator(self.cursor.next) != "in":
-                raise self.cursor.unexpected("'in'")
-            self.cursor.take()
+            if _operator(self.next) != "in":
+                raise self.unexpected("'in'")
+            self.take()
         items = self._list()
         if any(isinstance(item, Text) for item in items):
             items = [item if isinstance(item, Text) else Text(label(item)) for item in items]
@@ -220,7 +215,7 @@ class Variables:
         if isinstance(left, Text) and kind != "%in%":
             kind, left, right = _MIRRORED.get(kind, kind), right[0], (left,)
         if isinstance(right[0], Text) and not isinstance(left, Name):
-            raise self.cursor.error(sign, _("Only a column can be compared with a text"), _("Compare with a number."))
+            raise self.error(sign, _("Only a column can be compared with a text"), _("Compare with a number."))
         return self._operation(kind, sign, left, *right)
 
     def _operation(self, kind: str, sign: Token, *operands: Expression) -> Expression:
@@ -235,16 +230,16 @@ class Variables:
                 self._require_number(part, token)
         height = 1 + max((self._heights.get(id(part), (0,))[0] for part in parts), default=0)
         if height > limits.FORMULA_DEPTH:
-            raise self.cursor.too_deep(token, _("Group a long sum in parentheses: I((a + b) + (c + d))."))
+            raise self.too_deep(token, _("Group a long sum in parentheses: I((a + b) + (c + d))."))
         self._heights[id(tree)] = height, tree
         return tree
 
     def _require_number(self, tree: Expression, token: Token) -> None:
         if isinstance(tree, Text):
             hint = sentences(_('Write region == "West".'), _(BACKTICKS))
-            raise self.cursor.error(token, _("A text in quotes can only be compared with a column"), hint)
+            raise self.error(token, _("A text in quotes can only be compared with a column"), hint)
         if isinstance(tree, Constant) and math.isinf(tree.value):
-            raise self.cursor.error(token, _("Inf can only be a break of cut()"))
+            raise self.error(token, _("Inf can only be a break of cut()"))
 
 
 def _operator(token: Token) -> str:
