@@ -2,9 +2,10 @@
 
 import copy
 from collections.abc import Sequence
-from functools import lru_cache
+from functools import cached_property, lru_cache
 
 import numpy as np
+import scipy
 from msgspec.structs import replace
 
 from leastwise.fitting.irls import IRLS
@@ -56,13 +57,33 @@ class Roots:
         return np.where(np.abs(parameters) < _VANISHED / _SMALL, 0.0, parameters)
 
 
+class Information:
+    """That of the dense columns. One that a fold leaves empty, or makes a copy of others, is held by a slight ridge."""
+
+    def __init__(self, matrix: np.ndarray) -> None:
+        squares = np.diag(matrix)
+        self._sizes = np.sqrt(np.where(squares > 0, squares, 1.0))
+        scaled = matrix / np.outer(self._sizes, self._sizes)
+        scaled.flat[:: len(scaled) + 1] += 1e-13
+        self._lu = scipy.linalg.lu_factor(scaled.T, overwrite_a=True, check_finite=False)
+        self.log_det = np.log(np.abs(np.diag(self._lu[0])) * self._sizes**2).sum()
+
+    def solve(self, sums: np.ndarray) -> np.ndarray:
+        """Along the last axis."""
+        return scipy.linalg.lu_solve(self._lu, (sums / self._sizes).T, check_finite=False).T / self._sizes
+
+    @cached_property
+    def inverse(self) -> np.ndarray:
+        return self.solve(np.eye(len(self._sizes)))
+
+
 class Solved(Record, frozen=True):
-    """The fit at some `roots`. `inverse` is that of the dense columns' information, and `rss` is penalized."""
+    """The fit at some `roots`, whose `rss` is penalized."""
 
     roots: list[np.ndarray]
     factor: BlockedFactor
     beta: np.ndarray
-    inverse: np.ndarray
+    information: Information
     rss: float
     criterion: float
 
@@ -70,21 +91,13 @@ class Solved(Record, frozen=True):
         return self.factor.spherical(np.r_[-beta, 0.0, 1.0])
 
 
-def _solved(factor: BlockedFactor, roots: list[np.ndarray]) -> tuple[Solved, float]:
-    """With the log determinant of the information, and as yet no criterion."""
+def _solved(factor: BlockedFactor, roots: list[np.ndarray]) -> Solved:
+    """As yet with no criterion."""
     dense = factor.dense
-    # A column that a fold leaves empty, or that it makes a copy of others, is held at 0 by a slight ridge.
-    squares = np.diag(dense)[:-2]
-    sizes = np.sqrt(np.where(squares > 0, squares, 1.0))
-    scaled = dense[:-2, :-2] / np.outer(sizes, sizes) + 1e-13 * np.eye(len(sizes))
-    inverse = np.linalg.inv(scaled) / np.outer(sizes, sizes)
-    beta = inverse @ (dense[:-2, -1] - dense[:-2, -2])
-    rss = max(
-        float(dense[-1, -1] - dense[-1, :-2] @ inverse @ dense[:-2, -1]),
-        1e-15 * factor.first.sums.dense[-1, -1],
-        1e-300,
-    )
-    return Solved(roots, factor, beta, inverse, rss, 0.0), np.linalg.slogdet(scaled)[1] + 2 * np.log(sizes).sum()
+    information = Information(dense[:-2, :-2])
+    beta = information.solve(dense[:-2, -1] - dense[:-2, -2])
+    rss = float(dense[-1, -1] - dense[-1, :-2] @ information.solve(dense[:-2, -1]))
+    return Solved(roots, factor, beta, information, max(rss, 1e-15 * factor.first.sums.dense[-1, -1], 1e-300), 0.0)
 
 
 class Restricted:
@@ -101,10 +114,9 @@ class Restricted:
 
     def __call__(self, roots: list[np.ndarray]) -> Solved:
         factor = BlockedFactor(self._eliminated(roots[0].tobytes()), roots[1:], self._levels[1:])
-        found, log_det = _solved(factor, roots)
-        return replace(
-            found, criterion=factor.log_det + log_det + self._df * (1 + np.log(2 * np.pi * found.rss / self._df))
-        )
+        found = _solved(factor, roots)
+        log_det = factor.log_det + found.information.log_det
+        return replace(found, criterion=log_det + self._df * (1 + np.log(2 * np.pi * found.rss / self._df)))
 
 
 class Laplace(IRLS[Solved]):
@@ -145,9 +157,9 @@ class Laplace(IRLS[Solved]):
         def gradient(move: np.ndarray) -> np.ndarray:
             held.point = np.append(found.beta + move, self.point[len(move) :])
             there = held(found.roots)
-            return np.linalg.solve(there.inverse, found.beta + move - there.beta)
+            return np.linalg.solve(there.information.inverse, found.beta + move - there.beta)
 
-        steps = 1e-2 * np.linalg.cholesky(found.inverse).T
+        steps = 1e-2 * np.linalg.cholesky(found.information.inverse).T
         changes = np.array([gradient(step) for step in steps]) - gradient(0 * found.beta)
         information = np.linalg.solve(steps, changes)
         return (information + information.T) / 2
@@ -166,7 +178,7 @@ class Laplace(IRLS[Solved]):
     def advance(self, beta: np.ndarray, stride: np.ndarray | None) -> np.ndarray | Solved:
         roots = self._roots
         factor = BlockedFactor(FirstEliminated(self._sums, roots[0]), roots[1:], self._levels[1:])
-        found, log_det = _solved(factor, roots)
+        found = _solved(factor, roots)
         if not self._restricted:
             self._conditional = Conditional(factor.covariances[0], factor.across, factor.others_covariance)
         count = len(found.beta)
@@ -179,7 +191,7 @@ class Laplace(IRLS[Solved]):
         if stride is None or moved > self._settled:
             return following
         self.point = following
-        return replace(found, criterion=self._objective + factor.log_det + log_det * self._restricted)
+        return replace(found, criterion=self._objective + factor.log_det + found.information.log_det * self._restricted)
 
 
 def with_effects(

@@ -164,7 +164,7 @@ class _Problem:
     def _covariance(self, found: Solved) -> np.ndarray:
         """Of the coefficients as the user has them, given the variance parameters."""
         shift = self._encoder.shift[self._live]
-        covariance = found.inverse * self._dispersion(found)
+        covariance = found.information.inverse * self._dispersion(found)
         covariance[0] -= shift @ covariance[: len(shift)]
         covariance[:, 0] -= covariance[:, : len(shift)] @ shift
         return covariance
@@ -240,7 +240,7 @@ class _Problem:
         curvatures, directions = np.linalg.eigh(self._minimum.hessian)
         spread = directions[:, curvatures > 1e-3] * np.sqrt(2 / curvatures[curvatures > 1e-3])
         moves = self._minimum.jacobian.T @ spread
-        covariance = found.inverse * self._dispersion(found)
+        covariance = found.information.inverse * self._dispersion(found)
         dfs = None
         if isinstance(self._criterion, Laplace) and not self._is_automatic:
             if count <= _MOST_DIFFERENCED:

@@ -17,7 +17,7 @@ from leastwise.linalg.covariance import four_digits
 from leastwise.model.fitted import Fitted
 from leastwise.model.predict import Predictor
 from leastwise.model.results import Coefficient
-from leastwise.recipe.recipe import CategoryRule, NumberRule, Recipe
+from leastwise.recipe.recipe import CategoryRule, NumberRule, Recipe, Rows
 from leastwise.stats.distributions import two_sided
 from leastwise.terms.design import INTERCEPT, Term
 from leastwise.values.reading import Reading
@@ -94,15 +94,12 @@ class _Averages:
         self._whole = whole
         self._rows = held.rows(data.sample(whole.recipe, _AVERAGED_ROWS))
         self.unsampled = 1 - len(self._rows) / data.train
-        self._averager = Averager(self._predictor, self._rows)
-        self._groups = self._batches(len(self._rows))
+        self._averager = self._in_batches(self._rows)
         self._scale = whole.family.reported
 
-    def _batches(self, rows: int) -> Groups:
-        return Groups(np.arange(rows) % _BATCHES, _BATCHES) if self.unsampled else Groups.single(rows)
-
-    def _averaged(self, sums: Figures, averager: Averager, groups: Groups) -> Figures:
-        return sums.over(np.full(groups.count, averager.weights.sum() / groups.count))
+    def _in_batches(self, rows: Rows) -> Averager:
+        count = _BATCHES if self.unsampled else 1
+        return Averager(self._predictor, rows, Groups(np.arange(len(rows)) % count, count))
 
     def overall(self) -> Figures:
         found = self._at([{}])
@@ -112,9 +109,8 @@ class _Averages:
         averager = self._averager
         if len(changes) > _MANY_LEVELS:
             every = max(len(self._rows) * len(changes) // (_AVERAGED_ROWS * _MANY_LEVELS), 1)
-            averager = Averager(self._predictor, self._rows.take(np.arange(0, len(self._rows), every)))
-        groups = self._batches(len(averager.rows))
-        return self._averaged(averager.at(changes, self._scale, groups), averager, groups)
+            averager = self._in_batches(self._rows.take(np.arange(0, len(self._rows), every)))
+        return averager.at(changes, self._scale).over(averager.weight.mean(keepdims=True))
 
     def of(self, term: Term, straight: Recipe) -> Iterator[Figures]:
         """For each column of a straight term, as far as the model has it."""
@@ -149,8 +145,7 @@ class _Averages:
             both = self._at([{name: end} for end in ends])
             return (both[1:] - both[:1]).over(np.ptp(ends, keepdims=True))
         step = (_STEP_AT_TIES if distinct < len(values) / 2 else _STEP) * (values.std() or rule.high - rule.low)
-        sums = self._averager.slope(rule, self._scale, self._groups, per, step)
-        return self._averaged(sums, self._averager, self._groups)
+        return self._averager.slope(rule, self._scale, per, step).over(self._averager.weight.mean(keepdims=True))
 
     def _parametric(self, term: Term) -> Iterator[Figures]:
         """Its own coefficients, times the average slope of the scale."""
@@ -159,7 +154,7 @@ class _Averages:
         slopes = np.average(self._scale(self._averager.eta)[1], axis=2, weights=self._rows.weights)
         span = encoder.spans[[each.name for each in encoder.design.terms].index(term.name)]
         for places in self._predictor.places[span]:
-            gradients = np.zeros((1, self._groups.count, len(slopes), len(beta)))
+            gradients = np.zeros((1, self._averager.groups.count, len(slopes), len(beta)))
             for predictor, place in enumerate(places):
                 gradients[..., place] += slopes[:, predictor]
             yield Figures(gradients @ beta, gradients, np.ones(gradients.shape[:-1]))

@@ -134,8 +134,8 @@ class Mover:
     def on_link(self, move: Move, groups: Groups | None) -> np.ndarray:
         """The change in eta and its two bounds, each by line, group and predictor."""
         if groups or self.varies(move):
-            return self._bounded(self._figures(move, on_link_scale, groups, self._averager), move)
-        figures = self._figures(move, on_link_scale, None, self._one_row)
+            return self._bounded(self._figures(move, on_link_scale, self._by(groups)), move)
+        figures = self._figures(move, on_link_scale, self._one_row)
         found = self._bounded(figures, move)
         for line, gradient in enumerate(
             figures.gradients[:, 0, 0] if self._fitted.account.inference.method == "firth" else ()
@@ -148,7 +148,7 @@ class Mover:
 
     def averaged(self, move: Move, groups: Groups | None) -> np.ndarray:
         """As `on_link`, for the average change in each outcome."""
-        return self._bounded(self._figures(move, in_target_units(self._averager), groups, self._averager), move)
+        return self._bounded(self._figures(move, in_target_units(self._averager), self._by(groups)), move)
 
     def evidence(self, term: Term, move: Move, groups: Groups, compared: np.ndarray) -> Test | None:
         """The test that some groups share an effect, leaving aside how they differ in what other terms read."""
@@ -158,7 +158,7 @@ class Mover:
         own = np.unique(
             np.vstack([self._places[each.name] for each in self.readers[move.name] if each.rules == term.rules])
         )
-        gradients = self._figures(move, on_link_scale, groups, self._averager).gradients[0, compared][..., own]
+        gradients = self._figures(move, on_link_scale, self._by(groups)).gradients[0, compared][..., own]
         apart = (gradients[1:] - gradients[0]).reshape(-1, len(own))
         return joint(
             [],
@@ -177,16 +177,18 @@ class Mover:
     def _one_row(self) -> Averager:
         return Averager(self._predictor, self.rows.take(slice(1)))
 
-    def _figures(self, move: Move, scale: Scale, groups: Groups | None, averager: Averager) -> Figures:
+    def _by(self, groups: Groups | None) -> Averager:
+        return Averager(self._predictor, self.rows, groups) if groups else self._averager
+
+    def _figures(self, move: Move, scale: Scale, averager: Averager) -> Figures:
         rule = self._fitted.recipe.rules.get(move.name)
-        groups = groups or Groups.single(len(averager.rows))
         if move.step and move.is_slope and isinstance(rule, NumberRule):
             per = move.step.size * (averager.rows.values[rule.name] if move.step.kind == "ratio" else 1.0)
-            sums = averager.slope(rule, scale, groups, per)
+            sums = averager.slope(rule, scale, per)
         else:
-            both = averager.at([{move.name: code} for code in (0, *move.codes)], scale, groups)
+            both = averager.at([{move.name: code} for code in (0, *move.codes)], scale)
             sums = both[1:] - both[:1]
-        return sums.over(averager.weight(groups))
+        return sums.over(averager.weight)
 
     def _bounded(self, figures: Figures, move: Move) -> np.ndarray:
         inference = self._fitted.account.inference

@@ -15,7 +15,6 @@ from leastwise.inference.margins.averages import (
     Averager,
     Change,
     Figures,
-    Groups,
     Scale,
     in_target_units,
     on_link_scale,
@@ -304,8 +303,7 @@ class _Tracer:
         """In the target's units unless a `scale` is given. A few stops can afford all the rows."""
         is_few = len(changes) * len(self._sample) <= _MOST_STOPS * len(self._averager.rows)
         averager = self._whole if is_few and scale is None else self._averager
-        groups = Groups.single(len(averager.rows))
-        return averager.at(changes, scale or in_target_units(averager), groups).over(averager.weight(groups))
+        return averager.at(changes, scale or in_target_units(averager)).over(averager.weight)
 
     def _most_unlike(self, along: _Settings, by: _Settings) -> _Settings:
         """The three stops of `by` at which the lines differ most in their shape. A thin stop must lie further out."""

@@ -63,12 +63,12 @@ class Asking(Record, frozen=True):
         _require_room(groups.count, most)
         total = None
         for index, piece in pieces(predictor, rows):
-            averager = self.question.averager(piece)
             own = Groups(groups.codes[index], groups.count)
+            averager = self.question.averager(piece, own)
             counts = np.bincount(own.codes, piece.counts, own.count)
             cells = batch.take(index)
-            sums = self.question.sums(averager, cells, own)
-            total = merge(total, (sums, averager.weight(own), counts, self.question.outside(piece, cells, own)))
+            sums = self.question.sums(averager, cells)
+            total = merge(total, (sums, averager.weight, counts, self.question.outside(piece, cells, own)))
         assert total
         return None, Tallies(labels, *total, most)
 

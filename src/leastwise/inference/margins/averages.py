@@ -66,10 +66,6 @@ class Groups(Record, frozen=True):
     codes: np.ndarray
     count: int
 
-    @classmethod
-    def single(cls, rows: int) -> "Groups":
-        return cls(np.zeros(rows, np.intp), 1)
-
     def totals(self, lines: np.ndarray) -> np.ndarray:
         """The sums along a last axis of rows. The groups become the second axis."""
         flat = lines.reshape(-1, len(self.codes))
@@ -106,11 +102,12 @@ def on_link_scale(eta: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 class Averager:
-    """Some rows and their predictions. Each method gives weighted sums, which merge from piece to piece."""
+    """Some rows and their predictions. Each method gives weighted sums by group, which merge from piece to piece."""
 
-    def __init__(self, predictor: Predictor, rows: Rows) -> None:
+    def __init__(self, predictor: Predictor, rows: Rows, groups: Groups | None = None) -> None:
         self.predictor = predictor
         self.rows = rows
+        self.groups = groups or Groups(np.zeros(len(rows), np.intp), 1)
         self._places = predictor.places
         self.beta = predictor.fitted.estimates.beta[self._places]
         self.weights = rows.row_weights
@@ -136,47 +133,53 @@ class Averager:
     def _average(self) -> list[np.ndarray]:
         return [np.average(each, axis=-1, weights=self.weights) for each in in_target_units(self)(self.eta)]
 
-    def weight(self, groups: Groups) -> np.ndarray:
-        return groups.totals(self.weights[None])[0]
+    @property
+    def weight(self) -> np.ndarray:
+        """Of each group."""
+        return self.groups.totals(self.weights[None])[0]
 
-    def at(self, changes: Sequence[Change], scale: Scale, groups: Groups) -> Figures:
+    @cached_property
+    def _column_sums(self) -> np.ndarray:
+        return _products(self.block, self.weights, self.groups)
+
+    def at(self, changes: Sequence[Change], scale: Scale) -> Figures:
         """A line for each of these changes to the same rules: the predictions under it."""
         part = _Part(self, changes[0])
         together = max(_STACKED_ROWS // len(self.rows), 1)
         starts = range(0, len(changes), together)
-        return joined([self._stacked(part, changes[at : at + together], scale, groups) for at in starts])
+        return joined([self._stacked(part, changes[at : at + together], scale) for at in starts])
 
     def contributions(self, changes: Sequence[Change]) -> np.ndarray:
         """What the terms that these changes touch add to eta, as predictors by the rows under each change in turn."""
         return _Part(self, changes[0]).changed(*changes)[1]
 
     @np.errstate(all="ignore")
-    def _stacked(self, part: "_Part", changes: Sequence[Change], scale: Scale, groups: Groups) -> Figures:
+    def _stacked(self, part: "_Part", changes: Sequence[Change], scale: Scale) -> Figures:
         """The same from one block, which has a copy of the rows for each change."""
         lines = len(changes)
+        groups = self.groups
         block, eta = part.changed(*changes)
         values, slopes = scale(np.tile(self.eta, lines) + (eta - np.tile(part.eta, lines)))
-        weights = np.tile(self.weights, lines)
-        slopes = slopes * weights
         codes = np.add.outer(np.arange(lines) * groups.count, groups.codes).ravel()
-        own = _products(block, slopes, Groups(codes, lines * groups.count))
+        own = _products(block, slopes * np.tile(self.weights, lines), Groups(codes, lines * groups.count))
         own = np.moveaxis(own.reshape(*own.shape[:2], lines, groups.count, -1), 2, 0)
         values, slopes = (np.moveaxis(each.reshape(*each.shape[:-1], lines, -1), -2, 0) for each in (values, slopes))
         self._require_finite(values.reshape(-1, len(self.rows)), changes[0])
-        products = _products(self.block, slopes, groups)
+        # On a linear scale all rows have the least slope, and the columns that stay are not visited again.
+        least = slopes.min(axis=-1, keepdims=True)
+        products = least[..., None] * self._column_sums + _products(self.block, (slopes - least) * self.weights, groups)
         before = products[..., 1:].copy() if self._anchored else 0.0
         products[..., part.columns] = own
         products[..., 1:] -= before
-        return self._figures(values * self.weights, products, np.abs(slopes), groups)
+        return self._figures(values * self.weights, products, np.abs(slopes) * self.weights)
 
     @np.errstate(all="ignore")
-    def slope(
-        self, rule: NumberRule, scale: Scale, groups: Groups, per: np.ndarray | float = 1.0, over: float = 0.0
-    ) -> Figures:
+    def slope(self, rule: NumberRule, scale: Scale, per: np.ndarray | float = 1.0, over: float = 0.0) -> Figures:
         """One line: the derivative in a number, for a step of `per`.
 
         The model columns' own is a central difference, `over` so much each way if that is given.
         """
+        groups = self.groups
         values = self.rows.values[rule.name]
         extent = rule.high - rule.low or 1.0
         part = _Part(self, [rule.name])
@@ -199,10 +202,11 @@ class Averager:
         products = _products(self.block, bend * weights, groups)
         products[..., 1:] *= not self._anchored
         products[..., part.columns] += _products(above, slope, groups) - _products(below, slope, groups)
-        return self._figures(changes[None], products[None], (np.abs(slope) * (high - low) / extent)[None], groups)
+        return self._figures(changes[None], products[None], (np.abs(slope) * (high - low) / extent)[None])
 
-    def _figures(self, values: np.ndarray, products: np.ndarray, sizes: np.ndarray, groups: Groups) -> Figures:
+    def _figures(self, values: np.ndarray, products: np.ndarray, sizes: np.ndarray) -> Figures:
         """The first axes are of lines and outcomes. `products` go on by predictor, group and model column."""
+        groups = self.groups
         lines, outcomes = products.shape[:2]
         gradients = np.zeros((lines, groups.count, outcomes, self._places.max() + 1))
         for predictor, places in enumerate(self._places.T):

@@ -70,11 +70,11 @@ class Question(ABC):
     changed: Sequence[str]
     lines: int = 1
 
-    def averager(self, rows: Rows) -> Averager:
-        return Averager(self.predictor, rows)
+    def averager(self, rows: Rows, groups: Groups) -> Averager:
+        return Averager(self.predictor, rows, groups)
 
     @abstractmethod
-    def sums(self, averager: Averager, batch: Batch, groups: Groups) -> Figures: ...
+    def sums(self, averager: Averager, batch: Batch) -> Figures: ...
 
     @abstractmethod
     def asked(self, rows: Rows, batch: Batch) -> Sequence[Change]:
@@ -184,18 +184,20 @@ class Slopes(Question):
                 _("Ask for its slope."),
             )
 
-    def averager(self, rows: Rows) -> Averager:
-        return Averager(self._held.predictor, self._held.rows(rows)) if self._rule else super().averager(rows)
+    def averager(self, rows: Rows, groups: Groups) -> Averager:
+        if self._rule:
+            return Averager(self._held.predictor, self._held.rows(rows), groups)
+        return super().averager(rows, groups)
 
-    def sums(self, averager: Averager, batch: Batch, groups: Groups) -> Figures:
+    def sums(self, averager: Averager, batch: Batch) -> Figures:
         scale = in_target_units(averager)
         rule = self._rule
         if rule is None:
-            both = averager.at(self._ends[:2], scale, groups)
+            both = averager.at(self._ends[:2], scale)
             return both[1:] - both[:1]
         if self._elastic:
-            return averager.slope(rule, in_proportion(scale), groups, averager.rows.values[rule.name])
-        return averager.slope(rule, scale, groups)
+            return averager.slope(rule, in_proportion(scale), averager.rows.values[rule.name])
+        return averager.slope(rule, scale)
 
     def asked(self, rows: Rows, batch: Batch) -> Sequence[Change]:
         return [{self._rule.name: rows.values[self._rule.name]} if self._rule else {}]
@@ -251,11 +253,11 @@ class Means(Question):
         self.lines = len(self._changes)
         self._pairs = pairs
 
-    def averager(self, rows: Rows) -> Averager:
-        return Averager(self.predictor, per_exposure(self.predictor.fitted, rows))
+    def averager(self, rows: Rows, groups: Groups) -> Averager:
+        return Averager(self.predictor, per_exposure(self.predictor.fitted, rows), groups)
 
-    def sums(self, averager: Averager, batch: Batch, groups: Groups) -> Figures:
-        return averager.at(self._changes, in_target_units(averager), groups)
+    def sums(self, averager: Averager, batch: Batch) -> Figures:
+        return averager.at(self._changes, in_target_units(averager))
 
     def asked(self, rows: Rows, batch: Batch) -> Sequence[Change]:
         return self._changes
@@ -310,10 +312,10 @@ class Scenario(Question):
         }
         return [self._constants | cleaned(self.predictor, replace(batch, columns=columns))]
 
-    def sums(self, averager: Averager, batch: Batch, groups: Groups) -> Figures:
+    def sums(self, averager: Averager, batch: Batch) -> Figures:
         after = self.asked(averager.rows, batch)
         scale = in_target_units(averager)
-        return joined([averager.at(after, scale, groups), averager.at([{}], scale, groups)])
+        return joined([averager.at(after, scale), averager.at([{}], scale)])
 
     def answer(self, averages: Figures) -> Answer:
         after = averages[:1]

@@ -8,7 +8,7 @@ import numpy as np
 from leastwise.linalg.sparse_matrix import BasisValues
 from leastwise.records import Record
 
-_COMPONENTS_TRIED = 10.0 ** np.arange(-5, 2.1, 0.5)[:, None]
+_COMPONENTS_TRIED = 10.0 ** np.arange(-5, 2.1, 0.5, dtype=np.float32)[:, None]
 # How far a score's variance is taken from the squared residuals, which is right for uneven errors, and not the model.
 _EMPIRICAL_SHARE = 0.7
 
@@ -51,30 +51,31 @@ class ScoreTests:
         return ScoreTests(self.scores, self.weights, 0.0)
 
     def of_levels(self, levels: BasisValues) -> ScoreTest:
-        return _best([_evidence(levels.sums(scores), levels.sums(variances), 1.0) for scores, variances in self._sets])
+        return _best([_evidence(levels.sums(s), levels.sums(v), _COMPONENTS_TRIED) for s, v in self._sets])
 
     def of_curve(self, basis: LowRankBasis) -> ScoreTest:
         functions = basis.functions
-        return _best([_evidence(functions @ s, functions**2 @ v, basis.variances) for s, v in self._sets])
+        priors = _COMPONENTS_TRIED * basis.variances
+        return _best([_evidence(functions @ s, functions**2 @ v, priors) for s, v in self._sets])
 
     def of_interactions(self, bases: Sequence[LowRankBasis]) -> tuple[np.ndarray, np.ndarray]:
         """The evidence and the component of every pair of bases, from products of all the functions with themselves."""
         functions = np.vstack([each.functions for each in bases])
-        prior = np.hstack([each.variances for each in bases])
-        starts = np.cumsum([0, *(len(each.variances) for each in bases[:-1])])
+        prior = np.hstack([each.variances for each in bases], dtype=np.float32)
+        priors = np.outer(prior, prior)
+        members = np.eye(len(bases), dtype=np.float32).repeat([len(each.variances) for each in bases], axis=1)
         evidence = np.zeros((len(_COMPONENTS_TRIED), len(bases), len(bases)))
         for scores, variances in self._sets:
             products = (functions * scores.astype(np.float32)) @ functions.T
             squares = np.square(functions) * np.sqrt(variances).astype(np.float32)
-            each = _evidence(products.ravel(), (squares @ squares.T).ravel(), np.outer(prior, prior).ravel())
-            each = each.reshape(-1, *products.shape)
-            evidence += np.add.reduceat(np.add.reduceat(each, starts, axis=1), starts, axis=2)
+            information = squares @ squares.T
+            for total, component in zip(evidence, _COMPONENTS_TRIED):
+                total += members @ _evidence(products, information, component * priors) @ members.T
         return evidence.max(axis=0), _COMPONENTS_TRIED[evidence.argmax(axis=0), 0]
 
 
-def _evidence(scores: np.ndarray, information: np.ndarray, prior: np.ndarray | float) -> np.ndarray:
-    """For each component tried and each function, as if those were orthogonal to each other and to the model."""
-    variances = _COMPONENTS_TRIED * prior
+def _evidence(scores: np.ndarray, information: np.ndarray, variances: np.ndarray) -> np.ndarray:
+    """For each function with its prior variance, as if the functions were orthogonal to each other and to the model."""
     inflation = 1 + variances * information
     return variances * scores**2 / inflation - np.log(inflation)
 
