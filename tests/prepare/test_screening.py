@@ -9,7 +9,7 @@ from conftest import close, coefficients, findings, terms
 from tables import account, beside_noise, estimates, fitted, least_squares, left_out, written
 
 import leastwise as lw
-from leastwise.recipe.screening.identifiers import numbers_sorted_rows
+from leastwise.prepare.columns.identifiers import numbers_sorted_rows
 
 pytestmark = pytest.mark.filterwarnings("error")
 

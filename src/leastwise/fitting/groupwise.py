@@ -30,8 +30,7 @@ from leastwise.model.results import RowCounts
 from leastwise.options import Options, RunOptions
 from leastwise.prepare.prepared import Prepared
 from leastwise.recipe.filter import RowFilter, observed
-from leastwise.recipe.recipe import CategoryRule, Rule
-from leastwise.recipe.screening.choice import FEWEST_ROWS
+from leastwise.recipe.recipe import FEWEST_ROWS, CategoryRule, Rule
 from leastwise.stats.scores import Scores
 from leastwise.terms.encoder import Encoder
 from leastwise.terms.fold_grams import FoldGrams

@@ -11,8 +11,7 @@ from leastwise.model.results import Finding, Severity
 from leastwise.monitor.impact import severity_of
 from leastwise.monitor.significance import increase_test
 from leastwise.monitor.tally import DriftTally
-from leastwise.recipe.recipe import CategoryRule, Rule
-from leastwise.recipe.screening.choice import FEWEST_ROWS, MOST_LEVELS
+from leastwise.recipe.recipe import FEWEST_ROWS, MOST_LEVELS, CategoryRule, Rule
 from leastwise.records import Record
 from leastwise.values.parsing.numbers import tokenize
 from leastwise.wording import listed, percent, quoted

@@ -10,8 +10,7 @@ from leastwise.model.monitoring import Reference
 from leastwise.model.predict import Predictor
 from leastwise.monitor.contributions import PredictedSample, robust_spread
 from leastwise.prepare.prepared import Prepared
-from leastwise.recipe.recipe import CategoryRule, NumberRule, Rule
-from leastwise.recipe.screening.choice import FEWEST_ROWS
+from leastwise.recipe.recipe import FEWEST_ROWS, CategoryRule, NumberRule, Rule
 
 SAMPLE_ROWS = 1_000
 QUANTILES = np.array([0.01, *np.arange(1, 10) / 10, 0.99])

@@ -12,8 +12,9 @@ from leastwise.passes.runner import Runner
 from leastwise.prepare.columns.candidates import candidate_terms
 from leastwise.prepare.columns.clusters import without_cluster_terms
 from leastwise.prepare.columns.ledger import Ledger
-from leastwise.prepare.columns.rules import learn_rules, sources_of
+from leastwise.prepare.columns.rules import learn_rules
 from leastwise.prepare.columns.side_tables import leave_out_side_tables
+from leastwise.prepare.columns.sources import sources_of
 from leastwise.prepare.panel.levels import Panel, find_panel
 from leastwise.prepare.panel.timeline import Timeline, in_time, with_forward_folds
 from leastwise.prepare.request import Request

@@ -18,8 +18,7 @@ from leastwise.prepare.survey.first_pass import SpecialValues, Survey, profiles_
 from leastwise.prepare.target.rule import target_of
 from leastwise.recipe.filter import numbers
 from leastwise.recipe.profile import NumberProfile
-from leastwise.recipe.recipe import TargetRule
-from leastwise.recipe.screening.choice import FEWEST_ROWS
+from leastwise.recipe.recipe import FEWEST_ROWS, TargetRule
 from leastwise.stats.distributions import two_sided
 from leastwise.values.batch import Batch
 from leastwise.values.reading import stored_forms, with_codes

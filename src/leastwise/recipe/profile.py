@@ -39,6 +39,11 @@ class NumberProfile(Record, frozen=True):
         )
 
     @property
+    def magnitude(self) -> float:
+        """The largest absolute value."""
+        return max(-self.low, self.high)
+
+    @property
     def mean(self) -> float:
         return min(max(self.total / self.present, self.low), self.high)
 

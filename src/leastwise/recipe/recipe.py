@@ -21,6 +21,9 @@ from leastwise.values.reading import Derived, Reading, settle
 
 OTHER = "(other)"
 MISSING = "(missing)"
+# Under automatic choice, a level needs this many rows for a coefficient, and so many levels get one at most.
+FEWEST_ROWS = 5
+MOST_LEVELS = 1_000
 Label = bool | int | float | str
 
 
@@ -196,6 +199,10 @@ class Rows(MutableRecord):
 
     def place(self, row: int) -> str:
         return name_place(self.origins, self.places, row)
+
+    def observed(self, name: str) -> np.ndarray:
+        """A rule's values, with NaN in place of those that were imputed."""
+        return np.where(self.gaps[name], np.nan, self.values[name]) if name in self.gaps else self.values[name]
 
     def level(self, name: str) -> np.ndarray:
         """The codes in an absorbed set. Rows that were made up have none, and count as a new level."""

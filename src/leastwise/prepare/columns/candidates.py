@@ -1,34 +1,36 @@
 """The candidate terms: the formula's, less the columns that the first pass rules out, and indicators of odd values."""
 
 from collections.abc import Iterator
-from functools import partial
 
 from leastwise.formula.spelling import columns_of
 from leastwise.formula.tree import Call, Constant, Name, Operation, Product, Text
 from leastwise.language import _, sentences
+from leastwise.prepare.column_names import is_named_as_id, is_unnamed
+from leastwise.prepare.columns.identifiers import as_identifier
 from leastwise.prepare.columns.ledger import Ledger
+from leastwise.prepare.levels import is_balanced, repeating_rare_levels
 from leastwise.prepare.request import Request
-from leastwise.recipe.profile import LevelProfile, NumberProfile
-from leastwise.recipe.screening import choice, identifiers
-from leastwise.recipe.screening.identifiers import is_named_as_id
-from leastwise.values.reading import values_of
+from leastwise.recipe.profile import LevelProfile, NumberProfile, Profile
+from leastwise.recipe.recipe import FEWEST_ROWS
+
+_MOST_MISSING = 0.95
 
 
 def candidate_terms(ledger: Ledger) -> list[Product]:
     """The terms without the columns that automatic choice leaves out on sight. Their blanks then cost no rows."""
     request = ledger.request
     for name in request.predictors:
-        _check_column(name, ledger)
+        if name not in ledger.left_out:
+            _check_column(name, ledger)
     left = [name for name in request.predictors if name not in ledger.left_out]
-    if len(left) > 1:
-        for name in left:
-            verdict = _as_identifier(name, ledger) if name in request.droppable else "no"
-            if verdict == "yes":
-                ledger.leave_out_identifier(name)
-            elif verdict == "maybe":
-                ledger.possible_identifiers.append(name)
-    terms = request.formula.terms
-    terms = tuple(dict.fromkeys([*terms, *_indicators(ledger)]))
+    for name in left:
+        if len(left) > 1 and name in request.droppable:
+            match as_identifier(name, ledger.survey, is_first=name == request.names[0]):
+                case "yes":
+                    ledger.leave_out_identifier(name)
+                case "maybe":
+                    ledger.possible_identifiers.append(name)
+    terms = dict.fromkeys([*request.formula.terms, *_indicators(ledger)])
     return [term for term in terms if not any(c in ledger.left_out for v in term for c in columns_of(v))]
 
 
@@ -53,9 +55,7 @@ def _check_column(name: str, ledger: Ledger) -> None:
     survey = ledger.survey
     is_droppable = name in ledger.request.droppable
     whole = survey.profiles[name]
-    if name in ledger.left_out:
-        return
-    if identifiers.is_unnamed(name) and not whole.present:
+    if is_unnamed(name) and not whole.present:
         ledger.leave_out(name, _("it has no name and no values"), None)
     elif doubt := survey.doubt(name):
         if not is_droppable or survey.readings[name].kind == "number":
@@ -64,7 +64,7 @@ def _check_column(name: str, ledger: Ledger) -> None:
         ledger.add_finding(
             "ambiguous_dates", "medium", [name], sentences(doubt.problem, _("It is left out.")), doubt.hint
         )
-    elif is_droppable and (reason := choice.reason_to_leave_out(whole)):
+    elif is_droppable and (reason := reason_to_leave_out(whole)):
         # A single level has no coefficient, whoever asks for it.
         single = isinstance(whole, LevelProfile) and len(whole.tally.keys) == 1 and not whole.missing
         ledger.leave_out(name, reason, "--keep" if whole.present and not single else None)
@@ -74,21 +74,9 @@ def _check_column(name: str, ledger: Ledger) -> None:
 
 def _all_rare(whole: LevelProfile, request: Request) -> bool:
     """Whether no level has rows enough. The survey does not know how often rows repeat."""
-    if request.options.counts or choice.is_balanced(whole) or choice.repeating_rare_levels(whole):
+    if request.options.counts or is_balanced(whole) or repeating_rare_levels(whole):
         return False
-    return bool(whole.tally.counts[0] < choice.FEWEST_ROWS)
-
-
-def _as_identifier(name: str, ledger: Ledger) -> identifiers.Identifier:
-    survey = ledger.survey
-    reading = survey.readings[name]
-    whole = survey.profiles[name]
-    if identifiers.is_stored_index(name):
-        return "yes"
-    if reading.kind != "number" or reading.style.unit or not isinstance(whole, NumberProfile):
-        return "no"
-    head = partial(values_of, survey.table.head[name], reading)
-    return identifiers.as_identifier(name, whole, head, is_first=name == ledger.request.names[0])
+    return bool(whole.tally.counts[0] < FEWEST_ROWS)
 
 
 def leave_out_category(column: str, seen: LevelProfile, ledger: Ledger) -> None:
@@ -110,6 +98,17 @@ def leave_out_category(column: str, seen: LevelProfile, ledger: Ledger) -> None:
             _(
                 "too few of its {levels} levels have {fewest_rows} rows",
                 levels=f"{levels:,}",
-                fewest_rows=choice.FEWEST_ROWS,
+                fewest_rows=FEWEST_ROWS,
             ),
         )
+
+
+def reason_to_leave_out(profile: Profile) -> str | None:
+    """Why a column says too little to be worth a term."""
+    if not profile.present:
+        return _("it is empty")
+    share = profile.missing / (profile.missing + profile.present)
+    if share > _MOST_MISSING:
+        return _("{share} of it is missing", share=f"{share:.0%}")
+    single = profile.low == profile.high if isinstance(profile, NumberProfile) else len(profile.tally.keys) == 1
+    return _("it is constant") if single and profile.missing < FEWEST_ROWS else None

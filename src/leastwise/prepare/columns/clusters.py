@@ -5,11 +5,11 @@ from msgspec.structs import replace
 from leastwise.families import Family
 from leastwise.language import _
 from leastwise.passes.data import Data
-from leastwise.prepare.columns.constant_within import constant_within
 from leastwise.prepare.columns.ledger import Ledger
+from leastwise.prepare.within import group_level_covariates
 from leastwise.recipe.recipe import CategoryRule, Recipe
 
-_SAMPLE_ROWS = 20_000
+_SAMPLE_ROWS = 1_000
 # With fewer rows a level than this, a GLM overstates its other coefficients (the incidental parameter problem).
 _ROWS_TO_ITERATE = 30
 
@@ -30,7 +30,6 @@ def _reason_to_leave_out(column: str, data: Data, recipe: Recipe, family: Family
         return _("too few clusters have rows enough for a coefficient")
     if not family.fixed_weights and data.train < _ROWS_TO_ITERATE * len(rule.levels):
         return _("coefficients for such small clusters would bias the others")
-    sample = data.sample(recipe, _SAMPLE_ROWS)
-    if covariates := constant_within(sample, [name for name in recipe.rules if name != column], sample.values[column]):
+    if covariates := group_level_covariates(data, recipe, [rule], data.sample(recipe, _SAMPLE_ROWS)).get(column):
         return _("{column} is the same within each cluster, and would have no estimate beside it", column=covariates[0])
     return None

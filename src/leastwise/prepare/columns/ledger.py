@@ -13,8 +13,7 @@ from leastwise.prepare.columns.remarks import ReadingRemarks
 from leastwise.prepare.request import Request
 from leastwise.prepare.survey.findings import code_findings, row_findings, spelt_code
 from leastwise.prepare.survey.first_pass import Survey
-from leastwise.recipe.recipe import CategoryRule
-from leastwise.recipe.screening.choice import FEWEST_ROWS
+from leastwise.recipe.recipe import FEWEST_ROWS, CategoryRule
 from leastwise.values.parsing.annotations import BOUND
 from leastwise.values.reading import values_of
 from leastwise.wording import argument, clauses, listed, quoted

@@ -6,10 +6,10 @@ import numpy as np
 
 from leastwise.language import _, ngettext
 from leastwise.model.results import Finding, Severity
+from leastwise.prepare.column_names import names_rows
 from leastwise.prepare.request import Request
 from leastwise.prepare.survey.first_pass import Survey
 from leastwise.recipe.profile import LevelProfile, NumberProfile
-from leastwise.recipe.screening.identifiers import names_rows
 from leastwise.values.kinds import ValueCounts, look_like_values
 from leastwise.values.levels import MISSING_WORDS, are_among, keys_of
 from leastwise.values.parsing import dates, notation

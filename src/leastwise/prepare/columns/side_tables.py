@@ -10,8 +10,8 @@ import numpy as np
 from leastwise.language import N_, _, sentences
 from leastwise.linalg.merging import Extremes
 from leastwise.passes.runner import Runner
+from leastwise.prepare.column_names import is_unnamed
 from leastwise.prepare.columns.ledger import Ledger
-from leastwise.recipe.screening.identifiers import is_unnamed
 from leastwise.values.batch import Batch, place_array
 from leastwise.wording import argument, listed
 

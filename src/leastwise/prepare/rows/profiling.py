@@ -10,13 +10,13 @@ from leastwise.language import _, ngettext
 from leastwise.linalg.merging import merge
 from leastwise.options import Options
 from leastwise.passes.data import Data
-from leastwise.prepare.columns.rules import Sources
+from leastwise.prepare.columns.rules import require_moderate
+from leastwise.prepare.columns.sources import Sources
 from leastwise.prepare.request import Request
 from leastwise.prepare.survey.first_pass import Survey
 from leastwise.recipe.filter import numbers
 from leastwise.recipe.profile import NumberProfile, Profile, profile
 from leastwise.recipe.recipe import TargetRule
-from leastwise.recipe.screening import choice
 from leastwise.records import MutableRecord
 from leastwise.stats.scores import weighted_sum
 from leastwise.values.batch import Batch, Numbers
@@ -100,4 +100,4 @@ def _require_variation(name: str, target: TargetRule, outcome: NumberProfile) ->
             ),
             _("There is nothing to explain. Choose another target, or more rows."),
         )
-    choice.require_moderate(name, outcome)
+    require_moderate(name, outcome)

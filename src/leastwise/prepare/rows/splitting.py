@@ -10,7 +10,7 @@ from leastwise.model.results import listed_drops
 from leastwise.passes.data import Data
 from leastwise.passes.runner import Runner
 from leastwise.prepare.columns.ledger import Ledger
-from leastwise.prepare.columns.rules import Sources
+from leastwise.prepare.columns.sources import Sources
 from leastwise.prepare.request import Request
 from leastwise.prepare.rows.twins import find_twins, holding_out_cases, note_twins
 from leastwise.prepare.survey.first_pass import Survey

@@ -8,6 +8,7 @@ of other cases do not. That part is what a model could memorize.
 
 from collections.abc import Mapping
 from functools import cached_property, partial
+from typing import NamedTuple
 
 import numpy as np
 from msgspec.structs import replace
@@ -15,12 +16,12 @@ from msgspec.structs import replace
 from leastwise.language import _
 from leastwise.passes.data import Data
 from leastwise.prepare.columns.ledger import Ledger
-from leastwise.recipe.filter import Cases, RowPlan, hashed, value_keys
+from leastwise.prepare.within import ROW_BITS, matching_pairs
+from leastwise.recipe.filter import Cases, RowPlan, hashed, splitmix64, value_keys
 from leastwise.values.batch import Batch
 from leastwise.values.reading import Reading
 from leastwise.wording import listed
 
-# A row of the sample is numbered in 16 bits.
 _SAMPLE_ROWS = 10_000
 _SAMPLE_CELLS = 200_000
 # The search starts from each of this many columns, those with the most values first.
@@ -46,17 +47,14 @@ def find_twins(data: Data, readings: Mapping[str, Reading]) -> Cases | None:
     positions = data.sample_positions(size)
     among = None if positions is None else np.sort(positions)
     values = np.hstack(data.runner.run(_("sampling"), partial(_sampled, data.plan, readings, among)))
-    # The rows are shuffled from a fixed order, so that the file's order plays no part.
-    values = values.take(np.random.default_rng(0).permutation(np.argsort(hashed(values))), axis=1)
     search = _Search(
         values, np.array([reading.kind in ("number", "date") for reading in readings.values()]), data.train
     )
-    if not (found := search.best()):
+    if not (link := search.best()):
         return None
-    key, shared = found[1:]
     names = list(readings)
-    identifying = {names[at]: readings[names[at]] for at in key}
-    return Cases(identifying, np.unique(hashed(values[key])), tuple(names[at] for at in shared))
+    identifying = {names[at]: readings[names[at]] for at in link.key}
+    return Cases(identifying, np.unique(link.hashes), tuple(names[at] for at in link.shared))
 
 
 def holding_out_cases(data: Data, cases: Cases, share: float) -> tuple[Data, Cases]:
@@ -91,12 +89,22 @@ def _agreement(counts: np.ndarray) -> float:
     return float(counts @ (counts - 1) / max(counts.sum() * (counts.sum() - 1), 1))
 
 
+class _Link(NamedTuple):
+    """`repeats` rows have the `key` columns of an earlier row, and its other `shared` ones. `hashes` are of the key."""
+
+    repeats: int
+    key: list[int]
+    shared: list[int]
+    hashes: np.ndarray
+
+
 class _Search:
     """A greedy search for the columns that identify a case. `values` is columns by rows, a sample of `total` rows."""
 
     def __init__(self, values: np.ndarray, numeric: np.ndarray, total: int) -> None:
         counts = [np.unique(column, return_counts=True)[1] for column in values]
-        self.values = values
+        self._unshuffled = values
+        self._tried: set[frozenset[int]] = set()
         self.numeric = numeric
         self.total = total
         self.levels = np.array([len(each) for each in counts])
@@ -105,38 +113,44 @@ class _Search:
         # Classes and counts come out the same by chance, so only a measured target helps to identify a case.
         self.identifies = np.append(self.measured[0], np.ones(len(values) - 1, bool))
 
-    def best(self) -> tuple[int, list[int], list[int]] | None:
-        """Of the links that the starting columns lead to, the one that joins the most rows."""
+    @cached_property
+    def values(self) -> np.ndarray:
+        """The rows are shuffled from a fixed order, so that the file's order plays no part."""
+        order = np.argsort(hashed(self._unshuffled))
+        return self._unshuffled.take(np.random.default_rng(0).permutation(order), axis=1)
+
+    def best(self) -> _Link | None:
+        """Of the links that the starting columns lead to, the one that joins the most rows with like errors."""
         repeating = np.flatnonzero(self.identifies & (self.chances > 0))
         starts = repeating[np.argsort(self.chances[repeating], kind="stable")][:_STARTS]
-        return max(filter(None, map(self._linked, starts)), default=None)
+        links = sorted(filter(None, map(self._linked, sorted(starts, reverse=True))))
+        # Different keys often lead to the same cases, which are tested once.
+        distinct = {(link.repeats, *link.shared): link for link in links}
+        return next(filter(self._share_errors, sorted(distinct.values(), reverse=True)), None)
 
-    def _linked(self, start: int) -> tuple[int, list[int], list[int]] | None:
-        """How many rows repeat an earlier case, the columns that identify it, and all that its rows share.
+    def _linked(self, start: int) -> _Link | None:
+        """Starting with one column, the key takes in the column in which its matching rows agree most.
 
-        Starting with one column, the key takes in the column in which its matching rows agree most, until the
-        matches are rare and other columns confirm them.
+        That goes on until the matches are rare and other columns confirm them, or until another start has been there.
         """
         key = [start]
-        rows = self.values.shape[1]
-        while True:
-            hashes = hashed(self.values[key])
-            # A stable argsort is ten times as slow as a sort in which the last bits of each hash are its row.
-            order = (np.sort(hashes >> 16 << 16 | np.arange(rows, dtype=np.uint64)) & 0xFFFF).astype(np.intp)
-            matches = np.flatnonzero(np.diff(hashes[order]) == 0)
-            if len(matches) < max(_MANY / 2, _LEAST_SHARE * rows**2 / self.total):
+        hashes = hashed(self.values[key])
+        while (columns := frozenset(key)) not in self._tried:
+            self._tried.add(columns)
+            first, second = matching_pairs(hashes >> ROW_BITS)
+            if len(first) < max(_MANY / 2, _LEAST_SHARE * len(hashes) ** 2 / self.total):
                 return None
-            first, second = order[matches], order[matches + 1]
-            agreeing = (self.values.take(first, axis=1) == self.values.take(second, axis=1)).mean(axis=1)
-            kappas = self.identifies * (agreeing - self.chances) / np.maximum(1 - self.chances, 1e-12)
+            agreeing = np.array([np.count_nonzero(line.take(first) == line.take(second)) for line in self.values])
+            kappas = self.identifies * (agreeing / len(first) - self.chances) / np.maximum(1 - self.chances, 1e-12)
             shared = np.flatnonzero(kappas >= _SHARED)
             if len(shared) > len(key) and self._are_cases(np.unique(hashes, return_counts=True)[1], shared):
-                alike = self._share_errors(hashes, first, second, shared)
-                return (len(matches), key, shared.tolist()) if alike else None
+                return _Link(len(first), key, shared.tolist(), hashes)
             kappas[key] = 0.0
-            if kappas.max() * np.sqrt(len(matches)) < 1:
+            if kappas.max() * np.sqrt(len(first)) < 1:
                 return None
             key.append(int(kappas.argmax()))
+            hashes = splitmix64(hashes + self.values[key[-1]])
+        return None
 
     def _are_cases(self, sizes: np.ndarray, shared: np.ndarray) -> bool:
         """Whether groups of these sizes, whose rows agree in the `shared` columns, are cases without a name."""
@@ -156,14 +170,14 @@ class _Search:
         # A fractional design has few settings for its effects, and needs every one of them in training.
         return bool(self.measured[shared].any() or len(sizes) > 2 * (self.levels[shared] - 1).sum() + 2 * _MANY)
 
-    def _share_errors(self, hashes: np.ndarray, first: np.ndarray, second: np.ndarray, shared: np.ndarray) -> bool:
+    def _share_errors(self, link: _Link) -> bool:
         """Whether matched rows' residuals are clearly closer than those of the most similar rows of other cases."""
         columns, residuals = self._linear_fit
-        step = len(first) // _PAIRS + 1
-        first, second = first[::step], second[::step]
-        features = columns[shared[shared > 0] - 1]
-        distances = np.square(features).sum(axis=0) - 2 * features[:, first].T @ features
-        distances[hashes[first, None] == hashes] = np.inf
+        first, second = matching_pairs(link.hashes >> ROW_BITS, _PAIRS)
+        features = columns[[at - 1 for at in link.shared if at]]
+        distances = -2 * features[:, first].T @ features
+        distances += np.square(features).sum(axis=0)
+        distances[link.hashes[first, None] == link.hashes] = np.inf
         within = np.square(residuals[first] - residuals[second])
         between = np.square(residuals[first] - residuals[distances.argmin(axis=1)])
         gains = between - within
@@ -175,19 +189,19 @@ class _Search:
 
         A level stands for its mean target, unless it has too few rows to have one that is not their own.
         """
-        target = _standardized(self.values[0].view(float) if self.numeric[0] else _ranks(self.values[0]))
+        target, *lines = (
+            line.view(float) if numeric else np.unique(line, return_inverse=True)[1]
+            for line, numeric in zip(self.values, self.numeric)
+        )
+        target = _standardized(target)
         columns = []
-        for values, numeric in zip(self.values[1:], self.numeric[1:]):
-            codes = _ranks(values)
-            sizes = np.bincount(codes)
-            means = np.bincount(codes, target) / sizes * (sizes >= _MANY)
-            columns.append(_standardized(values.view(float) if numeric else means[codes]))
+        for line, numeric in zip(lines, self.numeric[1:]):
+            if not numeric:
+                sizes = np.bincount(line)
+                line = (np.bincount(line, target) / sizes * (sizes >= _MANY))[line]
+            columns.append(_standardized(line))
         matrix = np.array(columns).reshape(-1, len(target))
         return matrix, target - np.linalg.lstsq(matrix @ matrix.T, matrix @ target, rcond=1e-10)[0] @ matrix
-
-
-def _ranks(values: np.ndarray) -> np.ndarray:
-    return np.unique(values, return_inverse=True)[1]
 
 
 def _standardized(values: np.ndarray) -> np.ndarray:

@@ -18,8 +18,7 @@ from leastwise.linalg.solve import Solution, solve
 from leastwise.passes.data import grams_by_fold
 from leastwise.prepare.prepared import Prepared
 from leastwise.recipe.profile import LevelProfile
-from leastwise.recipe.recipe import CategoryRule
-from leastwise.recipe.screening.choice import MOST_LEVELS
+from leastwise.recipe.recipe import MOST_LEVELS, CategoryRule
 from leastwise.stats.distributions import joint
 from leastwise.terms.design import Term, build_terms
 from leastwise.terms.encoder import Encoder

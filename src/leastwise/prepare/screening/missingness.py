@@ -5,15 +5,17 @@ it gives its effect up, since it would separate the classes and so make its coef
 """
 
 import math
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 from msgspec.structs import replace
 
 from leastwise.language import _, ngettext, sentences
+from leastwise.linalg.gram import Gram
 from leastwise.prepare.prepared import Prepared
-from leastwise.recipe.recipe import MISSING, CategoryRule, NumberRule, Rows
-from leastwise.recipe.screening.choice import FEWEST_ROWS, without_level
+from leastwise.recipe.imputation import missing_in
+from leastwise.recipe.recipe import FEWEST_ROWS, MISSING, CategoryRule, NumberRule, Rows
 from leastwise.terms.design import build_terms
 from leastwise.terms.fold_grams import FoldGrams
 from leastwise.wording import argument, listed, number, quoted
@@ -51,7 +53,7 @@ def report_informative_missingness(prepared: Prepared, grams: FoldGrams, sample:
     for name, rule in grams.encoder.recipe.rules.items():
         level = rule.levels[rule.missing or 0] if isinstance(rule, CategoryRule) else MISSING
         if rule.marks_missing and (column := places.get(f"{name}[{level}]")):
-            blank, filled = _groups(prepared, grams, column, sample.gaps.get(name), sample)
+            blank, filled = _groups(prepared, grams.total, column, missing_in(sample, name), sample)
             # Where both are alike, the rarer outcome is the one that is given away.
             group = min((blank, filled), key=lambda each: (each.p_value > _REPORTED, each.share))
             if group.p_value <= _REPORTED:
@@ -95,32 +97,20 @@ def _report(prepared: Prepared, group: PureGroup, columns: list[str], *, is_blan
     prepared.ledger.add_finding("leak", "high" if group.share < 0.5 else "medium", columns, message, remedy)
 
 
-def _groups(
-    prepared: Prepared, grams: FoldGrams, column: int, inside: np.ndarray | None, sample: Rows
-) -> list[PureGroup]:
+def _groups(prepared: Prepared, gram: Gram, column: int, inside: np.ndarray, sample: Rows) -> Iterator[PureGroup]:
     """The rows of a 0/1 column, and the others. The Gram matrix counts two classes, and a sample other targets."""
-    if len(prepared.family.target.classes) != 2:
-        inside = np.zeros(len(sample), bool) if inside is None else inside
-        return [_sampled(sample, inside), _sampled(sample, ~inside)]
-    gram = grams.total
-    scale = gram.rows / gram.weight
-    shift = gram.shift
-    ones = gram.entries[-1] + gram.shift[-1] * gram.entries[0]
-    rows, positives = (scale * (line[column] + shift[column] * line[0]) for line in (gram.entries[0], ones))
-    share = float(ones[0] / gram.weight)
-    groups = []
-    for size, count in np.round([(rows, positives), (gram.rows - rows, scale * ones[0] - positives)], 6).tolist():
-        either = PureGroup(size, count, 1.0, share), PureGroup(size, size - count, 0.0, 1 - share)
-        groups.append(min(either, key=lambda each: (each.p_value, -each.alike)))
-    return groups
-
-
-def _sampled(sample: Rows, inside: np.ndarray) -> PureGroup:
-    values, counts = np.unique(sample.y[inside], return_counts=True)
-    if not len(values):
-        return PureGroup(0.0, 0.0, 0.0, 1.0)
-    value = float(values[counts.argmax()])
-    return PureGroup(float(inside.sum()), float(counts.max()), value, float(np.mean(sample.y == value)))
+    if len(prepared.family.target.classes) == 2:
+        values = np.array([1.0, 0.0])
+        ones = gram.entries[-1] + gram.shift[-1] * gram.entries[0]
+        by_class = np.array([ones, gram.entries[0] - ones]) * gram.rows / gram.weight
+        totals = by_class[:, 0]
+        own = by_class[:, column] + gram.shift[column] * totals
+    else:
+        values, codes, totals = np.unique(sample.y, return_inverse=True, return_counts=True)
+        own = np.bincount(codes, inside)
+    for counts in np.round([own, totals - own], 6):
+        most = counts.argmax()
+        yield PureGroup(counts.sum(), counts[most], float(values[most]), totals[most] / totals.sum())
 
 
 def without_chance_groups(prepared: Prepared, grams: FoldGrams, sample: Rows) -> FoldGrams:
@@ -130,15 +120,15 @@ def without_chance_groups(prepared: Prepared, grams: FoldGrams, sample: Rows) ->
     rules = dict(encoder.recipe.rules)
     places = {name: at for at, name in enumerate(encoder.names)}
 
-    def is_chance(name: str, inside: np.ndarray | None) -> bool:
+    def is_chance(name: str, inside: np.ndarray) -> bool:
         column = places.get(name)
         if not column or not prepared.family.separating(gram, np.array([column]))[0]:
             return False
-        return _groups(prepared, grams, column, inside, sample)[0].p_value > _KEPT
+        return next(_groups(prepared, gram, column, inside, sample)).p_value > _KEPT
 
     for name, rule in encoder.recipe.rules.items():
         if isinstance(rule, NumberRule):
-            if is_chance(f"{name}[{MISSING}]", sample.gaps.get(name)):
+            if is_chance(f"{name}[{MISSING}]", missing_in(sample, name)):
                 rules[name] = replace(rule, indicator=False)
                 prepared.ledger.note(rule.column, _("the indicator is dropped, as its few rows have one outcome"))
         elif f"{name}[{rule.levels[0]}]" not in places:
@@ -148,7 +138,7 @@ def without_chance_groups(prepared: Prepared, grams: FoldGrams, sample: Rows) ->
                         "{level} has no effect of its own, as its few rows have one outcome", level=rule.levels[code]
                     )
                     prepared.ledger.note(rule.column, note)
-                    rules[name] = rule = without_level(rule, code)
+                    rules[name] = rule = _without_level(rule, code)
     if rules == encoder.recipe.rules:
         return grams
     terms = build_terms([term.variables for term in encoder.design.terms], encoder.design.intercept, rules)
@@ -156,3 +146,14 @@ def without_chance_groups(prepared: Prepared, grams: FoldGrams, sample: Rows) ->
         if not term.names:
             prepared.ledger.leave_out(term.columns[0], _("its only other level is a few rows of one outcome"))
     return grams.restricted([term for term in terms if term.names], replace(encoder.recipe, rules=rules))
+
+
+def _without_level(rule: CategoryRule, code: int) -> CategoryRule:
+    """The rule with its pooled or missing level counted as the reference."""
+
+    def moved(old: int | None) -> int | None:
+        return None if old is None else 0 if old == code else old - (old > code)
+
+    shares = (rule.shares[0] + rule.shares[code], *rule.shares[1:code], *rule.shares[code + 1 :])
+    levels = rule.levels[:code] + rule.levels[code + 1 :]
+    return replace(rule, levels=levels, shares=shares, other=moved(rule.other), missing=moved(rule.missing))

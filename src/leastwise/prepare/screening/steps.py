@@ -5,13 +5,13 @@ import numpy as np
 from leastwise.errors import LeastwiseError
 from leastwise.language import _
 from leastwise.linalg.solve import solve
+from leastwise.prepare.columns.identifiers import numbers_sorted_rows
 from leastwise.prepare.prepared import Prepared
 from leastwise.prepare.screening.categories import omission, without_noisy_categories
-from leastwise.prepare.screening.equations import EquationSearch, Leak
+from leastwise.prepare.screening.equations import Leak, find_leaks, find_sums
 from leastwise.prepare.screening.group_level import without_group_level_estimates
 from leastwise.prepare.screening.missingness import report_informative_missingness, without_chance_groups
-from leastwise.recipe.recipe import Rows
-from leastwise.recipe.screening.identifiers import numbers_sorted_rows
+from leastwise.recipe.recipe import NumberRule, Rows
 from leastwise.terms.fold_grams import FoldGrams
 from leastwise.wording import argument, listed
 
@@ -23,12 +23,11 @@ _CLEAR_F = 10.0
 
 def screen(prepared: Prepared, grams: FoldGrams, sample: Rows) -> FoldGrams:
     """The model without the columns that automatic choice rejects. Named columns only get findings."""
-    search = EquationSearch(prepared.data, grams.encoder, sample)
-    grams = _without_leaks(prepared, grams, search.leaks())
+    grams = _without_leaks(prepared, grams, list(find_leaks(prepared.data, grams.encoder, sample)))
     grams = without_noisy_categories(prepared, grams)
     grams = _without_identifiers(prepared, grams, sample)
     if prepared.request.automatic and grams.total.rows > grams.encoder.width:
-        grams = _without_sums(prepared, grams, search)
+        grams = _without_sums(prepared, grams, sample)
     report_informative_missingness(prepared, grams, sample)
     if prepared.request.automatic and not prepared.family.fixed_weights:
         merged = without_chance_groups(prepared, grams, sample)
@@ -46,12 +45,10 @@ def _without_leaks(prepared: Prepared, grams: FoldGrams, leaks: list[Leak]) -> F
     target = prepared.request.target
     law = _is_law(prepared, grams.without({column for leak in leaks for column in leak.columns}))
     gone = []
-    for leak in leaks:
-        equation = leak.text
-        columns = leak.columns
+    for equation, columns, may_be_law in leaks:
         free = [] if law else [column for column in columns if column in prepared.request.droppable]
         names = argument(",".join(free))
-        if free and leak.may_be_law:
+        if free and may_be_law:
             raise LeastwiseError(
                 _("{equation} to the last digit, which could be a measured law or a leak.", equation=equation),
                 _(
@@ -71,7 +68,6 @@ def _without_leaks(prepared: Prepared, grams: FoldGrams, leaks: list[Leak]) -> F
             remedy = _(
                 "If they are known before {target} is, bring them back with --keep {names}.", target=target, names=names
             )
-            ledger.add_finding("leak", "medium", columns, message, remedy)
         else:
             if law:
                 message = _("{equation}. Little else explains it, so it is fitted as an exact law.", equation=equation)
@@ -82,7 +78,7 @@ def _without_leaks(prepared: Prepared, grams: FoldGrams, leaks: list[Leak]) -> F
                 columns=listed(columns),
                 target=target,
             )
-            ledger.add_finding("leak", "high", columns, message, remedy)
+        ledger.add_finding("leak", "medium" if free else "high", columns, message, remedy)
     return grams.without(gone)
 
 
@@ -97,7 +93,7 @@ def _is_law(prepared: Prepared, rest: FoldGrams) -> bool:
     return bool(adjusted < _LAW_BELOW)
 
 
-def _without_sums(prepared: Prepared, grams: FoldGrams, search: EquationSearch) -> FoldGrams:
+def _without_sums(prepared: Prepared, grams: FoldGrams, sample: Rows) -> FoldGrams:
     """Of number columns that add up to one another, give up the one least correlated with the target."""
     encoder = grams.encoder
     gram = grams.total
@@ -105,21 +101,20 @@ def _without_sums(prepared: Prepared, grams: FoldGrams, search: EquationSearch) 
     plain = {
         term.name: int(span[0])
         for term, span in encoder.term_spans
-        if term.name in search.values and term.columns == (term.name,)
+        if isinstance(encoder.recipe.rules.get(term.name), NumberRule) and term.columns == (term.name,)
     }
     correlations = np.abs(gram.entries[-1] - gram.entries[0] * gram.means[-1])
     correlations /= np.sqrt(np.maximum(gram.squares, 1e-300)) * np.sqrt(gram.squares[-1] or 1.0)
     names = sorted(plain, key=lambda name: (name in free, -round(correlations[plain[name]], 9), name))
-    found = search.sums(names, free)
-    for identity in found:
-        name = identity.left
+    found = find_sums(prepared.data, encoder, sample, names, free)
+    for name, identity in found.items():
         prepared.ledger.leave_out(name, _("it adds nothing, as {identity}", identity=identity))
         message = _(
             "{identity}, so {name}, the least correlated with the target, is left out.", identity=identity, name=name
         )
         remedy = _("To give up another, use --keep {name}.", name=argument(name))
         prepared.ledger.add_finding("aliased", "low", [name, *identity.columns], message, remedy)
-    return grams.without([identity.left for identity in found])
+    return grams.without(found)
 
 
 def _without_identifiers(prepared: Prepared, grams: FoldGrams, sample: Rows) -> FoldGrams:

@@ -1,6 +1,7 @@
 """The column that names repeated units, such as patients, which automatic choice gives a random intercept."""
 
 from collections.abc import Iterable
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -8,11 +9,11 @@ from msgspec.structs import replace
 
 from leastwise.linalg.gram import gram_of
 from leastwise.linalg.solve import solve
-from leastwise.prepare.columns.constant_within import observed
+from leastwise.prepare.column_names import is_named_as_code, is_named_as_id, is_stored_index
 from leastwise.prepare.prepared import Prepared
-from leastwise.recipe.profile import LevelProfile, NumberProfile
+from leastwise.prepare.within import differing, matching_pairs, observed_table
+from leastwise.recipe.profile import LevelProfile
 from leastwise.recipe.recipe import CategoryRule, NumberRule, Rows, Rule
-from leastwise.recipe.screening.identifiers import is_named_as_code, is_named_as_id, is_stored_index
 from leastwise.terms.encoder import Encoder
 
 _FEWEST_UNITS = 10
@@ -29,13 +30,11 @@ _TELLING_PAIRS = 10
 
 
 class _Unit(NamedTuple):
-    """A column that could name units, with the score tests of its residuals and of its most clustered predictor."""
+    """A column that could name units, the score test of its residuals, and whether it earns a random intercept."""
 
     column: str
     score: float
-    predictors_score: float
-    has_covariates: bool
-    is_small: bool
+    is_random: bool
 
 
 def repeated_unit(prepared: Prepared) -> str | None:
@@ -49,12 +48,8 @@ def repeated_unit(prepared: Prepared) -> str | None:
     has_groups = request.effect_sets or options.cluster or options.unit or options.by or request.pooled_encoder
     if has_groups or options.se or options.penalty or options.counts or request.directions or not prepared.family.mixes:
         return None
-    for unit in _units(prepared, [column for column in request.predictors if column in request.droppable]):
-        if unit.has_covariates and (unit.score > 0 or unit.predictors_score > _CLEAR):
-            return unit.column
-        if unit.is_small and unit.score > _CLEAR:
-            return unit.column
-    return None
+    units = _units(prepared, [column for column in request.predictors if column in request.droppable])
+    return next((unit.column for unit in units if unit.is_random), None)
 
 
 def unused_units(prepared: Prepared) -> list[str]:
@@ -68,38 +63,41 @@ def _units(prepared: Prepared, columns: Iterable[str]) -> list[_Unit]:
         return []
     recipe = replace(prepared.recipe, rules=prepared.recipe.rules | rules)
     sample = prepared.data.sample(recipe, max(3_000, round(15 * prepared.data.train**0.5)))
-    units = (_as_unit(prepared, rule, sample) for rule in rules.values())
+    table = observed_table(sample)
+    units = (_as_unit(prepared, rule, sample, table) for rule in rules.values())
     return sorted(filter(None, units), key=lambda unit: -unit.score)
 
 
-def _as_unit(prepared: Prepared, rule: Rule, sample: Rows) -> _Unit | None:
+def _as_unit(prepared: Prepared, rule: Rule, sample: Rows, table: np.ndarray) -> _Unit | None:
     """None unless the column's groups are many, repeat, and look like units more than like an ordinary category."""
-    codes = np.unique(sample.values[rule.name], return_inverse=True)[1]
-    is_blank = sample.unknown.get(rule.name, False) | sample.gaps.get(rule.name, False)
-    codes = np.where(is_blank, len(codes) + np.arange(len(codes)), codes)
-    sizes = np.bincount(codes)
-    if np.count_nonzero(sizes > 1) < _FEWEST_UNITS:
+    labels = np.where(sample.unknown.get(rule.name, False), np.nan, sample.observed(rule.name))
+    # Each blank is a unit by itself.
+    _labels, codes, sizes = np.unique(labels, return_inverse=True, return_counts=True, equal_nan=False)
+    # The number of training rows in a typical row's unit.
+    typical_size = 1 + (sizes @ sizes / len(codes) - 1) * prepared.data.train / len(codes)
+    if np.count_nonzero(sizes > 1) < _FEWEST_UNITS or typical_size < 1.5:
         return None
     others = {name: other for name, other in prepared.recipe.rules.items() if other.column != rule.column}
-    covariates = _constant_columns(sample, list(others), codes)
+    covariates = [name for name in compress(sample.values, _are_constant(table, codes)) if name in others]
     # A column that is only checked needs no proof that it names units, unless a term may be a band of it.
     is_unused = rule.column in prepared.request.unused
     if (covariates or not is_unused) and not _names_units(rule, sample, covariates):
         return None
-    # Rows that only repeat their unit's target are copies, and leave no variance within units.
-    if np.allclose(sample.y, (np.bincount(codes, sample.y) / np.maximum(sizes, 1))[codes], rtol=1e-12, atol=0):
-        return None
-    # The number of training rows in a typical row's unit.
-    typical_size = 1 + (sizes @ sizes / len(codes) - 1) * prepared.data.train / len(codes)
-    are_many = np.count_nonzero(sizes) >= _MANY_UNITS
+    are_many = len(sizes) >= _MANY_UNITS
     is_small = are_many and typical_size <= _FEW_ROWS
     is_hierarchy = covariates and (are_many or typical_size <= _MANY_ROWS)
-    if typical_size < 1.5 or not (is_hierarchy or is_small or is_unused):
+    if not (is_hierarchy or is_small or is_unused):
+        return None
+    # Rows that only repeat their unit's target are copies, and leave no variance within units.
+    if np.allclose(sample.y, (np.bincount(codes, sample.y) / sizes)[codes], rtol=1e-12, atol=0):
         return None
     score = _score_test(_residuals(prepared, sample, rule.column), codes)
+    if not covariates:
+        return _Unit(rule.column, score, score > _CLEAR)
     varying = (sample.values[n] for n, r in others.items() if isinstance(r, NumberRule) and n not in covariates)
-    scores = (_score_test(values - values.mean(), codes) for values in varying)
-    return _Unit(rule.column, score, max(scores, default=0.0), bool(covariates), bool(is_small))
+    return _Unit(
+        rule.column, score, score > 0 or any(_score_test(each - each.mean(), codes) > _CLEAR for each in varying)
+    )
 
 
 def _candidates(prepared: Prepared, columns: Iterable[str]) -> dict[str, Rule]:
@@ -112,34 +110,23 @@ def _candidates(prepared: Prepared, columns: Iterable[str]) -> dict[str, Rule]:
             continue
         reading = survey.readings[column]
         name = f" unit {column}"
-        if isinstance(seen, NumberProfile) and seen.high - seen.low < _FEWEST_UNITS - 1:
-            continue
         if isinstance(seen, LevelProfile):
             if _FEWEST_UNITS <= len(seen.tally.keys) < seen.present:
                 rules[name] = CategoryRule(name, column, reading, tuple(seen.tally.labels), ())
-        elif reading.kind == "number" and not (seen.low % 1 or seen.high % 1 or reading.style.unit):
+        elif (
+            survey.bare_numbers(column)
+            and seen.high - seen.low >= _FEWEST_UNITS - 1
+            and not (seen.low % 1 or seen.high % 1)
+        ):
             rules[name] = NumberRule(name, column, reading, seen.low, seen.high)
     return rules
 
 
-def _constant_columns(sample: Rows, names: list[str], codes: np.ndarray) -> list[str]:
-    """The rules that agree in pairs of rows from one unit, and would often differ by chance."""
-    order = np.argsort(codes.astype(np.min_scalar_type(codes.max())), kind="stable")
-    pairs = np.flatnonzero(np.diff(codes[order]) == 0)
-    pairs = pairs[:: len(pairs) // _PAIRS + 1]
-    first = order[pairs]
-    second = order[pairs + 1]
-    unrelated = np.random.default_rng(0).permutation(second)
-
-    def differing(name: str, others: np.ndarray) -> int:
-        values = observed(sample, name)
-        return int(np.count_nonzero(np.abs(values[first] - values[others].astype(float)) > 0))
-
-    return [
-        name
-        for name in names
-        if not differing(name, second) and differing(name, unrelated) >= min(_TELLING_PAIRS, len(pairs) / 4)
-    ]
+def _are_constant(table: np.ndarray, codes: np.ndarray) -> np.ndarray:
+    """Whether each line of the table agrees in pairs of rows from one unit, and would often differ by chance."""
+    first, second = matching_pairs(codes, _PAIRS)
+    by_chance = differing(table, first, np.random.default_rng(0).permutation(second))
+    return (differing(table, first, second) == 0) & (by_chance >= min(_TELLING_PAIRS, len(first) / 4))
 
 
 def _names_units(rule: Rule, sample: Rows, covariates: list[str]) -> bool:
@@ -149,6 +136,8 @@ def _names_units(rule: Rule, sample: Rows, covariates: list[str]) -> bool:
     """
     if isinstance(rule, CategoryRule) or is_named_as_code(rule.column) or is_named_as_id(rule.column):
         return True
+    if not covariates:
+        return False
     distinct, first = np.unique(sample.values[rule.name], return_index=True)
     changes = (np.diff(sample.values[name][first].astype(float)) for name in covariates)
     turns = (np.count_nonzero(np.diff(np.sign(each[each != 0]))) for each in changes)

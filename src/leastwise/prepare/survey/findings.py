@@ -6,7 +6,7 @@ from leastwise.language import _, ngettext, sentences
 from leastwise.model.results import Finding
 from leastwise.prepare.survey.first_pass import Survey
 from leastwise.prepare.survey.scan import Scanned
-from leastwise.recipe.screening.sentinels import Suspect
+from leastwise.prepare.survey.sentinels import Suspect
 from leastwise.values.parsing.dates import day
 from leastwise.wording import argument, listed, marks_as_missing, number
 

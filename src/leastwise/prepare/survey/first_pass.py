@@ -2,6 +2,7 @@
 
 from functools import partial
 
+import numpy as np
 import polars as pl
 from msgspec import field
 from msgspec.structs import replace
@@ -11,10 +12,10 @@ from leastwise.io.table import Projection, Table
 from leastwise.language import _, sentences
 from leastwise.passes.runner import Runner
 from leastwise.prepare.request import Request
+from leastwise.prepare.survey import sentinels
 from leastwise.prepare.survey.loading import load_typed
 from leastwise.prepare.survey.scan import Scan, Scanned
 from leastwise.recipe.profile import NumberProfile, Profile, profile
-from leastwise.recipe.screening import sentinels
 from leastwise.records import MutableRecord, Record
 from leastwise.values.batch import Batch, Numbers
 from leastwise.values.kinds import InferredType
@@ -51,6 +52,21 @@ class Survey(MutableRecord):
     def source(self) -> dict[str, str]:
         """How the table was read."""
         return self.table.details | ({"encoding": self.scanned.encodings[0]} if self.scanned.encodings else {})
+
+    def bare_numbers(self, name: str) -> NumberProfile | None:
+        """The column's profile, if it holds numbers without a unit."""
+        profile = self.profiles[name]
+        reading = self.readings[name]
+        return (
+            profile
+            if isinstance(profile, NumberProfile) and reading.kind == "number" and not reading.style.unit
+            else None
+        )
+
+    def first_values(self, name: str) -> np.ndarray:
+        """The numbers in a column's first rows, without the missing ones."""
+        values = values_of(self.table.head[name], self.readings[name])
+        return values[~np.isnan(values)]
 
     def require_readable(self, *names: str) -> None:
         for name in names:
@@ -101,7 +117,7 @@ def _find_codes(runner: Runner, found: Survey, request: Request) -> None:
         whole = found.profiles[name]
         reading = found.readings[name]
         is_free = name not in request.options.keep and name not in request.options.map
-        head = partial(values_of, found.table.head[name], reading)
+        head = partial(found.first_values, name)
         if is_free and isinstance(whole, NumberProfile) and (codes := sentinels.suspect_codes(whole, reading, head)):
             suspects[name] = codes
     if not suspects:

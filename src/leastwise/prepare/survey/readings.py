@@ -6,10 +6,10 @@ from msgspec import field
 from msgspec.structs import replace
 
 from leastwise.io.table import Table
+from leastwise.prepare.column_names import is_named_as_id
 from leastwise.prepare.request import Request
 from leastwise.prepare.survey.scan import Scanned
 from leastwise.recipe.profile import NumberProfile
-from leastwise.recipe.screening.identifiers import is_named_as_id
 from leastwise.records import MutableRecord
 from leastwise.values.kinds import InferenceContext, InferredType, ValueCounts, infer_types, majority_mark
 from leastwise.values.letter_case import case_matters
@@ -63,7 +63,7 @@ class ReadingChooser(MutableRecord):
     def may_hide_thousands(self, name: str, types: dict[str, InferredType], seen: Scanned) -> bool:
         """Whether the first rows were all like `640` or all like `1.050`, and later ones seem to be the other."""
         whole = seen.profiles[name]
-        if not isinstance(whole, NumberProfile) or max(-whole.low, whole.high) >= 1_000 or self.request.options.decimal:
+        if not isinstance(whole, NumberProfile) or whole.magnitude >= 1_000 or self.request.options.decimal:
             return False
         if majority_mark(*(inferred.votes for inferred in types.values())):
             return False
@@ -79,7 +79,7 @@ class ReadingChooser(MutableRecord):
         if name in self.request.valued_columns or not isinstance(whole, NumberProfile):
             return False
         lost = unread is not None and unread.present and not are_among(unread.tally.keys, MISSING_WORDS).all()
-        return bool(lost or max(-whole.low, whole.high) >= 2**53)
+        return bool(lost or whole.magnitude >= 2**53)
 
     def _groups_by_text(self, name: str, inferred: InferredType) -> bool:
         """Whether a column that only groups rows must be read as text to keep its groups apart."""

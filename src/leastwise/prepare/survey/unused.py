@@ -6,8 +6,8 @@ import polars as pl
 from msgspec.structs import replace
 
 from leastwise.io.table import Table
+from leastwise.prepare.column_names import is_named_as_code, is_named_as_id
 from leastwise.prepare.request import Request
-from leastwise.recipe.screening.identifiers import is_named_as_code, is_named_as_id
 from leastwise.values.parsing.dates import looks_like_date
 
 _MOST_DATES = 3

@@ -30,7 +30,7 @@ def choose_family(survey: Survey, request: Request, data: Data, recipe: Recipe) 
         describe_target(design.target, recipe.target, options.threshold),
         exposure=options.exposure or "",
         quantile=options.quantile or 0.5,
-        ordered=bool(options.order or declared_order(survey, request, recipe.target.classes or ()))
+        ordered=bool(declared_order(survey, request, recipe.target.classes or ()))
         and request.target not in options.reference,
     )
     family = family_for(options.family, target)

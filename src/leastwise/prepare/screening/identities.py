@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Mapping
 import numpy as np
 from msgspec.structs import replace
 
-from leastwise.recipe.screening.identifiers import words_of
+from leastwise.prepare.column_names import words_of
 from leastwise.records import Record
 from leastwise.values.precision import Rounding, rounding_of
 from leastwise.wording import equation, number
@@ -14,7 +14,9 @@ from leastwise.wording import equation, number
 FEWEST_SPARE_ROWS = 10
 # An equation of more columns than this is a model, unless its factors are short.
 _FEW_COLUMNS = 5
-HOLDS_ON = 0.99
+_HOLDS_ON = 0.99
+# A sample may have more than its share of the typos.
+_HOLDS_IN_SAMPLE = 0.975
 # The rounding allowed beside the spread. Coarser rounding would let any good fit pass for an identity, though
 # chance seldom makes every factor 1.
 _COARSEST = 0.02
@@ -32,7 +34,7 @@ Forms = tuple[str, str]
 SUM = ("{}", "{}")
 PRODUCT = ("log({})", "log({})")
 # Columns by name, NaN where missing.
-Values = Mapping[str, np.ndarray]
+Columns = Mapping[str, np.ndarray]
 # Of the complete rows: on how many a claim holds, how many there are, and how many differ from the usual value.
 Tally = tuple[int, int, int]
 
@@ -40,7 +42,7 @@ Tally = tuple[int, int, int]
 class Identity(Record, frozen=True):
     """forms[0](left) = constant + the sum of factor x forms[1](column), but for rounding.
 
-    `steps` is each column's rounding, the left one first. `usual` is a middling value of the left one.
+    `steps` has the rounding of each column that is allowed any. `usual` is a middling value of the left one.
     """
 
     left: str
@@ -49,7 +51,7 @@ class Identity(Record, frozen=True):
     forms: Forms
     usual: float
     constant: float = 0.0
-    steps: tuple[Rounding, ...] = ()
+    steps: Mapping[str, Rounding] = {}
 
     def __str__(self) -> str:
         parts = sorted(zip(_rounded(self.factors, 5), self.columns), key=lambda part: part[0] < 0)
@@ -58,15 +60,15 @@ class Identity(Record, frozen=True):
         parts = [(factor, self.forms[1].format(name)) for factor, name in parts]
         return equation(self.forms[0].format(self.left), parts, _rounded([self.constant], 5)[0])
 
-    def misses(self, values: Values) -> tuple[np.ndarray, np.ndarray]:
+    def misses(self, values: Columns) -> tuple[np.ndarray, np.ndarray]:
         """Each row's gap between the two sides, and how much of it rounding could explain. NaN where incomplete."""
         gap = np.full(len(values[self.left]), self.constant)
         allowed = 1e-13 * np.abs(gap)
-        forms = [self.forms[0], *[self.forms[1]] * len(self.columns)]
         with np.errstate(all="ignore"):
-            for name, factor, form, step in zip((self.left, *self.columns), (-1.0, *self.factors), forms, self.steps):
+            for name, factor in [(self.left, -1.0), *zip(self.columns, self.factors)]:
                 written = values[name]
-                transform = TRANSFORMS[form]
+                step = self.steps.get(name, Rounding())
+                transform = TRANSFORMS[self.forms[name != self.left]]
                 value = transform(written)
                 nudged = transform(written + step.fixed + step.relative * np.abs(written))
                 gap += factor * value
@@ -74,7 +76,7 @@ class Identity(Record, frozen=True):
         # At the pole of a log or a ratio nothing can be compared.
         return np.where(np.isinf(gap), np.nan, np.abs(gap)), allowed
 
-    def is_bookkeeping(self, values: Values) -> bool:
+    def is_bookkeeping(self, values: Columns) -> bool:
         """Whether someone worked it out, rather than measured both sides so well that only rounding shows.
 
         An equation that is long, or needs rounding to hold, must be one that people write: a change of unit, an
@@ -88,7 +90,7 @@ class Identity(Record, frozen=True):
         fahrenheit = _rounded([*self.factors, self.constant], 2) in ((1.8, 32), (0.56, -18))
         return fahrenheit or (short and not self.constant)
 
-    def may_be_law(self, values: Values) -> bool:
+    def may_be_law(self, values: Columns) -> bool:
         """Whether a law of proportion, such as a spring's, could give it under coarse rounding.
 
         A plain sum, product or average could not, nor a power of ten, nor columns named like the target.
@@ -102,7 +104,7 @@ class Identity(Record, frozen=True):
         is_plain = all(map(_is_power_of_ten, self.factors)) or math.isclose(sum(self.factors), 1)
         return self.forms == SUM and not self.constant and not is_plain
 
-    def leaking_columns(self, values: Values) -> list[str]:
+    def leaking_columns(self, values: Columns) -> list[str]:
         """All its columns, unless one factor of a product was worked out from the target, as a unit price is.
 
         That factor is named like the target or as a ratio. Or its rounding alone accounts for every gap, more tightly
@@ -113,27 +115,28 @@ class Identity(Record, frozen=True):
         named = [name for name in self.columns if _share_word(f"{self.left} per ratio rate", name)]
         if len(named) == 1:
             return named
-        names = (self.left, *self.columns)
         allowances = {}
-        for name in names:
-            step = rounding_of(values[name][~np.isnan(values[name])])
-            alone = replace(self, steps=tuple(step if other == name else Rounding() for other in names))
-            if _holds(alone, values):
+        for name in (self.left, *self.columns):
+            alone = replace(self, steps={name: rounding_of(values[name][~np.isnan(values[name])])})
+            if alone.holds(values):
                 allowances[name] = np.nanmedian(alone.misses(values)[1])
         derived = min(allowances, key=allowances.__getitem__, default=self.left)
         return list(self.columns) if derived == self.left else [derived]
 
-    def _is_fine(self, values: Values) -> bool:
+    def _is_fine(self, values: Columns) -> bool:
         spread = np.nanstd(transformed(values[self.left], self.forms[0]))
         return bool(np.nanmedian(self.misses(values)[1]) <= _FINE * spread)
 
-    def tally(self, values: Values) -> Tally:
+    def holds(self, sample: Columns) -> bool:
+        return borne_out(self.tally(sample), _HOLDS_IN_SAMPLE)
+
+    def tally(self, values: Columns) -> Tally:
         gap, allowed = self.misses(values)
         complete = ~np.isnan(gap)
         return int((gap <= allowed).sum()), int(complete.sum()), int((values[self.left][complete] != self.usual).sum())
 
 
-def borne_out(tally: Tally, share: float = HOLDS_ON) -> bool:
+def borne_out(tally: Tally, share: float = _HOLDS_ON) -> bool:
     """Whether a claim holds on that share of the rows. One typo is forgiven in a short table too.
 
     Where nearly all rows have one value, merely repeating it does not count.
@@ -142,7 +145,7 @@ def borne_out(tally: Tally, share: float = HOLDS_ON) -> bool:
     return rows > 0 and rows - holds <= min(max((1 - share) * rows, rows >= 20), 0.1 * varied)
 
 
-def fit_identity(left: str, names: list[str], values: Values, forms: Forms = SUM) -> Identity | None:
+def fit_identity(left: str, names: list[str], values: Columns, forms: Forms = SUM) -> Identity | None:
     """The identity that gives `left` from some of `names`, if the sample bears one out."""
     y = transformed(values[left], forms[0])
     x = transformed(np.array([values[name] for name in names]), forms[1])
@@ -162,17 +165,15 @@ def fit_identity(left: str, names: list[str], values: Values, forms: Forms = SUM
     factors = np.linalg.lstsq(standardized(x).T, y - y.mean(), rcond=None)[0] / sizes
     sample = {name: values[name][rows] for name in (left, *names)}
     fitted = Identity(left, tuple(names), tuple(factors.tolist()), forms, float(np.median(sample[left])))
-    steps = [rounding_of(column[kept]) for column in sample.values()]
-    if not steps[0].is_whole:
+    equations = list(_equations(fitted, y, x))
+    if exact := next((found for found in equations if found.holds(sample)), None):
+        return exact
+    steps = {name: rounding_of(column[kept]) for name, column in sample.items()}
+    if not steps[left].is_whole:
         # Stata and others work out a new column in single precision, and only then round it for writing.
-        steps[0] = Rounding(steps[0].fixed, steps[0].relative + 2.0**-23)
-    exact = [replace(found, steps=(Rounding(),) * len(steps)) for found in _equations(fitted, y, x)]
-    for found in exact:
-        if _holds(found, sample):
-            return found
-    scatter = exact[-1].misses(sample)[0]
-    spread = float(y.std())
-    return next(filter(None, (_with_rounding(found, steps, sample, scatter, spread) for found in exact)), None)
+        steps[left] = Rounding(steps[left].fixed, steps[left].relative + 2.0**-23)
+    scatter = equations[-1].misses(sample)[0]
+    return next(filter(None, (_with_rounding(found, steps, sample, scatter, y.std()) for found in equations)), None)
 
 
 def transformed(values: np.ndarray, form: str) -> np.ndarray:
@@ -207,7 +208,7 @@ def _equations(fitted: Identity, y: np.ndarray, x: np.ndarray) -> Iterator[Ident
 
 
 def _with_rounding(
-    found: Identity, steps: list[Rounding], sample: Values, scatter: np.ndarray, spread: float
+    found: Identity, steps: Mapping[str, Rounding], sample: Columns, scatter: np.ndarray, spread: float
 ) -> Identity | None:
     """The equation with the least rounding under which it holds, if that is fine enough beside the `spread`.
 
@@ -217,38 +218,23 @@ def _with_rounding(
     # Fitted factors are a little off, hence the margin.
     margin = 1.0 if found.factors == _rounded(found.factors, 1) and not found.constant else 1.3
     coarsest = spread * (_COARSEST_SUM if is_sum else _COARSEST)
-    reaches = {at: _reach(found, at, steps[at], sample) for at in range(1, len(steps))}
-    order = sorted(reaches, key=lambda at: np.median(reaches[at]))
+    # How far rounding each column to its decimals could move each row.
+    reaches = {
+        name: replace(found, steps={name: Rounding(steps[name].fixed)}).misses(sample)[1] for name in found.columns
+    }
+    order = sorted(reaches, key=lambda name: np.median(reaches[name]))
     for count in range(len(order) + 1):
         rounded = order[:count]
-        used = [step.times(margin) if at == 0 or at in rounded else Rounding() for at, step in enumerate(steps)]
-        found = replace(found, steps=tuple(used))
-        if _holds(found, sample):
+        found = replace(found, steps={name: steps[name].times(margin) for name in (found.left, *rounded)})
+        if found.holds(sample):
             gap, allowed = found.misses(sample)
-            shown = _look_like_rounding(scatter[gap <= allowed], [reaches[at][gap <= allowed] for at in rounded])
-            return found if shown and np.median(allowed) <= coarsest else None
+            # A rounding error is uniform, with a third of its reach squared as its variance. Gaps that are much
+            # smaller are the noise of an honest, close fit.
+            variances = sum(reaches[name] ** 2 / 3 for name in rounded)
+            ratios = scatter**2 / np.maximum(variances, 1e-6 * scatter**2 + 1e-300)
+            is_rounding = not rounded or ratios[gap <= allowed].mean() >= 0.6
+            return found if is_rounding and np.median(allowed) <= coarsest else None
     return None
-
-
-def _reach(found: Identity, at: int, step: Rounding, sample: Values) -> np.ndarray:
-    """How far rounding one column to its decimals could move each row."""
-    steps = [Rounding()] * (len(found.columns) + 1)
-    steps[at] = Rounding(step.fixed)
-    return replace(found, steps=tuple(steps)).misses(sample)[1]
-
-
-def _look_like_rounding(gaps: np.ndarray, reaches: list[np.ndarray]) -> bool:
-    """Whether gaps are as large as such rounding makes them. Smaller ones are the noise of an honest, close fit."""
-    if not reaches:
-        return True
-    # A rounding error is uniform, with a third of its reach squared as its variance.
-    variances = np.square(reaches).sum(axis=0) / 3
-    return bool(np.mean(gaps**2 / np.maximum(variances, 1e-6 * gaps**2 + 1e-300)) >= 0.6)
-
-
-def _holds(found: Identity, sample: Values) -> bool:
-    """A sample may have more than its share of the typos."""
-    return borne_out(found.tally(sample), HOLDS_ON - 0.015)
 
 
 def _without_typos(y: np.ndarray, x: np.ndarray) -> np.ndarray:

@@ -4,13 +4,12 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from leastwise.recipe.screening.identities import (
+from leastwise.prepare.screening.identities import (
     FEWEST_SPARE_ROWS,
     PRODUCT,
     SUM,
+    Columns,
     Identity,
-    Values,
-    borne_out,
     fit_identity,
     standardized,
     transformed,
@@ -22,12 +21,12 @@ _SINGLE_FORMS = [SUM, ("{}", "log({})"), ("log({})", "{}"), ("{}", "log1p({})"),
 _WIDEST_FIT = 500
 
 
-def find_identity(target: str, values: Values) -> Identity | None:
+def find_identity(target: str, values: Columns) -> Identity | None:
     """An identity for `target` among the other columns: a copy, a transform, a sum or a product."""
     return next((found for found in _identities(target, values) if found and found.is_bookkeeping(values)), None)
 
 
-def _identities(target: str, values: Values) -> Iterator[Identity | None]:
+def _identities(target: str, values: Columns) -> Iterator[Identity | None]:
     names = [name for name in values if name != target]
     y = values[target]
     if not names or len(y) < FEWEST_SPARE_ROWS + 2:
@@ -103,18 +102,3 @@ def _forward(y: np.ndarray, x: np.ndarray, count: int) -> np.ndarray:
         left -= (z @ direction) ** 2
         chosen.append(best)
     return np.array(chosen or [0])
-
-
-def outcomes_by_level(y: np.ndarray, codes: np.ndarray, levels: int) -> np.ndarray | None:
-    """The value of y for each level, NaN if unseen, where a category's level nearly always gives it away."""
-    if len(set(y[: 2 * levels].tolist())) > levels:
-        return None
-    values, outcome = np.unique(y, return_inverse=True)
-    seen = np.bincount(codes, minlength=levels) > 0
-    if not 1 < len(values) <= seen.sum() <= len(y) // 5 or len(y) - seen.sum() < FEWEST_SPARE_ROWS:
-        return None
-    table = np.zeros((levels, len(values)), int)
-    np.add.at(table, (codes, outcome), 1)
-    holds = int(table.max(axis=1).sum())
-    varied = len(y) - int(table.sum(axis=0).max())
-    return np.where(seen, values[table.argmax(axis=1)], np.nan) if borne_out((holds, len(y), varied)) else None
