@@ -7,7 +7,6 @@ from msgspec.structs import replace
 from leastwise.checks.inspection import inspect
 from leastwise.command_line import command_line
 from leastwise.fitting.additive.lack_of_fit import LackOfFitTests
-from leastwise.fitting.crossval.metrics import scored
 from leastwise.fitting.fit import Fit
 from leastwise.fitting.mixed.estimator import unit_confounding
 from leastwise.inference.account import describe
@@ -27,9 +26,9 @@ from leastwise.model.results import Finding, by_severity
 from leastwise.monitor.reference import with_reference
 from leastwise.options import Options
 from leastwise.pipeline import apply
-from leastwise.pipeline.fit import preparing, train, with_valid_errors
+from leastwise.pipeline.fit import compared, preparing
 from leastwise.pipeline.related_errors import related_errors
-from leastwise.pipeline.shape import SAMPLE_ROWS, adopted, lack_of_fit_tests, wanted
+from leastwise.pipeline.shape import SAMPLE_ROWS, wanted
 from leastwise.pipeline.suggest import suggest
 from leastwise.pipeline.time import with_time
 from leastwise.prepare.survey.unused import with_unused
@@ -45,15 +44,8 @@ BLANK_TARGETS = 10
 def analyze(data: Any, options: Options, out: Any = None) -> tuple[Analyzed, list[str]]:
     """The analysis, and the files that it was read from. The table with its predictions is written to `out`."""
     with preparing(data, options, with_unused) as prepared:
-        shape = wanted(prepared, "auto")
-        straight = scored(train(prepared, folds=options.folds, selects=True))
-        sample = prepared.data.sample(straight.full.estimate.encoder.recipe.saved, SAMPLE_ROWS)
-        tests = lack_of_fit_tests(straight, sample)
-        fit = adopted(straight, shape, tests)
-        if fit is straight and shape == "auto":
-            fit = straight = with_valid_errors(straight, sample)
-
-        analyzed = with_time(_explained(fit, straight, sample, tests), fit, straight)
+        comparison = compared(prepared, wanted(prepared, "auto"))
+        analyzed = with_time(_explained(*comparison), comparison.adopted, comparison.straight)
         fitted = _with_findings(analyzed.fitted, related_errors(analyzed.fitted, prepared))
         analyzed = replace(
             analyzed,
@@ -83,7 +75,7 @@ def _explained(fit: Fit, straight: Fit, sample: Rows, tests: LackOfFitTests | No
     ranked = [*shares, *(term.name for term in terms if term.name not in shares)]
     correlator = Correlator(straight.full.estimate.encoder, ranked, sample)
     inspection, pair_sums = inspect(straight, sample, correlator.sums)
-    compared = inspection.verdict.compared
+    robust = inspection.verdict.compared
     bends, suggestions = suggest(straight, tests, sample)
     fitted = lines = _with_findings(describe(straight), inspection.verdict.findings + bends)
     notes = correlator.notes
@@ -119,7 +111,7 @@ def _explained(fit: Fit, straight: Fit, sample: Rows, tests: LackOfFitTests | No
         series=series,
         suggestions=suggestions,
         diagnostics=inspection.verdict.diagnostics,
-        robust=compared,
+        robust=robust,
         points=plotted,
         yardstick=yardstick(sample),
         histogram=inspection.histogram,

@@ -2,11 +2,12 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
 from leastwise.fitting.additive.estimator import Screened, fit_additive
+from leastwise.fitting.additive.lack_of_fit import LackOfFitTests
 from leastwise.fitting.choice import estimator_for
 from leastwise.fitting.constraints.straight import constrained
 from leastwise.fitting.covariance.uneven_errors import understates_errors
@@ -26,7 +27,7 @@ from leastwise.passes.start import running
 from leastwise.pipeline.shape import SAMPLE_ROWS, adopted, lack_of_fit_tests, wanted
 from leastwise.prepare.gram_pass import sum_rows
 from leastwise.prepare.panel.lags import learn_lags
-from leastwise.prepare.prepared import Prepared, prepare
+from leastwise.prepare.prepared import Prepared
 from leastwise.prepare.request import Request
 from leastwise.prepare.resolving import resolve
 from leastwise.prepare.revising import prepare_revised
@@ -51,16 +52,36 @@ def fitted_on(prepared: Prepared) -> Fitted:
     if shape == "curved":
         grams = with_imputation(prepared, sum_rows(prepared, 1))
         return describe(fit_additive(prepared, Screened(grams.encoder, grams.total)))
-    compares = shape == "auto"
-    straight = scored(train(prepared, folds=options.folds * compares, selects=options.select or compares))
-    if not compares:
-        return describe(straight)
+    if shape == "auto":
+        return describe(compared(prepared, shape).adopted)
+    return describe(scored(train(prepared, folds=0, selects=options.select)))
+
+
+class Comparison(NamedTuple):
+    """The `adopted` fit, which may be the `straight` one, and the tests of that on a `sample` of its rows."""
+
+    adopted: Fit
+    straight: Fit
+    sample: Rows
+    tests: LackOfFitTests | None
+
+
+def compared(prepared: Prepared, shape: str) -> Comparison:
+    """Cross-validate the straight model, and a curved one if this shape calls for it."""
+    straight = _cross_validated(prepared)
     sample = prepared.data.sample(straight.full.estimate.encoder.recipe.saved, SAMPLE_ROWS)
-    chosen = adopted(straight, shape, lack_of_fit_tests(straight, sample))
-    return describe(with_valid_errors(straight, sample) if chosen is straight else chosen)
+    tests = lack_of_fit_tests(straight, sample)
+    chosen = adopted(straight, shape, tests)
+    if chosen is straight and shape == "auto":
+        chosen = straight = _with_valid_errors(straight, sample)
+    return Comparison(chosen, straight, sample, tests)
 
 
-def with_valid_errors(straight: Fit, sample: Rows) -> Fit:
+def _cross_validated(prepared: Prepared) -> Fit:
+    return scored(train(prepared, folds=prepared.request.options.folds, selects=True))
+
+
+def _with_valid_errors(straight: Fit, sample: Rows) -> Fit:
     """A straight model that leastwise chose by itself, refitted with HC3 errors if its classical ones are too small."""
     prepared = straight.prepared
     request = prepared.request
@@ -70,8 +91,7 @@ def with_valid_errors(straight: Fit, sample: Rows) -> Fit:
     if not (is_classical and is_free and understates_errors(estimate, sample)):
         return straight
     request = replace(request, revisions=replace(request.revisions, has_uneven_errors=True))
-    prepared = prepare(prepared.data.runner, prepared.ledger.survey, request)
-    return scored(train(prepared, folds=request.options.folds, selects=True))
+    return _cross_validated(replace(prepared, request=request))
 
 
 @contextmanager
