@@ -10,6 +10,7 @@ from scipy.special import expit
 from tables import account
 
 import leastwise as lw
+from leastwise.fitting.irls import unconverged
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -402,3 +403,26 @@ def test_a_few_rows_that_decide_the_score_are_named(analysis):
     (message,) = (each["message"] for each in found["findings"] if each["code"] == "fragile_score")
     assert "700" in message or "701" in message
     assert "fragile_score" not in [each["code"] for each in analysis.to_dict()["findings"]]
+
+
+def test_the_interaction_that_saves_most_comes_first_though_it_lies_in_a_heavy_tail():
+    draw = np.random.default_rng(0)
+    sales = np.exp(draw.normal(0, 1.5, 4_000))
+    discount, load = draw.uniform(-1, 1, (2, 4_000))
+    depot = draw.integers(55, size=4_000)
+    # The first product has about twenty times the variance of the second, whose evidence is spread over all rows.
+    profit = sales * discount + 2 * draw.normal(size=55)[depot] * load + draw.normal(0, 0.3, 4_000)
+    rows = {"sales": sales, "discount": discount, "load": load, "depot": [f"d{at}" for at in depot], "profit": profit}
+    model = lw.fit(pl.DataFrame(rows), target="profit", shape="curved", interactions=1)
+    assert [term for term in model.terms["term"] if ":" in term] == ["sales:discount"]
+
+
+def test_that_curves_did_not_converge_is_still_said_when_the_straight_model_gets_robust_errors(monkeypatch):
+    def fails(*_):
+        raise unconverged()
+
+    monkeypatch.setattr("leastwise.pipeline.shape.fit_additive", fails)
+    x, noise = np.random.default_rng(0).normal(size=(2, 500))
+    result = lw.analyze(pl.DataFrame({"x": x, "y": x + np.abs(x) * noise}), target="y").to_dict()
+    assert result["inference"]["se"] == "hc3"
+    assert "unconverged" in [finding["code"] for finding in result["findings"]]
