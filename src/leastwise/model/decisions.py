@@ -20,6 +20,7 @@ class Decisions:
         self._true_positives, self._false_positives = (
             np.append(0.0, np.cumsum(w[seen])) for w in (ranks.positives, ranks.negatives)
         )
+        self._called = self._true_positives + self._false_positives
         self._threshold = calls.threshold
         self._class = f"{family.target.column} = {family.target.classes[1]}"
 
@@ -28,7 +29,7 @@ class Decisions:
         # Rows that have none of the class have no share of it to capture.
         if not self._true_positives[-1]:
             return []
-        called = self._true_positives + self._false_positives
+        called = self._called
         gains = []
         for share in (tenth / 10 for tenth in range(1, 11)):
             rows = share * float(called[-1])
@@ -48,7 +49,7 @@ class Decisions:
 
     def probability(self, share: float) -> float:
         """The average probability of this share of the rows, from the top."""
-        called = self._true_positives + self._false_positives
+        called = self._called
         expected = np.append(0.0, np.cumsum(self._probabilities * np.diff(called)))
         return float(np.interp(share * called[-1], called, expected) / (share * called[-1]))
 
@@ -56,8 +57,7 @@ class Decisions:
         """The threshold of least cost, midway between two rows. Of equal ones, the nearest to Bayes' threshold."""
         probabilities = self._probabilities
         missed = self._true_positives[-1] - self._true_positives
-        rows = self._true_positives[-1] + self._false_positives[-1]
-        costs = (false_positive * self._false_positives + false_negative * missed) / rows
+        costs = (false_positive * self._false_positives + false_negative * missed) / self._called[-1]
         cuts = np.concatenate([[1.0], (probabilities[:-1] + probabilities[1:]) / 2, [0.0]])
         # Probabilities that are clipped or rounded to the same value cannot be told apart.
         possible = np.concatenate([[probabilities[0] < 1], probabilities[:-1] > probabilities[1:], [True]])

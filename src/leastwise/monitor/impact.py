@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from leastwise.inference.contributions import Contributions
-from leastwise.language import _
+from leastwise.language import N_, _
 from leastwise.model.monitoring import Reference
 from leastwise.model.results import Severity
 from leastwise.monitor.contributions import PredictedSample, robust_spread
@@ -29,9 +29,13 @@ def largest(changes: np.ndarray) -> float | None:
     return change if np.isfinite(change) else None
 
 
-def most_changed_class(classes: Sequence[object], changes: np.ndarray) -> str:
-    """Its label in quotes. Of two classes, the one change is that of the second."""
-    return quoted(classes[np.abs(changes).argmax() if len(classes) > 2 else 1])
+def places_of(changes: np.ndarray, classes: Sequence[object]) -> dict[str, str]:
+    """For a sentence, the `size` of the largest change, and the `label` of its class if it is in percentage points."""
+    sizes = np.abs(changes)
+    if not classes:
+        return {"size": number(sizes[0])}
+    # Of two classes, the one change is that of the second.
+    return {"size": number(100 * sizes.max(), 2), "label": quoted(classes[sizes.argmax() if len(classes) > 2 else 1])}
 
 
 class Impact:
@@ -81,23 +85,13 @@ class Impact:
         change = largest(changes)
         if change is None:
             return _("{cause} moves the predictions beyond all measure.", cause=cause)
-        if not (classes := self._fitted.family.target.classes):
-            size = number(abs(change))
-            if change > 0:
-                return _("{cause} raises the average prediction by {size}.", cause=cause, size=size)
-            return _("{cause} lowers the average prediction by {size}.", cause=cause, size=size)
-        label = most_changed_class(classes, changes)
-        size = number(100 * abs(change), 2)
-        if change > 0:
-            return _(
-                "{cause} raises the average probability of {label} by {size} points.",
-                cause=cause,
-                label=label,
-                size=size,
-            )
-        return _(
-            "{cause} lowers the average probability of {label} by {size} points.", cause=cause, label=label, size=size
-        )
+        if classes := self._fitted.family.target.classes:
+            rise = N_("{cause} raises the average probability of {label} by {size} points.")
+            fall = N_("{cause} lowers the average probability of {label} by {size} points.")
+        else:
+            rise = N_("{cause} raises the average prediction by {size}.")
+            fall = N_("{cause} lowers the average prediction by {size}.")
+        return _(rise if change > 0 else fall, cause=cause, **places_of(changes, classes))
 
     def sentence(self, move: np.ndarray, size: float, shares: np.ndarray | None = None) -> str:
         if not severity_of(size):

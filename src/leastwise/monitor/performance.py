@@ -10,7 +10,7 @@ from leastwise.model.fitted import Fitted
 from leastwise.model.monitoring import Reference
 from leastwise.model.results import Finding, Metrics
 from leastwise.monitor.contributions import PredictedSample
-from leastwise.monitor.impact import most_changed_class, severity_of
+from leastwise.monitor.impact import places_of, severity_of
 from leastwise.monitor.significance import increase_test, mean_test
 from leastwise.stats.scores import Scores
 from leastwise.wording import number, percent
@@ -102,12 +102,10 @@ def _bias(fitted: Fitted, reference: Reference, sample: PredictedSample) -> Iter
         if classes:
             low = N_("The probability of {label} is too low, by {size} points on average.")
             high = N_("The probability of {label} is too high, by {size} points on average.")
-            label = most_changed_class(classes, biases)
-            message = _(low if bias > 0 else high, label=label, size=number(100 * abs(bias), 2))
-        elif bias > 0:
-            message = _("The predictions are too low, by {size} on average.", size=number(bias))
         else:
-            message = _("The predictions are too high, by {size} on average.", size=number(-bias))
+            low = N_("The predictions are too low, by {size} on average.")
+            high = N_("The predictions are too high, by {size} on average.")
+        message = _(low if bias > 0 else high, **places_of(biases, classes))
         yield Finding("bias", severity, [fitted.account.target], message, _(_REFIT), size)
 
 

@@ -6,6 +6,7 @@ import numpy as np
 
 from leastwise.inference.contributions import Contributions
 from leastwise.linalg.merging import merge
+from leastwise.linalg.weights import times_weights
 from leastwise.model.means import MeanSums
 from leastwise.recipe.filter import Key, numbers
 from leastwise.recipe.profile import LevelProfile, level_profile
@@ -87,20 +88,22 @@ def tally_batch(
     sums = np.zeros(len(contributions.columns))
     undefined = np.zeros(len(sums))
     means = None
-    start = 0
-    for piece in rows.pieces(predictor.encoder.block_rows) if len(rows) else ():
+    step = predictor.encoder.block_rows
+    for start in range(0, len(rows), step):
+        piece = rows.take(slice(start, start + step))
+        kept = usable[start : start + step]
         values = contributions.of_piece(piece)
-        weights = usable[start : start + len(piece)] * (1.0 if piece.counts is None else piece.counts)
+        weights = times_weights(kept * 1.0, piece.counts)
         with np.errstate(all="ignore"):
             failed = np.flatnonzero(~(np.abs(values @ np.ones(len(sums))) < _LARGEST))
         undefined += weights[failed] @ ~(np.abs(values[failed]) < _LARGEST)
         values[failed] = 0.0
-        usable[start + failed] = False
+        # This is a view of `usable`.
+        kept[failed] = False
         sums += weights @ values
-        if len(kept := np.flatnonzero(usable[start : start + len(piece)])):
-            own = piece if len(kept) == len(piece) else piece.take(kept)
+        if kept.any():
+            own = piece if kept.all() else piece.take(np.flatnonzero(kept))
             means = merge(means, MeanSums.of(predictor.fitted.family, predictor.predicted(own)))
-        start += len(piece)
     predicted = np.flatnonzero(usable)
     keys = np.random.default_rng(key).random(len(predicted))
     drawn = keys <= _largest_kept(keys)

@@ -1,7 +1,8 @@
 """A table's typed columns as the numbers and levels that a recipe's rules read, before any imputation."""
 
 from collections.abc import Callable, Mapping, Sequence
-from functools import cache, reduce
+from functools import cache
+from itertools import count
 
 import numpy as np
 import polars as pl
@@ -73,7 +74,7 @@ class Cells:
         """The number of a column's level from 0, or missing. The column may have no rule."""
         self._readings.setdefault(column, reading)
         self.inputs.setdefault(column, level_input(column, levels))
-        return self._by_level(column, levels, [*range(len(levels)), np.nan, np.nan])
+        return self._by_level(column, dict(zip(levels, count())))
 
     def values_axis(self, values: Values) -> Levels:
         """A row for each of a column's values, and a last one for any other. The column may have no rule."""
@@ -116,22 +117,17 @@ class Cells:
     def _stemmed(self, rule: CategoryRule) -> Value:
         """The number of a name's level from 1, or else of the level for its first words. A blank's is the last."""
         # A stem's closing mark is spelt in ASCII, so that it puts no other character into an export.
-        levels = tuple(level.replace(MORE, _ASCII_MORE) for level in rule.levels + rule.merged)
-        given = self.inputs[rule.column]
-        rest = Step(f"{rule.name} words", op("spaced", given))
-        words = []
-        for _word in range(rule.stems):
-            words.append(op("first word", rest))
-            rest = Step(f"{rule.name} later words", op("later words", rest))
-        stems = {level: at for at, level in enumerate(levels, 1) if level.endswith(_ASCII_MORE)}
+        levels = [level.replace(MORE, _ASCII_MORE) for level in rule.levels + rule.merged]
+        numbers = dict(zip(levels, count(1)))
+        stems = {level: at for level, at in numbers.items() if level.endswith(_ASCII_MORE)}
+        rest = Step(f"{rule.name} words", op("spaced", self.inputs[rule.column]))
+        words = op("first word", rest)
         found: Value = 0.0
-        for count in range(1, rule.stems + 1):
-            stem = op("join", reduce(lambda a, b: op("join", op("join", a, " "), b), words[:count]), _ASCII_MORE)
-            numbers = [*stems.values(), np.nan, np.nan]
-            found = op("or else", self._by_level(rule.column, tuple(stems), numbers, stem), found)
-        return op(
-            "or else", self._by_level(rule.column, levels, [*range(1, len(levels) + 1), np.nan, len(levels) + 1]), found
-        )
+        for _word in range(rule.stems):
+            found = op("or else", self._by_level(rule.column, stems, text=op("join", words, _ASCII_MORE)), found)
+            rest = Step(f"{rule.name} later words", op("later words", rest))
+            words = op("join", op("join", words, " "), op("first word", rest))
+        return op("or else", self._by_level(rule.column, numbers, blank=len(levels) + 1), found)
 
     def _read(self, column: str) -> Value:
         """A column's number, with the codes for missing taken out."""
@@ -140,31 +136,32 @@ class Cells:
         if reading.kind == "category":
             raise Inexact(_("it takes the levels of {column} for numbers", column=quoted(column)))
         if reading.kind == "mapped":
-            levels, numbers = zip(*reading.mapping)
-            value = self._by_level(column, levels, [*numbers, np.nan, np.nan])
+            value = self._by_level(column, dict(reading.mapping))
         for code in dict.fromkeys(reading.codes):
             value = op("unless", value, code)
         return value
 
     def _by_level(
-        self, column: str, levels: tuple[str, ...], numbers: Sequence[float], text: Value | None = None
+        self,
+        column: str,
+        numbers: Mapping[str, float],
+        other: float = np.nan,
+        blank: float = np.nan,
+        text: Value | None = None,
     ) -> Step:
-        """A lookup of `text`, or else of the column. `numbers` are for the levels, any other text, and a blank."""
+        """A lookup of `text`, or else of the column, that gives each level's number."""
         reading = self._readings[column]
+        levels = tuple(numbers)
         size = len(levels)
 
         def find(keys: np.ndarray) -> np.ndarray:
-            return np.where(
-                keys == MISSING_KEY, size + 1, level_index(levels, reading.matching).find(keys) % (size + 1)
-            )
+            rows = level_index(levels, reading.matching).find(keys) % (size + 1)
+            return np.where(keys == MISSING_KEY, size + 1, rows)
 
-        axis = text_axis(
-            column, [*levels, _("(any other)"), _("(blank)")], text or self.inputs[column], levels, reading, find, size
-        )
-        return Step(
-            f"{column} number",
-            LookupTable(_("{column} as a number", column=column), (axis,), Cell(_("number"), np.array(numbers, float))),
-        )
+        labels = [*levels, _("(any other)"), _("(blank)")]
+        axis = text_axis(column, labels, text or self.inputs[column], levels, reading, find, size)
+        cell = Cell(_("number"), np.array([*numbers.values(), other, blank], float))
+        return Step(f"{column} number", LookupTable(_("{column} as a number", column=column), (axis,), cell))
 
     def _leaf(self, leaf: Expression) -> Value:
         """The part of an expression that reads a column, such as `month(sold)` or `town == "Oslo"`."""
@@ -174,7 +171,7 @@ class Cells:
             case Name():
                 return self._column(column)
             case Call("is.na") if kind == "category":
-                return self._by_level(column, (), [0.0, 1.0])
+                return self._by_level(column, {}, other=0.0, blank=1.0)
             case Call("is.na"):
                 return flag(op("is missing", self._column(column)))
             case Call("year" | "month" as part):
@@ -182,8 +179,7 @@ class Cells:
             case Call("weekday"):
                 return weekday(label(leaf), self._column(column)) + 1.0
             case Operation("==" | "!=" | "%in%" as sign, _) if kind == "category":
-                texts = texts_in(leaf)
-                return self._by_level(column, texts, [*[float(sign != "!=")] * len(texts), float(sign == "!="), np.nan])
+                return self._by_level(column, dict.fromkeys(texts_in(leaf), sign != "!="), other=sign == "!=")
             case Operation(sign, _):
                 bounds = (
                     day_of(t, column) if kind == "date" else float(TRUTHS.get(t.lower(), t)) for t in texts_in(leaf)
