@@ -64,6 +64,10 @@ def p_value(value: float) -> str:
     return "<0.001" if value < 0.001 else f"{value:.3f}"
 
 
+def p_equals(value: float) -> str:
+    return "p < 0.001" if value < 0.001 else f"p = {value:.3f}"
+
+
 @_or_undefined
 def count(value: float) -> str:
     return f"{value:,.0f}" if value == round(value) else figure(value)

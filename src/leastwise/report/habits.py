@@ -4,7 +4,7 @@ Each function takes a sample of the rows as `Observed` columns, the most importa
 """
 
 from collections.abc import Iterator, Sequence
-from itertools import combinations, permutations
+from itertools import permutations
 from typing import NamedTuple
 
 import numpy as np
@@ -86,20 +86,22 @@ def unseen(columns: Sequence[Observed]) -> Spec:
     A group is a choice, or the number of a column's `edges` that are below a value, or -1 for a blank number.
     """
     edges = []
-    grouped = []
-    for kind, values, _ in columns[:_PAIRED]:
+    groups = []
+    members = []
+    for at, (kind, values, _) in enumerate(columns[:_PAIRED]):
         known = values[~np.isnan(values)]
         bands = int(np.clip(np.sqrt(len(known) / _EXPECTED_ROWS / 2), 2, _BANDS))
         cuts = np.unique(np.quantile(known, np.arange(1, bands) / bands)) if len(known) else known
         edges.append(None if kind == "choice" else cuts.tolist())
-        groups = values if kind == "choice" else np.where(np.isnan(values), -1, cuts.searchsorted(values))
-        labels, counts = np.unique(groups, return_counts=True)
-        commonest = np.argsort(-counts, kind="stable")[:_MOST_GROUPS]
-        members = (groups == labels[commonest, None]).astype(np.float32)
-        grouped.append((labels[commonest].astype(int).tolist(), counts[commonest], members))
-    cells = []
-    for (a, (a_labels, a_counts, in_a)), (b, (b_labels, b_counts, in_b)) in combinations(enumerate(grouped), 2):
-        expected = np.outer(a_counts, b_counts) / in_a.shape[1]
-        empty = np.argwhere((in_a @ in_b.T == 0) & (expected >= _EXPECTED_ROWS)).tolist()
-        cells += [(expected[i, j], [a, b, a_labels[i], b_labels[j]]) for i, j in empty]
+        banded = values if kind == "choice" else np.where(np.isnan(values), -1, cuts.searchsorted(values))
+        labels, counts = np.unique(banded, return_counts=True)
+        for label in labels[np.argsort(-counts, kind="stable")[:_MOST_GROUPS]]:
+            groups.append((at, int(label)))
+            members.append(banded == label)
+    column, group = np.transpose(groups)
+    indicators = np.array(members, np.float32)
+    together = (indicators @ indicators.T).astype(float)
+    expected = np.outer(together.diagonal(), together.diagonal()) / len(values)
+    pairs = np.argwhere((together == 0) & (expected >= _EXPECTED_ROWS) & (column[:, None] < column))
+    cells = zip(expected[*pairs.T].tolist(), np.hstack([column[pairs], group[pairs]]).tolist())
     return {"edges": edges, "cells": [cell for _, cell in sorted(cells, reverse=True)[:_MOST_CELLS]]}

@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Iterable, Sequence
 
 import msgspec
 import numpy as np
@@ -22,7 +22,8 @@ from leastwise.records import builtin
 from leastwise.report import habits
 from leastwise.report.charts.plots import Spec
 from leastwise.report.text import clip, dictionary_order, printable
-from leastwise.values.levels import keys_of, level_index
+from leastwise.values.levels import match
+from leastwise.values.parsing.numbers import Style
 from leastwise.values.reading import Reading, values_of
 from leastwise.wording import listed
 
@@ -40,30 +41,36 @@ NAME = 120
 def panel(analyzed: Analyzed) -> Spec | None:
     """None for a model that reads no column. It raises for one whose arithmetic cannot be described."""
     fitted = analyzed.fitted
-    examples = analyzed.examples
     predictor = Predictor(fitted)
     arithmetic = describe(fitted)
-    read = predictor.readings
-    sets = [column for each in fitted.design.sets for column in each.columns]
-    ranked = dict.fromkeys([*sets, *(column for term in analyzed.ranked_terms for column in term.columns), *read])
-    rank = {column: at for at, column in enumerate(ranked)}
-    inputs = sorted((each for each in arithmetic.inputs if each.column in read), key=lambda each: rank[each.column])
-    if not inputs:
+    given = {each.column: each for each in arithmetic.inputs if each.column in predictor.readings}
+    ranked = [column for each in (*fitted.design.sets, *analyzed.ranked_terms) for column in each.columns]
+    rank = {column: at for at, column in enumerate(dict.fromkeys([*ranked, *predictor.readings]))}
+    columns = [column for column in rank if column in given]
+    if not columns:
         return None
+    examples = analyzed.examples[columns]
     for most in LEVELS:
-        controls = [_control(predictor, each, examples[each.column], most) for each in inputs]
+        controls = [
+            {"name": _fit(cells.name)} | _control(predictor, given[cells.name], cells, most) for cells in examples
+        ]
         for control in controls[SLIDERS:]:
             control["stops"] = []
-        observed = [_observed(predictor, examples[each.column], own) for each, own in zip(inputs, controls)]
+        observed = [_observed(predictor, *pair) for pair in zip(examples, controls)]
         row = habits.typical_row(observed)
-        choices = {each.column: own.pop("choices") for each, own in zip(inputs, controls) if "choices" in own}
-        writer = Writer([each.column for each in inputs], choices)
-        made = {"controls": controls, "steps": writer.steps, "axes": writer.axes, **_values(arithmetic, writer, rank)}
-        made["start"] = [float(column.values[row]) for column in observed]
-        made |= {"dependencies": list(habits.dependencies(observed)), "unseen": habits.unseen(observed)}
+        writer = Writer(columns, {name: own.pop("choices") for name, own in zip(columns, controls) if "choices" in own})
+        made = _values(arithmetic, writer, rank) | {
+            "controls": controls,
+            "steps": writer.steps,
+            "axes": writer.axes,
+            "start": [column.values[row] for column in observed],
+            "dependencies": list(habits.dependencies(observed)),
+            "unseen": habits.unseen(observed),
+            "multiplied": _multiplied(fitted),
+        }
         if (room := BYTES - len(msgspec.json.encode(made, enc_hook=builtin))) > BYTES / 3:
             break
-    return made | _intervals(predictor, arithmetic, writer, room) | {"multiplied": _multiplied(fitted)}
+    return made | _intervals(predictor, arithmetic, writer, room)
 
 
 def _multiplied(fitted: Fitted) -> str | None:
@@ -116,44 +123,33 @@ def _numbers(factor: Factor) -> int:
     return int(factor.size - (factor != 0).argmax(axis=1).sum())
 
 
-def _control(predictor: Predictor, given: Input, cells: pl.Series, levels: int) -> Spec:
+def _control(predictor: Predictor, given: Input, cells: pl.Series, most: int) -> Spec:
+    """A box for a number, or a list of the `most` first levels."""
     recipe = predictor.fitted.recipe
-    name = {"name": _fit(given.column)}
+    rules = recipe.rules.values()
+    parts = [part for each in recipe.sets for part in each.parts if part.column == given.column]
+    # A level with an absorbed or a random effect is offered even where the column's rule pools it.
+    in_sets = (label for part in parts for label in part.labels())
     if given.kind == "text":
-        return name | _levels(predictor, given, levels)
-    own = [rule for rule in recipe.rules.values() if rule.column == given.column]
+        return _levels(recipe.rules.get(given.column), given.choices, in_sets, most)
+    own = [rule for rule in rules if rule.column == given.column]
     if len(own) == 1 and isinstance(rule := own[0], CategoryRule) and rule.reading.values:
-        listed_levels = [rule.levels[code] for code in rule.own_codes]
-        known = list(dict.fromkeys([*listed_levels, *_set_levels(predictor.fitted, given.column)]))
-        labels = known[:levels]
-        numbers = values_of(pl.Series(labels), Reading(rule.reading.values))
+        known = list(dict.fromkeys([*(rule.levels[code] for code in rule.own_codes), *in_sets]))
+        numbers = values_of(pl.Series(known[:most]), Reading(rule.reading.values))
         # No level lies this far beyond the others, so it stands for any other value.
-        return name | _choice([*numbers.tolist(), 1e300, None], labels, len(known))
-    if any(rule.column == given.column or given.column in _derived_from(rule) for rule in recipe.rules.values()):
-        return name | _number(predictor, given, cells.drop_nulls().to_numpy())
+        return _choice([*numbers.tolist(), 1e300, None], known[:most], len(known))
+    if own or any(given.column in rule.reading.derived.readings for rule in rules if rule.reading.derived):
+        return _number(given, predictor.readings[given.column].style, cells.drop_nulls().to_numpy())
     # Numbers and dates that only name an absorbed level are chosen from a list too.
-    values = next(part for each in recipe.sets for part in each.parts if part.column == given.column)
-    assert values.numbers is not None
-    labels = values.labels().head(levels).to_list()
-    return name | _choice([*values.numbers[:levels].tolist(), None, None], labels, len(values))
+    part = parts[0]
+    assert part.numbers is not None
+    return _choice([*part.numbers[:most].tolist(), None, None], part.labels().head(most).to_list(), len(part))
 
 
-def _set_levels(fitted: Fitted, column: str) -> list[str]:
-    """Those that have an absorbed or a random effect, even where the column's rule pools them."""
-    parts = (part for each in fitted.recipe.sets for part in each.parts if part.column == column)
-    return [label for part in parts for label in part.labels()]
-
-
-def _derived_from(rule: Rule) -> Collection[str]:
-    return rule.reading.derived.readings if rule.reading.derived else ()
-
-
-def _levels(predictor: Predictor, given: Input, most: int) -> Spec:
+def _levels(rule: Rule | None, choices: Sequence[str], in_sets: Iterable[str], most: int) -> Spec:
     """The commonest levels, in the order of a dictionary."""
-    rule = predictor.fitted.recipe.rules.get(given.column)
     shares, rare = (dict(zip(rule.levels, rule.shares)), rule.merged) if isinstance(rule, CategoryRule) else ({}, ())
-    own = _set_levels(predictor.fitted, given.column)
-    known = [text for text in dict.fromkeys([*given.choices, *rare, *own]) if text != OTHER]
+    known = [text for text in dict.fromkeys([*choices, *rare, *in_sets]) if text != OTHER]
     kept = sorted(known, key=lambda text: -shares.get(text, 0.0))[:most]
     kept.sort(key=dictionary_order)
     return _choice([*kept, OTHER, ""], kept, len(known))
@@ -165,16 +161,20 @@ def _choice(choices: Choices, labels: list[str], levels: int) -> Spec:
     return {"kind": "choice", "choices": choices, "labels": labels, "levels": levels}
 
 
-def _number(predictor: Predictor, given: Input, known: np.ndarray) -> Spec:
+def _number(given: Input, style: Style, known: np.ndarray) -> Spec:
     """`scale` is what 1 in the control is worth to the model."""
     distinct = np.unique(known)
-    stops = distinct if len(distinct) <= STOPS else _round_stops(known)
-    style = predictor.readings[given.column].style
-    made: Spec = {"kind": given.kind, "stops": stops.tolist(), "bounds": given.bounds}
-    return made | {"whole": not (distinct / style.scale % 1).any(), "unit": _fit(style.unit), "scale": style.scale}
+    return {
+        "kind": given.kind,
+        "stops": distinct.tolist() if len(distinct) <= STOPS else _round_stops(known),
+        "bounds": given.bounds,
+        "whole": not (distinct / style.scale % 1).any(),
+        "unit": _fit(style.unit),
+        "scale": style.scale,
+    }
 
 
-def _round_stops(known: np.ndarray) -> np.ndarray:
+def _round_stops(known: np.ndarray) -> list[float]:
     """Round numbers across all but the outermost of the values. Whole numbers get whole stops."""
     low, high = np.quantile(known, [0.005, 0.995])
     if low == high:
@@ -184,7 +184,7 @@ def _round_stops(known: np.ndarray) -> np.ndarray:
     size = next(size for size in (1, 2, 5, 10) if size * 10.0**power >= least)
     first = math.ceil(low / size / 10.0**power)
     last = math.floor(high / size / 10.0**power)
-    return np.array([float(f"{size * step}e{power}") for step in range(first, last + 1)])
+    return [float(f"{size * step}e{power}") for step in range(first, last + 1)]
 
 
 def _observed(predictor: Predictor, cells: pl.Series, control: Spec) -> habits.Observed:
@@ -200,14 +200,13 @@ def _observed(predictor: Predictor, cells: pl.Series, control: Spec) -> habits.O
         levels = [rule.levels[code] if code >= 0 else OTHER for code in rule.codes_of(distinct).tolist()]
     elif rule and rule.reading.mapping:
         levels = list(map({code: level for level, code in reversed(rule.reading.mapping)}.get, levels))
-    found = {cell: places.get(cell, places.get(level, other)) for cell, level in zip(distinct, levels)}
+    found = np.array([places.get(cell, places.get(level, other)) for cell, level in zip(distinct, levels)])
     if cells.dtype == pl.String:
         # Another spelling of a listed name is that name.
-        matching = predictor.readings[cells.name].matching
-        spelt = level_index(tuple(control["labels"][:other]), matching).find(keys_of(distinct, matching))
-        found |= {cell: at for cell, at in zip(distinct, spelt.tolist()) if at >= 0}
-    chosen = [found.get(cell, other + 1) for cell in cells.to_list()]
-    return habits.Observed("choice", np.array(chosen, float), other + 2)
+        spelt = match(distinct, control["labels"][:other], predictor.readings[cells.name].matching)
+        found = np.where(spelt < 0, found, spelt)
+    chosen = cells.replace_strict(distinct, found, default=other + 1, return_dtype=pl.Float64)
+    return habits.Observed("choice", chosen.to_numpy(), other + 2)
 
 
 def _fit(text: str) -> str:

@@ -1,7 +1,7 @@
 """The sentences that open every account of a model, wherever it is shown."""
 
 import sys
-from collections import defaultdict
+from collections import Counter, defaultdict
 
 import numpy as np
 
@@ -197,19 +197,19 @@ def is_ranked(scores: Scores) -> bool:
 
 
 def drivers(analyzed: Analyzed, most: int) -> list[Driver]:
-    """Terms that read the same columns count as one."""
-    terms = {term.name: term for term in analyzed.fitted.design.terms}
-    groups = defaultdict(list)
+    """Terms that read the same columns count as one, under the most important of them."""
+    columns = {term.name: term.columns for term in analyzed.fitted.design.terms}
     # Both coordinates of a map count with the term of the two.
     maps = {each.term: each.key for each in analyzed.series if each.latitudes}
+    leaders: dict[frozenset[str], str] = {}
+    shares: dict[str, float] = defaultdict(float)
     for name, share in analyzed.importance.items():
         if share > 0:
-            term = terms[maps.get(name, name)]
-            groups[frozenset(term.columns)].append((share, term))
-    top = sorted(((sum(s for s, _term in group), group[0][1]) for group in groups.values()), key=lambda each: -each[0])
+            term = maps.get(name, name)
+            shares[leaders.setdefault(frozenset(columns[term]), term)] += share
     return [
-        Driver(term.name, term.columns, show.percent(share), share / top[0][0], *_told(analyzed, term.name))
-        for share, term in top[:most]
+        Driver(term, columns[term], show.percent(share), share / max(shares.values()), *_told(analyzed, term))
+        for term, share in Counter(shares).most_common(most)
     ]
 
 
@@ -248,13 +248,13 @@ def worries(account: Account, most: int) -> list[Finding]:
     findings = account.findings
     if account.shape == "curved" and most < ALL:
         findings = [finding for finding in findings if finding.code != "aliased"]
-    firsts = {finding.code: index for index, finding in reversed(list(enumerate(findings)))}.values()
+    firsts = {finding.code: finding for finding in reversed(findings)}
     severities = [finding.severity for finding in findings]
 
-    def place(index: int) -> tuple[int, bool, int]:
-        return severities.index(severities[index]), index not in firsts, _URGENCY.get(findings[index].code, 1)
+    def place(each: Finding) -> tuple[int, bool, int]:
+        return severities.index(each.severity), each is not firsts[each.code], _URGENCY.get(each.code, 1)
 
-    return [findings[index] for index in sorted(range(len(findings)), key=place)[:most]]
+    return sorted(findings, key=place)[:most]
 
 
 def all_clear(analyzed: Analyzed) -> str:

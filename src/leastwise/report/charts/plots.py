@@ -3,6 +3,7 @@
 import html
 import math
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -36,21 +37,22 @@ class Chart(Record, frozen=True):
     wide: bool = False
 
 
+@lru_cache
 def label(text: str, most: int = NAME) -> str:
     """A user's text for plotly, which would otherwise act on tags, `%{fields}` and `$mathematics$`."""
     return html.escape(clip(printable(text), most), quote=False).replace("$", "&#36;").replace("{", "&#123;")
 
 
-def numbers(values: ArrayLike) -> list[float | None]:
-    """Values for JSON, to about a millionth of their typical spread, with None for what is not finite."""
+def numbers(values: ArrayLike) -> list[float]:
+    """Values to about a millionth of their typical spread. In JSON, one that is not finite becomes null."""
     array = np.asarray(values, dtype=float)
-    finite = array[np.isfinite(array)]
-    middle = np.median(finite) if len(finite) else 0.0
-    # Plotly cannot scale an axis to values that differ only by rounding.
-    spread = max(np.median(np.abs(finite - middle)) if len(finite) else 0.0, abs(middle) * 1e-6)
-    if 1e-15 < spread < 1e15:
-        array = array.round(6 - math.floor(math.log10(spread)))
-    return [value if math.isfinite(value) else None for value in array.tolist()]
+    if len(finite := array[np.isfinite(array)]):
+        middle = np.median(finite)
+        # Plotly cannot scale an axis to values that differ only by rounding.
+        spread = max(np.median(np.abs(finite - middle)), abs(middle) * 1e-6)
+        if 1e-15 < spread < 1e15:
+            array = array.round(6 - math.floor(math.log10(spread)))
+    return array.tolist()
 
 
 def faded(color: str, opacity: float) -> str:

@@ -11,10 +11,9 @@ from leastwise.report import verdict
 from leastwise.report.charts import plots
 from leastwise.report.charts.plots import GREY, Chart, Spec, axis, dots, figure, label, line, names
 from leastwise.report.charts.series import scatter
-from leastwise.report.sentences.curves import are_years, label_at, reference_of
+from leastwise.report.sentences.labels import are_years, labels_of, reading_of, reference_of
 from leastwise.report.tables import captioned
 from leastwise.report.text import clip
-from leastwise.values.parsing.numbers import Style
 from leastwise.wording import listed
 
 _VIEWS = {
@@ -57,12 +56,8 @@ def _picture(analyzed: Analyzed, series: Series) -> tuple[str, str, Spec]:
         )
         return _("{target} by location", target=target), reading, _map(series, series.latitudes, height)
     if by := series.by:
-        lines = {label_at(by, fitted, at): series.bounded[:, at] for at in range(len(by.labels))}
-        return (
-            _("{target} by {column}", target=target, column=listed([along.name, by.name])),
-            intervals,
-            _lines(fitted, along, by.name, lines, height),
-        )
+        lines = dict(zip(labels_of(by, fitted), series.bounded.swapaxes(0, 1)))
+        return title, intervals, _lines(fitted, along, by.name, lines, height)
     if series.classes:
         moved = np.argsort(-np.ptp(series.outcomes[0, :, 0], axis=1), kind="stable")[: len(plots.SERIES) - 1]
         lines = {series.classes[at]: series.outcomes[:, at, 0] for at in np.union1d(moved, series.outcome)}
@@ -74,7 +69,7 @@ def _picture(analyzed: Analyzed, series: Series) -> tuple[str, str, Spec]:
             _levels(fitted, series, height),
         )
     middle, under, over = series.bounded[:, 0]
-    x, across = _across(fitted, along)
+    x, across, hover = _across(fitted, along)
     if seen := scatter(analyzed, series, _DOTS):
         rows = dots(np.interp(seen[0], along.places, x), seen[1], color=GREY, hoverinfo="y")
         reading = _("Each dot is a row, with what the other columns account for taken away.")
@@ -84,12 +79,14 @@ def _picture(analyzed: Analyzed, series: Series) -> tuple[str, str, Spec]:
         floor = np.full(len(x), bottom - (np.nanmax(series.bounded) - bottom) / 12)
         rows = dots(x, floor, marker={"color": plots.faded(GREY, 0.4), "size": sizes}, hoverinfo="skip")
         reading = _("The dots below are larger where there are more rows.")
-    marks = [rows, plots.band(x, under, over), line(x, middle, **_hover(fitted, along))]
+    marks = [rows, plots.band(x, under, over), line(x, middle, **hover)]
     return title, sentences(intervals, reading), figure(marks, across, height)
 
 
 def _view(series: Series, fitted: Fitted) -> str:
     """The pictures of a column's cycles and of its blanks say which they are."""
+    if series.by:
+        return listed([series.along.name, series.by.name])
     if fitted.design.shape == "straight":
         return series.along.name
     view = series.along.view
@@ -103,10 +100,11 @@ def _levels(fitted: Fitted, series: Series, height: Spec) -> Spec:
     order = np.argsort(-series.predictions[0], kind="stable") if is_ranked else np.arange(len(along.labels))
     middle, under, over = series.bounded[:, 0, order]
     reference = reference_of(along, fitted)
+    levels = labels_of(along, fitted)
     labels = [
         _(
             N_("{level} ({rows}), the reference") if along.labels[at] == reference else N_("{level} ({rows})"),
-            level=clip(label_at(along, fitted, at), 60),
+            level=clip(levels[at], 60),
             rows=show.count(round(along.rows[at])),
         )
         for at in order
@@ -120,7 +118,7 @@ def _levels(fitted: Fitted, series: Series, height: Spec) -> Spec:
 
 
 def _lines(fitted: Fitted, along: Stops, name: str, lines: dict[str, np.ndarray], height: Spec) -> Spec:
-    x, across = _across(fitted, along)
+    x, across, hover = _across(fitted, along)
     marks = []
     for at, ((text, (middle, under, over)), color) in enumerate(zip(lines.items(), plots.SERIES)):
         if along.places is None:
@@ -129,7 +127,7 @@ def _lines(fitted: Fitted, along: Stops, name: str, lines: dict[str, np.ndarray]
             marks.append(dots(x + apart, middle, color=color, error_y=whiskers, hoverinfo="y", name=label(text, 40)))
         else:
             marks.append(plots.band(x, under, over, color) | {"showlegend": False})
-            marks.append(line(x, middle, color, name=label(text, 40), **_hover(fitted, along)))
+            marks.append(line(x, middle, color, name=label(text, 40), **hover))
     return figure(marks, across, height, legend=plots.LEGEND | {"title": {"text": label(name, 40)}})
 
 
@@ -149,23 +147,21 @@ def _map(series: Series, latitudes: Stops, height: Spec) -> Spec:
     return figure(marks, axis(series.along.name, zeroline=False), north, height=420)
 
 
-def _across(fitted: Fitted, stops: Stops) -> tuple[np.ndarray, Spec]:
-    """Where the stops lie on a horizontal axis, and that axis."""
-    rule = fitted.recipe.rules.get(stops.name)
-    if stops.places is None:
+def _across(fitted: Fitted, stops: Stops) -> tuple[np.ndarray, Spec, Spec]:
+    """Where the stops lie on a horizontal axis, that axis, and what a line needs to show a date under the pointer."""
+    reading = reading_of(stops, fitted)
+    is_date = reading.kind == "date"
+    x = stops.places
+    if x is None:
         x = ticks = np.arange(len(stops.labels))
-    elif rule and (rule.reading.kind == "date" or rule.reading.mapping):
-        x = stops.places
-        ticks = np.unique(x.searchsorted(np.linspace(x[0], x[-1], _TICKS if rule.reading.kind == "date" else 12)))
+    elif is_date or reading.mapping:
+        ticks = np.unique(x.searchsorted(np.linspace(x[0], x[-1], _TICKS if is_date else 12)))
     else:
-        style = rule.reading.style if rule else Style()
-        title = stops.name + f" ({style.unit})" * bool(style.unit)
-        return stops.places / style.scale, axis(title, zeroline=False, tickformat="d" * are_years(stops.places))
-    texts = [label(label_at(stops, fitted, at), 20) for at in ticks.tolist()]
-    return x, axis(stops.name, zeroline=False, tickvals=x[ticks].tolist(), ticktext=texts)
-
-
-def _hover(fitted: Fitted, stops: Stops) -> Spec:
-    """A date is shown as one."""
-    rule = fitted.recipe.rules.get(stops.name)
-    return {"text": stops.labels, "hoverinfo": "text+y"} if rule and rule.reading.kind == "date" else {}
+        unit = reading.style.unit
+        title = f"{stops.name} ({unit})" if unit else stops.name
+        return x / reading.style.scale, axis(title, zeroline=False, tickformat="d" * are_years(x)), {}
+    labels = labels_of(stops, fitted)
+    across = axis(
+        stops.name, zeroline=False, tickvals=x[ticks].tolist(), ticktext=[label(labels[at], 20) for at in ticks]
+    )
+    return x, across, {"text": stops.labels, "hoverinfo": "text+y"} if is_date else {}

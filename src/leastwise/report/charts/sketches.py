@@ -1,9 +1,9 @@
 """Small drawings of the leading effects, for the report's first screen. The page draws them without a script."""
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
-from msgspec import field
 
 from leastwise.language import _
 from leastwise.model.analysis import Analyzed
@@ -12,7 +12,7 @@ from leastwise.records import Record
 from leastwise.report import formats as show
 from leastwise.report import verdict
 from leastwise.report.charts.series import scatter
-from leastwise.report.sentences.curves import label_at, well_attested
+from leastwise.report.sentences.labels import labels_of, well_attested
 from leastwise.report.verdict import Driver
 from leastwise.wording import enumerated
 
@@ -30,11 +30,11 @@ class Thumbnail(Record, frozen=True):
     """
 
     measured: str
-    lines: list[tuple[str, str]] = field(default_factory=list)
+    lines: Sequence[tuple[str, str]] = ()
     ends: tuple[str, ...] = ()
     heights: tuple[str, ...] = ()
-    dots: list[str] = field(default_factory=list)
-    bars: list[tuple[str, float, float, str]] = field(default_factory=list)
+    dots: Sequence[str] = ()
+    bars: Sequence[tuple[str, float, float, str]] = ()
 
 
 def sketches(analyzed: Analyzed, drivers: list[Driver]) -> list[Thumbnail | None]:
@@ -62,7 +62,12 @@ def _format(analyzed: Analyzed) -> show.Format:
 
 def _names(analyzed: Analyzed, series: Series) -> list[str]:
     by = series.by
-    return [f"{by.name} {label_at(by, analyzed.fitted, at)}" for at in range(len(by.labels))] if by else [""]
+    return [f"{by.name} {label}" for label in labels_of(by, analyzed.fitted)] if by else [""]
+
+
+def _stretched(values: np.ndarray) -> np.ndarray:
+    """As percentages of the way from the least to the greatest."""
+    return 100 * (values - values.min()) / (np.ptp(values) or 1.0)
 
 
 def _dots(x: np.ndarray, y: np.ndarray) -> str:
@@ -73,11 +78,8 @@ def _dots(x: np.ndarray, y: np.ndarray) -> str:
 def _lines(analyzed: Analyzed, own: Series, alike: list[Series]) -> Thumbnail:
     along = own.along
     assert along.places is not None
-    scale = [each.predictions.ravel() for each in alike]
-    scale += [seen[1] for each in alike if (seen := scatter(analyzed, each, DOTS))]
-    low = min(map(np.min, scale))
-    high = max(map(np.max, scale))
-
+    rows = [seen[1] for each in alike if (seen := scatter(analyzed, each, DOTS))]
+    low, high = np.quantile(np.concatenate([*(each.predictions for each in alike), *rows], axis=None), [0, 1])
     span = along.places[[0, -1]]
 
     def placed(x: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -91,16 +93,23 @@ def _lines(analyzed: Analyzed, own: Series, alike: list[Series]) -> Thumbnail:
         for at in np.unique(by_rise[[0, len(names) // 2, -1]])
     ]
     name = along.name * (len(lines) > 1 or len(along.name) <= _SHORT)
-    ends = label_at(along, analyzed.fitted, 0), name, label_at(along, analyzed.fitted, len(along.labels) - 1)
+    labels = labels_of(along, analyzed.fitted)
     decimals = 2 - math.floor(math.log10(high - low))
     heights = tuple(_format(analyzed)(round(height, decimals)) for height in (high, low))
     seen = scatter(analyzed, own, DOTS)
-    return Thumbnail(verdict.predicted(analyzed, own), lines, ends, heights, [_dots(*placed(*seen))] if seen else [])
+    return Thumbnail(
+        verdict.predicted(analyzed, own),
+        lines,
+        (labels[0], name, labels[-1]),
+        heights,
+        [_dots(*placed(*seen))] if seen else [],
+    )
 
 
 def _map(analyzed: Analyzed, own: Series) -> Thumbnail:
     assert own.latitudes and own.latitudes.places is not None and own.along.places is not None
-    x, y = (100 * (each - each.min()) / (np.ptp(each) or 1.0) for each in (own.along.places, -own.latitudes.places))
+    x = _stretched(own.along.places)
+    y = _stretched(-own.latitudes.places)
     is_high = own.predictions[0] > np.average(own.predictions[0], weights=own.along.rows)
     dots = [_dots(x[marks], y[marks]) for marks in (~is_high, is_high)]
     return Thumbnail(
@@ -114,17 +123,17 @@ def _map(analyzed: Analyzed, own: Series) -> Thumbnail:
 
 def _bars(analyzed: Analyzed, own: Series) -> Thumbnail:
     values = own.predictions.ravel()
-    levels = [label_at(own.along, analyzed.fitted, at) for at in range(len(own.along.labels))]
+    levels = labels_of(own.along, analyzed.fitted)
     labels = [enumerated(filter(None, [level, name])) for name in _names(analyzed, own) for level in levels]
     order = np.argsort(-values, kind="stable")
     if len(order) > BARS and not own.by:
         order = order[np.isin(order, well_attested(own.along.rows))]
-    shown = np.delete(order, slice(BARS // 2, max(len(order) - BARS // 2, 0)))
-    low = min(values[shown].min(), 0.0)
-    high = max(values[shown].max(), 0.0)
-    starts = 100 * (np.minimum(values, 0) - low) / (high - low)
-    lengths = 100 * np.abs(values) / (high - low)
-    bars = [(labels[at], round(starts[at], 1), round(lengths[at], 1), _format(analyzed)(values[at])) for at in shown]
+    shown = np.delete(order, slice(BARS // 2, -BARS // 2))
+    zero, *ends = _stretched(np.append(0.0, values[shown]))
+    bars = [
+        (labels[at], round(min(zero, end), 1), round(abs(end - zero), 1), _format(analyzed)(values[at]))
+        for at, end in zip(shown, ends)
+    ]
     among = max(own.along.among * (not own.by), len(values))
     measured = verdict.predicted(analyzed, own)
     if among > len(shown):

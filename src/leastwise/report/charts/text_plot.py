@@ -5,7 +5,7 @@ import numpy as np
 from leastwise.model.analysis import Analyzed
 from leastwise.report import formats as show
 from leastwise.report.charts.series import scatter
-from leastwise.report.sentences.curves import label_at
+from leastwise.report.sentences.labels import labels_of
 from leastwise.report.text import clip, printable, width
 
 _LINES = 10
@@ -31,7 +31,7 @@ def text_plot(analyzed: Analyzed) -> list[str]:
         down = np.interp(y, span, [_LINES - 1, 0]).round().astype(int)
         canvas[down, np.interp(x, across, range(_CELLS)).round().astype(int)] = mark
     heights = [show.rough(span[1]), *[""] * (_LINES - 2), show.rough(span[0])]
-    first, last = (printable(clip(label_at(along, fitted, at), 16)) for at in (0, len(along.labels) - 1))
+    first, last = (printable(clip(labels_of(along, fitted)[at], 16)) for at in (0, -1))
     name = clip(printable(along.name), 20)
     name = name.center(_CELLS - width(first + name + last) + len(name))
     margin = max(map(len, heights)) + 2

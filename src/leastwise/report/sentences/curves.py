@@ -1,6 +1,7 @@
 """One sentence for each series, as a person would tell its picture. Every figure in it is a point of that series."""
 
 import math
+from functools import cached_property
 from itertools import combinations, groupby, pairwise
 
 import numpy as np
@@ -14,10 +15,9 @@ from leastwise.language import N_, _, joined, sentences
 from leastwise.model.analysis import Effect
 from leastwise.model.fitted import Fitted
 from leastwise.model.series import FEWEST_ROWS, Inferred, Series, Stops
-from leastwise.recipe.recipe import MISSING, OTHER, CategoryRule, NumberRule, Rule, spoken
+from leastwise.recipe.recipe import MISSING, OTHER, NumberRule
+from leastwise.report.sentences.labels import labels_of, reading_of, reference_of, well_attested
 from leastwise.report.text import capitalized
-from leastwise.terms.axes import View
-from leastwise.values.parsing.numbers import Style
 from leastwise.values.reading import Reading
 from leastwise.wording import listed, number
 
@@ -39,12 +39,14 @@ _PLAIN_CHANCE = 0.2
 # So is a change where the bands at two stops lie apart by this part of the range.
 _PLAIN_GAP = 0.25
 FIGURES = ("estimate", "ci_low", "ci_high", "odds_ratio", "odds_low", "odds_high")
-# What each view of a date is called, and where in it a point lies.
-_VIEWS: dict[View, tuple[str, str]] = {
-    "season": (N_("the season of {name}"), N_("around {place}")),
-    "weekday": (N_("the weekday of {name}"), N_("on {place}")),
-    "hour": (N_("the hour of {name}"), N_("around {place}")),
+# What a view of a column is called, and where in a date's view a point lies.
+_VIEWS = {
+    "season": N_("the season of {name}"),
+    "weekday": N_("the weekday of {name}"),
+    "hour": N_("the hour of {name}"),
+    "gap": N_("whether {name} is missing"),
 }
+_WHERE = {"season": N_("around {place}"), "weekday": N_("on {place}"), "hour": N_("around {place}")}
 # A phase that is the first, that follows one with no clear change, and that follows any other.
 _OPENINGS = {
     "rises": (
@@ -89,12 +91,6 @@ def sentence_of(series: Series, fitted: Fitted, level: str | None, p_value: floa
     return _Narrator(series, fitted).sentence(is_chance=is_chance)
 
 
-def reference_of(stops: Stops, fitted: Fitted) -> str:
-    """The level with which a straight model compares the others, or else nothing."""
-    rule = fitted.recipe.rules.get(stops.name)
-    return rule.levels[0] if isinstance(rule, CategoryRule) and fitted.design.shape == "straight" else ""
-
-
 class _Narrator:
     def __init__(self, series: Series, fitted: Fitted) -> None:
         self._series = series
@@ -102,6 +98,9 @@ class _Narrator:
         self._along = along = series.along
         self._rule = fitted.recipe.rules.get(along.name)
         self._line = series.predictions[0]
+        self._labels = self._named(along)
+        unit = reading_of(along, fitted).style.unit
+        self._unit = "" if unit in ("", "%") else f" {unit}"
         self._corners = [0, len(self._line) - 1]
         if along.places is not None and not series.by and not series.latitudes:
             self._corners = corners_of(along.places, self._line, series.inferred)
@@ -130,52 +129,46 @@ class _Narrator:
         return replace(effect, message=self.sentence(is_chance=self.is_chance(effect)))
 
     def sentence(self, *, is_chance: bool) -> str:
-        along = self._along
-        name = along.name
-        low, high = self._height(self._line.min()), self._height(self._line.max())
-        what = _(_VIEWS[along.view][0], name=name) if along.view in _VIEWS else name
-        what = _("whether {name} is missing", name=name) if along.view == "gap" else what
+        view = self._along.view
+        name = self._along.name
+        subject = self._subject
+        low, high = map(self._height, np.sort(self._line)[[0, -1]])
+        what = _(_VIEWS[view], name=name) if view in _VIEWS else name
         if not np.ptp(self._line):
-            return _(
-                "{subject} stays at {low} with {what}, other columns equal.", subject=self._subject, low=low, what=what
-            )
+            return _("{subject} stays at {low} with {what}, other columns equal.", subject=subject, low=low, what=what)
         if is_chance and self.is_plain:
             drawn = _Narrator(replace(self._series, inferred=None, tied=()), self._fitted).sentence(is_chance=False)
-            unsure = _("This is not sure, since the other columns could account for it.")
-            return sentences(drawn, unsure, self._tie())
+            return sentences(drawn, _("This is not sure, since the other columns could account for it."), self._tie())
         if is_chance:
             return _(
                 "{subject} shows no clear change with {what} beyond what the other columns tell: it lies between "
                 "{low} and {high}, a difference that could be chance.",
-                subject=self._subject,
+                subject=subject,
                 what=what,
                 low=low,
                 high=high,
             )
-        if along.view == "gap":
-            present, missing = map(self._height, self._line)
-            clause = _(
+        clause = self._two_values() if len(self._line) == 2 else self._curve() if view == "value" else self._extremes()
+        return sentences(_("{subject} {clause}, other columns equal.", subject=subject, clause=clause), self._tie())
+
+    def _two_values(self) -> str:
+        name = self._along.name
+        first, second = map(self._height, self._line)
+        if self._along.view == "gap":
+            return _(
                 "is {missing} where {name} is missing and {present} where it is not",
-                missing=missing,
+                missing=second,
                 name=name,
-                present=present,
+                present=first,
             )
-        elif len(self._line) == 2:
-            first, second = map(self._height, self._line)
-            clause = _(
-                "is {first} where {name} is {value} and {second} where it is {other}",
-                first=first,
-                name=name,
-                value=self._place(0),
-                second=second,
-                other=self._place(1),
-            )
-        elif along.view == "value":
-            clause = self._curve()
-        else:
-            clause = self._extremes()
-        return sentences(
-            _("{subject} {clause}, other columns equal.", subject=self._subject, clause=clause), self._tie()
+        value, other = self._labels
+        return _(
+            "is {first} where {name} is {value} and {second} where it is {other}",
+            first=first,
+            name=name,
+            value=value,
+            second=second,
+            other=other,
         )
 
     def _tie(self) -> str:
@@ -223,7 +216,7 @@ class _Narrator:
         figures = (
             family.effect(on_link) if family.unit == "percent" else in_outcome * (100 if family.unit == "points" else 1)
         )
-        odds = family.ratio(on_link) if self._series.class_ is None else np.empty(0)
+        odds = family.ratio(on_link) if series.class_ is None else np.empty(0)
         return replace(effect, **dict(zip(FIGURES, finite_list(np.append(figures, odds)))))
 
     def _curve(self) -> str:
@@ -271,37 +264,28 @@ class _Narrator:
         assert places is not None
         slopes = np.abs(np.diff(self._line[corners])) / np.diff(places[corners])
         verbs = [self._verb(*ends, slope / slopes.max()) for ends, slope in zip(pairwise(corners), slopes)]
-        if not {"rises", "falls"} & set(verbs):
+        if _OPENINGS.keys().isdisjoint(verbs):
             return self._extremes()
         said: list[str] = []
+        name = self._along.name
         for verb, run in groupby(range(len(verbs)), verbs.__getitem__):
-            phases = list(run)
-            start = corners[phases[0]]
-            name = self._along.name
-            if verb in ("level", "unsure"):
-                end = corners[phases[-1] + 1]
-                words = self._plateau(start, end) if verb == "level" else _("shows no clear change")
+            first, *later = run
+            start = corners[first]
+            if verb in _OPENINGS:
+                opening = _OPENINGS[verb][0 if not said else 1 if verbs[first - 1] == "unsure" else 2]
+                paces = [_pace(slopes[at], slopes[at - 1]) for at in later]
+                origin = {
+                    "name": name,
+                    "start": self._height(self._line[start]),
+                    "origin": self._labels[start] + self._unit,
+                }
+                for words, end in zip([opening, *paces], corners[first + 1 :]):
+                    said.append(_(words, height=self._height(self._line[end]), place=self._labels[end], **origin))
+            else:
+                end = corners[first + len(later) + 1]
+                course = self._plateau(start, end) if verb == "level" else _("shows no clear change")
                 reach = N_("{course} up to {place}") if said else N_("{course} up to {name} {place}")
-                place = self._place(end) if said else self._place_with_unit(end)
-                said.append(_(reach, course=words, name=name, place=place))
-                continue
-            opening = _OPENINGS[verb][0 if not said else 1 if verbs[phases[0] - 1] == "unsure" else 2]
-            origin = {
-                "name": name,
-                "start": self._height(self._line[start]),
-                "origin": self._place_with_unit(start),
-            }
-            for at in phases:
-                end = corners[at + 1]
-                pace = next(words for least, words in _PACES.items() if slopes[at] > least * slopes[at - 1] - 1e-300)
-                said.append(
-                    _(
-                        opening if at == phases[0] else pace,
-                        height=self._height(self._line[end]),
-                        place=self._place(end),
-                        **origin,
-                    )
-                )
+                said.append(_(reach, course=course, name=name, place=self._labels[end] + self._unit * (not said)))
         return joined(N_("{first}, then {second}"), said)
 
     def _plateau(self, start: int, end: int) -> str:
@@ -321,19 +305,27 @@ class _Narrator:
             return "level" if share < 2 * _LEVEL else "unsure"
         return "rises" if line[end] > line[start] else "falls"
 
-    def _is_clear(self, start: int, end: int) -> bool:
-        """Whether the debiased predictions differ between two points as those drawn do, and by more than chance."""
-        drawn = self._series.predictions.ravel()
+    def _is_clear(self, start: int, end: int, line: int = 0) -> bool:
+        return bool(self._are_clear(self._points[line, end] - self._points[line, start], _CLEAR_PHASE))
+
+    def _are_clear(self, contrasts: np.ndarray, errors: float) -> np.ndarray | bool:
+        """Whether contrasts of the debiased predictions have the signs of those drawn, by so many standard errors."""
+        signed = contrasts * np.sign(contrasts @ self._series.predictions.ravel())[..., None]
         inferred = self._series.inferred
-        contrast = np.diff(np.eye(len(drawn))[[start, end]], axis=0)[0] * np.sign(drawn[end] - drawn[start])
-        return not inferred or bool(contrast @ inferred.values >= _CLEAR_PHASE * inferred.errors(contrast))
+        return not inferred or signed @ inferred.values >= errors * inferred.errors(signed)
+
+    @cached_property
+    def _points(self) -> np.ndarray:
+        """For each line and stop, the contrast that picks its prediction."""
+        lines = self._series.predictions
+        return np.eye(lines.size).reshape(*lines.shape, -1)
 
     def _extremes(self) -> str:
         along = self._along
         rows = np.where(np.array(along.labels) == OTHER, 0.0, along.rows)
         named = well_attested(rows) if along.places is None else np.arange(len(rows))
-        low, high = named[np.argsort(self._line[named], kind="stable")[[0, -1]]]
-        where = _VIEWS[along.view][1] if along.view in _VIEWS else None
+        low, high = self._lowest_and_highest(named)
+        where = _WHERE.get(along.view)
         top = _(where or N_("where {name} is {place}"), name=along.name, place=self._point(high))
         bottom = _(where or N_("where it is {place}"), place=self._point(low))
         is_cut = along.among > len(rows) or np.ptp(self._line) > self._line[high] - self._line[low]
@@ -342,16 +334,15 @@ class _Narrator:
         return _("is highest {top} and lowest {bottom}", top=top, bottom=bottom)
 
     def _location(self, latitudes: Stops) -> str:
-        named = well_attested(self._along.rows)
         bottom, top = (
             _(
                 "{north} {latitude}, {east} {longitude}",
                 north=latitudes.name,
-                latitude=label_at(latitudes, self._fitted, at),
+                latitude=labels_of(latitudes, self._fitted)[at],
                 east=self._along.name,
                 longitude=self._point(at),
             )
-            for at in named[np.argsort(self._line[named], kind="stable")[[0, -1]]]
+            for at in self._lowest_and_highest(well_attested(self._along.rows))
         )
         return _(
             "{subject} varies with location. Among places with several rows it is highest around {top} and lowest "
@@ -361,8 +352,11 @@ class _Narrator:
             bottom=bottom,
         )
 
+    def _lowest_and_highest(self, stops: np.ndarray) -> np.ndarray:
+        return stops[np.argsort(self._line[stops], kind="stable")[[0, -1]]]
+
     def _point(self, at: int) -> str:
-        return _("{name} ({detail})", name=self._place(at), detail=self._height(self._line[at]))
+        return _("{name} ({detail})", name=self._labels[at], detail=self._height(self._line[at]))
 
     def _interaction(self, by: Stops) -> str:
         """Of the disagreements between two lines that are beyond chance, the greatest."""
@@ -383,31 +377,25 @@ class _Narrator:
         pair, *stops = map(int, np.unravel_index(sizes.argmax(), sizes.shape))
         start, end = sorted(stops)
         first, second = sorted(pairs[pair], key=lambda at: -abs(lines[at, end] - lines[at, start]))
-        clear = [self._is_clear(at * len(self._line) + start, at * len(self._line) + end) for at in (first, second)]
         # The two moves clearly differ, so they cannot both be none.
-        moves = [self._move(at, start, end, is_clear=own or not any(clear)) for at, own in zip((first, second), clear)]
-        one = _("{move} where {name} is {place}", move=moves[0], name=by.name, place=_named(by, self._fitted, first))
-        other = _("{move} where it is {place}", move=moves[1], place=_named(by, self._fitted, second))
+        clear = [at for at in (first, second) if self._is_clear(start, end, at)] or [first, second]
+        steep, slight = (self._move(*lines[at, [start, end]], is_clear=at in clear) for at in (first, second))
+        groups = self._named(by)
+        one = _("{move} where {name} is {place}", move=steep, name=by.name, place=groups[first])
+        other = _("{move} where it is {place}", move=slight, place=groups[second])
         template = N_("As {name} goes from {start} to {end}, {subject} {one}, and {other}.")
         if along.places is None:
             template = N_("With {name} {end} rather than {start}, {subject} {one}, and {other}.")
-        ends = {"start": self._place(start), "end": self._place_with_unit(end)}
+        ends = {"start": self._labels[start], "end": self._labels[end] + self._unit}
         return sentences(_(template, name=along.name, subject=self._outcome, one=one, other=other, **ends), self._tie())
 
     def _disagreements(self, first: int, second: int) -> np.ndarray:
         """How much two lines' moves differ between each two stops, or 0 where the debiased ones could be the same."""
-        lines = self._series.predictions
-        apart = lines[first] - lines[second]
-        sizes = np.subtract.outer(apart, apart)
-        if not (inferred := self._series.inferred):
-            return np.abs(sizes)
-        points = np.eye(lines.size).reshape(*lines.shape, -1)
-        gaps = points[first] - points[second]
-        contrasts = (gaps[:, None] - gaps) * np.sign(sizes)[..., None]
-        return np.abs(sizes) * (contrasts @ inferred.values >= _CLEAR_PAIR * inferred.errors(contrasts))
+        apart = self._series.predictions[first] - self._series.predictions[second]
+        gaps = self._points[first] - self._points[second]
+        return np.abs(apart[:, None] - apart) * self._are_clear(gaps[:, None] - gaps, _CLEAR_PAIR)
 
-    def _move(self, line: int, start: int, end: int, *, is_clear: bool) -> str:
-        before, after = self._series.predictions[line, [start, end]]
+    def _move(self, before: float, after: float, *, is_clear: bool) -> str:
         template = N_("rises from {start} to {end}") if after > before else N_("falls from {start} to {end}")
         if self._height(before) == self._height(after):
             template = N_("stays at {start}")
@@ -415,11 +403,12 @@ class _Narrator:
             template = N_("shows no clear change ({start} to {end})")
         return _(template, start=self._height(before), end=self._height(after))
 
-    def _place(self, at: int) -> str:
-        return _named(self._along, self._fitted, at)
-
-    def _place_with_unit(self, at: int) -> str:
-        return self._place(at) + unit if (unit := _unit(self._rule)) else self._place(at)
+    def _named(self, stops: Stops) -> list[str]:
+        """Within a sentence, a blank needs no brackets."""
+        return [
+            _("missing") if own == MISSING else label
+            for own, label in zip(stops.labels, labels_of(stops, self._fitted))
+        ]
 
     def _height(self, value: float) -> str:
         """With three digits of its own, and at least two of the series' range. A tiny value loses only decimals."""
@@ -428,6 +417,10 @@ class _Narrator:
         whole = np.ptp(self._series.predictions) * scale
         size = max(min(abs(value * scale) / 10, whole), min(whole / 100, 10.0), is_chance * min(whole, 1.0))
         return number(round(value * scale, 1 - math.floor(math.log10(size or 1.0))), 12) + "%" * is_chance
+
+
+def _pace(slope: float, before: float) -> str:
+    return next(words for least, words in _PACES.items() if slope > least * before - 1e-300)
 
 
 def corners_of(places: np.ndarray, heights: np.ndarray, inferred: Inferred | None) -> list[int]:
@@ -456,51 +449,3 @@ def corners_of(places: np.ndarray, heights: np.ndarray, inferred: Inferred | Non
         elif rise != np.sign(heights[after] - heights[corner]):
             corners[at] = before + 1 + int(np.argmax(rise * heights[before + 1 : after]))
     return corners
-
-
-def label_at(stops: Stops, fitted: Fitted, at: int) -> str:
-    """A number is as the file has it, with the digits that tell it from the other stops. A year is written as one."""
-    rule = fitted.recipe.rules.get(stops.name)
-    if stops.view == "gap":
-        return (_("present"), _("missing"))[at]
-    if stops.view != "value" or stops.places is None or (rule and rule.reading.mapping):
-        return spoken(stops.labels[at])
-    if rule and rule.reading.derived and stops.places.tolist() == [0, 1]:
-        return (_("false"), _("true"))[at]
-    if rule and rule.reading.kind == "date":
-        return _moment(stops, at)
-    style = rule.reading.style if rule else Style()
-    value = stops.places[at] / style.scale
-    if are_years(stops.places) and not style.unit:
-        return f"{value:.0f}"
-    size = min(np.ptp(stops.places) / style.scale or np.inf, abs(value) or 1.0)
-    return number(round(value, 2 - math.floor(math.log10(size))), 12) + "%" * (style.unit == "%")
-
-
-def _named(stops: Stops, fitted: Fitted, at: int) -> str:
-    """A label within a sentence, where a blank needs no brackets."""
-    return _("missing") if stops.labels[at] == MISSING else label_at(stops, fitted, at)
-
-
-def are_years(values: np.ndarray) -> bool:
-    return bool(1_800 <= values.min() <= values.max() < 2_100 and not (values % 1).any())
-
-
-def _moment(stops: Stops, at: int) -> str:
-    """The time of day where all stops are in one day, the day where they span months, and otherwise both."""
-    assert stops.places is not None
-    day, _space, clock = stops.labels[at].partition(" ")
-    clock = (clock or "00:00:00").removesuffix(":00")
-    if all(label.startswith(day) for label in stops.labels):
-        return clock
-    return day if np.ptp(stops.places) > 60 or " " not in "".join(stops.labels) else f"{day} {clock}"
-
-
-def well_attested(rows: np.ndarray) -> np.ndarray:
-    """The stops with enough rows to be an example, and at least two."""
-    return np.flatnonzero(rows >= min(FEWEST_ROWS - 0.5, np.sort(rows)[-2:][0]))
-
-
-def _unit(rule: Rule | None) -> str:
-    unit = rule.reading.style.unit if rule else ""
-    return "" if unit in ("", "%") else f" {unit}"

@@ -17,7 +17,9 @@ from leastwise.model.analysis import Effect
 from leastwise.model.fitted import Fitted
 from leastwise.model.series import MOST_PICTURES, Series
 from leastwise.recipe.recipe import Rows, spoken
-from leastwise.report.sentences.curves import FIGURES, reference_of, sentence_of
+from leastwise.report import formats as show
+from leastwise.report.sentences.curves import FIGURES, sentence_of
+from leastwise.report.sentences.labels import reference_of
 from leastwise.report.sentences.vocabulary import named
 from leastwise.terms.design import Term
 from leastwise.wording import enumerated, listed, number
@@ -71,8 +73,6 @@ class _Speaker:
         self._fitted = fitted
         self._mover = mover
         self._family = fitted.family
-        self._rules = fitted.recipe.rules
-        self._level = fitted.account.inference.level
 
     def of(self, term: Term) -> list[Effect]:
         if not self._mover.beta(term).any():
@@ -97,7 +97,7 @@ class _Speaker:
         if not found or not move.step:
             return found
         if move.curved:
-            split = split_by(move.name, self._rules.get(move.name), self._mover.rows)
+            split = self._split(move.name)
             groups, verdict = self._within(term, move, split) if split else ([], "")
             more = _("The link is a curve: {verdict}", verdict=verdict) if groups else ""
             return [replace(found[0], kind="curve", message=sentences(found[0].message, more)), *found[1:], *groups]
@@ -114,8 +114,11 @@ class _Speaker:
         if len(term.rules) != 2:
             return None
         moved, other = sorted(map(self._mover.move, term.rules), key=lambda move: (not move.is_slope, not move.step))
-        split = split_by(other.name, self._rules.get(other.name), self._mover.rows)
+        split = self._split(other.name)
         return (moved.first(), split) if split and moved.words else None
+
+    def _split(self, name: str) -> Split | None:
+        return split_by(name, self._fitted.recipe.rules.get(name), self._mover.rows)
 
     def _interaction(self, term: Term) -> list[Effect]:
         pair = self._pair(term)
@@ -137,25 +140,24 @@ class _Speaker:
         test = self._mover.evidence(term, move, split.groups, np.array(list(found)))
         evidence = ""
         if test and test.p_value is not None:
-            chance = "p < 0.001" if test.p_value < 0.001 else f"p = {test.p_value:.3f}"
             evidence = _(
                 " ({name} = {statistic}, {p})",
                 name=named(test.distribution),
                 statistic=number(test.statistic or 0.0),
-                p=chance,
+                p=show.p_equals(test.p_value),
             )
             if test.p_value >= _DIFFERS and split.name != move.name:
                 return [], _("the difference is within chance{evidence}.", evidence=evidence)
         groups = [replace(effect, by=split.name, group=split.labels[at]) for at, effect in found.items()]
         figures = (self._amount(e.estimate or 0.0) if e.elasticity is None else f"{e.elasticity:z.2f}" for e in groups)
         parts = [_("{figure} {where}", figure=figure, where=split.wheres[at]) for figure, at in zip(figures, found)]
-        earlier = enumerated(parts[:-1])
-        places = {"figures": _("{figures} and {last}", figures=earlier, last=parts[-1]), "evidence": evidence}
+        template = N_("it is {figures}{evidence}.")
         if groups[0].class_ is not None:
-            return groups, _("the {chance} is {figures}{evidence}.", chance=self._chance(groups[0].class_), **places)
-        if groups[0].elasticity is not None:
-            return groups, _("the elasticity is {figures}{evidence}.", **places)
-        return groups, _("it is {figures}{evidence}.", **places)
+            template = N_("the {chance} is {figures}{evidence}.")
+        elif groups[0].elasticity is not None:
+            template = N_("the elasticity is {figures}{evidence}.")
+        every = _("{figures} and {last}", figures=enumerated(parts[:-1]), last=parts[-1])
+        return groups, _(template, chance=self._measure(groups[0].class_), figures=every, evidence=evidence)
 
     def _effects(self, term: Term, move: Move, split: Split | None) -> Iterator[tuple[int, Effect]]:
         """An effect for each line of the move and each group, after the group's number."""
@@ -163,7 +165,7 @@ class _Speaker:
         groups = split.groups if split else None
         linear = self._mover.on_link(move, groups)
         with np.errstate(over="ignore"):
-            figures, ratios = (show(linear.ravel()).reshape(linear.shape) for show in (family.effect, family.ratio))
+            figures, ratios = (scale(linear.ravel()).reshape(linear.shape) for scale in (family.effect, family.ratio))
         if family.averages_effects:
             figures = 100 * self._mover.averaged(move, groups)
         if family.unit == "points":
@@ -210,34 +212,46 @@ class _Speaker:
         ends = sorted((int(totals.argmax()), int(totals.argmin())), key=lambda at: -abs(totals[at]))
         return [(at, str(self._family.target.classes[at])) for at in ends]
 
-    def _chance(self, label: str) -> str:
-        return chance_of(self._family.target.column, label)[1]
+    def _measure(self, label: str | None) -> str:
+        """What there is more or less of: the target, or the chance of one of its classes."""
+        return (self._family.subject if label is None else chance_of(self._family.target.column, label))[1]
+
+    def _size(self, value: float) -> str:
+        return number(abs(value)) + "%" * (self._family.unit == "percent")
 
     def _amount(self, value: float) -> str:
-        size = number(abs(value)) + "%" * (self._family.unit == "percent")
+        size = self._size(value)
         if self._family.unit == "points":
             size = _("{size} percentage points", size=size)
         return _(_CHANGES[self._family.counts][bool(value < 0)], size=size)
 
     def _sentence(self, words: str, where: str, bounded: np.ndarray, label: str | None) -> str:
-        outcome, measure = self._family.subject
-        higher, lower = _CHANGES[self._family.counts]
         value, low, high = bounded
-        measure = measure if label is None else self._chance(label)
         if not math.isfinite(value):
             return _(
-                "{words} goes with a change in {outcome} that is too large to state.", words=words, outcome=outcome
+                "{words} goes with a change in {outcome} that is too large to state.",
+                words=words,
+                outcome=self._family.subject[0],
             )
-        places = {"change": words, "amount": self._amount(value), "measure": measure, "where": where, "interval": ""}
+        interval = ""
         if math.isfinite(high - low) and low != high:
-            down, up = (number(abs(bound)) + "%" * (self._family.unit == "percent") for bound in (low, high))
-            interval = N_(" ({level}% interval {start} to {end})")
+            start, end = map(self._size, sorted([low, high], reverse=bool(high < 0)))
+            template = N_(" ({level}% interval {start} to {end})")
             if low <= 0 <= high:
-                down, up = _(lower, size=down), _(higher, size=up)
+                higher, lower = _CHANGES[self._family.counts]
+                start = _(lower, size=start)
+                end = _(higher, size=end)
                 if not where:
-                    interval = N_(" ({level}% interval {start} to {end}, so there may be no link)")
-            start, end = (up, down) if high < 0 else (down, up)
-            places["interval"] = _(interval, level=f"{100 * self._level:g}", start=start, end=end)
+                    template = N_(" ({level}% interval {start} to {end}, so there may be no link)")
+            interval = _(template, level=f"{100 * self._fitted.account.inference.level:g}", start=start, end=end)
+        template = N_("{change} goes with {amount} {measure}, other columns equal{interval}.")
         if where:
-            return _("{change} goes with {amount} {measure} {where}, other columns equal{interval}.", **places)
-        return _("{change} goes with {amount} {measure}, other columns equal{interval}.", **places)
+            template = N_("{change} goes with {amount} {measure} {where}, other columns equal{interval}.")
+        return _(
+            template,
+            change=words,
+            amount=self._amount(value),
+            measure=self._measure(label),
+            where=where,
+            interval=interval,
+        )
