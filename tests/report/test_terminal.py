@@ -10,7 +10,7 @@ import pytest
 
 import leastwise as lw
 from leastwise.demo import used_cars
-from leastwise.report import formats, notebook
+from leastwise.report import formats
 from leastwise.report.text import clip, grid, width, wrap
 
 ESCAPES = "\x1b[2J\x1b]0;title\x07\x9b31m\u202e"
@@ -116,9 +116,10 @@ def test_escapes_and_markup_in_names_do_nothing(rows):
         assert not set(text) & set("\x1b\x07\x9b\u202e")
         assert "[red]x\\x1b[2J" in text
     assert re.sub(r"\x1b\[[\d;]+m", "", analysis.summary(color=True)) == analysis.summary()
-    for html in (notebook.analysis_html(analysis.analyzed), notebook.model_html(analysis.model.fitted.account)):
+    for html in (analysis._repr_html_(), analysis.model._repr_html_()):
         assert "&lt;b&gt;y" in html
         assert "<b>y" not in html
+        assert "<table>" in html and "\x1b" not in html
 
 
 @pytest.mark.parametrize(

@@ -123,9 +123,9 @@ class Analysis(Immutable):
             scratch.write_text(report_html(self.analyzed), "utf-8")
 
     def summary(self, verbose: bool = False, color: bool = False) -> str:
-        from leastwise.report.terminal import analysis_text
+        from leastwise.report.terminal import Terminal, analysis_summary
 
-        return analysis_text(self.analyzed, verbose, color)
+        return analysis_summary(Terminal(color, verbose), self.analyzed)
 
     def to_dict(self) -> dict[str, Any]:
         """What `--json` prints."""
@@ -144,6 +144,7 @@ class Analysis(Immutable):
         return out | {part: to_builtins(getattr(analyzed, part)) for part in _IN_JSON}
 
     def _repr_html_(self) -> str:
-        from leastwise.report.notebook import analysis_html
+        from leastwise.report.notebook import Notebook
+        from leastwise.report.terminal import analysis_summary
 
-        return analysis_html(self.analyzed)
+        return analysis_summary(Notebook(), self.analyzed)

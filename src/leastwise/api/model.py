@@ -152,9 +152,9 @@ class Model(Predicting):
         return self.fitted
 
     def summary(self, verbose: bool = False, color: bool = False) -> str:
-        from leastwise.report.terminal import model_text
+        from leastwise.report.terminal import Terminal, model_summary
 
-        return model_text(self.fitted, verbose, color)
+        return model_summary(Terminal(color, verbose), self.fitted)
 
     def to_dict(self) -> dict[str, Any]:
         """What `--json` prints."""
@@ -163,9 +163,10 @@ class Model(Predicting):
         return account
 
     def _repr_html_(self) -> str:
-        from leastwise.report.notebook import model_html
+        from leastwise.report.notebook import Notebook
+        from leastwise.report.terminal import model_summary
 
-        return model_html(self.fitted.account)
+        return model_summary(Notebook(), self.fitted)
 
 
 class Monitoring(Immutable):
@@ -205,9 +206,10 @@ class Monitoring(Immutable):
             scratch.write_text(monitored_html(self.monitored, self.fitted.account), "utf-8")
 
     def summary(self, verbose: bool = False, color: bool = False) -> str:
-        from leastwise.report.monitoring import monitored_text
+        from leastwise.report.monitoring import monitored_summary
+        from leastwise.report.terminal import Terminal
 
-        return monitored_text(self.monitored, self.fitted.account, verbose=verbose, color=color)
+        return monitored_summary(Terminal(color, verbose), self.monitored, self.fitted.account)
 
     def to_dict(self) -> Scores:
         """What `--json` prints."""

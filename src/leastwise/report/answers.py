@@ -28,7 +28,7 @@ def statistic(test: Test) -> str:
         return test.note or show.UNDEFINED
     counts = [show.count(df) for df in (test.df, test.residual_df if test.distribution == "F" else None) if df]
     value = f"{named(test.distribution)} = {show.statistic(test.statistic)}"
-    p_value = f"p = {show.p_value(test.p_value)}".replace("= <", "< ")
+    p_value = show.p_equals(test.p_value)
     if counts:
         return _("{statistic} on {df} degrees of freedom, {p}", statistic=value, df=listed(counts), p=p_value)
     return f"{value}, {p_value}"
@@ -50,31 +50,28 @@ def test_text(test: Test, level: float) -> str:
 def figures_text(title: str, answers: pl.DataFrame, level: float) -> str:
     """A table of slopes, means or a scenario."""
     figures = [name for name in _FIGURES if name in answers]
-    coverage = show.coverage(level)
     names = answers.columns[: answers.columns.index(figures[0])]
-    head = [_("versus") if name == "versus" else name for name in names]
-    head += [*(_(_FIGURES[name], level=coverage) for name in figures), "p"]
-    rows = [
+    columns = [
         [
-            *(_("(missing)") if row[name] is None else str(row[name]) for name in names),
-            *(show.figure(row[name]) for name in figures),
-            show.p_value(row["p_value"]),
+            _("versus") if name == "versus" else name,
+            *(_("(missing)") if each is None else str(each) for each in answers[name]),
         ]
-        for row in answers.iter_rows(named=True)
-    ]
+        for name in names
+    ] or [[""] * (answers.height + 1)]
+    columns += [[_(_FIGURES[name], level=show.coverage(level)), *map(show.figure, answers[name])] for name in figures]
+    columns.append(["p", *map(show.p_value, answers["p_value"])])
     notes = [_("Note: {note}.", note=note) for note in answers["note"].drop_nulls().unique(maintain_order=True)]
     notes += [_("Intervals and p-values are adjusted for the number of pairs (Bonferroni).")] * ("versus" in names)
     fewest, most = (show.count(float(count)) for count in answers["rows"].sort()[[0, -1]])
     span = fewest if fewest == most else _("{low} to {high}", low=fewest, high=most)
     notes += [_("Each line averages over {count} rows.", count=span)]
     if answers["outside"].sum():
-        head.append(_("Rows outside"))
-        rows = [[*row, show.count(count)] for row, count in zip(rows, answers["outside"])]
+        columns.append([_("Rows outside"), *map(show.count, answers["outside"])])
         notes += [
             _("Rows outside are asked about beyond the range of the training data, where the model extrapolates.")
         ]
     notes += [_("These are associations, not causes.")]
-    lines = grid([["", *row] if not names else row for row in (head, *rows)], max(len(names), 1))
+    lines = grid(zip(*columns), max(len(names), 1))
     return "\n".join([*wrap(title), *lines, *(line for note in notes for line in wrap(note, 2))])
 
 

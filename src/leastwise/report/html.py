@@ -29,7 +29,7 @@ from leastwise.report.sentences.equation import SHORT_EQUATION, equation_of, spr
 from leastwise.report.sentences.vocabulary import named
 from leastwise.report.tables import LONG, TextTable
 from leastwise.report.text import clip, printable
-from leastwise.wording import argument, listed
+from leastwise.wording import listed
 
 BYTES = 6_900_000
 TABLE_ROWS = (1_000, 400, 100, 20)
@@ -161,16 +161,16 @@ def _coefficients(account: Account, importance: dict[str, float], most: int) -> 
     """A long table begins with the important terms, and keeps those with many levels for its end."""
     if len(account.coefficients) <= LONG:
         return tables.coefficients(account, most)
-    sizes = Counter(c.term for c in account.coefficients)
+    last = tables.long_terms(account.coefficients)
     ranks = {term: at for at, term in enumerate(importance)}
 
     def place(c: Coefficient) -> tuple[bool, int, float]:
-        many = sizes[c.term] > LONG
+        many = c.term in last
         return many, ranks.get(c.term, len(ranks)), -abs(c.statistic or c.standardized or 0) * many
 
     table = tables.coefficients(replace(account, coefficients=sorted(account.coefficients, key=place)), most)
     order = _("Important terms come first.")
-    if max(sizes.values()) > LONG:
+    if last:
         order = _("Important terms come first, and those with many levels last, clearest level first.")
     return replace(table, notes=[order, *table.notes])
 
@@ -178,13 +178,10 @@ def _coefficients(account: Account, importance: dict[str, float], most: int) -> 
 def _effects(analyzed: Analyzed, most: int) -> TextTable:
     told = Counter(effect.term for effect in analyzed.effects if effect.kind == "level")
     partial = [t.name for t in analyzed.fitted.design.terms if 0 < told[t.name] < len(t.names) - len(t.indicators)]
-    notes = [
-        _(
-            "Only some levels of {terms} have a sentence. The coefficients below have the others.",
-            terms=listed(partial),
-        )
-    ]
-    return replace(tables.effects(analyzed, most), notes=notes * bool(partial))
+    note = _(
+        "Only some levels of {terms} have a sentence. The coefficients below have the others.", terms=listed(partial)
+    )
+    return replace(tables.effects(analyzed, most), notes=[note] if partial else [])
 
 
 def _glossary(scores: TextTable) -> str:
@@ -246,13 +243,7 @@ def templates() -> jinja2.Environment:
     }
     for name, paths in files.items():
         environment.globals[name] = Markup("".join(path.read_text(encoding="utf-8") for path in paths))
-    environment.globals |= {"verdict": verdict, "trust": trust, "show": show, "parts": tables.PARTS}
-    environment.globals |= {"version": __version__, "LONG": LONG, "named": named, "language": language}
-    environment.globals |= {"_": _, "N_": N_, "rich": _rich, "sentences": sentences}
-    environment.filters |= {
-        "argument": argument,
-        "cell": lambda text: clip(text, CELL),
-        "whole": _whole,
-        "remedy": _remedy,
-    }
+    environment.globals.update(verdict=verdict, trust=trust, show=show, parts=tables.PARTS, LONG=LONG, named=named)
+    environment.globals.update(version=__version__, language=language, _=_, N_=N_, rich=_rich, sentences=sentences)
+    environment.filters.update(cell=lambda text: clip(text, CELL), whole=_whole, remedy=_remedy)
     return environment

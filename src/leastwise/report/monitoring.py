@@ -27,8 +27,7 @@ _SCORES = (
 )
 
 
-def monitored_text(monitored: Monitored, account: Account, *, verbose: bool, color: bool) -> str:
-    screen = Terminal(color, verbose)
+def monitored_summary(screen: Terminal, monitored: Monitored, account: Account) -> str:
     screen.heading(_("Does the model of {subject} still hold?", subject=verdict.subject(account)))
     screen.heading(monitored.verdict.title, monitored.verdict.level)
     screen.say(_gist(monitored))

@@ -1,75 +1,43 @@
-"""A model or an analysis as a small piece of HTML, which takes its looks from the notebook."""
+"""The terminal's summary as a piece of HTML, which takes its looks from the notebook."""
 
 from collections.abc import Iterable
 from html import escape
 
-from leastwise.language import _, sentences
-from leastwise.model.analysis import Analyzed
-from leastwise.model.results import Account
-from leastwise.report import tables, trust, verdict
-from leastwise.report.sentences.vocabulary import named
 from leastwise.report.tables import TextTable
-from leastwise.report.text import capitalized, printable
-
-ROWS = 40
-ITEMS = 5
+from leastwise.report.terminal import Terminal
+from leastwise.report.text import printable
 
 
-def model_html(account: Account) -> str:
-    tests = [tables.coefficients(account, ROWS), tables.terms(account).first(ROWS)]
-    return _page(account, [*map(_table, tests), _tag("p", verdict.method(account))], account.notes)
+class Notebook(Terminal):
+    """Each of its lines is an element."""
 
+    def heading(self, text: str, style: str = "") -> None:
+        self.lines.append(_tag("h4", text))
 
-def analysis_html(analyzed: Analyzed) -> str:
-    account = analyzed.fitted.account
-    drivers = [
-        _("{name} ({share}): {sentence}", name=driver.name, share=driver.share, sentence=driver.sentence)
-        for driver in verdict.drivers(analyzed, ITEMS)
-    ]
-    parts = [
-        _tag("p", sentences(trust.judgement(analyzed).title, trust.leading(analyzed), trust.error(analyzed))),
-        _list(_("What matters most (associations, not causes)"), drivers),
-        _list(
-            _("What to try"),
-            [sentences(s.message, _("Formula: {formula}", formula=s.formula)) for s in analyzed.suggestions[:1]],
-        ),
-    ]
-    return _page(account, parts, verdict.notes(analyzed))
+    def say(self, *texts: str, indent: int = 0) -> None:
+        self.lines += [_tag("p", text) for text in texts if text]
 
+    def aside(self, text: str) -> None:
+        self.say(text)
 
-def _page(account: Account, body: list[str], notes: list[str]) -> str:
-    findings = [
-        _("{name}: {text}", name=capitalized(named(f.severity)), text=sentences(f.message, f.remedy))
-        for f in verdict.worries(account, ITEMS)
-    ]
-    parts = [
-        _tag("h4", verdict.subject(account)),
-        _tag("p", sentences(verdict.introduction(account), verdict.performance(account))),
-        _table(tables.main_scores(account)),
-        _table(tables.variances(account)) if account.variances else "",
-        *body,
-        _list(_("What to worry about"), findings),
-        _list(_("The data"), [verdict.rows(account), *verdict.omissions(account)[:ROWS]]),
-        _list(_("Notes"), notes),
-    ]
-    # The classes keep a notebook from reading the text between two dollar signs as mathematics.
-    return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(parts)}</div>'
+    def verbatim(self, *lines: str) -> None:
+        self.lines += [_tag("pre", line, ' style="margin:0"') for line in lines]
+
+    def hang(self, label: str, text: str, style: str = "", cells: int = 0) -> None:
+        self.lines.append(f"<p>{_tag('b', label)} {_tag('span', text)}</p>")
+
+    def cells(self, table: TextTable) -> None:
+        def row(tag: str, texts: Iterable[str]) -> str:
+            sides = ["left"] * table.words + ["right"] * len(table.head)
+            return "".join(_tag(tag, text, f' style="text-align:{side}"') for text, side in zip(texts, sides))
+
+        body = "".join(f"<tr>{row('td', texts)}</tr>" for texts in table.rows)
+        self.lines.append(f"<table><thead><tr>{row('th', table.head)}</tr></thead><tbody>{body}</tbody></table>")
+
+    def text(self) -> str:
+        # The classes keep a notebook from reading the text between two dollar signs as mathematics.
+        return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(self.lines)}</div>'
 
 
 def _tag(name: str, text: str, attributes: str = "") -> str:
     return f"<{name}{attributes}>{escape(printable(text))}</{name}>"
-
-
-def _list(title: str, items: list[str]) -> str:
-    return f"{_tag('b', title)}<ul>{''.join(_tag('li', item) for item in items)}</ul>" if items else ""
-
-
-def _table(table: TextTable) -> str:
-    def row(cell: str, texts: Iterable[str]) -> str:
-        sides = ["left"] * table.words + ["right"] * len(table.head)
-        return "<tr>" + "".join(_tag(cell, t, f' style="text-align:{side}"') for t, side in zip(texts, sides)) + "</tr>"
-
-    notes = [*table.notes, *([_("{count} more are not shown.", count=f"{table.omitted:,}")] if table.omitted else [])]
-    body = "".join(row("td", cells) for cells in table.rows)
-    grid = f"<table>{_tag('caption', table.title)}<thead>{row('th', table.head)}</thead><tbody>{body}</tbody></table>"
-    return grid + "".join(_tag("p", note) for note in notes) if table.rows else ""

@@ -2,10 +2,11 @@
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import count, islice
 from typing import TypeVar
 
-from msgspec import field
+import numpy as np
 from msgspec.structs import replace
 
 from leastwise import families
@@ -24,7 +25,7 @@ from leastwise.terms.design import INTERCEPT
 from leastwise.wording import listed
 
 OfTerm = TypeVar("OfTerm", Coefficient, Effect)
-# A longer table scrolls and gets a filter, and a term with more coefficients comes last.
+# A longer table scrolls and gets a filter.
 LONG = 16
 PARTS = {"test": N_("Test rows"), "cv": N_("Cross-validation"), "train": N_("Training rows")}
 SCORES: dict[str, tuple[str, show.Format]] = {
@@ -82,10 +83,10 @@ class TextTable(Record, frozen=True):
     """The first `words` columns hold words and the rest figures. `omitted` counts rows that there was no room for."""
 
     title: str
-    head: list[str]
-    rows: list[list[str]]
+    head: Sequence[str]
+    rows: Sequence[Sequence[str]]
     words: int = 1
-    notes: list[str] = field(default_factory=list)
+    notes: Sequence[str] = ()
     omitted: int = 0
 
     def first(self, most: int) -> "TextTable":
@@ -107,8 +108,10 @@ def scored(metrics: Mapping[str, Scores | None]) -> dict[str, Scores]:
     for part, name in (PARTS | {"latest": N_("Latest rows")}).items():
         if scores := metrics.get(part):
             parts[_(name)] = scores
-            parts |= {_of_model(_("Last value"), _(name)): own} if (own := last_value(scores)) else {}
-    parts |= {_("New {unit}", unit=new["unit"]): new} if (new := metrics.get("new_units")) else {}
+            if own := last_value(scores):
+                parts[_of_model(_("Last value"), _(name))] = own
+    if new := metrics.get("new_units"):
+        parts[_("New {unit}", unit=new["unit"])] = new
     return {
         _("{name} (log)", name=name) if scores.get("scale") == "log" else name: scores for name, scores in parts.items()
     }
@@ -118,8 +121,18 @@ def _of_model(model: str, part: str) -> str:
     return _("{model}, {part}", model=model, part=part[:1].lower() + part[1:])
 
 
-def _score(scores: Scores, key: str) -> str:
-    return SCORES[key][1](scores[key]) if key in scores else ""
+def _headings(keys: list[str]) -> list[str]:
+    return [_(SCORES[key][0]) for key in keys]
+
+
+def _figures(scores: Scores, keys: list[str]) -> list[str]:
+    """A blank is a figure that these scores do not have."""
+    return [SCORES[key][1](scores[key]) if key in scores else "" for key in keys]
+
+
+def _row_for_each(title: str, corner: str, parts: Mapping[str, Scores], keys: list[str]) -> TextTable:
+    rows = [[name, *_figures(scores, keys)] for name, scores in parts.items()]
+    return TextTable(title, [corner, *_headings(keys)], rows).defined()
 
 
 def _scales(parts: Mapping[str, Scores]) -> list[str]:
@@ -128,12 +141,12 @@ def _scales(parts: Mapping[str, Scores]) -> list[str]:
 
 
 def all_scores(parts: Mapping[str, Scores]) -> TextTable:
-    """Every figure, with a column for each part. A blank is a figure that the part does not have."""
-    keys = [key for key in SCORES if any(key in scores for scores in parts.values())]
-    if not any(scores.get("mape_left_out") for scores in parts.values()):
-        keys = [key for key in keys if key != "mape_left_out"]
-    rows = [[_(SCORES[key][0]), *(_score(scores, key) for scores in parts.values())] for key in keys]
-    return TextTable(_("All scores"), [_("Measure"), *parts], rows, notes=_scales(parts))
+    """Every figure, with a column for each part."""
+    # That MAPE left out no rows goes without saying.
+    held = {key for scores in parts.values() for key in scores if key != "mape_left_out" or scores[key]}
+    keys = [key for key in SCORES if key in held]
+    rows = zip(_headings(keys), *(_figures(scores, keys) for scores in parts.values()))
+    return TextTable(_("All scores"), [_("Measure"), *parts], list(rows), notes=_scales(parts))
 
 
 def scores_by_group(scores: Scores) -> TextTable:
@@ -141,11 +154,10 @@ def scores_by_group(scores: Scores) -> TextTable:
     keys = [key for key in ("rows", "mean_predicted", "mean_actual", *_leading(scores)[0][:2]) if key in scores]
     names = list(scores["groups"][0]["levels"])
     rows = [
-        [_("(missing)") if level is None else str(level) for level in group["levels"].values()]
-        + [_score(group, key) for key in keys]
+        [_("(missing)") if level is None else str(level) for level in group["levels"].values()] + _figures(group, keys)
         for group in scores["groups"]
     ]
-    return TextTable(_("By group"), [*names, *(_(SCORES[key][0]) for key in keys)], rows, len(names))
+    return TextTable(_("By group"), names + _headings(keys), rows, len(names))
 
 
 def _leading(scores: Scores) -> tuple[list[str], list[str]]:
@@ -197,19 +209,19 @@ def main_scores(account: Account, straight: Fitted | None = None) -> TextTable:
     """The few figures that matter, with a row for each part, and one for the model that it was compared with."""
     parts = scored(account.metrics)
     selection = account.selection
-    others = {}
     if straight:
-        others[_("Straight")] = straight.account.metrics
+        parts |= _rival(_("Straight"), straight.account.metrics)
     elif selection and selection.steps and account.inference.after_selection:
-        others[_("Full")] = selection.full.metrics
+        parts |= _rival(_("Full"), selection.full.metrics)
     elif selection and selection.steps:
-        others[_("Simplified")] = selection.simplified.metrics
-    parts |= {
-        _of_model(name, part): scores for name, own in others.items() for part, scores in list(scored(own).items())[:1]
-    }
-    keys = _leading(next(iter(parts.values())))[0]
-    rows = [[name, *(_score(scores, key) for key in keys)] for name, scores in parts.items()]
-    return TextTable(_("Scores"), ["", *(_(SCORES[key][0]) for key in keys)], rows, notes=_scales(parts)).defined()
+        parts |= _rival(_("Simplified"), selection.simplified.metrics)
+    best, *_others = parts.values()
+    return replace(_row_for_each(_("Scores"), "", parts, _leading(best)[0]), notes=_scales(parts))
+
+
+def _rival(model: str, metrics: Mapping[str, Scores | None]) -> dict[str, Scores]:
+    """The part by which another model is judged."""
+    return {_of_model(model, part): scores for part, scores in islice(scored(metrics).items(), 1)}
 
 
 def confusion(scores: Scores, title: str) -> TextTable:
@@ -224,12 +236,14 @@ def confusion(scores: Scores, title: str) -> TextTable:
 
 def fair_share(items: Sequence[OfTerm], most: int) -> list[OfTerm]:
     """At most `most` of the records, in order. Terms with many of them give way first."""
-    seen: Counter[str] = Counter()
-    ranks = []
-    for index, item in enumerate(items):
-        ranks.append((seen[item.term], index))
-        seen[item.term] += 1
-    return [items[index] for index in sorted(index for _, index in sorted(ranks)[:most])]
+    turns: dict[str, Iterator[int]] = defaultdict(count)
+    first = np.argsort([next(turns[item.term]) for item in items], kind="stable")[:most]
+    return [items[at] for at in sorted(first)]
+
+
+def long_terms(coefficients: Sequence[Coefficient]) -> set[str]:
+    """Those that have so many coefficients that they come last in a table."""
+    return {term for term, size in Counter(c.term for c in coefficients).items() if size > LONG}
 
 
 def _reasons(coefficients: Sequence[Coefficient], most: int = 10) -> list[str]:
@@ -333,32 +347,27 @@ def steps(selection: Selection) -> TextTable:
 
 def compared(selection: Selection, most: int) -> TextTable:
     """The coefficients of the full model beside those of the simplified one."""
-    after = {c.label: c for c in selection.simplified.coefficients}
-    sizes = Counter(c.term for c in selection.full.coefficients)
-    shown = sorted(fair_share(selection.full.coefficients, most), key=lambda c: sizes[c.term] > LONG)
+    full = selection.full.coefficients
+    after = {c.label: [show.figure(c.estimate), show.p_value(c.p_value)] for c in selection.simplified.coefficients}
+    last = long_terms(full)
     rows = [
-        [c.label, show.figure(c.estimate), show.p_value(c.p_value)]
-        + (
-            [show.figure(kept.estimate), show.p_value(kept.p_value)]
-            if (kept := after.get(c.label))
-            else [_("dropped"), ""]
-        )
-        for c in shown
+        [c.label, show.figure(c.estimate), show.p_value(c.p_value), *after.get(c.label, [_("dropped"), ""])]
+        for c in sorted(fair_share(full, most), key=lambda c: c.term in last)
     ]
     note = _("The simplified model's p-values come after selection, so they look stronger than they are.")
     head = [_("Name"), _("Full"), "p", _("Simplified"), _("p after")]
-    omitted = len(selection.full.coefficients) - len(shown)
-    return TextTable(_("Full and simplified coefficients"), head, rows, notes=[note], omitted=omitted)
+    return TextTable(_("Full and simplified coefficients"), head, rows, notes=[note], omitted=len(full) - len(rows))
 
 
 def compared_scores(selection: Selection) -> TextTable:
-    models = {_("Full"): scored(selection.full.metrics), _("Simplified"): scored(selection.simplified.metrics)}
-    rows = [(_of_model(name, part), scores) for name, parts in models.items() for part, scores in parts.items()]
-    keys = _leading(rows[0][1])[1]
-    cells = [[name, *(_score(scores, key) for key in keys)] for name, scores in rows]
-    return TextTable(
-        _("Full and simplified scores"), [_("Model"), *(_(SCORES[key][0]) for key in keys)], cells
-    ).defined()
+    models = {_("Full"): selection.full, _("Simplified"): selection.simplified}
+    parts = {
+        _of_model(name, part): scores
+        for name, model in models.items()
+        for part, scores in scored(model.metrics).items()
+    }
+    best, *_others = parts.values()
+    return _row_for_each(_("Full and simplified scores"), _("Model"), parts, _leading(best)[1])
 
 
 def ranked_effects(analyzed: Analyzed) -> list[Effect]:
@@ -418,8 +427,8 @@ def effects(analyzed: Analyzed, most: int) -> TextTable:
 def robust(analyzed: Analyzed, most: int) -> TextTable:
     """Coefficients whose conclusion changes come first, and those of terms with many levels last."""
     known = (analyzed.straight or analyzed.fitted).account.coefficients
-    sizes = Counter(c.term for c in known)
-    many = {c.name for c in known if sizes[c.term] > LONG}
+    last = long_terms(known)
+    many = {c.name for c in known if c.term in last}
     rows = [
         [
             r.name,

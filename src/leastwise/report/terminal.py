@@ -1,4 +1,4 @@
-"""A model or an analysis as text for a terminal of 80 columns."""
+"""The summary of a model or an analysis, laid out for a terminal of 80 columns."""
 
 from collections.abc import Sequence
 
@@ -27,7 +27,10 @@ _STYLES = {"heading": "1", "high": "1;31", "medium": "33", "low": "2", "good": "
 
 
 class Terminal:
-    """Lines of text. Users' words enter only through `wrap`, `grid` or `printable`, and colour is added after them."""
+    """Lines of text. Users' words enter only through `wrap`, `grid` or `printable`, and colour is added after them.
+
+    A `verbose` one lifts the limits on long lists.
+    """
 
     def __init__(self, color: bool = False, verbose: bool = False) -> None:
         self.color = color
@@ -46,6 +49,10 @@ class Terminal:
     def say(self, *texts: str, indent: int = 2) -> None:
         self.lines += [line for text in texts if text for line in wrap(text, indent)]
 
+    def verbatim(self, *lines: str) -> None:
+        """Printable lines that must not be wrapped."""
+        self.lines += lines
+
     def section(self, heading: str, texts: Sequence[str]) -> None:
         if texts:
             self.heading(heading)
@@ -63,9 +70,9 @@ class Terminal:
 
     def more_findings(self, count: int) -> None:
         if count > 0:
-            self._aside(ngettext("{count} more finding with --verbose", "{count} more findings with --verbose", count))
+            self.aside(ngettext("{count} more finding with --verbose", "{count} more findings with --verbose", count))
 
-    def _aside(self, text: str) -> None:
+    def aside(self, text: str) -> None:
         self.lines.append(self.paint(f"  {text}", "quiet"))
 
     def table(self, table: TextTable, titled: bool = True) -> None:
@@ -73,20 +80,22 @@ class Terminal:
             return
         if titled:
             self.heading(table.title)
-        head, *rows = grid([table.head, *table.rows], table.words)
-        self.lines += [self.paint(head, "quiet"), *rows]
+        self.cells(table)
         if table.omitted:
-            self._aside(ngettext("{count} more row with --verbose", "{count} more rows with --verbose", table.omitted))
+            self.aside(ngettext("{count} more row with --verbose", "{count} more rows with --verbose", table.omitted))
         self.say(*table.notes)
+
+    def cells(self, table: TextTable) -> None:
+        head, *rows = grid([table.head, *table.rows], table.words)
+        self.verbatim(self.paint(head, "quiet"), *rows)
 
     def text(self) -> str:
         return "\n".join(self.lines).strip("\n")
 
 
-def model_text(fitted: Fitted, verbose: bool = False, color: bool = False) -> str:
-    """The coefficients, term tests and scores of a fit. `verbose` lifts the limits on long tables."""
+def model_summary(screen: Terminal, fitted: Fitted) -> str:
+    """The coefficients, term tests and scores of a fit."""
     account = fitted.account
-    screen = Terminal(color, verbose)
     _title(screen, account)
     _equation(screen, fitted)
     _estimates(screen, account, tables.terms(account))
@@ -100,16 +109,15 @@ def model_text(fitted: Fitted, verbose: bool = False, color: bool = False) -> st
     return screen.text()
 
 
-def analysis_text(analyzed: Analyzed, verbose: bool = False, color: bool = False) -> str:
-    """The verdict in about one screen. `verbose` adds every finding and the long tables."""
+def analysis_summary(screen: Terminal, analyzed: Analyzed) -> str:
+    """The verdict in about one screen. A `verbose` one adds every finding and the long tables."""
     account = analyzed.fitted.account
-    screen = Terminal(color, verbose)
     _title(screen, account)
     judgement = trust.judgement(analyzed)
     screen.heading(judgement.title, judgement.level)
     screen.say(sentences(judgement.reason, trust.leading(analyzed), trust.error(analyzed)))
     _equation(screen, analyzed.fitted)
-    screen.lines += text_plot(analyzed)
+    screen.verbatim(*text_plot(analyzed))
     _drivers(screen, analyzed)
     screen.table(tables.variances(account))
     screen.table(answers.blank_targets(analyzed).first(screen.most(BLANKS)))
@@ -121,7 +129,7 @@ def analysis_text(analyzed: Analyzed, verbose: bool = False, color: bool = False
     screen.say(verdict.simplification(account))
     _suggestions(screen, analyzed)
     _data(screen, account)
-    if verbose:
+    if screen.verbose:
         _details(screen, analyzed)
     _notes(screen, verdict.notes(analyzed))
     return screen.text()
@@ -179,7 +187,7 @@ def _drivers(screen: Terminal, analyzed: Analyzed) -> None:
     names = [clip(printable(driver.name), 40) for driver in drivers]
     for index, (name, driver) in enumerate(zip(names, drivers)):
         bar = screen.paint("█" * max(round(BAR * driver.length), 1), "bar")
-        screen.lines.append(f"  {pad(name, max(map(width, names)))} {driver.share:>6} {bar}")
+        screen.verbatim(f"  {pad(name, max(map(width, names)))} {driver.share:>6} {bar}")
         screen.say(driver.sentence if index < SENTENCES else "", indent=4)
 
 
@@ -200,7 +208,7 @@ def _suggestions(screen: Terminal, analyzed: Analyzed) -> None:
     for suggestion in shown:
         screen.say(suggestion.message)
         # The formula stays on one line, so that it can be copied.
-        screen.lines.append(f"    {printable(suggestion.arguments)}")
+        screen.verbatim(f"    {printable(suggestion.arguments)}")
 
 
 def _data(screen: Terminal, account: Account) -> None:
@@ -252,7 +260,7 @@ def _details(screen: Terminal, analyzed: Analyzed) -> None:
     if account.selection and account.selection.steps:
         screen.table(tables.compared(account.selection, ALL))
     screen.heading(_("To repeat this"))
-    screen.lines.append("  " + printable(analyzed.command))
+    screen.verbatim("  " + printable(analyzed.command))
 
 
 def _notes(screen: Terminal, notes: Sequence[str]) -> None:

@@ -3,7 +3,7 @@
 import math
 import re
 import unicodedata
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator
 
 from leastwise.language import HAN, Message
 
@@ -85,12 +85,12 @@ def pad(text: str, cells: int, right: bool = False) -> str:
     return gap + text if right else text + gap
 
 
-def grid(rows: Sequence[Sequence[str]], words: int = 1) -> list[str]:
+def grid(cells: Iterable[Iterable[str]], words: int = 1) -> list[str]:
     """Rows in indented columns: the first `words` to the left, the rest to the right.
 
     A first cell that is too long for the screen gets a line of its own, so that no name is cut.
     """
-    rows = [[printable(cell) for cell in row] for row in rows]
+    rows = [list(map(printable, row)) for row in cells]
     widths = [max(map(width, column)) for column in zip(*rows)]
     widths[0] = min(widths[0], max(WIDTH - 2 * len(widths) - sum(widths[1:]), 0))
     lines = []
@@ -98,6 +98,6 @@ def grid(rows: Sequence[Sequence[str]], words: int = 1) -> list[str]:
         if width(name) > widths[0]:
             lines += wrap(name, 2)
             name = ""
-        cells = (pad(cell, widths[index], index >= words) for index, cell in enumerate([name, *rest]))
-        lines.append(("  " + "  ".join(cells)).rstrip())
+        padded = (pad(cell, widths[index], index >= words) for index, cell in enumerate([name, *rest]))
+        lines.append(("  " + "  ".join(padded)).rstrip())
     return lines
