@@ -9,11 +9,18 @@ from pathlib import Path
 from leastwise.errors import LeastwiseError
 from leastwise.language import _
 
+PathLike = str | os.PathLike[str]
+
+
+def resolved(path: PathLike) -> Path:
+    """Where writing to `path` would write."""
+    return Path(os.path.realpath(os.path.expanduser(path)))
+
 
 @contextmanager
-def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
+def replacing(path: PathLike) -> Iterator[Path]:
     """Yield a scratch path that takes the place of `path` only once the block has finished."""
-    final = Path(os.path.realpath(os.path.expanduser(path)))
+    final = resolved(path)
     if final.exists() and not final.is_file():
         problem = _("Cannot write {path}: it is not an ordinary file.", path=path)
         raise LeastwiseError(problem, _("Give the name of a file."))
@@ -32,7 +39,7 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
 
 
 @contextmanager
-def explained_writing(path: str | os.PathLike[str]) -> Iterator[None]:
+def explained_writing(path: PathLike) -> Iterator[None]:
     """Turn the system's refusal into a message about `path`."""
     try:
         yield
@@ -41,16 +48,16 @@ def explained_writing(path: str | os.PathLike[str]) -> Iterator[None]:
         raise LeastwiseError(problem, _("Check that the folder exists and has room.")) from error
 
 
-def require_page(path: str | os.PathLike[str]) -> None:
+def require_page(path: PathLike) -> None:
     """Raise if the name for a report promises another kind of file."""
     if Path(path).suffix.lower() not in ("", ".html", ".htm"):
         problem = _("Cannot write {path}: a report is a web page.", path=path)
         raise LeastwiseError(problem, _("End its name with .html."))
 
 
-def refuse_overwrite(output: str | os.PathLike[str], inputs: Iterable[str | os.PathLike[str]]) -> None:
+def refuse_overwrite(output: PathLike, inputs: Iterable[PathLike]) -> None:
     """Raise if `output` is one of `inputs`, under whatever name, or is a folder that holds one."""
-    final = Path(os.path.realpath(os.path.expanduser(output)))
+    final = resolved(output)
     for source in inputs:
         real = Path(os.path.realpath(source))
         if real == final or (final.exists() and real.exists() and final.samefile(real)):
@@ -59,3 +66,11 @@ def refuse_overwrite(output: str | os.PathLike[str], inputs: Iterable[str | os.P
         if final in real.parents:
             problem = _("The output {path} is a folder that holds an input.", path=output)
             raise LeastwiseError(problem, _("Choose another name."))
+
+
+def write_page(path: PathLike, inputs: Iterable[PathLike], html: str) -> None:
+    """Write a report, unless it would replace one of its `inputs`."""
+    refuse_overwrite(path, inputs)
+    require_page(path)
+    with replacing(path) as scratch:
+        scratch.write_text(html, "utf-8")

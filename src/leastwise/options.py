@@ -17,6 +17,7 @@ from leastwise.names import COMMA, flag, nearest
 from leastwise.records import Record, builtin
 from leastwise.wording import enumerated, listed, quoted
 
+Texts = tuple[str, ...]
 Share = Annotated[float, Meta(gt=0, lt=1)]
 Cost = Annotated[float, Meta(gt=0, lt=1e100)]
 Format = Literal[
@@ -60,7 +61,7 @@ class RunOptions(FileOptions, frozen=True):
 class AskOptions(RunOptions, frozen=True):
     """The options of a question about rows."""
 
-    by: str | tuple[str, ...] = ()
+    by: str | Texts = ()
     where: str | None = None
     level: Share | None = None
 
@@ -70,23 +71,23 @@ class Options(RunOptions, frozen=True):
 
     target: str | None = None
     formula: str | None = None
-    features: tuple[str, ...] = ()
-    drop: tuple[str, ...] = ()
-    keep: tuple[str, ...] = ()
-    categorical: tuple[str, ...] = ()
+    features: Texts = ()
+    drop: Texts = ()
+    keep: Texts = ()
+    categorical: Texts = ()
     map: dict[str, dict[str, float]] = msgspec.field(default_factory=dict)
     notation: dict[str, dict[str, float]] = msgspec.field(default_factory=dict)
     special: dict[str, tuple[float, ...]] = msgspec.field(default_factory=dict)
     reference: dict[str, str] = msgspec.field(default_factory=dict)
     literal: bool = False
-    absorb: tuple[str, ...] = ()
-    random: tuple[str, ...] = ()
+    absorb: Texts = ()
+    random: Texts = ()
     time: str | None = None
     unit: str | None = None
     where: str | None = None
     by: str | None = None
-    na: tuple[str, ...] = ()
-    spellings: tuple[str, ...] = ()
+    na: Texts = ()
+    spellings: Texts = ()
     missing: Literal["auto", "drop", "impute", "error"] = "auto"
     train_rows: Annotated[int, Meta(ge=1)] | None = None
     test_size: Share | None = None
@@ -97,11 +98,11 @@ class Options(RunOptions, frozen=True):
     trials: str | None = None
     power: Annotated[float, Meta(gt=1, lt=2)] | None = None
     quantile: Share | None = None
-    order: tuple[str, ...] = ()
+    order: Texts = ()
     shape: Literal["auto", "straight", "curved"] | None = None
-    interactions: Annotated[int, Meta(ge=0)] | tuple[str, ...] = ()
-    increasing: tuple[str, ...] = ()
-    decreasing: tuple[str, ...] = ()
+    interactions: Annotated[int, Meta(ge=0)] | Texts = ()
+    increasing: Texts = ()
+    decreasing: Texts = ()
     positive: str | None = None
     threshold: Annotated[float, Meta(ge=0, le=1)] = 0.5
     costs: tuple[Cost, Cost] | None = None
@@ -111,7 +112,7 @@ class Options(RunOptions, frozen=True):
     strength: Annotated[float, Meta(gt=0, lt=1e300)] | None = None
     l1_ratio: Annotated[float, Meta(ge=0, le=1)] = 0.5
     se: Literal["classical", "hc0", "hc1", "hc2", "hc3", "hac"] | None = None
-    cluster: tuple[str, ...] = ()
+    cluster: Texts = ()
     lags: Annotated[int, Meta(ge=0)] | None = None
     level: Share = 0.95
     select: bool = False
@@ -124,14 +125,14 @@ class TableOptions(Record, frozen=True):
     """The options of a table of models."""
 
     title: str = ""
-    names: tuple[str, ...] = ()
+    names: Texts = ()
     digits: Annotated[int, Meta(ge=0, le=15)] = 3
     stars: bool = True
     ratios: bool = False
     intervals: bool = False
     p_values: bool = False
     references: bool = False
-    omit: tuple[str, ...] = ()
+    omit: Texts = ()
     labels: dict[str, str] = msgspec.field(default_factory=dict)
 
 
@@ -144,7 +145,6 @@ _CONFLICTS = [
     ("penalty", "se", N_("Penalized coefficients have no standard errors.")),
     ("scheduler", "client", N_("Each names a cluster.")),
 ]
-_WORDS = {"shape", "format", "missing", "family", "penalty", "criterion"}
 
 
 def read_options(keywords: Mapping[str, object], kind: type[Kind] = Options) -> Kind:  # type: ignore[assignment]
@@ -156,7 +156,7 @@ def read_options(keywords: Mapping[str, object], kind: type[Kind] = Options) -> 
             raise LeastwiseError(_("There is no option {name}.", name=quoted(name)), nearest(name, types))
         if given is None:
             continue
-        value = _CONVERTERS.get(name, _word if name in _WORDS else builtin)(given)
+        value = _CONVERTERS.get(name, _texts if types[name] == Texts else builtin)(given)
         try:
             values[name] = msgspec.convert(value, types[name])
         except msgspec.ValidationError:
@@ -227,6 +227,7 @@ def _label(value: object) -> object:
 
 
 def _texts(value: object) -> list[object]:
+    """They keep their commas: only the table can tell whether `a,b` is one column or two."""
     items = value if isinstance(value, Collection) and not isinstance(value, str) else [value]
     return [_label(item) for item in items]
 
@@ -311,11 +312,9 @@ def _missing_marks(value: object) -> list[object]:
     return _texts(value)
 
 
-# What turns each option's value, from Python or from the command, into its field's type.
-# Lists keep their commas here: only the table can tell whether `a,b` is one column or two.
+# What turns each option's value, from Python or from the command, into its field's type, unless it is plain.
 _CONVERTERS: dict[str, Callable[[object], object]] = {
-    **dict.fromkeys(["features", "drop", "keep", "categorical", "increasing", "decreasing"], _texts),
-    **dict.fromkeys(["absorb", "random", "cluster", "names", "omit"], _texts),
+    **dict.fromkeys(["shape", "format", "missing", "family", "penalty", "criterion"], _word),
     **dict.fromkeys(["target", "positive", "exposure", "trials", "weights", "counts", "time", "unit"], _label),
     "by": lambda value: names[0] if len(names := _texts(value)) == 1 else names,
     "costs": _costs,

@@ -29,6 +29,7 @@ except ImportError as error:
 
 # Whatever scikit-learn or leastwise takes as X.
 Features = Any
+Columns = dict[str, pl.Series | np.ndarray]
 
 
 @dataclass(repr=False, eq=False, kw_only=True)
@@ -88,13 +89,13 @@ class _Estimator(BaseEstimator):
         slopes = [_by_column(self.model_, theta, self._names) for theta in lines.values()]
         return np.array(slopes), np.array([theta.get(INTERCEPT, 0.0) for theta in lines.values()])
 
-    def _columns(self, X: Features, *, reset: bool) -> dict[str, pl.Series | np.ndarray]:
+    def _columns(self, X: Features, *, reset: bool) -> Columns:
         if not hasattr(X, "columns"):
             X = check_array(X, dtype=None, ensure_all_finite="allow-nan", ensure_min_samples=1 + reset, estimator=self)
         validate_data(self, X, reset=reset, skip_check_array=True)
         return dict(from_memory(X).columns)
 
-    def _rows(self, X: Features) -> dict[str, pl.Series | np.ndarray]:
+    def _rows(self, X: Features) -> Columns:
         """Columns match by position, once scikit-learn has checked any names."""
         check_is_fitted(self, "model_")
         return dict(zip(self._names, self._columns(X, reset=False).values()))
@@ -205,7 +206,7 @@ def _by_column(model: api.Model, theta: dict[str, float], columns: list[str]) ->
     return np.array([theta[column] if column in theta and column != INTERCEPT else spans[column] for column in columns])
 
 
-def _linear(model: api.Model, rows: dict[str, pl.Series | np.ndarray]) -> np.ndarray:
+def _linear(model: api.Model, rows: Columns) -> np.ndarray:
     """The prediction on the model's scale, which a probability would round away in the tails."""
     parts = model.explain(rows).select("baseline", pl.selectors.starts_with("contribution:"))
     return parts.to_numpy().sum(axis=1)
@@ -225,7 +226,7 @@ def _weights(given: ArrayLike, y: np.ndarray) -> np.ndarray:
     return weights
 
 
-def _add(columns: dict[str, pl.Series | np.ndarray], name: str, values: np.ndarray) -> str:
+def _add(columns: Columns, name: str, values: np.ndarray) -> str:
     """Add a column under a name that X does not use, and return that name."""
     while name in columns:
         name += "_"

@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Any, TypeVar, cast, overload
 
 from leastwise import store
 from leastwise.api.analysis import Analysis
-from leastwise.api.base import Path
 from leastwise.api.groups import Models
 from leastwise.api.model import Model, Monitoring
 from leastwise.errors import LeastwiseError
+from leastwise.files import PathLike
 from leastwise.inference.groups import GroupFits
 from leastwise.language import _, speaking
 from leastwise.model.fitted import Fitted
@@ -72,7 +72,7 @@ def analyze(*given: Any, **options: Any) -> "Analysis":
     return Analysis(*analyzing.analyze(source, checked, out), reading)
 
 
-def load(path: Path, lang: str | None = None) -> "Model | Models":
+def load(path: PathLike, lang: str | None = None) -> "Model | Models":
     """Open what `save` or `--save` wrote. Its findings and notes are said in the language `lang`."""
     with speaking(find_language(lang)):
         saved = store.load(path)

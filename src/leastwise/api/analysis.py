@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Any
 import polars as pl
 
 from leastwise import limits
-from leastwise.api.base import Immutable, Path, frame_of, run_options
+from leastwise.api.base import Immutable, frame_of, run_options
 from leastwise.api.model import Model
 from leastwise.errors import LeastwiseError
-from leastwise.files import refuse_overwrite, replacing, require_page
+from leastwise.files import PathLike, write_page
 from leastwise.language import _
 from leastwise.model.analysis import Analyzed, Correlation, Effect, Suggestion
 from leastwise.model.answers import Gain, Threshold
@@ -113,14 +113,11 @@ class Analysis(Immutable):
 
         return plotly_figures(self.analyzed)
 
-    def report(self, path: Path) -> None:
+    def report(self, path: PathLike) -> None:
         """Write one HTML file that works offline."""
         from leastwise.report.html import report_html
 
-        refuse_overwrite(path, self.model._sources)
-        require_page(path)
-        with replacing(path) as scratch:
-            scratch.write_text(report_html(self.analyzed), "utf-8")
+        write_page(path, self.model._sources, report_html(self.analyzed))
 
     def summary(self, verbose: bool = False, color: bool = False) -> str:
         from leastwise.report.terminal import Terminal, analysis_summary

@@ -13,7 +13,7 @@ from msgspec.structs import astuple, fields
 
 from leastwise import store
 from leastwise.errors import LeastwiseError
-from leastwise.files import refuse_overwrite
+from leastwise.files import PathLike, refuse_overwrite
 from leastwise.inference.reasons import Reasoning
 from leastwise.inference.residuals import COLUMNS as DIAGNOSTICS
 from leastwise.inference.residuals import Diagnosing
@@ -26,7 +26,6 @@ from leastwise.options import RunOptions, read_options
 from leastwise.pipeline import apply
 
 Names = str | Sequence[str] | None
-Path = str | os.PathLike[str]
 
 
 def run_options(options: Mapping[str, object]) -> RunOptions:
@@ -75,7 +74,7 @@ class Predicting(Immutable):
         return apply.predict(self._predictor_for(options), rows, run_options(options), self._level(level), explain=True)
 
     def predict_to(
-        self, rows: Any, out: Path | IO[bytes], explain: bool = False, level: float | None = None, **options: Any
+        self, rows: Any, out: PathLike | IO[bytes], explain: bool = False, level: float | None = None, **options: Any
     ) -> int:
         """Stream the input's columns and the predictions to a file, and return how many rows were written."""
         predictor = self._predictor_for(options)
@@ -88,7 +87,7 @@ class Predicting(Immutable):
         """
         return pl.concat(self._reasons(rows, top, options)).drop("prediction")
 
-    def reasons_to(self, rows: Any, out: Path | IO[bytes], top: int = 4, **options: Any) -> int:
+    def reasons_to(self, rows: Any, out: PathLike | IO[bytes], top: int = 4, **options: Any) -> int:
         """Stream the lines of `reasons` to a file, each with its row's `prediction`, and return how many there were."""
         if isinstance(out, str | os.PathLike):
             refuse_overwrite(out, [str(rows)] if isinstance(rows, str | os.PathLike) else [])
@@ -127,7 +126,7 @@ class Predicting(Immutable):
     @abstractmethod
     def _saved(self) -> Fitted | Grouped: ...
 
-    def save(self, path: Path) -> None:
+    def save(self, path: PathLike) -> None:
         refuse_overwrite(path, self._sources)
         store.save(self._saved, path)
 
@@ -137,7 +136,7 @@ class Predicting(Immutable):
 
         return export.to_sql(self._saved, table, dialect, explain=explain)
 
-    def export(self, path: Path, table: str = "data", dialect: str = "duckdb", *, explain: bool = False) -> None:
+    def export(self, path: PathLike, table: str = "data", dialect: str = "duckdb", *, explain: bool = False) -> None:
         """Write the query of `to_sql` to a `.sql` file, or a workbook that calculates to an `.xlsx` file."""
         from leastwise import export
 

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from leastwise.api.base import Immutable, Names, Path, Predicting, frame_of
-from leastwise.files import refuse_overwrite, replacing, require_page
+from leastwise.api.base import Immutable, Names, Predicting, frame_of
+from leastwise.files import PathLike, write_page
 from leastwise.inference import hypotheses
 from leastwise.inference.margins.questions import Means, Scenario, Slopes
 from leastwise.model.answers import Test
@@ -196,14 +196,11 @@ class Monitoring(Immutable):
     def metrics(self) -> dict[str, Scores | None]:
         return to_builtins(self.monitored.metrics)
 
-    def report(self, path: Path) -> None:
+    def report(self, path: PathLike) -> None:
         """Write one short HTML file that works offline."""
         from leastwise.report.monitoring import monitored_html
 
-        require_page(path)
-        refuse_overwrite(path, self._sources)
-        with replacing(path) as scratch:
-            scratch.write_text(monitored_html(self.monitored, self.fitted.account), "utf-8")
+        write_page(path, self._sources, monitored_html(self.monitored, self.fitted.account))
 
     def summary(self, verbose: bool = False, color: bool = False) -> str:
         from leastwise.report.monitoring import monitored_summary

@@ -23,6 +23,8 @@ from leastwise.report.html import templates
 
 PREDICTED_ROWS = 50
 REASONS = 3
+# A file, or the cells that were typed by their column.
+NewRows = str | dict[str, list]
 
 
 def get_ready() -> None:
@@ -76,7 +78,7 @@ class _Retelling(pickle.Pickler):
 def _told(analysis: lw.Analysis, folder: Path) -> dict[str, Any]:
     analysis.report(folder / "report.html")
     return _described(analysis.model) | {
-        "scores": trust.headline(analysis.analyzed),
+        "scores": trust.error_size(analysis.analyzed).figures,
         "verdict": trust.judgement(analysis.analyzed).title,
         "findings": to_builtins(analysis.findings),
     }
@@ -86,7 +88,7 @@ def open_model(path: Path, progress: Any) -> dict[str, Any]:
     return _described(lw.load(path))
 
 
-def predict(folder: Path, rows: str | dict[str, list], settings: Settings, out: Path, progress: Any) -> dict[str, Any]:
+def predict(folder: Path, rows: NewRows, settings: Settings, out: Path, progress: Any) -> dict[str, Any]:
     """Predict a file or typed rows. The first rows are returned as text, each with its reasons."""
     model = _model(folder)
     count = model.predict_to(_data(rows), out, progress=progress, **keywords(settings, READING))
@@ -110,11 +112,11 @@ def paper(folder: Path, out: Path, progress: Any) -> None:
     lw.table(_model(folder)).save(out)
 
 
-def write_predictions(folder: Path, rows: str | dict[str, list], settings: Settings, out: Path, progress: Any) -> None:
+def write_predictions(folder: Path, rows: NewRows, settings: Settings, out: Path, progress: Any) -> None:
     _model(folder).predict_to(_data(rows), out, progress=progress, **keywords(settings, READING))
 
 
-def _data(rows: str | dict[str, list]) -> str | pl.DataFrame:
+def _data(rows: NewRows) -> str | pl.DataFrame:
     return rows if isinstance(rows, str) else pl.DataFrame(rows, schema=dict.fromkeys(rows, pl.String))
 
 

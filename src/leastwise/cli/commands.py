@@ -9,7 +9,7 @@ from typing import Any
 import leastwise as lw
 from leastwise.cli.console import json_text, say, show, warn, working
 from leastwise.errors import LeastwiseError
-from leastwise.files import refuse_overwrite, replacing, require_page
+from leastwise.files import refuse_overwrite, replacing, require_page, resolved
 from leastwise.language import N_, _, ngettext
 
 DEMO_TABLE = Path("leastwise-demo.csv")
@@ -116,7 +116,7 @@ def check_outputs(outputs: Sequence[str | None], inputs: Sequence[str], parts: b
         if output is None:
             continue
         refuse_overwrite(output, taken)
-        path = Path(os.path.realpath(os.path.expanduser(output)))
+        path = resolved(output)
         if not path.parent.is_dir():
             problem = _("Cannot write {path}: its folder does not exist.", path=output)
             raise LeastwiseError(problem, _("Create the folder first."))

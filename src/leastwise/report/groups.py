@@ -47,7 +47,7 @@ def groups_text(fits: GroupFits, coefficients: Callable[[], pl.DataFrame], *, ve
     ]
     screen = Terminal()
     screen.heading(title)
-    screen.lines += ["", body]
+    screen.verbatim("", body)
     screen.heading(_("Do the groups differ?"))
     if any(test.df for test in tests):
         screen.table(TextTable("", [_("Term"), kind, _("df"), "p"], rows), titled=False)

@@ -33,9 +33,7 @@ def monitored_summary(screen: Terminal, monitored: Monitored, account: Account) 
     screen.say(_gist(monitored))
     if monitored.findings:
         screen.heading(_("What has changed"))
-    for finding in monitored.findings[: screen.most(COLUMNS)]:
-        screen.finding(finding)
-    screen.more_findings(len(monitored.findings) - screen.most(COLUMNS))
+    screen.findings(monitored.findings[: screen.most(COLUMNS)], len(monitored.findings))
     screen.table(_columns(monitored).first(screen.most(COLUMNS)))
     screen.table(_scores(monitored))
     screen.section(_("Notes"), monitored.notes)

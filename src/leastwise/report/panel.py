@@ -44,7 +44,8 @@ def panel(analyzed: Analyzed) -> Spec | None:
     predictor = Predictor(fitted)
     arithmetic = describe(fitted)
     given = {each.column: each for each in arithmetic.inputs if each.column in predictor.readings}
-    ranked = [column for each in (*fitted.design.sets, *analyzed.ranked_terms) for column in each.columns]
+    ranked = [column for each in fitted.design.sets for column in each.columns]
+    ranked += [column for term in analyzed.ranked_terms for column in term.columns]
     rank = {column: at for at, column in enumerate(dict.fromkeys([*ranked, *predictor.readings]))}
     columns = [column for column in rank if column in given]
     if not columns:

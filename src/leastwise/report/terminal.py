@@ -64,13 +64,12 @@ class Terminal:
         first, *rest = wrap(text, 2 + width(label))
         self.lines += [f"  {self.paint(label, style) if style else label}{first.lstrip()}".rstrip(), *rest]
 
-    def finding(self, finding: Finding) -> None:
-        text = sentences(finding.message, finding.remedy, finding.detail if self.verbose else "")
-        self.hang(named(finding.severity), text, finding.severity, width(named("medium")))
-
-    def more_findings(self, count: int) -> None:
-        if count > 0:
-            self.aside(ngettext("{count} more finding with --verbose", "{count} more findings with --verbose", count))
+    def findings(self, shown: Sequence[Finding], among: int) -> None:
+        for finding in shown:
+            text = sentences(finding.message, finding.remedy, finding.detail if self.verbose else "")
+            self.hang(named(finding.severity), text, finding.severity, width(named("medium")))
+        if more := among - len(shown):
+            self.aside(ngettext("{count} more finding with --verbose", "{count} more findings with --verbose", more))
 
     def aside(self, text: str) -> None:
         self.lines.append(self.paint(f"  {text}", "quiet"))
@@ -115,7 +114,7 @@ def analysis_summary(screen: Terminal, analyzed: Analyzed) -> str:
     _title(screen, account)
     judgement = trust.judgement(analyzed)
     screen.heading(judgement.title, judgement.level)
-    screen.say(sentences(judgement.reason, trust.leading(analyzed), trust.error(analyzed)))
+    screen.say(sentences(judgement.reason, trust.leading(analyzed), trust.error_size(analyzed).sentence))
     _equation(screen, analyzed.fitted)
     screen.verbatim(*text_plot(analyzed))
     _drivers(screen, analyzed)
@@ -167,10 +166,9 @@ def _estimates(screen: Terminal, account: Account, terms: TextTable) -> None:
 
 def _all_scores(screen: Terminal, account: Account) -> None:
     screen.table(tables.all_scores(tables.scored(account.metrics)))
-    part = verdict.best_part(account)
-    scores = verdict.best_scores(account)
+    part = _(tables.PARTS[verdict.best_part(account)]).lower()
     title = N_("Labels ({part})") if account.positive is None else N_("Labels ({part}; positive is {positive})")
-    screen.table(tables.confusion(scores, _(title, part=_(tables.PARTS[part]).lower(), positive=account.positive)))
+    screen.table(tables.confusion(verdict.best_scores(account), _(title, part=part, positive=account.positive)))
 
 
 def _steps(screen: Terminal, account: Account) -> None:
@@ -195,10 +193,9 @@ def _findings(screen: Terminal, account: Account) -> None:
     screen.heading(_("What to worry about"))
     findings = account.findings
     shown = verdict.worries(account, screen.most(max(FINDINGS, sum(f.severity == "high" for f in findings))))
-    screen.say(_("Nothing that harms this model.") * bool(findings and not shown))
-    for finding in shown:
-        screen.finding(finding)
-    screen.more_findings(len(findings) - len(shown))
+    if findings and not shown:
+        screen.say(_("Nothing that harms this model."))
+    screen.findings(shown, len(findings))
 
 
 def _suggestions(screen: Terminal, analyzed: Analyzed) -> None:

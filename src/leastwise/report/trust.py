@@ -1,6 +1,6 @@
 """How far off a model is beside guessing, and the one verdict on whether to rely on it."""
 
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from leastwise.language import N_, _, ngettext, sentences
 from leastwise.model.analysis import Analyzed
@@ -56,59 +56,61 @@ def _top_tenth(analyzed: Analyzed) -> tuple[Gain, float] | None:
     return top, analyzed.decisions.probability(top.share)
 
 
-def headline(analyzed: Analyzed) -> list[tuple[str, str]]:
-    """The model's error and what to set it against, each with the words that go under it."""
+class ErrorSize(NamedTuple):
+    """How far off a model is: in `figures`, each with the words that go under it, and in one `sentence`."""
+
+    figures: list[tuple[str, str]]
+    sentence: str
+
+
+def error_size(analyzed: Analyzed) -> ErrorSize:
     account = analyzed.fitted.account
     scores = verdict.best_scores(account)
+    subject = verdict.subject(account)
     if (off := _average_error(analyzed)) is not None:
-        stick = analyzed.yardstick
-        words = (_("average error"), _("by guessing"), _("typical {target}", target=verdict.subject(account)))
-        return list(zip(map(show.rough, (off, stick.guess, stick.typical)), words))
+        return _of_a_mean(analyzed, show.rough(off), subject)
     if ranked := _top_tenth(analyzed):
         top, probability = ranked
-        words = (_("rate in its top tenth"), _("predicted there"), _("rate in all rows"))
-        return list(zip(map(show.percent, (top.rate, probability, analyzed.gains[-1].rate)), words))
-    if "accuracy" in scores:
-        keys = {"accuracy": _("labelled wrongly"), "baseline_accuracy": _("by guessing")}
-        return [(show.percent(1 - scores[key]), words) for key, words in keys.items()]
-    return [(show.percent(scores.get(key)), _(words)) for key, words in _QUANTILE_WORDS.items()]
-
-
-def error(analyzed: Analyzed) -> str:
-    """How far off the model is, in one sentence."""
-    account = analyzed.fitted.account
-    scores = verdict.best_scores(account)
-    figures = [figure for figure, _words in headline(analyzed)]
-    subject = verdict.subject(account)
-    if _top_tenth(analyzed):
-        return _(
-            "In the tenth of the rows that it ranks highest, {rate} have {subject}, where it predicted {predicted}. "
-            "Of all rows, {usual} do.",
-            subject=subject,
-            **dict(zip(("rate", "predicted", "usual"), figures)),
+        rate, predicted, usual = map(show.percent, (top.rate, probability, analyzed.gains[-1].rate))
+        return ErrorSize(
+            [(rate, _("rate in its top tenth")), (predicted, _("predicted there")), (usual, _("rate in all rows"))],
+            _(
+                "In the tenth of the rows that it ranks highest, {rate} have {subject}, where it predicted "
+                "{predicted}. Of all rows, {usual} do.",
+                rate=rate,
+                subject=subject,
+                predicted=predicted,
+                usual=usual,
+            ),
         )
     if "accuracy" in scores:
+        wrong, guessed = (show.percent(1 - scores[key]) for key in ("accuracy", "baseline_accuracy"))
         template = N_("It labels {wrong} of rows wrongly, against {guessed} by guessing.")
-        if scores.get("recall") is not None:
+        if (recall := scores.get("recall")) is not None:
             template = N_(
                 "It labels {wrong} of rows wrongly, against {guessed} by guessing, and finds {found} of those with "
                 "{subject}."
             )
-        return _(
-            template, wrong=figures[0], guessed=figures[1], found=show.percent(scores.get("recall")), subject=subject
+        return ErrorSize(
+            [(wrong, _("labelled wrongly")), (guessed, _("by guessing"))],
+            _(template, wrong=wrong, guessed=guessed, found=show.percent(recall), subject=subject),
         )
-    if _average_error(analyzed) is None:
-        return verdict.performance(account)
-    off, guess, typical = figures
-    if analyzed.yardstick.rows < account.rows.train:
+    figures = [(show.percent(scores.get(key)), _(words)) for key, words in _QUANTILE_WORDS.items()]
+    return ErrorSize(figures, verdict.performance(account))
+
+
+def _of_a_mean(analyzed: Analyzed, off: str, target: str) -> ErrorSize:
+    stick = analyzed.yardstick
+    guess = show.rough(stick.guess)
+    typical = show.rough(stick.typical)
+    figures = [(off, _("average error")), (guess, _("by guessing")), (typical, _("typical {target}", target=target))]
+    if stick.rows < analyzed.fitted.account.rows.train:
         guess, typical = (_("about {value}", value=value) for value in (guess, typical))
     template = N_("Predictions are off by {off} on average, where the typical {target} is {typical}.")
     if (share := _relative_error(analyzed)) is not None:
         template = N_("Predictions are off by {off} on average, which is {share}% of the typical {target} ({typical}).")
-    return sentences(
-        _(template, off=off, share=number(100 * (share or 0), 2), target=subject, typical=typical),
-        _("Guessing the average is off by {guess}.", guess=guess),
-    )
+    sentence = _(template, off=off, share=number(100 * (share or 0), 2), target=target, typical=typical)
+    return ErrorSize(figures, sentences(sentence, _("Guessing the average is off by {guess}.", guess=guess)))
 
 
 def leading(analyzed: Analyzed) -> str:
@@ -132,10 +134,11 @@ def _skill(analyzed: Analyzed) -> Literal["none", "rough", "good"]:
     if verdict.event_share(scores) < verdict.RARE and analyzed.gains and (scores["auc"] or 0) >= _BARS["auc"][0]:
         lift = analyzed.gains[0].lift
         return "none" if lift < _LIFTS[0] else "rough" if lift < _LIFTS[1] else "good"
-    key = next((key for key in _BARS if scores.get(key) is not None), None)
-    if key is None or scores[key] < _BARS[key][0]:
-        return "none"
-    return "rough" if scores[key] < _BARS[key][1] or (_relative_error(analyzed) or 0) > _ROUGH else "good"
+    for key, (least, good) in _BARS.items():
+        if (score := scores.get(key)) is not None:
+            is_rough = score < good or (_relative_error(analyzed) or 0) > _ROUGH
+            return "none" if score < least else "rough" if is_rough else "good"
+    return "none"
 
 
 def _is_about_estimates(analyzed: Analyzed) -> bool:

@@ -5,15 +5,23 @@ import numpy as np
 from leastwise.language import _, sentences
 from leastwise.report import formats as show
 from leastwise.report.charts import plots
-from leastwise.report.charts.plots import LEGEND, SERIES, SHARE, Chart, Spec, axis, figure, guide, label, line, names
+from leastwise.report.charts.plots import (
+    DIAGONAL,
+    LEGEND,
+    SERIES,
+    SHARE,
+    Chart,
+    axis,
+    figure,
+    label,
+    line,
+    names,
+)
 from leastwise.stats.class_scores import MulticlassSums
 
 
 def charts(choices: MulticlassSums) -> dict[str, Chart]:
-    """Lines are drawn for as many classes as there are colours, the commonest ones."""
-    shown = np.sort(np.argsort(-choices.cells.sum(axis=1), kind="stable")[: len(SERIES)]).tolist()
-    some = _("Shown: the {count} commonest classes.", count=len(shown)) if len(shown) < len(choices.labels) else ""
-    return {"actual_predicted": _confusion(choices), "calibration": _calibration(choices, shown, some)}
+    return {"actual_predicted": _confusion(choices), "calibration": _calibration(choices)}
 
 
 def _confusion(choices: MulticlassSums) -> Chart:
@@ -36,8 +44,11 @@ def _confusion(choices: MulticlassSums) -> Chart:
     )
 
 
-def _calibration(choices: MulticlassSums, shown: list[int], some: str) -> Chart:
-    marks: list[Spec] = [guide([0, 1], [0, 1]) | {"showlegend": False}]
+def _calibration(choices: MulticlassSums) -> Chart:
+    """Lines are drawn for as many classes as there are colours, the commonest ones."""
+    shown = sorted(np.argsort(-choices.cells.sum(axis=1), kind="stable")[: len(SERIES)])
+    some = _("Shown: the {count} commonest classes.", count=len(shown)) if len(shown) < len(choices.labels) else ""
+    marks = [DIAGONAL | {"showlegend": False}]
     for at, color in zip(shown, SERIES):
         weight, predicted, actual = choices.calibration[at]
         # A group of a few rows says nothing.

@@ -7,7 +7,7 @@ from leastwise.language import _, sentences
 from leastwise.model.analysis import Analyzed
 from leastwise.report import tables, verdict
 from leastwise.report.charts import plots, series
-from leastwise.report.charts.plots import ORANGE, SHARE, Chart, axis, dots, figure, guide, label, line
+from leastwise.report.charts.plots import DIAGONAL, ORANGE, SHARE, Chart, axis, dots, figure, guide, label, line
 
 POINTS = 2_000
 
@@ -17,9 +17,10 @@ def _rows(analyzed: Analyzed, x: np.ndarray, y: np.ndarray) -> plots.Spec:
     return dots(x[shown], y[shown], [label(analyzed.points.labels[index], 40) for index in shown])
 
 
-def _span(values: np.ndarray) -> list[float]:
+def _diagonal(values: np.ndarray) -> plots.Spec:
     finite = values[np.isfinite(values)]
-    return [finite.min(), finite.max()] if len(finite) else []
+    ends = [finite.min(), finite.max()] if len(finite) else []
+    return guide(ends, ends)
 
 
 def _scaled(analyzed: Analyzed, title: str) -> str:
@@ -41,8 +42,7 @@ def _assumed(analyzed: Analyzed, if_straight: str) -> str:
 def actual_predicted(analyzed: Analyzed) -> Chart:
     points = analyzed.points
     target = verdict.subject(analyzed.fitted.account)
-    ends = _span(points.predicted)
-    marks = [_rows(analyzed, points.predicted, points.actual), guide(ends, ends)]
+    marks = [_rows(analyzed, points.predicted, points.actual), _diagonal(points.predicted)]
     return Chart(
         _("Actual against predicted"),
         _("Each dot is a training row. The nearer the dots lie to the dashed line, the better the predictions."),
@@ -89,7 +89,7 @@ def quantiles(analyzed: Analyzed) -> Chart | None:
     expected, observed = series.normal_quantiles(analyzed.points, analyzed.fitted.account.rows.train, POINTS)
     if not len(expected):
         return None
-    marks = [dots(expected, observed), guide(_span(expected), _span(expected))]
+    marks = [dots(expected, observed), _diagonal(expected)]
     return Chart(
         _("Normal Q-Q plot"),
         sentences(
@@ -144,6 +144,7 @@ def class_charts(analyzed: Analyzed) -> dict[str, Chart]:
     source = _("Source: {part}.", part=_(tables.PARTS[ranking.part]).lower())
     predicted, actual, _margin = series.calibration(ranking, 10)
     middle, share, margin = series.calibration(ranking, 40)
+    probability = axis(_("Predicted probability"), tickformat=".0%")
     charts = {
         "roc": Chart(
             _("ROC curve"),
@@ -153,7 +154,7 @@ def class_charts(analyzed: Analyzed) -> dict[str, Chart]:
                 event=event,
             ),
             figure(
-                [guide([0, 1], [0, 1]), line(cuts.false_alarms, cuts.recall)],
+                [DIAGONAL, line(cuts.false_alarms, cuts.recall)],
                 axis(_("False alarms, among the other rows"), **SHARE),
                 axis(_("{event} found", event=event), **SHARE),
             ),
@@ -178,8 +179,8 @@ def class_charts(analyzed: Analyzed) -> dict[str, Chart]:
                 "30% of the time."
             ),
             figure(
-                [guide([0, 1], [0, 1]), line(predicted, actual, mode="lines+markers")],
-                axis(_("Predicted probability"), tickformat=".0%"),
+                [DIAGONAL, line(predicted, actual, mode="lines+markers")],
+                probability,
                 axis(_("Actual share"), **SHARE),
             ),
         ),
@@ -191,7 +192,7 @@ def class_charts(analyzed: Analyzed) -> dict[str, Chart]:
             ),
             figure(
                 [plots.band(middle, -margin, margin, plots.INK), dots(middle, share - middle)],
-                axis(_("Predicted probability"), tickformat=".0%"),
+                probability,
                 axis(_("Actual less predicted"), tickformat=".0%"),
             ),
         ),

@@ -25,6 +25,7 @@ _ON_DARK |= {WARM: "#9c4a1c", BLANK: "#242d38", COOL: "#2f66a6"}
 NAME = 80
 FONT = 'system-ui, -apple-system, "Segoe UI", Roboto, "Noto Sans", sans-serif'
 LEGEND: Spec = {"orientation": "h", "y": 1.02, "yanchor": "bottom"}
+DASHED = {"color": INK, "width": 1.1, "dash": "dash"}
 SHARE = {"tickformat": ".0%", "range": [-0.02, 1.02]}
 
 
@@ -77,7 +78,10 @@ def line(x: ArrayLike, y: ArrayLike, color: str = BLUE, **more: object) -> Spec:
 
 def guide(x: ArrayLike, y: ArrayLike) -> Spec:
     """A dashed line to compare with."""
-    return line(x, y, line={"color": INK, "width": 1.1, "dash": "dash"}, hoverinfo="skip")
+    return line(x, y, line=DASHED, hoverinfo="skip")
+
+
+DIAGONAL = guide([0, 1], [0, 1])
 
 
 def band(x: np.ndarray, low: np.ndarray, high: np.ndarray, color: str = BLUE) -> Spec:

@@ -1,11 +1,9 @@
 """The numbers behind the figures, worked out from an analysis's sample, histogram and ranking."""
 
-from collections import defaultdict
-
 import numpy as np
 from scipy.special import ndtr, ndtri
 
-from leastwise.model.analysis import Analyzed, Correlation, Points, Ranking
+from leastwise.model.analysis import Analyzed, Points, Ranking
 from leastwise.model.series import Series
 from leastwise.records import Record
 
@@ -133,16 +131,3 @@ def calibration(ranking: Ranking, bins: int) -> tuple[np.ndarray, np.ndarray, np
     predicted = scores[filled] / rows[filled]
     chance = 2 * np.sqrt(np.maximum(predicted * (1 - predicted), 0) / rows[filled])
     return predicted, positives[filled] / rows[filled], chance
-
-
-def correlation_matrix(analyzed: Analyzed, most: int) -> tuple[list[str], dict[tuple[str, str], Correlation]]:
-    """The `most` columns that go most closely with the target, itself first, and the pairs among them."""
-    names = dict.fromkeys(name for pair in analyzed.correlations for name in (pair.a, pair.b))
-    target = analyzed.fitted.account.target
-    closeness: dict[str, float] = defaultdict(float, {target: 2.0})
-    for pair in analyzed.correlations:
-        if target in (pair.a, pair.b):
-            closeness[pair.b if pair.a == target else pair.a] = abs(pair.r or 0)
-    chosen = dict.fromkeys(sorted(names, key=lambda name: -closeness[name])[:most])
-    pairs = [pair for pair in analyzed.correlations if pair.a in chosen and pair.b in chosen]
-    return list(chosen), {key: pair for pair in pairs for key in ((pair.a, pair.b), (pair.b, pair.a))}

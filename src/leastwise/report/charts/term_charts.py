@@ -1,5 +1,7 @@
 """Figures that show what the terms contribute, and how they relate to the target and to each other."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from leastwise.language import N_, _, sentences
@@ -96,20 +98,34 @@ def vifs(analyzed: Analyzed) -> Chart | None:
 
 
 def correlations(analyzed: Analyzed) -> Chart | None:
-    columns, pairs = series.correlation_matrix(analyzed, MATRIX)
+    """The lower triangle, for the target and the columns that go most closely with it."""
+    target = analyzed.fitted.account.target
+    pairs = {frozenset([pair.a, pair.b]): pair for pair in analyzed.correlations}
+    every = dict.fromkeys(name for pair in analyzed.correlations for name in (pair.a, pair.b))
+
+    def closeness(name: str) -> float:
+        pair = pairs.get(frozenset([name, target]))
+        return abs(pair.r or 0) if pair else 2 * (name == target)
+
+    columns = sorted(every, key=closeness, reverse=True)[:MATRIX]
     if len(columns) < 2:
         return None
     down = columns[1:]
     across = columns[:-1]
-    cells = [[pairs.get((a, b)) if j <= i else None for j, b in enumerate(across)] for i, a in enumerate(down)]
+
+    def cells(shown: Callable[[Correlation], object], blank: object = "") -> list[list[object]]:
+        rows = (
+            [pairs.get(frozenset([a, b])) if j <= i else None for j, b in enumerate(across)] for i, a in enumerate(down)
+        )
+        return [[shown(pair) if pair else blank for pair in row] for row in rows]
+
     heat = {
-        "z": [[pair and pair.r for pair in row] for row in cells],
-        "text": [[_starred(pair) for pair in row] for row in cells],
+        "z": cells(lambda pair: pair.r, None),
+        "text": cells(lambda pair: show.UNDEFINED if pair.r is None else f"{pair.r:z.2f}{_star(pair)}"),
         # Where a screen has no room for the figures, the page keeps the stars.
-        "meta": {"narrow": [["*" * _starred(pair).count("*") for pair in row] for row in cells]},
-        "hovertext": [[_described(pair) for pair in row] for row in cells],
+        "meta": {"narrow": cells(_star)},
+        "hovertext": cells(_described),
     }
-    total = len({name for pair in analyzed.correlations for name in (pair.a, pair.b)})
     return Chart(
         _("Correlations"),
         sentences(
@@ -117,7 +133,7 @@ def correlations(analyzed: Analyzed) -> Chart | None:
                 "Blue pairs rise together, and in orange pairs one falls as the other rises; 1 and -1 are perfect. A "
                 "star marks p below 0.05, two-sided."
             ),
-            _part(N_("Shown: the {shown} most relevant number columns of {total}."), len(columns), total),
+            _part(N_("Shown: the {shown} most relevant number columns of {total}."), len(columns), len(every)),
         ),
         figure(
             [plots.heat_map(heat, [plots.WARM, plots.BLANK, plots.COOL], -1)],
@@ -129,15 +145,11 @@ def correlations(analyzed: Analyzed) -> Chart | None:
     )
 
 
-def _starred(pair: Correlation | None) -> str:
-    if pair is None or pair.r is None:
-        return "" if pair is None else show.UNDEFINED
-    return f"{pair.r:z.2f}" + ("*" if pair.p_value is not None and pair.p_value < 0.05 else "")
+def _star(pair: Correlation) -> str:
+    return "*" if pair.p_value is not None and pair.p_value < 0.05 else ""
 
 
-def _described(pair: Correlation | None) -> str:
-    if pair is None:
-        return ""
+def _described(pair: Correlation) -> str:
     return f"{listed([label(pair.a), label(pair.b)])}<br>r {show.score(pair.r)}, p {show.p_value(pair.p_value)}"
 
 

@@ -4,7 +4,7 @@ import numpy as np
 
 from leastwise.language import _, sentences
 from leastwise.model.analysis import Analyzed
-from leastwise.report.charts.plots import BLUE, GREY, INK, LEGEND, ORANGE, Chart, axis, figure, line
+from leastwise.report.charts.plots import BLUE, DASHED, GREY, LEGEND, ORANGE, Chart, axis, figure, line
 
 
 def over_time(analyzed: Analyzed) -> Chart | None:
@@ -23,8 +23,7 @@ def over_time(analyzed: Analyzed) -> Chart | None:
     border = []
     if seen.trained < len(seen.times):
         at = seen.times[seen.trained]
-        style = {"color": INK, "width": 1.1, "dash": "dash"}
-        border = [{"type": "line", "x0": at, "x1": at, "yref": "paper", "y0": 0, "y1": 1, "line": style}]
+        border = [{"type": "line", "x0": at, "x1": at, "yref": "paper", "y0": 0, "y1": 1, "line": DASHED}]
         reading = sentences(reading, _("The rows from the dashed line on were held out."))
     x = axis(seen.column, exponentformat="none")
     y = axis(analyzed.fitted.account.target)

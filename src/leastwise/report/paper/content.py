@@ -91,9 +91,6 @@ def content_of(
 
     `references` has, for each model, the name of each category's reference level by its term.
     """
-    labels = options.labels
-    digits = options.digits
-    stars = options.stars
     names = options.names or [f"({number})" for number in range(1, len(models) + 1)]
     if len(names) == 1 < len(models):
         names = [name.strip() for name in re.split(COMMA, names[0])]
@@ -112,26 +109,15 @@ def content_of(
     if options.ratios and not any(ratios):
         raise LeastwiseError(_("None of these models has odds or rate ratios."), _("Leave out --ratios."))
     options = replace(options, intervals=options.intervals or options.ratios)
-    estimates: list[Row] = []
-    term_of = {name: each.term for own in found for name, each in own.items()}
-    waiting = {term: dict.fromkeys(own[term] for own in references if term in own) for term in term_of.values()}
-    for name, term in term_of.items():
-        # A level that is one model's reference may have a coefficient, and so a row, in another.
-        for level in waiting.pop(term, ()):
-            if level not in term_of:
-                estimates.append([labels.get(level, level), *(_reference(level, own) for own in references)])
-        lines = zip(*(_lines(own.get(name), options, is_ratio=bool(kind)) for own, kind in zip(found, ratios)))
-        top, *below = map(list, lines)
-        top = [cell or _reference(name, own) for cell, own in zip(top, references)] if references else top
-        estimates += [[labels.get(name, name), *top], *(["", *line] for line in below if any(line))]
+    estimates = _estimates(found, ratios, references or [{}] * len(models), options)
     held = [{each.term for each in model.coefficients} | set(model.absorbed) for model in models]
     sets = dict.fromkeys([*omit, *(name for model in models for name in model.absorbed)])
     scores: list[Row] = [
-        [labels.get(term, term), *(_("Yes") if term in own else _("No") for own in held)] for term in sets
+        [_label(term, options), *(_("Yes") if term in own else _("No") for own in held)] for term in sets
     ]
     scores += _variances(models, options)
     scores += [
-        [_("Target"), *(labels.get(_target(model), _target(model)) for model in models)],
+        [_("Target"), *(_label(_target(model), options) for model in models)],
         [_("Family"), *(named(model.family) for model in models)],
         [_("Standard errors"), *map(_errors, models)],
         [_("Rows"), *(Figure(model.rows.train, 0) for model in models)],
@@ -141,7 +127,7 @@ def content_of(
     for (part, key), name in _SCORES.items():
         values = [(model.metrics.get(part) or {}).get(key) for model in models]
         if any(value is not None for value in values):
-            scores.append([_(name), *(_score(value, 1 if key in _TOTALS else digits) for value in values)])
+            scores.append([_(name), *(_score(value, 1 if key in _TOTALS else options.digits) for value in values)])
     levels = listed(dict.fromkeys(show.coverage(model.inference.level) for model in models))
     note = (
         _("{levels} confidence intervals are in brackets.", levels=levels)
@@ -149,12 +135,36 @@ def content_of(
         else _("Standard errors are in parentheses.")
     )
     notes = [note] * any(model.inference.se for model in models)
-    notes += [", ".join(f"{'*' * n} p < {p}" for n, p in enumerate(_STARS, 1)) + "."] * bool(stars and notes)
+    notes += [", ".join(f"{'*' * n} p < {p}" for n, p in enumerate(_STARS, 1)) + "."] * bool(options.stars and notes)
     notes += _cautions(names, models, found)
     [head] = _printable([["", *names]])
     return Content(
         printable(options.title), head, _printable(estimates), _printable(scores), list(map(printable, notes))
     )
+
+
+def _estimates(
+    found: list[dict[str, Coefficient]],
+    ratios: list[str | None],
+    references: Sequence[Mapping[str, str]],
+    options: TableOptions,
+) -> list[Row]:
+    """The rows of each coefficient that any model has, after those of its term's reference levels."""
+    term_of = {name: each.term for own in found for name, each in own.items()}
+    # A level that is one model's reference may have a coefficient, and so a row, in another.
+    names: dict[str, None] = {}
+    for name, term in term_of.items():
+        names |= dict.fromkeys([*(own[term] for own in references if term in own and own[term] not in term_of), name])
+    rows: list[Row] = []
+    for name in names:
+        top, *below = zip(*(_lines(own.get(name), options, is_ratio=bool(kind)) for own, kind in zip(found, ratios)))
+        rows.append([_label(name, options), *(cell or _reference(name, own) for cell, own in zip(top, references))])
+        rows += [["", *line] for line in below if any(line)]
+    return rows
+
+
+def _label(name: str, options: TableOptions) -> str:
+    return options.labels.get(name, name)
 
 
 def _ratios(account: Account) -> str | None:
@@ -204,12 +214,12 @@ def _variances(models: Sequence[Account], options: TableOptions) -> list[Row]:
 
 def _component(each: VarianceComponent, options: TableOptions) -> Iterable[tuple[tuple[int, str], Cell]]:
     """Each figure after its row's rank and name. The residual has no term."""
-    group = options.labels.get(each.group, each.group)
+    group = _label(each.group, options)
     name = group
     if each.term is None:
         name = options.labels.get(each.group, _("Residual"))
     elif each.term != INTERCEPT:
-        name = _("{term} by {group}", term=options.labels.get(each.term, each.term), group=group)
+        name = _("{term} by {group}", term=_label(each.term, options), group=group)
     yield (each.term is None, _("SD: {name}", name=name)), Figure(each.std_dev, _places(each.std_dev, options.digits))
     if each.correlation is not None:
         yield (2, _("Correlation: {name}", name=name)), Figure(each.correlation, options.digits)

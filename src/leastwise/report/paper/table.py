@@ -1,11 +1,10 @@
 """The table as users hold it."""
 
-import os
 from collections.abc import Sequence
 from pathlib import Path
 
 from leastwise.errors import LeastwiseError
-from leastwise.files import refuse_overwrite, replacing
+from leastwise.files import PathLike, refuse_overwrite, replacing
 from leastwise.formula.spelling import label
 from leastwise.language import KeepsLanguage, _
 from leastwise.model.fitted import Fitted
@@ -32,9 +31,7 @@ def _references(model: Fitted) -> dict[str, str]:
 class ModelTable(KeepsLanguage):
     """Models side by side. It prints as text, and shows as a table in a notebook."""
 
-    def __init__(
-        self, models: Sequence[Fitted], options: TableOptions, sources: Sequence[str | os.PathLike[str]] = ()
-    ) -> None:
+    def __init__(self, models: Sequence[Fitted], options: TableOptions, sources: Sequence[PathLike] = ()) -> None:
         references = list(map(_references, models)) if options.references else []
         self._content = content_of([model.account for model in models], options, references)
         self._sources = sources
@@ -63,7 +60,7 @@ class ModelTable(KeepsLanguage):
         parts = {"models": content.head[1:], "estimates": plain(content.estimates), "scores": plain(content.scores)}
         return {"title": content.title, **parts, "notes": content.notes}
 
-    def save(self, path: str | os.PathLike[str]) -> None:
+    def save(self, path: PathLike) -> None:
         """Write .txt, .md, .html, .tex, .docx or .xlsx, as the name ends."""
         refuse_overwrite(path, self._sources)
         ending = Path(path).suffix.lower()
