@@ -495,6 +495,12 @@ def test_models_at_the_edge_have_a_report(opened, formula):
     assert not re.search(r"\b(None|nan|NaN|null)\b", page.inner_text("body"))
 
 
+def test_a_name_that_looks_like_a_pattern_gets_its_control(opened):
+    rows = table().select("y", "a", "group").rename({"a": "*", "group": "^g.*$"})
+    page = opened(lw.analyze(rows, target="y", features=["*", "^g.*$"]))
+    assert sorted(page.locator("#inputs label").all_text_contents()) == ["*", "^g.*$"]
+
+
 def test_the_file_holds_no_identifier_or_unused_column(tmp_path):
     rows = table().select("a", "y", id=pl.format("CUSTOMER-{}", pl.int_range(600)), salary=987_654_000 + pl.col("c"))
     lw.analyze(rows, target="y", drop="salary").report(tmp_path / "report.html")

@@ -50,14 +50,13 @@ def panel(analyzed: Analyzed) -> Spec | None:
     columns = [column for column in rank if column in given]
     if not columns:
         return None
-    examples = analyzed.examples[columns]
+    # polars would take a name such as `^a$` for a pattern.
+    examples = {name: analyzed.examples[name].rename("") for name in columns}
     for most in LEVELS:
-        controls = [
-            {"name": _fit(cells.name)} | _control(predictor, given[cells.name], cells, most) for cells in examples
-        ]
+        controls = [{"name": _fit(name)} | _control(predictor, given[name], examples[name], most) for name in columns]
         for control in controls[SLIDERS:]:
             control["stops"] = []
-        observed = [_observed(predictor, *pair) for pair in zip(examples, controls)]
+        observed = [_observed(predictor, name, examples[name], own) for name, own in zip(columns, controls)]
         row = habits.typical_row(observed)
         writer = Writer(columns, {name: own.pop("choices") for name, own in zip(columns, controls) if "choices" in own})
         made = _values(arithmetic, writer, rank) | {
@@ -188,7 +187,7 @@ def _round_stops(known: np.ndarray) -> list[float]:
     return [float(f"{size * step}e{power}") for step in range(first, last + 1)]
 
 
-def _observed(predictor: Predictor, cells: pl.Series, control: Spec) -> habits.Observed:
+def _observed(predictor: Predictor, column: str, cells: pl.Series, control: Spec) -> habits.Observed:
     """A column's cells as the values of its control."""
     if control["kind"] != "choice":
         return habits.Observed(control["kind"], cells.to_numpy())
@@ -196,7 +195,7 @@ def _observed(predictor: Predictor, cells: pl.Series, control: Spec) -> habits.O
     places = {key: at for keys in (control["labels"], control["choices"]) for at, key in enumerate(keys[:other])}
     distinct = cells.drop_nulls().unique()
     levels = distinct.to_list()
-    rule = predictor.fitted.recipe.rules.get(cells.name)
+    rule = predictor.fitted.recipe.rules.get(column)
     if isinstance(rule, CategoryRule) and cells.dtype == pl.String:
         levels = [rule.levels[code] if code >= 0 else OTHER for code in rule.codes_of(distinct).tolist()]
     elif rule and rule.reading.mapping:
@@ -204,7 +203,7 @@ def _observed(predictor: Predictor, cells: pl.Series, control: Spec) -> habits.O
     found = np.array([places.get(cell, places.get(level, other)) for cell, level in zip(distinct, levels)])
     if cells.dtype == pl.String:
         # Another spelling of a listed name is that name.
-        spelt = match(distinct, control["labels"][:other], predictor.readings[cells.name].matching)
+        spelt = match(distinct, control["labels"][:other], predictor.readings[column].matching)
         found = np.where(spelt < 0, found, spelt)
     chosen = cells.replace_strict(distinct, found, default=other + 1, return_dtype=pl.Float64)
     return habits.Observed("choice", chosen.to_numpy(), other + 2)

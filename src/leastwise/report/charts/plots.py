@@ -48,9 +48,9 @@ def numbers(values: ArrayLike) -> list[float]:
     """Values to about a millionth of their typical spread. In JSON, one that is not finite becomes null."""
     array = np.asarray(values, dtype=float)
     if len(finite := array[np.isfinite(array)]):
-        middle = np.median(finite)
+        middle = np.sort(finite)[len(finite) // 2]
         # Plotly cannot scale an axis to values that differ only by rounding.
-        spread = max(np.median(np.abs(finite - middle)), abs(middle) * 1e-6)
+        spread = max(np.sort(np.abs(finite - middle))[len(finite) // 2], abs(middle) * 1e-6)
         if 1e-15 < spread < 1e15:
             array = array.round(6 - math.floor(math.log10(spread)))
     return array.tolist()
