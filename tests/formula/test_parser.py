@@ -231,6 +231,10 @@ def test_nesting_has_a_limit(nest):
         assert "levels deep" in refusal("y ~ " + nest(depth))
 
 
+def test_chained_comparisons_cannot_nest_until_their_tree_is_vast():
+    assert "levels deep" in refusal("y ~ I(" + "0 < (" * 20 + "a" + ") < 1" * 20 + ")")
+
+
 def test_length_and_terms_have_limits():
     assert labels(parse_formula("y ~ a".ljust(limits.FORMULA_CHARACTERS), COLUMNS)) == ["a"]
     assert "limit" in refusal("y ~ a".ljust(limits.FORMULA_CHARACTERS + 1))

@@ -35,8 +35,8 @@ class ExpressionParser(Cursor):
         self.target: str | None = None
         self.references: dict[str, str] = {}
         self._compares = False
-        # A chain such as a + b + c grows taller without any parenthesis. Trees are kept so that ids stay theirs.
-        self._heights: dict[int, tuple[int, Expression]] = {}
+        # Each tree's height and nodes. Trees are kept so that ids stay theirs.
+        self._extents: dict[int, tuple[int, int, Expression]] = {}
 
     def variable(self, wanted: str) -> Expression:
         """One variable of a formula: a column or a call."""
@@ -228,10 +228,13 @@ class ExpressionParser(Cursor):
         for at, part in enumerate(parts):
             if not (compares and at and isinstance(part, Text)):
                 self._require_number(part, token)
-        height = 1 + max((self._heights.get(id(part), (0,))[0] for part in parts), default=0)
-        if height > limits.FORMULA_DEPTH:
+        extents = [self._extents.get(id(part), (0, 1)) for part in parts]
+        height = 1 + max((extent[0] for extent in extents), default=0)
+        nodes = 1 + sum(extent[1] for extent in extents)
+        # a + b + c grows taller without any parenthesis, and a < b < c holds b twice, so nesting it doubles the nodes.
+        if height > limits.FORMULA_DEPTH or nodes > limits.FORMULA_DEPTH * len(self.text):
             raise self.too_deep(token, _("Group a long sum in parentheses: I((a + b) + (c + d))."))
-        self._heights[id(tree)] = height, tree
+        self._extents[id(tree)] = height, nodes, tree
         return tree
 
     def _require_number(self, tree: Expression, token: Token) -> None:
