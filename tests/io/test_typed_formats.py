@@ -237,8 +237,7 @@ def test_untidy_workbook(tmp_path, capfd):
 def test_arrow_record_batches_are_cut_or_joined_into_chunks(tmp_path, record_rows):
     frame = pl.DataFrame({"a": range(1_000), "b": [f"v{at}" for at in range(1_000)]})
     frame.write_ipc(tmp_path / "t.arrow", record_batch_size=record_rows)
-    (part,) = open_table(tmp_path / "t.arrow", FileOptions(batch_rows=50)).partitions
-    chunks = [reader() for reader in part.readers(Projection(("b", "a")))]
+    chunks = chunks_of(open_table(tmp_path / "t.arrow", FileOptions(batch_rows=50)), wanted=Projection(("b", "a")))
     assert pl.concat(pl.DataFrame(chunk.columns) for chunk in chunks).equals(frame.select("b", "a"))
     assert [chunk.places for chunk in chunks] == [range(at, at + 50) for at in range(1, 1_000, 50)]
     assert sum(chunk.share for chunk in chunks) == pytest.approx(1)

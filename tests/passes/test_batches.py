@@ -11,6 +11,7 @@ import pytest
 from scale import MODELS, PARTS, ROWS, assert_same, finish, in_memory, mixed, start, write_parts
 
 import leastwise as lw
+from leastwise.io.table import HEAD_ROWS
 from leastwise.io.text import delimited
 from leastwise.io.text.records import Records
 from leastwise.passes import spill, threads
@@ -112,16 +113,16 @@ def test_progress_counts_up_to_the_whole_in_every_pass(csv):
 def test_passes_are_few_and_text_is_parsed_once(csv, spilled, monkeypatch, verb, options, most):
     parsed, parse, passes = [], Records.parse, Counter()
 
-    def counted(self, first, stop, *more):
+    def counted(self, rows, *more):
         # The layout is found from a few cells before any pass.
-        parsed.append((stop - first) * (sys._getframe(1).f_code is delimited.TextPart._parse.__code__))
-        return parse(self, first, stop, *more)
+        parsed.append(len(rows) * (sys._getframe(1).f_code is delimited.TextPart._parse.__code__))
+        return parse(self, rows, *more)
 
     monkeypatch.setattr(Records, "parse", counted)
     verb(csv, batch_rows=400, progress=lambda event: passes.update([event.stage] * (event.rows == ROWS)), **options)
     assert spilled
     assert passes["reading"] == 1
-    assert sum(parsed) == ROWS + delimited.HEAD_ROWS
+    assert sum(parsed) == ROWS + HEAD_ROWS
     # A sample touches only the rows that it takes.
     assert passes.total() - passes["sampling"] <= most, passes
 

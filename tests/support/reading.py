@@ -9,8 +9,7 @@ from leastwise.options import FileOptions
 
 
 def gather(table, partitions=None, wanted=None):
-    wanted = wanted or Projection(tuple(table.head))
-    chunks = [read() for part in partitions or table.partitions for read in part.readers(wanted)]
+    chunks = chunks_of(table, partitions, wanted)
     return SimpleNamespace(
         table=table,
         chunks=chunks,
@@ -22,8 +21,9 @@ def gather(table, partitions=None, wanted=None):
     )
 
 
-def chunks_of(table, partitions=None):
-    return [read() for part in partitions or table.partitions for read in part.readers(Projection(tuple(table.head)))]
+def chunks_of(table, partitions=None, wanted=None):
+    wanted, _ = table.reading(wanted or Projection(tuple(table.head)), None)
+    return [read() for part in partitions or table.partitions for read in part.readers(wanted)]
 
 
 def values(data, **options):

@@ -9,9 +9,7 @@ import polars as pl
 
 from leastwise import limits
 from leastwise.errors import LeastwiseError
-from leastwise.io.table import Chunk, name_place
 from leastwise.language import _
-from leastwise.wording import quoted
 
 Column = pl.Series | np.ndarray
 
@@ -80,38 +78,11 @@ def check_width(count: int, source: str) -> None:
         )
 
 
-def check_cells(chunk: Chunk) -> Chunk:
-    """Return `chunk` if none of its cells is too long."""
-    most = limits.CELL_CHARACTERS
-    for name, column in chunk.columns.items():
-        if isinstance(column, np.ndarray) or column.estimated_size() <= most or column.dtype != pl.String:
-            continue
-        if (column.str.len_bytes() > most).any() and (long := column.str.len_chars() > most).any():
-            place = name_place(chunk.origin, chunk.places, long.arg_true()[0])
-            raise LeastwiseError(
-                _(
-                    "Column {name} has a cell of over {limit} characters ({place}).",
-                    name=quoted(name),
-                    limit=f"{most:,}",
-                    place=place,
-                ),
-                _("Shorten the cell or remove the column."),
-            )
-    return chunk
-
-
-def chunk_rows(width: int, batch_rows: int | None) -> int:
-    return batch_rows or min(max(2**22 // max(width, 1), 8_192), 65_536)
+def chunk_rows(width: int) -> int:
+    return min(max(2**22 // max(width, 1), 8_192), 65_536)
 
 
 def spans(start: int, stop: int, step: int) -> Iterator[tuple[int, int]]:
     """Consecutive ranges of at most `step`. There is always one, so that a table without rows still has a chunk."""
     for first in range(start, max(stop, start + 1), step):
         yield first, min(first + step, stop)
-
-
-def slice_rows(column: Column, start: int, stop: int) -> Column:
-    """Rows of a column, without a copy."""
-    if isinstance(column, np.ndarray):
-        return column[start:stop]
-    return column if stop - start >= column.len() else column.slice(start, stop - start)

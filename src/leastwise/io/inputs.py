@@ -14,13 +14,13 @@ from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from types import ModuleType
-from typing import IO, Literal, cast
+from typing import IO, cast
 from urllib.parse import unquote
 
 from msgspec import field
 
 from leastwise.errors import LeastwiseError
-from leastwise.io.table import Origin
+from leastwise.io.table import Origin, Unit
 from leastwise.language import _
 from leastwise.records import Record
 
@@ -70,7 +70,7 @@ class File(Record, frozen=True, weakref=True):
     signature: str | None
     keys: dict[str, str | None] = field(default_factory=dict)
     source: str | None = None
-    unit: Literal["line", "row"] = "line"
+    unit: Unit = "line"
 
     @property
     def origin(self) -> Origin:

@@ -16,7 +16,7 @@ from leastwise.io.bundles import SMALL_BYTES, Bundle, KeyedPart, bundled, can_bu
 from leastwise.io.columns import count_named, positional_name
 from leastwise.io.finding import find_files
 from leastwise.io.forks import refuse_fork
-from leastwise.io.formats.columnar import ParquetPart, open_arrow, open_parquet
+from leastwise.io.formats.columnar import open_arrow, open_parquet
 from leastwise.io.formats.databases import database_of, open_database
 from leastwise.io.formats.json_lines import open_json
 from leastwise.io.formats.labelled import open_labelled
@@ -24,21 +24,14 @@ from leastwise.io.frames.lazy import open_dask, open_lazy
 from leastwise.io.frames.memory import MemoryPart, from_memory
 from leastwise.io.frames.objects import comes_from
 from leastwise.io.inputs import File
-from leastwise.io.table import HEAD_ROWS, FilePart, Part, Table
+from leastwise.io.table import HEAD_ROWS, Partition, Table
 from leastwise.io.text.decoding import encoding_that_spells
-from leastwise.io.text.delimited import TextPart, open_text
+from leastwise.io.text.delimited import open_text
 from leastwise.language import _
 from leastwise.options import FileOptions
 from leastwise.wording import listed, quoted, short_names
 
 _MANY_FILES = 8
-_OPENERS: dict[str, Callable[[File, FileOptions, float], FilePart]] = {
-    **dict.fromkeys(["csv", "tsv"], open_text),
-    **dict.fromkeys(["json", "jsonl"], open_json),
-    **dict.fromkeys(["dta", "sav", "sas7bdat", "xpt"], open_labelled),
-    "parquet": open_parquet,
-    "arrow": open_arrow,
-}
 
 
 def open_table(data: object, options: FileOptions, asked: str = "") -> Table:
@@ -52,14 +45,16 @@ def open_table(data: object, options: FileOptions, asked: str = "") -> Table:
     if isinstance(data, list | tuple) and data and all(isinstance(item, str | os.PathLike) for item in data):
         return _open_named(data, options, asked)
     _refuse_query(options)
-    parts: Sequence[Part]
     if isinstance(data, pl.LazyFrame):
-        parts = [open_lazy(data, options.batch_rows)]
-    elif comes_from(data, "dask") and hasattr(data, "dtypes"):
-        parts = open_dask(data, options.batch_rows)
-    else:
-        parts = [from_memory(data, options.batch_rows)]
-    return Table(_head(parts), list(parts), isinstance(parts[0], MemoryPart))
+        return _table([open_lazy(data)], [], options)
+    if comes_from(data, "dask") and hasattr(data, "dtypes"):
+        return _table(open_dask(data), [], options)
+    return _table([MemoryPart.of(from_memory(data))], [], options)
+
+
+def _table(parts: list[Partition], paths: list[str], options: FileOptions) -> Table:
+    in_memory = all(isinstance(part, MemoryPart) for part in parts)
+    return Table(_head(parts), parts, in_memory, paths, parts[0].details, options.batch_rows)
 
 
 def _refuse_query(options: FileOptions) -> None:
@@ -75,16 +70,16 @@ def _open_named(names: Sequence[str | os.PathLike[str]], options: FileOptions, a
     files = [] if database else [file for name in names for file in find_files(name)]
     if len(files) == 1 and files[0].signature in ("sqlite", "duckdb"):
         database = files[0].signature, files[0].path
-    if not database:
-        _refuse_query(options)
-        table = _open_files(files, options, asked)
-        guess = table.details.get("encoding", "utf-8")
-        if options.encoding or guess.startswith("utf"):
-            return table
-        encoding = encoding_that_spells(asked, table.head, guess)
-        return table if encoding == guess else _open_files(files, replace(options, encoding=encoding), asked)
-    part = open_database(*database, options)
-    return Table(_head([part]), [part], False, [] if database[0] == "postgresql" else [database[1]], part.details)
+    if database:
+        kind, where = database
+        return _table([open_database(kind, where, options)], [] if kind == "postgresql" else [where], options)
+    _refuse_query(options)
+    table = _open_files(files, options, asked)
+    guess = table.details.get("encoding", "utf-8")
+    if options.encoding or guess.startswith("utf"):
+        return table
+    encoding = encoding_that_spells(asked, table.head, guess)
+    return table if encoding == guess else _open_files(files, replace(options, encoding=encoding), asked)
 
 
 def _open_files(files: list[File], options: FileOptions, asked: str) -> Table:
@@ -96,19 +91,17 @@ def _open_files(files: list[File], options: FileOptions, asked: str) -> Table:
     options = FileOptions(**{name: getattr(options, name) for name in FileOptions.__struct_fields__})
     by_archive = groupby(files, lambda file: file.source or file.path)
     files = [file for _, members in by_archive for file in _without_documentation(list(members), options, asked)]
-    share = 1 / sum(file.size for file in files)
-    models = _open_file(files[0], options, share, asked)
+    open_file = partial(_open_file, options, asked, sum(file.size for file in files))
+    models = open_file(files[0])
     parts = _checked_parts(None, files[0], models)
-    open_alone = partial(_open_further, (files[0].name, parts[0].names), options, share, asked)
-    details = {"format": options.format or files[0].format(), **parts[0].details}
+    first = parts[0]
+    open_alone = partial(_open_further, open_file, (files[0].name, first.names))
     if len(files) > _MANY_FILES and _are_alike(files) and can_bundle(model := models[0]):
-        assert isinstance(model, TextPart | ParquetPart)
-        bundle = partial(Bundle, model, parts[0].names, open_alone, share)
+        bundle = partial(Bundle, model, open_alone, names=first.names, details=first.details)
         parts = [bundle(run) if run[0].size <= SMALL_BYTES else open_alone(run[0])[0] for run in bundled(files)]
     else:
         parts += [part for file in files[1:] for part in open_alone(file)]
-    in_memory = all(isinstance(part, MemoryPart) for part in parts)
-    return Table(_head(parts), list(parts), in_memory, [file.source or file.path for file in files], details)
+    return _table(parts, [file.source or file.path for file in files], options)
 
 
 def _without_documentation(members: list[File], options: FileOptions, asked: str) -> list[File]:
@@ -121,7 +114,7 @@ def _without_documentation(members: list[File], options: FileOptions, asked: str
     names: dict[str, set[str]] = defaultdict(set)
     for file in members:
         try:
-            names[file.name].update(_open_file(file, options, 0, asked)[0].names)
+            names[file.name].update(_open_file(options, asked, file.size, file)[0].names)
         except LeastwiseError:
             # Prose may fail to open as a table. Such a file is told by its name, lest damaged data be passed over.
             if not re.search(r"(?i)(read.?me|licen[sc]e|notes|codebook|descr|info)[^/]*$", file.name):
@@ -135,14 +128,18 @@ def _are_alike(files: list[File]) -> bool:
 
 
 def _open_further(
-    first: tuple[str, list[str]], options: FileOptions, share: float, asked: str, file: File
-) -> list[FilePart]:
-    return _checked_parts(first, file, _open_file(file, options, share, asked))
+    open_file: Callable[[File], list[Partition]], first: tuple[str, list[str]], file: File
+) -> list[Partition]:
+    return _checked_parts(first, file, open_file(file))
 
 
-def _checked_parts(first: tuple[str, list[str]] | None, file: File, opened: Sequence[FilePart]) -> list[FilePart]:
+def _checked_parts(first: tuple[str, list[str]] | None, file: File, parts: list[Partition]) -> list[Partition]:
     """A file's parts with the columns that its folders give. All must have the columns of the `first` file."""
-    parts: list[FilePart] = [KeyedPart(part, file) if file.keys else part for part in opened]
+    if file.keys:
+        parts = [
+            KeyedPart(part, file, names=list(dict.fromkeys([*part.names, *file.keys])), details=part.details)
+            for part in parts
+        ]
     source, names = first or (_("its first sheet"), parts[0].names)
     for part in parts:
         extra = sorted(set(part.names) - set(names))
@@ -165,17 +162,30 @@ def _checked_parts(first: tuple[str, list[str]] | None, file: File, opened: Sequ
     return parts
 
 
-def _open_file(file: File, options: FileOptions, byte_share: float, asked: str) -> Sequence[FilePart]:
-    """One part, unless sheets are pooled."""
-    format = options.format or file.format()
-    weight = file.size * byte_share
-    if format in ("sqlite", "duckdb"):
-        raise LeastwiseError(_("{name} is a database.", name=file.name), _("Name it alone, with --table or --query."))
-    if format in _OPENERS:
-        return [_OPENERS[format](file, options, weight)]
-    from leastwise.io.formats.sheets import open_sheets
+def _open_file(options: FileOptions, asked: str, size: int, file: File) -> list[Partition]:
+    """One part, unless sheets are pooled. `size` is that of all the table's files."""
+    parts: Sequence[Partition]
+    match format := options.format or file.format():
+        case "csv" | "tsv":
+            parts = [open_text(file, options)]
+        case "json" | "jsonl":
+            parts = [open_json(file, format, options.encoding)]
+        case "dta" | "sav" | "sas7bdat" | "xpt":
+            parts = [open_labelled(file, format, options.encoding)]
+        case "parquet":
+            parts = [open_parquet(file)]
+        case "arrow":
+            parts = [open_arrow(file)]
+        case "sqlite" | "duckdb":
+            raise LeastwiseError(
+                _("{name} is a database.", name=file.name), _("Name it alone, with --table or --query.")
+            )
+        case _:
+            from leastwise.io.formats.sheets import open_sheets
 
-    return open_sheets(file, options, weight, asked)
+            parts = open_sheets(file, options, asked)
+    weight = file.size / size / len(parts)
+    return [replace(part, weight=weight, details={"format": format, **part.details}) for part in parts]
 
 
 def _refuse_repeats(files: list[File]) -> None:
@@ -186,7 +196,7 @@ def _refuse_repeats(files: list[File]) -> None:
         )
 
 
-def _head(parts: Sequence[Part]) -> dict[str, pl.Series]:
+def _head(parts: Sequence[Partition]) -> dict[str, pl.Series]:
     """The first rows. Where the first parts are short, those that follow add theirs, while the types agree."""
     head: dict[str, pl.Series] = {}
     rows = 0

@@ -11,7 +11,6 @@ from leastwise.io.columns import positional_name, unique_names
 from leastwise.io.frames.streamed import StreamedPart
 from leastwise.io.inputs import File, scratch_file
 from leastwise.io.table import Partition
-from leastwise.options import FileOptions
 
 
 class SpoolPart(StreamedPart, frozen=True):
@@ -30,7 +29,7 @@ class SpoolPart(StreamedPart, frozen=True):
         return [replace(self, start=piece[0], pieces=[piece]) for piece in self.pieces]
 
 
-def spool(names: Sequence[str], batches: Iterable[list[pl.Series]], name: str, options: FileOptions) -> SpoolPart:
+def spool(names: Sequence[str], batches: Iterable[list[pl.Series]], name: str) -> SpoolPart:
     """Keep successive lists of columns. Where a column's type differs between them, it gets one that holds all."""
     names = unique_names(names, name)
     pieces: list[tuple[int, int, int]] = []
@@ -52,4 +51,4 @@ def spool(names: Sequence[str], batches: Iterable[list[pl.Series]], name: str, o
 
     file = scratch_file(write, name)
     schema = dict(common.cast({pl.Null: pl.Float64}).schema)
-    return SpoolPart(file, schema, pieces, names=names, batch_rows=options.batch_rows, row_share=1 / max(rows, 1))
+    return SpoolPart(file, schema, pieces, names=names, rows=rows)

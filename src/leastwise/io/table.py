@@ -2,21 +2,26 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
-from typing import Literal, Protocol, TypeVar
+from typing import Literal, Self, TypeVar
 
 import numpy as np
 import polars as pl
 from msgspec import field
 from msgspec.structs import replace
 
+from leastwise import limits
+from leastwise.errors import LeastwiseError
+from leastwise.io.columns import Column, spans
 from leastwise.language import _
 from leastwise.records import MutableRecord, Record
+from leastwise.wording import quoted
 
 HEAD_ROWS = 1_000
 T = TypeVar("T")
 Key = tuple[int, int]
 LINE = "\0line"
 
+Unit = Literal["line", "row"]
 Omission = tuple[Literal["total", "other table", "nonresponse"], str]
 
 
@@ -24,7 +29,7 @@ class Origin(Record, frozen=True):
     """What a row's number counts: the lines or the rows of a `source`, such as a file or a sheet."""
 
     source: str = ""
-    unit: Literal["line", "row"] = "row"
+    unit: Unit = "row"
 
     def __str__(self) -> str:
         return f"{self.source}, {self.unit}" if self.source else self.unit
@@ -40,7 +45,7 @@ UNNAMED = Origin()
 
 
 class Projection(Record, frozen=True):
-    """The columns to read.
+    """The columns to read, and in chunks of how many rows, unless the source may choose.
 
     A text source may hand back those in `floats` as Float64, parsed with the mark `decimal`, where every cell of the
     chunk is such a number or blank. Otherwise its cells stay text. Rows that are to be written again with the separator
@@ -53,6 +58,7 @@ class Projection(Record, frozen=True):
     decimal: str = "."
     rewritten: str | None = None
     na_is_text: bool = False
+    batch_rows: int | None = None
 
 
 class Chunk(MutableRecord):
@@ -63,24 +69,41 @@ class Chunk(MutableRecord):
     `skipped` counts lines that are no rows, by kind. `padded` holds the places of rows that had too few fields.
     `passed` names the first total that was left out from among the rows, where another table starts after them, and
     the labelled codes that were made missing.
-    `share` is the part of the whole table that this chunk makes up, where that is known.
+    `share` is the part of the whole table that this chunk makes up, or 0 where that is not known.
     """
 
-    columns: dict[str, pl.Series | np.ndarray]
+    columns: dict[str, Column]
     places: range | np.ndarray
-    origin: Origin | np.ndarray = Origin()
+    origin: Origin | np.ndarray = UNNAMED
     skipped: dict[str, int] = field(default_factory=dict)
     padded: list[int] = field(default_factory=list)
-    share: float | None = None
+    share: float = 1.0
     encoding: str | None = None
     passed: list[Omission] = field(default_factory=list)
 
-    def take(self, rows: np.ndarray) -> "Chunk":
+    def take(self, rows: np.ndarray | slice) -> Self:
         """The rows at these indices."""
         columns = {name: cells[rows] for name, cells in self.columns.items()}
         return replace(
             self, columns=columns, places=take_places(self.places, rows), origin=take_origins(self.origin, rows)
         )
+
+    def between(self, start: int, stop: int) -> Self:
+        """A view of some rows. What was skipped or padded goes with the first, and what was passed with the last."""
+        rows = len(self.places)
+        if stop - start >= rows:
+            return self
+        run = self.take(slice(start, stop))
+        run.share *= (stop - start) / rows
+        run.passed = self.passed if stop >= rows else []
+        return replace(run, skipped={}, padded=[]) if start else run
+
+    def readers(self, size: int) -> "Readers":
+        """The same rows as chunks of at most `size`."""
+        return (partial(self.between, *span) for span in spans(0, len(self.places), size))
+
+
+Readers = Iterator[Callable[[], Chunk]]
 
 
 def take_places(places: range | np.ndarray, rows: np.ndarray | slice) -> range | np.ndarray:
@@ -97,28 +120,52 @@ def name_place(origin: Origin | np.ndarray, places: Sequence[int] | np.ndarray, 
     return (origin if isinstance(origin, Origin) else origin[row]).place(places[row])
 
 
-class Partition(Protocol):
-    """A picklable piece of a table, such as a file, which a worker can read by itself."""
+class Partition(Record, frozen=True, kw_only=True):
+    """A picklable piece of a table, such as a file, which a worker can read by itself.
 
-    def readers(self, wanted: Projection) -> Iterator[Callable[[], Chunk]]:
+    `details` says how it is read, and `weight` is its source's share of the table.
+    """
+
+    names: list[str]
+    details: dict[str, str] = field(default_factory=dict)
+    weight: float = 1.0
+
+    def chunks(self, wanted: Projection) -> Readers:
+        """What a kind of source supplies: its chunks, unchecked, each with its share of the source."""
+        raise NotImplementedError
+
+    def readers(self, wanted: Projection) -> Readers:
         """One call for each chunk, in order. The iterator does the serial work; the calls may run on any thread."""
+        return (partial(self._checked, read) for read in self.chunks(wanted))
 
     def split(self) -> "list[Partition]":
         """The same rows as smaller partitions, for a cluster."""
+        return [self]
 
+    def beginning(self) -> Self:
+        """A partition that starts with the same rows, and gives them sooner."""
+        return self
 
-class Part(Partition, Protocol):
-    """A partition as it is first opened."""
+    def head(self) -> Chunk:
+        return next(self.beginning().readers(Projection(tuple(self.names), batch_rows=HEAD_ROWS)))()
 
-    @property
-    def names(self) -> list[str]: ...
-
-    def head(self) -> Chunk: ...
-
-
-class FilePart(Part, Protocol):
-    @property
-    def details(self) -> dict[str, str]: ...
+    def _checked(self, read: Callable[[], Chunk]) -> Chunk:
+        chunk = read()
+        most = limits.CELL_CHARACTERS
+        for name, column in chunk.columns.items():
+            if isinstance(column, np.ndarray) or column.estimated_size() <= most or column.dtype != pl.String:
+                continue
+            if (column.str.len_bytes() > most).any() and (long := column.str.len_chars() > most).any():
+                raise LeastwiseError(
+                    _(
+                        "Column {name} has a cell of over {limit} characters ({place}).",
+                        name=quoted(name),
+                        limit=f"{most:,}",
+                        place=name_place(chunk.origin, chunk.places, long.arg_true()[0]),
+                    ),
+                    _("Shorten the cell or remove the column."),
+                )
+        return replace(chunk, share=chunk.share * self.weight)
 
 
 class ComputedColumns(Record, frozen=True):
@@ -126,7 +173,7 @@ class ComputedColumns(Record, frozen=True):
 
     needs: tuple[str, ...]
     names: tuple[str, ...]
-    make: Callable[[Mapping[str, pl.Series | np.ndarray]], dict[str, pl.Series]]
+    make: Callable[[Mapping[str, Column]], dict[str, pl.Series]]
 
     def read(self, wanted: Projection) -> Projection:
         """What to ask of the source."""
@@ -148,8 +195,9 @@ class Table(MutableRecord):
     head: dict[str, pl.Series]
     partitions: list[Partition]
     in_memory: bool
-    paths: list[str] = field(default_factory=list)
-    details: dict[str, str] = field(default_factory=dict)
+    paths: list[str]
+    details: dict[str, str]
+    batch_rows: int | None
     added: ComputedColumns | None = None
     na_is_text: bool = False
 
@@ -157,7 +205,7 @@ class Table(MutableRecord):
         self, wanted: Projection, function: Callable[[Chunk, Key], T]
     ) -> tuple[Projection, Callable[[Chunk, Key], T]]:
         """What to ask of the partitions and to do with their chunks, so that `function` gets the wanted columns."""
-        wanted = replace(wanted, na_is_text=True) if self.na_is_text else wanted
+        wanted = replace(wanted, na_is_text=self.na_is_text, batch_rows=self.batch_rows)
         if not self.added:
             return wanted, function
         return self.added.read(wanted), partial(self.added.before, function, wanted)

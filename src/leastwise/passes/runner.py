@@ -38,9 +38,9 @@ class Meter:
         self._share = 0.0
         self._started = time.monotonic()
 
-    def advance(self, rows: int, share: float | None) -> None:
+    def advance(self, rows: int, share: float) -> None:
         if self._callback:
             self._rows += rows
-            self._share = min(self._share + (share or 0.0), 1.0)
+            self._share = min(self._share + share, 1.0)
             left = (time.monotonic() - self._started) * (1 / self._share - 1) if self._share else None
             self._callback(Progress(self._stage, self._rows, self._share or None, left))

@@ -32,7 +32,7 @@ class Spill:
         if self._file:
             self._file.close()
 
-    def keep(self, batch: Batch, share: float | None) -> Fetch:
+    def keep(self, batch: Batch, share: float) -> Fetch:
         """A call that gives the batch back. Where its `share` shows the table to be long, none of it is held."""
         size = size_of(batch)
         with self._lock:

@@ -89,7 +89,7 @@ def load(index: int, part: Partition, frame: object, job: Job) -> Loaded:
             batches.append(batch)
         total = merge(total, result)
         rows += len(chunk.places)
-        share += chunk.share or 0.0
+        share += chunk.share
     return Loaded(batches, total, rows, share, hash(tuple(map(_fingerprint, batches))))
 
 

@@ -39,7 +39,7 @@ class Threads:
         """`function(chunk, key)` for each chunk, in order."""
         wanted, function = table.reading(wanted, function)
 
-        def work(reader: Callable[[], Chunk], key: tuple[int, int]) -> tuple[int, float | None, Result]:
+        def work(reader: Callable[[], Chunk], key: tuple[int, int]) -> tuple[int, float, Result]:
             chunk = reader()
             return len(chunk.places), chunk.share, function(chunk, key)
 

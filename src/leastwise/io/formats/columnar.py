@@ -10,12 +10,11 @@ from msgspec.structs import replace
 
 from leastwise.io.columns import PARTITION_BYTES, spans, unique_names
 from leastwise.io.frames.arrow_types import from_arrow_table
-from leastwise.io.frames.memory import from_memory
+from leastwise.io.frames.memory import MemoryPart, from_memory
 from leastwise.io.frames.streamed import StreamedPart, by_position
 from leastwise.io.inputs import File, import_optional
-from leastwise.io.table import Chunk, FilePart, Origin, Partition
+from leastwise.io.table import Chunk, Origin, Partition
 from leastwise.language import _
-from leastwise.options import FileOptions
 
 if TYPE_CHECKING:
     import pyarrow
@@ -25,10 +24,9 @@ FAILURES = (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError)
 
 
 class ParquetPart(StreamedPart, frozen=True):
-    """A Parquet file of so many `rows`, read by polars. `enums` are the types of its ordered categories."""
+    """A Parquet file, read by polars. `enums` are the types of its ordered categories."""
 
     file: File
-    rows: int
     enums: dict[str, pl.Enum]
 
     def head(self) -> Chunk:
@@ -79,47 +77,38 @@ def scan_parquet(files: Sequence[File], path_column: str | None = None) -> pl.La
     return pl.scan_parquet(paths, glob=False, hive_partitioning=False, include_file_paths=path_column)
 
 
-def open_parquet(file: File, options: FileOptions, weight: float) -> FilePart:
+def open_parquet(file: File) -> Partition:
     with file.parsing(*FAILURES):
         schema = scan_parquet([file]).collect_schema()
         if any(isinstance(kind, pl.Decimal) and kind.precision > 38 for kind in schema.values()):
-            return _open_with_pyarrow(file, options, weight)
+            return _open_with_pyarrow(file)
         rows = scan_parquet([file]).select(pl.len()).collect().item()
     enums = {}
     # Polars does not say in what order pandas or R put a category's levels.
     if pl.Categorical in schema.values() and find_spec("pyarrow"):
-        head = _open_with_pyarrow(file, options, weight).head().columns
+        head = _open_with_pyarrow(file).head().columns
         enums = {name: column.dtype for name, column in head.items() if isinstance(column.dtype, pl.Enum)}
-    return ParquetPart(
-        file,
-        rows,
-        enums,
-        names=unique_names(schema, file.name),
-        batch_rows=options.batch_rows,
-        origin=Origin(file.name),
-        row_share=weight / max(rows, 1),
-    )
+    return ParquetPart(file, enums, names=unique_names(schema, file.name), origin=Origin(file.name), rows=rows)
 
 
-def open_arrow(file: File, options: FileOptions, weight: float) -> FilePart:
+def open_arrow(file: File) -> Partition:
     """Stream an Arrow file if pyarrow is installed, and otherwise hold it in memory."""
     if find_spec("pyarrow"):
-        return _open_with_pyarrow(file, options, weight)
+        return _open_with_pyarrow(file)
     read = pl.read_ipc_stream if file.signature == "arrow stream" else pl.read_ipc
     with file.parsing(*FAILURES):
-        return from_memory(read(file.read(0, file.size)), options.batch_rows, Origin(file.name), weight)
+        return MemoryPart.of(from_memory(read(file.read(0, file.size)), Origin(file.name)))
 
 
-def _open_with_pyarrow(file: File, options: FileOptions, weight: float) -> ArrowPart:
+def _open_with_pyarrow(file: File) -> ArrowPart:
     library = import_optional("pyarrow", _("Reading the wide decimals of {name}", name=file.name))
     with file.parsing(*FAILURES, library.ArrowException), _record_batches(file) as reader:
         names = unique_names(reader.schema.names, file.name)
-        row_share = None
+        rows = 0
         # A stream does not say how long it is.
         if file.signature in ("arrow", "parquet"):
-            source = import_optional("pyarrow.dataset", file.name).dataset(file.path, format=file.signature)
-            row_share = weight / max(source.count_rows(), 1)
-    return ArrowPart(file, names=names, batch_rows=options.batch_rows, origin=Origin(file.name), row_share=row_share)
+            rows = import_optional("pyarrow.dataset", file.name).dataset(file.path, format=file.signature).count_rows()
+    return ArrowPart(file, names=names, origin=Origin(file.name), rows=rows)
 
 
 @contextmanager

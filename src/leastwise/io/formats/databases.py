@@ -59,7 +59,7 @@ def open_database(kind: str, where: str, options: FileOptions) -> SpoolPart:
     with reader(where, query, name) as (names, frames):
         if not names:
             raise LeastwiseError(_("The query gives no columns from {name}.", name=name), _("Give a SELECT."))
-        part = spool(names, frames, name, options)
+        part = spool(names, frames, name)
     return replace(part, details={"format": kind})
 
 

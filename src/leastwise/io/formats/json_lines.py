@@ -1,63 +1,48 @@
 """JSON and JSON Lines."""
 
-import io
 import json
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator
+from contextlib import suppress
 from functools import partial
 
 import numpy as np
 import polars as pl
-from msgspec.structs import replace
 
 from leastwise import limits
 from leastwise.errors import LeastwiseError
-from leastwise.io.columns import Column, check_cells, positional_name, spans, unique_names
+from leastwise.io.columns import Column, positional_name, unique_names
+from leastwise.io.formats.columnar import FAILURES
 from leastwise.io.frames.memory import MemoryPart, from_memory
 from leastwise.io.inputs import File, empty
-from leastwise.io.table import HEAD_ROWS, Chunk, Origin, Partition, Projection
+from leastwise.io.table import Chunk, Origin, Partition, Projection, Readers
 from leastwise.io.text import bitmasks
-from leastwise.io.text.blocks import BLOCK_BYTES, NO_SEP, TextBlock, read_blocks
+from leastwise.io.text.blocks import BLOCK_BYTES, NO_SEP, TextBlock, parsed_later, read_blocks
 from leastwise.io.text.decoding import Decoder
 from leastwise.io.text.records import NEWLINE, QUOTE, Records
 from leastwise.language import N_, _
-from leastwise.options import FileOptions
-from leastwise.records import Record
 from leastwise.wording import quoted
 
 _TWO_LINES = re.compile(rb'\s*\{[^\r\n]*\}[ \t]*[\r\n]\s*\{\s*"')
 _CORRECT = N_("Correct that line. If the file is cut off, copy or export it again.")
 
 
-class LinesPart(Record, frozen=True):
+class LinesPart(Partition, frozen=True):
     """JSON Lines. The columns are the keys that occur in the first block."""
 
     file: File
-    names: list[str]
     encoding: str
-    batch_rows: int | None
-    weight: float
 
-    @property
-    def details(self) -> dict[str, str]:
-        return {"format": "jsonl"}
+    def chunks(self, wanted: Projection) -> Readers:
+        for block, rows in _blocks(self.file, self.encoding):
+            skipped = {"blank": blank} if (blank := block.stop - len(rows)) else {}
+            whole = Chunk({}, block.records.lines[rows], self.file.origin, skipped, share=block.share)
+            yield from parsed_later(whole, rows, wanted.batch_rows, partial(self._columns, block.records, wanted))
 
-    def head(self) -> Chunk:
-        return next(replace(self, batch_rows=HEAD_ROWS).readers(Projection(tuple(self.names))))()
-
-    def readers(self, wanted: Projection) -> Iterator[Callable[[], Chunk]]:
-        for block in _blocks(self.file, self.encoding):
-            for start, stop in spans(0, block.stop, self.batch_rows or max(block.stop, 1)):
-                share = self.weight * block.share * (stop - start) / max(block.stop, 1)
-                yield partial(self._chunk, block.records, start, stop, wanted.columns, share)
-
-    def split(self) -> list[Partition]:
-        return [self]
-
-    def _chunk(self, records: Records, start: int, stop: int, names: Sequence[str], share: float) -> Chunk:
-        found, lines = _parse(self.file, records, start, stop)
+    def _columns(self, records: Records, wanted: Projection, rows: np.ndarray) -> dict[str, Column]:
+        found = _parse(self.file, records, rows)
         for name in found.keys() - self.names:
-            first = lines[np.argmax(pl.Series(found[name]).is_not_null().to_numpy())]
+            first = records.lines[rows[np.argmax(pl.Series(found[name]).is_not_null().to_numpy())]]
             raise LeastwiseError(
                 _(
                     "{place} has the key {name}, which the first lines do not have.",
@@ -66,59 +51,55 @@ class LinesPart(Record, frozen=True):
                 ),
                 _("Add that key to the first line, with the value null."),
             )
-        absent = pl.repeat(None, len(lines), dtype=pl.String, eager=True)
-        columns = {name: pl.Series(positional_name(at), found.get(name, absent)) for at, name in enumerate(names)}
-        blank = stop - start - len(lines)
-        return check_cells(Chunk(dict(columns), lines, self.file.origin, {"blank": blank} if blank else {}, [], share))
+        absent = pl.repeat(None, len(rows), dtype=pl.String, eager=True)
+        return {name: pl.Series(positional_name(at), found.get(name, absent)) for at, name in enumerate(wanted.columns)}
 
 
-def open_json(file: File, options: FileOptions, weight: float) -> LinesPart | MemoryPart:
+def open_json(file: File, format: str, encoding: str | None) -> Partition:
     """JSON Lines is streamed, whatever the extension says. Other JSON is one value, which is read whole."""
-    decoder = Decoder(file.name, options.encoding)
+    decoder = Decoder(file.name, encoding)
     pieces = decoder.decode(file.pieces(BLOCK_BYTES))
     try:
         start = next(pieces, (b"", 0))[0]
         if not start.strip():
             raise empty(file.name)
         decoder.check_text(start)
-        if start.lstrip()[:1] == b"[" or not ((options.format or file.format()) == "jsonl" or _TWO_LINES.match(start)):
+        if start.lstrip()[:1] == b"[" or not (format == "jsonl" or _TWO_LINES.match(start)):
             text = b"".join([start, *(piece for piece, _ in pieces)])
             _check_depth(text, file.name, 1)
             document = _loads(text, file.name, 1)
-            return from_memory(_table_in(document, file.name), options.batch_rows, Origin(file.name), weight)
+            return MemoryPart.of(from_memory(_table_in(document, file.name), Origin(file.name)))
     except UnicodeError as error:
         raise decoder.failure(error, 1) from None
     encoding = decoder.encoding or "utf-8"
-    block = next(_blocks(file, encoding))
-    names = unique_names(_parse(file, block.records, 0, block.stop)[0], file.name)
-    return LinesPart(file, names, encoding, options.batch_rows, weight)
+    block, rows = next(_blocks(file, encoding))
+    names = unique_names(_parse(file, block.records, rows), file.name)
+    return LinesPart(file, encoding, names=names, details={"format": "jsonl"})
 
 
-def _blocks(file: File, encoding: str) -> Iterator[TextBlock]:
+def _blocks(file: File, encoding: str) -> Iterator[tuple[TextBlock, np.ndarray]]:
+    """Each block, with those of its lines that are not blank."""
     decoder = Decoder(file.name, encoding)
-    return read_blocks(decoder.decode(file.pieces(BLOCK_BYTES)), decoder, NO_SEP, quoting=False)
+    for block in read_blocks(decoder.decode(file.pieces(BLOCK_BYTES)), decoder, NO_SEP, quoting=False):
+        yield block, np.flatnonzero(~block.records.blank[: block.stop])
 
 
-def _parse(file: File, records: Records, start: int, stop: int) -> tuple[dict[str, Column], np.ndarray]:
-    """The columns of a range of lines, and the numbers of those that are not blank."""
-    data = records.data[records.bounds[start] : records.bounds[stop]]
-    filled = ~records.blank[start:stop]
-    lines = records.lines[start:stop][filled]
-    if not len(lines):
-        return {}, lines
-    _check_depth(data, file.name, int(records.lines[start]))
-    try:
-        frame = pl.read_ndjson(io.BytesIO(data), infer_schema_length=None)
-        if frame.height == len(lines):
-            return dict(zip(unique_names(frame.columns, file.name), frame.get_columns())), lines
-    except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError):
-        pass  # Python's parser names the line at fault, and also reads the NaN that Python writes.
-    texts = [text for text, kept in zip(data.split(b"\n"), filled) if kept]
-    rows = [_loads(text, file.name, int(line)) for text, line in zip(texts, lines)]
-    for row, line in zip(rows, lines):
-        if not isinstance(row, dict):
+def _parse(file: File, records: Records, rows: np.ndarray) -> dict[str, Column]:
+    if not len(rows):
+        return {}
+    text = bytes(records.text(rows))
+    _check_depth(text, file.name, records.lines[rows[0]])
+    # Python's parser names the line at fault, and also reads the NaN that Python writes.
+    with suppress(*FAILURES):
+        frame = pl.read_ndjson(text, infer_schema_length=None)
+        if frame.height == len(rows):
+            return dict(zip(unique_names(frame.columns, file.name), frame))
+    objects = []
+    for line, written in zip(records.lines[rows], np.array(text.split(b"\n"), object)[rows - rows[0]]):
+        objects.append(_loads(written, file.name, line))
+        if not isinstance(objects[-1], dict):
             raise LeastwiseError(_("{place} is not a JSON object.", place=file.place(line)), _(_CORRECT))
-    return from_memory(rows).columns if any(rows) else {}, lines
+    return from_memory(objects).columns if any(objects) else {}
 
 
 def _check_depth(text: bytes, name: str, line: int) -> None:

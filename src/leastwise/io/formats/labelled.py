@@ -14,7 +14,6 @@ from leastwise.io.frames.memory import MemoryPart, from_memory
 from leastwise.io.inputs import File, import_optional
 from leastwise.io.table import Origin
 from leastwise.language import _
-from leastwise.options import FileOptions
 from leastwise.wording import listed, quoted
 
 _EPOCH = datetime(1960, 1, 1)
@@ -40,30 +39,29 @@ _NONRESPONSE = re.compile(
 )
 
 
-def open_labelled(file: File, options: FileOptions, weight: float) -> MemoryPart:
-    format = options.format or file.format()
+def open_labelled(file: File, format: str, encoding: str | None) -> MemoryPart:
     library = import_optional("pyreadstat", _("A Stata, SPSS or SAS file"), "stats")
     read = getattr(library, f"read_{'xport' if format == 'xpt' else format}")
     with file.parsing(library.ReadstatError, library.PyreadstatError, UnicodeError, OverflowError):
         # The library's own conversion knows few formats, and wraps a duration at 24 hours.
-        raw, about = read(file.path, output_format="dict", encoding=options.encoding, disable_datetime_conversion=True)
+        raw, about = read(file.path, output_format="dict", encoding=encoding, disable_datetime_conversion=True)
         labels = about.variable_value_labels
         if format == "sas7bdat" and (catalog := _catalog(Path(file.path))):
             formats = library.read_sas7bcat(str(catalog), output_format="dict")[1].value_labels
             labels = {name: formats.get(label) for name, label in about.variable_to_label.items()}
-    part = from_memory(raw, options.batch_rows, Origin(file.name), weight)
-    for name, values in part.columns.items():
+    rows = from_memory(raw, Origin(file.name))
+    for name, values in rows.columns.items():
         column = pl.Series(values)
         if named := labels.get(name):
             column, missing = _with_labels(column, named, ordinal=about.variable_measure.get(name) == "ordinal")
             if missing:
-                part.passed.append(
+                rows.passed.append(
                     ("nonresponse", _("{name} ({labels})", name=quoted(name), labels=listed(map(quoted, missing), 3)))
                 )
         if column.dtype.is_numeric():
             column = _with_format(column, about.original_variable_types.get(name) or "", format)
-        part.columns[name] = column
-    return part
+        rows.columns[name] = column
+    return MemoryPart.of(rows)
 
 
 def _catalog(path: Path) -> Path | None:

@@ -1,10 +1,8 @@
 """The table in a workbook: which sheet holds it, and which of that sheet's rows are its rows."""
 
 import datetime
-from collections import Counter
 from collections.abc import Sequence
 
-import numpy as np
 import polars as pl
 from msgspec.structs import replace
 
@@ -30,19 +28,19 @@ _HIDE_BREAKS = str.maketrans("\r\n", "\ue00d\ue00a")
 _SHOW_BREAKS = str.maketrans("\ue00d\ue00a", "\r\n")
 
 
-def open_sheets(file: File, options: FileOptions, weight: float, asked: str) -> list[MemoryPart]:
+def open_sheets(file: File, options: FileOptions, asked: str) -> list[MemoryPart]:
     """The sheet that is named, or else the first visible table with most of the columns that are `asked` for.
 
     Other sheets with much the same columns may be further rows or another version of them, so the user must choose.
     """
     book = Workbook(file)
     if options.sheet not in (None, _ALL_ALIKE):
-        return [_table_on(book, book.find(options.sheet), options, weight)]
+        return [_table_on(book, book.find(options.sheet), options)]
     tables = []
     failures = []
     for name in book.visible:
         try:
-            tables.append(_table_on(book, name, options, weight))
+            tables.append(_table_on(book, name, options))
         except LeastwiseError as error:
             failures.append(error)
     best = max(tables, key=lambda table: (count_named(table.names, asked), _is_data(table)), default=None)
@@ -51,8 +49,8 @@ def open_sheets(file: File, options: FileOptions, weight: float, asked: str) -> 
         raise min(failures, key=lambda error: error.hint == empty(file.name).hint)
     alike = [table for table in tables if len({*table.names} & {*best.names}) >= 0.75 * len(best.names)]
     if options.sheet == _ALL_ALIKE:
-        return [replace(table, weight=weight / len(alike)) for table in alike]
-    if len({_checksum(table) for table in alike if len(table.places)}) > 1:
+        return alike
+    if len({_checksum(table) for table in alike if len(table.rows.places)}) > 1:
         names = [table.details["sheet"] for table in alike]
         raise LeastwiseError(
             _(
@@ -71,15 +69,15 @@ def open_sheets(file: File, options: FileOptions, weight: float, asked: str) -> 
 
 def _is_data(table: MemoryPart) -> bool:
     """One column of text is a cover or a page of notes."""
-    return len(table.places) > 0 and [column.dtype for column in table.columns.values()] != [pl.String]
+    return len(table.rows.places) > 0 and [column.dtype for column in table.rows.columns.values()] != [pl.String]
 
 
 def _checksum(table: MemoryPart) -> object:
     """The same for the same rows in any order."""
-    return pl.DataFrame(table.columns).hash_rows().sum()
+    return pl.DataFrame(table.rows.columns).hash_rows().sum()
 
 
-def _table_on(book: Workbook, name: str, options: FileOptions, weight: float) -> MemoryPart:
+def _table_on(book: Workbook, name: str, options: FileOptions) -> MemoryPart:
     """The header, totals and notes are found by the rules for text files, in a copy of the sheet as text."""
     rows = book.rows(name)
     top = (options.header_row or 0) + SAMPLE_ROWS
@@ -95,21 +93,18 @@ def _table_on(book: Workbook, name: str, options: FileOptions, weight: float) ->
         lambda stream: text.write_csv(stream, include_header=False, separator="\t"),
         _("{name}, sheet {sheet}", name=book.file.name, sheet=quoted(name)),
     )
-    as_text = replace(options, sep="tab", encoding="utf-8", batch_rows=None)
-    part = open_text(replace(copy, unit="row", signature=None), as_text, weight)
-    chunks = [read() for read in part.readers(Projection(()))]
-    places = np.concatenate([chunk.places for chunk in chunks])
-    body = list(zip(*(rows[place - 1] for place in places.tolist()))) or [()] * len(part.names)
+    part = open_text(replace(copy, unit="row", signature=None), replace(options, sep="tab", encoding="utf-8"))
+    [read] = replace(part, block_bytes=copy.size).chunks(Projection(()))
+    found = read()
+    body = list(zip(*(rows[place - 1] for place in found.places))) or [()] * len(part.names)
     typed = [_typed(cells).alias(positional_name(at)) for at, cells in enumerate(body)]
     # A blank column stays only between others, where it may part two tables.
     used = [at for at, column in enumerate(typed) if column.count() or part.names[at] != f"Unnamed: {at}"]
     columns: dict[str, Column] = {
         part.names[at].translate(_SHOW_BREAKS): typed[at] for at in range(used[0], used[-1] + 1)
     }
-    skipped = sum((Counter(chunk.skipped) for chunk in chunks), Counter[str]())
     details = {"sheet": name, "header_row": part.details["header_row"]}
-    passed = [note for chunk in chunks for note in chunk.passed]
-    return MemoryPart(columns, places, options.batch_rows, part.file.origin, weight, dict(skipped), details, passed)
+    return MemoryPart(replace(found, columns=columns, encoding=None), names=list(columns), details=details)
 
 
 def _typed(cells: Cells) -> pl.Series:

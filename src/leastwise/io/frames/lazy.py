@@ -1,6 +1,6 @@
 """Frames that are computed as they are read: polars lazy frames and Dask frames."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -11,9 +11,8 @@ from leastwise.io.columns import unique_names
 from leastwise.io.frames.memory import MemoryPart, from_memory
 from leastwise.io.frames.streamed import StreamedPart, by_position
 from leastwise.io.inputs import reason
-from leastwise.io.table import HEAD_ROWS, Chunk, Origin, Partition, Projection
+from leastwise.io.table import HEAD_ROWS, Chunk, Origin, Partition, Projection, Readers
 from leastwise.language import _
-from leastwise.records import Record
 
 
 class LazyPart(StreamedPart, frozen=True):
@@ -28,43 +27,38 @@ class LazyPart(StreamedPart, frozen=True):
             yield from batches
 
 
-def open_lazy(frame: pl.LazyFrame, batch_rows: int | None) -> LazyPart:
+def open_lazy(frame: pl.LazyFrame) -> LazyPart:
     with computing():
-        return LazyPart(frame, names=unique_names(frame.collect_schema().names()), batch_rows=batch_rows)
+        return LazyPart(frame, names=unique_names(frame.collect_schema().names()))
 
 
-class DaskPart(Record, frozen=True):
+class DaskPart(Partition, frozen=True):
     """One partition of a Dask frame. A cluster computes `delayed` on a worker, and reads `holding(result)` there."""
 
     delayed: Any
-    names: list[str]
     number: int
-    weight: float
-    batch_rows: int | None
 
     def holding(self, frame: object) -> MemoryPart:
-        return from_memory(frame, self.batch_rows, Origin(_("partition {number}", number=self.number)), self.weight)
+        rows = from_memory(frame, Origin(_("partition {number}", number=self.number)))
+        return MemoryPart(rows, names=self.names, weight=self.weight)
 
     def head(self) -> Chunk:
         with computing():
             return self.holding(self.delayed.head(HEAD_ROWS).compute()).head()
 
-    def readers(self, wanted: Projection) -> Iterator[Callable[[], Chunk]]:
+    def readers(self, wanted: Projection) -> Readers:
         with computing():
             frame = self.delayed.compute()
-        yield from self.holding(frame).readers(wanted)
-
-    def split(self) -> list[Partition]:
-        return [self]
+        return self.holding(frame).readers(wanted)
 
 
-def open_dask(frame: Any, batch_rows: int | None) -> list[DaskPart]:
+def open_dask(frame: Any) -> list[Partition]:
     frame = frame.to_frame() if frame.ndim == 1 else frame
     # Levels that Dask does not know differ between partitions, so they declare no order.
     unknown = [name for name, dtype in frame.dtypes.items() if dtype == "category" and not frame[name].cat.known]
     parts = (frame.astype(dict.fromkeys(unknown, object)) if unknown else frame).to_delayed()
     names = unique_names(frame.columns)
-    return [DaskPart(part, names, at + 1, 1 / len(parts), batch_rows) for at, part in enumerate(parts)]
+    return [DaskPart(part, at, names=names, weight=1 / len(parts)) for at, part in enumerate(parts, 1)]
 
 
 @contextmanager

@@ -1,35 +1,30 @@
 """Tables that are held in memory: frames, arrays, dicts and lists."""
 
+import math
 import sys
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from functools import partial
+from collections.abc import Mapping, Sequence
 from itertools import chain
 from typing import Any
 
 import numpy as np
 import polars as pl
-from msgspec import field
 from msgspec.structs import replace
 
 from leastwise.errors import LeastwiseError
 from leastwise.io.columns import (
     PARTITION_BYTES,
     Column,
-    check_cells,
     check_width,
     chunk_rows,
     numbered_names,
     positional_name,
-    slice_rows,
-    spans,
     unique_names,
 )
 from leastwise.io.frames.objects import comes_from, from_scalar, is_scalar, to_column
 from leastwise.io.inputs import reason
-from leastwise.io.table import HEAD_ROWS, UNNAMED, Chunk, Omission, Origin, Partition, Projection
+from leastwise.io.table import HEAD_ROWS, UNNAMED, Chunk, Origin, Partition, Projection, Readers
 from leastwise.language import _, ngettext
 from leastwise.limits import cores
-from leastwise.records import MutableRecord
 from leastwise.wording import quoted
 
 # Names and columns: as a table has them in the end, and as its container gives them, perhaps without names.
@@ -37,61 +32,32 @@ Named = tuple[list[object], list[Column]]
 Split = tuple[Sequence[object] | None, Sequence[Any]]
 
 
-class MemoryPart(MutableRecord):
-    """Columns in memory. Their chunks are views."""
+class MemoryPart(Partition, frozen=True):
+    """Rows in memory. Their chunks are views."""
 
-    columns: dict[str, Column]
-    places: range | np.ndarray
-    batch_rows: int | None
-    origin: Origin = Origin()
-    weight: float = 1.0
-    skipped: dict[str, int] = field(default_factory=dict)
-    details: dict[str, str] = field(default_factory=dict)
-    passed: list[Omission] = field(default_factory=list)
+    rows: Chunk
 
-    @property
-    def names(self) -> list[str]:
-        return list(self.columns)
+    @classmethod
+    def of(cls, rows: Chunk) -> "MemoryPart":
+        return cls(rows, names=list(rows.columns))
 
     def head(self) -> Chunk:
-        columns = {name: slice_rows(column, 0, HEAD_ROWS) for name, column in self.columns.items()}
-        return Chunk(columns, self.places[:HEAD_ROWS], self.origin, self.skipped)
+        return self.rows.between(0, HEAD_ROWS)
 
-    def readers(self, wanted: Projection) -> Iterator[Callable[[], Chunk]]:
-        rows = len(self.places)
-        step = chunk_rows(len(wanted.columns), self.batch_rows)
-        if not self.batch_rows:
-            # Views cost no memory, and threads wait less for each other over long ones. Each core still gets two.
-            step = min(max(-(-rows // (2 * cores())), step), 4 * step)
-        for start, stop in spans(0, rows, step):
-            yield partial(self._chunk, wanted.columns, start, stop)
+    def chunks(self, wanted: Projection) -> Readers:
+        # Views cost no memory, and threads wait less for each other over long ones. Each core still gets two.
+        least = chunk_rows(len(wanted.columns))
+        size = wanted.batch_rows or min(max(math.ceil(len(self.rows.places) / (2 * cores())), least), 4 * least)
+        return replace(self.rows, columns={name: self.rows.columns[name] for name in wanted.columns}).readers(size)
 
     def split(self) -> list[Partition]:
-        size = sum(c.nbytes if isinstance(c, np.ndarray) else c.estimated_size() for c in self.columns.values())
-        rows = len(self.places)
-        step = rows // max(int(size // PARTITION_BYTES), 1) + 1
-        return [self._slice(self.names, start, stop) for start, stop in spans(0, rows, step)]
-
-    def _slice(self, names: Sequence[str], start: int, stop: int) -> "MemoryPart":
-        """Some columns and rows. What was skipped goes with the first rows, and what was passed with the last."""
-        rows = len(self.places)
-        return replace(
-            self,
-            columns={name: slice_rows(self.columns[name], start, stop) for name in names},
-            places=self.places[start:stop],
-            weight=self.weight * (stop - start) / rows if rows else self.weight,
-            skipped={} if start else self.skipped,
-            passed=self.passed if stop >= rows else [],
-        )
-
-    def _chunk(self, names: Sequence[str], start: int, stop: int) -> Chunk:
-        part = self._slice(names, start, stop)
-        chunk = Chunk(part.columns, part.places, self.origin, dict(part.skipped), share=part.weight, passed=part.passed)
-        return check_cells(chunk)
+        size = sum(c.nbytes if isinstance(c, np.ndarray) else c.estimated_size() for c in self.rows.columns.values())
+        step = len(self.rows.places) // max(int(size // PARTITION_BYTES), 1) + 1
+        return [replace(self, rows=read()) for read in self.rows.readers(step)]
 
 
-def from_memory(data: Any, batch_rows: int | None = None, origin: Origin = UNNAMED, weight: float = 1.0) -> MemoryPart:
-    """Any table in memory, or a pair (X, y), as a partition."""
+def from_memory(data: Any, origin: Origin = UNNAMED) -> Chunk:
+    """Any table in memory, or a pair (X, y), as one chunk."""
     try:
         given, columns = _with_target(*data) if is_pair(data) else _named_columns(data)
     except LeastwiseError:
@@ -115,7 +81,7 @@ def from_memory(data: Any, batch_rows: int | None = None, origin: Origin = UNNAM
                 ),
                 _("Give every column one value for each row."),
             )
-    return MemoryPart(dict(zip(names, columns)), range(1, rows + 1), batch_rows, origin, weight)
+    return Chunk(dict(zip(names, columns)), range(1, rows + 1), origin)
 
 
 def is_pair(data: object) -> bool:

@@ -1,13 +1,17 @@
 """Cutting a stream of text into blocks of whole records, in flat memory."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from itertools import islice
 
 import numpy as np
+from msgspec.structs import replace
 
 from leastwise import limits
 from leastwise.errors import LeastwiseError
+from leastwise.io.columns import Column, spans
+from leastwise.io.table import Chunk, Readers
 from leastwise.io.text import bitmasks
 from leastwise.io.text.decoding import Decoder, Pieces
 from leastwise.io.text.records import NEWLINE, RETURN, Records
@@ -62,6 +66,17 @@ def read_blocks(
         data = data.removesuffix(b"\r") + b"\n"
     records = _scan(data, sep, line, decoder.name, quoting=quoting, last=True)
     yield TextBlock(records, len(records), share, last=True, unterminated=unterminated)
+
+
+def parsed_later(
+    whole: Chunk, rows: np.ndarray, size: int | None, parse: Callable[[np.ndarray], dict[str, Column]]
+) -> Readers:
+    """A block's `rows` in chunks of at most `size`. `whole` has all about them but the columns, which `parse` gives."""
+
+    def read(start: int, stop: int) -> Chunk:
+        return replace(whole.between(start, stop), columns=parse(rows[start:stop]))
+
+    return (partial(read, *span) for span in spans(0, len(rows), size or len(rows) + 1))
 
 
 def normalize_line_ends(data: bytes) -> bytes:

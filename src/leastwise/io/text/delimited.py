@@ -1,8 +1,9 @@
 """Delimited text, read in blocks that polars parses on any thread."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import partial
+from typing import Self
 
 import numpy as np
 import polars as pl
@@ -10,29 +11,31 @@ from msgspec.structs import replace
 
 from leastwise import limits
 from leastwise.errors import LeastwiseError
-from leastwise.io.columns import PARTITION_BYTES, Column, check_cells, positional_name, spans
+from leastwise.io.columns import PARTITION_BYTES, Column, positional_name
 from leastwise.io.guard import risky_columns, unguarded, without_formulas
 from leastwise.io.inputs import File
 from leastwise.io.structure.footer import TAIL_ROWS, count_footer
 from leastwise.io.structure.header import SAMPLE_COLUMNS, stripped
 from leastwise.io.structure.sections import MOST_GAPS, Breaks, find_breaks
 from leastwise.io.structure.totals import find_totals, may_have_totals
-from leastwise.io.table import HEAD_ROWS, LINE, Chunk, Omission, Partition, Projection
-from leastwise.io.text.blocks import BLOCK_BYTES, NO_SEP, TextBlock, read_blocks
+from leastwise.io.table import LINE, Chunk, Partition, Projection, Readers
+from leastwise.io.text.blocks import BLOCK_BYTES, NO_SEP, TextBlock, parsed_later, read_blocks
 from leastwise.io.text.decoding import Decoder, Pieces
 from leastwise.io.text.dialect import TextLayout, find_layout
 from leastwise.io.text.records import Records
 from leastwise.language import _, ngettext
 from leastwise.options import FileOptions
-from leastwise.records import Record
 
 _SHORT_BYTES = 2**16
 # Tables are stacked without a gap by hand, and so in small files.
 _STACKED_BYTES = 2**20
+# What a record can be: a row, or one of the kinds of line that are skipped.
+_SKIPPED = ("title", "blank", "footer", "total")
+_ROW, _TITLE, _BLANK, _FOOTER, _TOTAL = range(5)
 
 
-class TextPart(Record, frozen=True):
-    """The bytes of a file from `start` to `stop`, which begin on `line`. `weight` is the file's share of the table.
+class TextPart(Partition, frozen=True):
+    """The bytes of a file from `start` to `stop`, which begin on `line`, and are read `block_bytes` at a time.
 
     `totals` are the lines that add up others, or None if the foot of the file could not be seen when it was opened.
     """
@@ -40,29 +43,33 @@ class TextPart(Record, frozen=True):
     file: File
     layout: TextLayout
     encoding: str | None
-    batch_rows: int | None
-    weight: float
+    all_rows: bool
+    block_bytes: int
     start: int = 0
     stop: int | None = None
     line: int = 1
-    all_rows: bool = False
     totals: list[int] | None = None
 
-    @property
-    def names(self) -> list[str]:
-        return self.layout.names
+    def beginning(self) -> Self:
+        return replace(self, block_bytes=BLOCK_BYTES // 8)
 
-    @property
-    def details(self) -> dict[str, str]:
-        sep = {} if self.layout.sep == NO_SEP else {"sep": "spaces" if self.layout.spacing else self.layout.sep}
-        return {**sep, "encoding": self.encoding or "utf-8", "header_row": str(self.layout.header_line)}
-
-    def head(self) -> Chunk:
-        return next(self._readers(Projection(tuple(self.names)), HEAD_ROWS, BLOCK_BYTES // 8))()
-
-    def readers(self, wanted: Projection) -> Iterator[Callable[[], Chunk]]:
+    def chunks(self, wanted: Projection) -> Readers:
+        decoder = Decoder(self.file.name, self.encoding)
+        above = Counter({} if self.start else self.layout.above)
         # Rows that are written again are held as bytes, as cells, as lines and as output.
-        return self._readers(wanted, self.batch_rows, BLOCK_BYTES // 4 if wanted.rewritten else BLOCK_BYTES)
+        for block, breaks in self._blocks(decoder, self.block_bytes // (4 if wanted.rewritten else 1)):
+            records = block.records
+            kinds = self._kinds(block, breaks)
+            rows = np.flatnonzero(kinds == _ROW)
+            lines = records.lines[rows]
+            skipped = above + Counter(dict(zip(_SKIPPED, np.bincount(kinds[kinds != _ROW])[1:].tolist())))
+            padded = lines[records.fields[rows] < self.layout.needed].tolist()
+            whole = Chunk({}, lines, self.file.origin, dict(skipped), padded, block.share, decoder.encoding)
+            whole.passed = [("total", self._place(records, at)) for at in np.flatnonzero(kinds == _TOTAL)[:1]]
+            if breaks.other is not None:
+                whole.passed.append(("other table", self._place(records, breaks.other)))
+            yield from parsed_later(whole, rows, wanted.batch_rows, partial(self.columns, records, wanted))
+            above.clear()
 
     def split(self) -> list[Partition]:
         """Only a scan from the start can tell where a record begins, and on which line, so this reads the file."""
@@ -116,32 +123,26 @@ class TextPart(Record, frozen=True):
         alike = records.starting(self.layout.opening)[:100_000] if self.layout.heading.cells else np.empty(0, int)
         if (self.file.size <= _STACKED_BYTES or self.file.unit == "row") and sum(self.layout.heading.numeric) > 1:
             alike = np.append(alike, records.without_digits()[:MOST_GAPS])
-
-        def place(at: int) -> str:
-            return self.file.place(int(records.lines[at]))
-
+        place = partial(self._place, records)
         return find_breaks(self.layout.heading, records.row, place, records.blank, records.lone, alike)
 
-    def _readers(self, wanted: Projection, batch_rows: int | None, size: int) -> Iterator[Callable[[], Chunk]]:
-        decoder = Decoder(self.file.name, self.encoding)
-        skipped = Counter({} if self.start else self.layout.above)
-        for block, breaks in self._blocks(decoder, size):
-            records = block.records
-            is_foot = block.last and self.stop is None
-            totals = np.flatnonzero(np.isin(records.lines[: block.stop], self._totals_in(block, is_foot)))
-            excluded = np.array([*totals, *breaks.repeats], int)
-            end = self._end_of_rows(block, excluded, skipped) if is_foot else block.stop
-            totals = totals[totals < end]
-            skipped.update(total=len(totals), title=sum(at < end for at in breaks.repeats))
-            passed: list[Omission] = [("total", self.file.place(line)) for line in records.lines[totals[:1]]]
-            if breaks.other is not None:
-                passed.append(("other table", self.file.place(records.lines[breaks.other])))
-            for start, stop in spans(0, end, batch_rows or max(end, 1)):
-                share = self.weight * block.share * ((stop - start) / end if end else 1)
-                chunk = Chunk({}, range(0), self.file.origin, dict(skipped), [], share, decoder.encoding)
-                chunk.passed = passed if stop == end else []
-                yield partial(self.fill, chunk, records, range(start, stop), excluded, wanted)
-                skipped = Counter()
+    def _place(self, records: Records, at: int) -> str:
+        return self.file.place(records.lines[at])
+
+    def _kinds(self, block: TextBlock, breaks: Breaks) -> np.ndarray:
+        """What each of a block's records is."""
+        records = block.records
+        is_foot = block.last and self.stop is None
+        kinds = np.zeros(len(records), np.int8)
+        # In a single column, a blank line is how a missing value is written.
+        if len(self.names) > 1:
+            kinds[records.blank] = _BLANK
+        kinds[np.isin(records.lines[:-1], self._totals_in(block, is_foot))] = _TOTAL
+        kinds[breaks.repeats] = _TITLE
+        kinds = kinds[: block.stop]
+        if is_foot:
+            self._mark_foot(block, kinds)
+        return kinds
 
     def _totals_in(self, block: TextBlock, is_foot: bool) -> list[int]:
         """The lines of the totals. The foot of a packed file cannot be seen until its last block has been read."""
@@ -149,7 +150,7 @@ class TextPart(Record, frozen=True):
             return self.totals or []
         records = block.records
         last = np.flatnonzero(~records.blank[: block.stop])[-TAIL_ROWS:]
-        foot = stripped(self._rows(records, last).rows()) if len(last) else []
+        foot = stripped(self._rows(records, last).rows())
         if not may_have_totals(foot[::-1], self.layout.heading.numeric, np.inf):
             return []
         totals = self.find_totals()
@@ -159,110 +160,83 @@ class TextPart(Record, frozen=True):
             )
         return totals
 
-    def fill(self, template: Chunk, records: Records, rows: range, excluded: np.ndarray, wanted: Projection) -> Chunk:
-        """The chunk with some records as its rows, less blank ones and those `excluded`."""
-        start = rows.start
-        stop = rows.stop
-        self._check_widths(records, start, stop)
-        places = {name: at for at, name in enumerate(self.names)}
-        positions = {name: places[name] for name in wanted.columns}
-        frame = self._as_written(records, rows, positions, wanted)
-        if frame is None:
-            wanted = replace(wanted, floats=frozenset()) if wanted.rewritten else wanted
-            frame = self._parse(records, start, stop, positions, wanted) if positions else pl.DataFrame()
-        lines = records.lines[start:stop]
-        short = records.fields[start:stop] < self.layout.needed
-        # In a single column, a blank line is how a missing value is written.
-        gaps = records.blank[start:stop] & (len(self.names) > 1)
-        skipped = Counter(template.skipped) + Counter(blank=int(gaps.sum()))
-        gaps[excluded[(excluded >= start) & (excluded < stop)] - start] = True
-        if gaps.any():
-            frame = frame.filter(~gaps) if positions else frame
-            lines = lines[~gaps]
-            short = short[~gaps]
-        columns: dict[str, Column] = {name: frame.get_column(positional_name(at)) for name, at in positions.items()}
-        columns |= {LINE: frame[LINE]} if LINE in frame else {}
-        return check_cells(
-            replace(template, columns=columns, places=lines, skipped=dict(skipped), padded=lines[short].tolist())
-        )
+    def columns(self, records: Records, wanted: Projection, rows: np.ndarray) -> dict[str, Column]:
+        """The wanted columns of some records."""
+        for at in records.overflowing(rows, len(self.names))[:1]:
+            raise LeastwiseError(
+                _("{place} has {fields}, but the table has {count}.", **self._widths(records, at)),
+                _("Put quotes round a value that holds the separator, or check --sep and --header-row."),
+            )
+        if self.layout.bare_na and not wanted.na_is_text:
+            records = records.without_bare_na or records
+        if wanted.rewritten:
+            return self._as_written(records, wanted, rows) or self._parse(records, Projection(wanted.columns), rows)
+        return self._parse(records, wanted, rows) if wanted.columns else {}
 
-    def _as_written(
-        self, records: Records, rows: range, positions: dict[str, int], wanted: Projection
-    ) -> pl.DataFrame | None:
-        """The rows with their lines, if those can be written again as they are, with any quotes that they have."""
-        if wanted.rewritten != records.sep or not rows or len(positions) < 2 or [*positions] != self.names:
+    def _as_written(self, records: Records, wanted: Projection, rows: np.ndarray) -> dict[str, Column] | None:
+        """The columns and the lines, if those can be written again as they are, with any quotes that they have."""
+        width = len(self.names)
+        if wanted.rewritten != records.sep or not len(rows) or width < 2 or list(wanted.columns) != self.names:
             return None
-        records = self._without_bare_na(records, wanted)
-        if not records.are_plain_lines:
+        lengths = records.bounds[rows + 1] - records.bounds[rows]
+        if (
+            not records.are_plain_lines
+            or (records.fields[rows] != width).any()
+            or lengths.max() > limits.CELL_CHARACTERS
+        ):
             return None
-        lengths = np.diff(records.bounds[rows.start : rows.stop + 1])
-        if (records.fields[rows.start : rows.stop] != len(positions)).any() or lengths.max() > limits.CELL_CHARACTERS:
-            return None
-        frame = self._parse(records, rows.start, rows.stop, positions, wanted)
+        columns = self._parse(records, wanted, rows)
+        frame = pl.DataFrame(list(columns.values()))
         if (
             risky_columns(frame)
             or not np.isfinite([float(cells.sum()) for cells in frame if cells.dtype.is_float()]).all()
         ):
             return None
-        text = records.data[records.bounds[rows.start] : records.bounds[rows.stop]]
-        return frame.with_columns(pl.scan_lines(b"\n" + text, name=LINE).collect().to_series()[1:])
+        lines = pl.scan_lines(b"\n" + records.text(rows), name=LINE).collect().to_series()
+        return columns | {LINE: lines[rows - rows[0] + 1]}
 
-    def _without_bare_na(self, records: Records, wanted: Projection) -> Records:
-        return (records.without_bare_na if self.layout.bare_na and not wanted.na_is_text else None) or records
+    def _parse(self, records: Records, wanted: Projection, rows: np.ndarray) -> dict[str, Column]:
+        position_of = {name: at for at, name in enumerate(self.names)}
+        kinds = {position_of[name]: pl.Float64 if name in wanted.floats else pl.String for name in wanted.columns}
+        try:
+            frame = records.parse(rows, kinds, wanted.decimal)
+        except pl.exceptions.PolarsError as error:
+            if wanted.floats:
+                return self._parse(records, Projection(wanted.columns), rows)
+            raise self.file.damaged(error) from None
+        frame = without_formulas(frame) if records.quoted and b"=" in records.data else frame
+        frame = unguarded(frame) if b"'" in records.data else frame
+        return {name: frame.get_column(positional_name(at)) for name, at in zip(wanted.columns, kinds)}
 
-    def _parse(
-        self, records: Records, start: int, stop: int, positions: dict[str, int], wanted: Projection
-    ) -> pl.DataFrame:
-        records = self._without_bare_na(records, wanted)
-        for floats in dict.fromkeys([wanted.floats, frozenset()]):
-            kinds = {at: pl.Float64 if name in floats else pl.String for name, at in positions.items()}
-            try:
-                frame = records.parse(start, stop, kinds, wanted.decimal)
-                frame = without_formulas(frame) if records.quoted and b"=" in records.data else frame
-                return unguarded(frame) if b"'" in records.data else frame
-            except pl.exceptions.PolarsError as error:
-                failure = error
-        raise self.file.damaged(failure)
+    def _widths(self, records: Records, at: int) -> dict[str, str]:
+        """What a message says of a record with too many or too few fields."""
+        fields = ngettext("{count} field", "{count} fields", records.fields[at])
+        return {"place": self._place(records, at), "fields": fields, "count": f"{len(self.names):,}"}
 
-    def _check_widths(self, records: Records, start: int, stop: int) -> None:
-        for at in records.overflowing(len(self.names), start, stop)[:1]:
-            raise LeastwiseError(
-                _(
-                    "{place} has {fields}, but the table has {count}.",
-                    place=self.file.place(int(records.lines[at])),
-                    fields=ngettext("{count} field", "{count} fields", records.fields[at]),
-                    count=f"{len(self.names):,}",
-                ),
-                _("Put quotes round a value that holds the separator, or check --sep and --header-row."),
-            )
-
-    def _end_of_rows(self, block: TextBlock, excluded: np.ndarray, skipped: Counter[str]) -> int:
-        """Where the rows of the last block end. What lies beyond is added to `skipped`."""
+    def _mark_foot(self, block: TextBlock, kinds: np.ndarray) -> None:
+        """Mark as blank or as footer all that follows the last row of the last block."""
         records = block.records
         blank = records.blank[: block.stop]
         if len(self.names) == 1:
             blank = blank & (np.diff(records.bounds) <= len("\r\n"))
-        filled = np.setdiff1d(np.flatnonzero(~blank), excluded, assume_unique=True)
+        filled = np.flatnonzero((kinds == _ROW) & ~blank)
         if len(filled) and not self.all_rows:
             last = filled[-TAIL_ROWS:]
             filled = filled[: len(filled) - count_footer(self._rows(records, last), np.cumsum(blank)[last])]
-        end = int(filled[-1]) + 1 if len(filled) else 0
+        end = filled.max(initial=-1) + 1
         if block.unterminated and end == len(records) > 0 and records.fields[-1] < self.layout.needed:
             raise LeastwiseError(
                 _(
                     "{place} has {fields}, but the table has {count}, and no line end: the file seems to be cut off.",
-                    place=self.file.place(records.lines[end - 1]),
-                    fields=ngettext("{count} field", "{count} fields", records.fields[end - 1]),
-                    count=f"{len(self.names):,}",
+                    **self._widths(records, end - 1),
                 ),
                 _("Copy or export it again, or remove that line."),
             )
-        skipped.update(footer=int((~blank[end:]).sum()), blank=int(blank[end:].sum()))
-        return end
+        kinds[end:] = np.where(blank[end:], _BLANK, _FOOTER)
 
-    def _rows(self, records: Records, which: np.ndarray) -> pl.DataFrame:
+    def _rows(self, records: Records, rows: np.ndarray) -> pl.DataFrame:
         """The first columns of some records, as text."""
-        return records.cells(which[0], which[-1] + 1, min(len(self.names), SAMPLE_COLUMNS))[which - which[0]]
+        return records.cells(rows, min(len(self.names), SAMPLE_COLUMNS))
 
     def find_totals(self) -> list[int]:
         """The lines that add up others. This reads the whole file."""
@@ -280,10 +254,12 @@ class TextPart(Record, frozen=True):
         return LeastwiseError(problem, _("Save the table alone as an unpacked file, or give --all-rows."))
 
 
-def open_text(file: File, options: FileOptions, weight: float) -> TextPart:
+def open_text(file: File, options: FileOptions) -> TextPart:
     decoder = Decoder(file.name, options.encoding)
     layout = find_layout(file, decoder, options)
-    part = TextPart(file, layout, decoder.encoding, options.batch_rows, weight, all_rows=options.all_rows)
+    details = {} if layout.sep == NO_SEP else {"sep": "spaces" if layout.spacing else layout.sep}
+    details.update(encoding=decoder.encoding or "utf-8", header_row=str(layout.header_line))
+    part = TextPart(file, layout, decoder.encoding, options.all_rows, BLOCK_BYTES, names=layout.names, details=details)
     if options.all_rows or len(layout.names) == 1:
         return replace(part, totals=[])
     if layout.may_have_totals:

@@ -97,7 +97,7 @@ def _layout_of(
     line = int(records.lines[at])
     width = int(records.fields[at])
     check_width(width, file.name)
-    cells = grid[at][:width] if width <= SAMPLE_COLUMNS else stripped(records.cells(at, at + 1, width).rows())[0]
+    cells = grid[at][:width] if width <= SAMPLE_COLUMNS else stripped(records.cells(np.array([at]), width).rows())[0]
     first = at + (header_row != 0)
     if header_row is None:
         refuse_numbers(cells, file.origin, line)
@@ -130,7 +130,7 @@ def _has_row_names(records: Records, at: int, rows: list[list[str]]) -> bool:
     # An extra field may as well be a trailing separator, or come from a decimal comma.
     named = records.data[records.bounds[at + 1]] == QUOTE or all(is_word(row[0]) for row in rows)
     counting = records.sep != "," and all(row[0].isdigit() for row in rows)
-    return bool(len(records.overflowing(fields[0] - 1, at + 1, at + 1 + len(rows))) and (named or counting))
+    return bool(len(records.overflowing(at + 1 + np.arange(len(rows)), fields[0] - 1)) and (named or counting))
 
 
 def _quotes_words(records: Records, at: int) -> bool:
@@ -204,4 +204,4 @@ def _has_header(records: Records, header_row: int | None) -> bool:
 
 def _grid(records: Records) -> list[list[str]]:
     count = min(len(records), SAMPLE_ROWS)
-    return stripped(records.cells(0, count, min(int(records.fields[:count].max()), SAMPLE_COLUMNS)).rows())
+    return stripped(records.cells(np.arange(count), min(int(records.fields[:count].max()), SAMPLE_COLUMNS)).rows())

@@ -93,9 +93,9 @@ class Records:
         marked = np.flatnonzero(first == BOM_UTF8[0])
         return np.union1d(found, marked[self._codes[starts[marked] + 1] == BOM_UTF8[1]])
 
-    def overflowing(self, width: int, start: int, stop: int) -> np.ndarray:
-        """The records in a range that have a value beyond their first `width` fields."""
-        long = start + np.flatnonzero(self.fields[start:stop] > width)
+    def overflowing(self, rows: np.ndarray, width: int) -> np.ndarray:
+        """Those of some records that have a value beyond their first `width` fields."""
+        long = rows[self.fields[rows] > width]
         if not len(long):
             return long
         beyond = bitmasks.positions(self._seps)[bitmasks.count_before(self._seps, self.bounds[long]) + width - 1]
@@ -103,13 +103,17 @@ class Records:
             bitmasks.count_before(self._content, self.bounds[long + 1]) > bitmasks.count_before(self._content, beyond)
         ]
 
-    def parse(self, start: int, stop: int, kinds: Mapping[int, type[pl.DataType]], decimal: str = ".") -> pl.DataFrame:
-        """One row for each record in a range, blank ones too. `kinds` gives the positions to read, and their types."""
+    def text(self, rows: np.ndarray) -> memoryview:
+        """The bytes from the first of some records to the last."""
+        return memoryview(self.data)[self.bounds[rows[0]] : self.bounds[rows[-1] + 1]] if len(rows) else memoryview(b"")
+
+    def parse(self, rows: np.ndarray, kinds: Mapping[int, type[pl.DataType]], decimal: str = ".") -> pl.DataFrame:
+        """Some records, in rising order. `kinds` gives the positions to read, and their types."""
         schema = {positional_name(at): kinds.get(at, pl.String) for at in range(max(kinds) + 1)}
-        written = memoryview(self.data)[self.bounds[start] : self.bounds[stop]]
+        written = self.text(rows)
         body, sep, end = self._unquoted(written) if self._loose else (written, self.sep, "\n")
         # Polars takes the width from the first line, and takes bytes that start with `x^` for a compressed file.
-        frame = pl.scan_csv(
+        scan = pl.scan_csv(
             b"".join([(sep.join(schema) + end).encode(), body]),
             schema=schema,
             separator=sep,
@@ -119,11 +123,12 @@ class Records:
             truncate_ragged_lines=True,
             decimal_comma=decimal == ",",
         )
-        return (frame if len(kinds) == len(schema) else frame.select(map(positional_name, kinds))).collect()
+        frame = (scan if len(kinds) == len(schema) else scan.select(map(positional_name, kinds))).collect()
+        return frame if frame.height == len(rows) else frame[rows - rows[0]]
 
-    def cells(self, start: int, stop: int, width: int) -> pl.DataFrame:
-        """The first `width` fields of the records in a range, as text."""
-        return self.parse(start, stop, dict.fromkeys(range(width), pl.String))
+    def cells(self, rows: np.ndarray, width: int) -> pl.DataFrame:
+        """The first `width` fields of some records, as text."""
+        return self.parse(rows, dict.fromkeys(range(width), pl.String))
 
     @cached_property
     def without_bare_na(self) -> "Records | None":
