@@ -45,17 +45,15 @@ class Data(Record, frozen=True):
 
         A piece has at `most` so many rows, or else as many as the encoder takes at once.
         """
-        result = self.runner.run(
-            stage, partial(_visit, self.plan, encoder.recipe, most or encoder.block_rows, function, part)
-        )
+        select = partial(self.plan.rows, recipe=encoder.recipe, test=part == "test")
+        result = self.runner.run(stage, partial(_visit, select, most or encoder.block_rows, function))
         assert result is not None
         return result
 
     def reduce_incomplete(self, stage: str, encoder: Encoder, function: Callable[[Rows], T]) -> T:
         """The same for the training rows that have a gap, of which there must be some."""
-        return self.runner.run(
-            stage, partial(_visit_incomplete, self.plan, encoder.recipe, encoder.block_rows, function)
-        )
+        select = partial(_incomplete_rows, self.plan, encoder.recipe)
+        return self.runner.run(stage, partial(_visit, select, encoder.block_rows, function))
 
     def run(self, stage: str, function: Callable[[Batch], T | None]) -> T:
         """Merge what `function` gives for each batch's training rows, typed and not cleaned."""
@@ -157,19 +155,14 @@ def reduce_rows(rows: Rows, encoder: Encoder, function: Callable[[Rows], T]) -> 
     return reduce(merge, map(function, rows.pieces(encoder.block_rows)))
 
 
-def _visit(
-    plan: RowPlan, recipe: Recipe, most: int, function: Callable[[Rows], T], part: Part, batch: Batch
-) -> T | None:
-    rows = plan.rows(batch, recipe, test=part == "test")
+def _visit(select: Callable[[Batch], Rows], most: int, function: Callable[[Rows], T], batch: Batch) -> T | None:
+    rows = select(batch)
     return reduce(merge, map(function, rows.pieces(most))) if len(rows) else None
 
 
-def _visit_incomplete(
-    plan: RowPlan, recipe: Recipe, most: int, function: Callable[[Rows], T], batch: Batch
-) -> T | None:
+def _incomplete_rows(plan: RowPlan, recipe: Recipe, batch: Batch) -> Rows:
     rows = plan.rows(batch, recipe)
-    at = incomplete(list(rows.gaps), rows)
-    return reduce(merge, map(function, rows.take(at).pieces(most))) if len(at) else None
+    return rows.take(incomplete(list(rows.gaps), rows))
 
 
 def _typed(plan: RowPlan, function: Callable[[Batch], T | None], batch: Batch) -> T | None:

@@ -31,6 +31,10 @@ _UNCLEAR_MARK = {
     ".": N_("In {name}, the point of {value} could mark decimals or thousands."),
     ",": N_("In {name}, the comma of {value} could mark decimals or thousands."),
 }
+_CLOCK_REMARKS = {
+    "%H:%M": N_("4:35 is hours and minutes (--date-format %H:%M or %M:%S)"),
+    "%M:%S": N_("4:35 is minutes and seconds (--date-format %H:%M or %M:%S)"),
+}
 _DIGIT = re.compile(r"\d")
 _REMEMBERED = 200
 _MAY_BE_VALUE = rf"{_STARTS_AS_NUMBER}|{dates.STARTS_WITH_NAME}|(?i:^\s*(?:pt?[0-9]|{annotations.LEAD}))"
@@ -49,6 +53,11 @@ class InferredType(Record, frozen=True):
     numbers: float = 0.0
     votes: tuple[float, ...] = (0.0, 0.0)
     remark: str = ""
+
+
+_NUMBERS = InferredType(Reading("number"))
+_LEVELS = InferredType(Reading("category"))
+_DATES = InferredType(Reading("date"))
 
 
 class ValueCounts(Record, frozen=True):
@@ -113,14 +122,13 @@ class InferenceContext(Record, frozen=True):
 def _infer_from_dtype(name: str, head: pl.Series, setting: InferenceContext) -> InferredType:
     """The verdict on a column that its source has typed."""
     dtype = head.dtype
-    marks = setting.marks[name]
     if dtype.is_numeric() or dtype == pl.Null:
         dated = setting.date_format or (len(head) and dates.spelling_in_digits(head[0] or head.max()))
-        seen = ValueCounts.of(head).present(marks) if dated else None
-        return (seen and _in_digits(name, seen, setting)) or InferredType(Reading("number", marks))
+        seen = ValueCounts.of(head).present(setting.marks[name]) if dated else None
+        return (seen and _in_digits(name, seen, setting)) or _NUMBERS
     if dtype == pl.Duration:
-        return InferredType(Reading("number", marks, style=SECONDS))
-    return InferredType(Reading("date" if dtype in (pl.Date, pl.Datetime) else "category", marks))
+        return InferredType(Reading("number", style=SECONDS))
+    return _DATES if dtype in (pl.Date, pl.Datetime) else _LEVELS
 
 
 def infer_types(
@@ -135,7 +143,14 @@ def infer_types(
     for name, verdict in verdicts.items():
         if verdict.reading.kind == "number" and not any(verdict.votes) and (decimal == "," or verdict.doubt):
             verdicts[name] = _infer_from_text(name, evidence[name], setting, decimal)
-    return {name: verdicts.get(name) or _infer_from_dtype(name, head[name], setting) for name in setting.marks}
+    return {
+        name: _with_marks(verdicts.get(name) or _infer_from_dtype(name, head[name], setting), marks)
+        for name, marks in setting.marks.items()
+    }
+
+
+def _with_marks(verdict: InferredType, marks: tuple[str, ...]) -> InferredType:
+    return replace(verdict, reading=replace(verdict.reading, marks=marks + verdict.reading.marks))
 
 
 def majority_mark(*votes: tuple[float, ...]) -> Mark | None:
@@ -151,10 +166,10 @@ def _infer_from_text(name: str, cells: ValueCounts, setting: InferenceContext, o
     if name in setting.notations:
         return _as_number(name, cells, setting, others)
     if not setting.date_format and are_words(cells.values):
-        return InferredType(Reading("category" if cells.present(marks) else "number", marks))
+        return _LEVELS if cells.present(marks) else _NUMBERS
     seen = cells if are_plain(cells.values) else cells.present(marks)
     if not seen:
-        return InferredType(Reading("number", marks))
+        return _NUMBERS
     if verdict := _in_digits(name, seen, setting):
         return verdict
     plain = are_plain(seen.values)
@@ -162,13 +177,13 @@ def _infer_from_text(name: str, cells: ValueCounts, setting: InferenceContext, o
         # Three decimals could be a group of thousands, so only other values show that a point is a point.
         shown = seen.counts @ seen.values.str.contains(r"\.(?:[0-9]{0,2}|[0-9]{4,})$|^-?(?:0?|[0-9]{4,})\.").to_numpy()
         if shown or (setting.sep != ";" and not separators.may_group(seen.values, setting.sep)):
-            return InferredType(Reading("number", marks), votes=(float(shown), 0.0))
+            return replace(_NUMBERS, votes=(float(shown), 0.0))
     dated = not plain and seen.matching(f"{_STARTS_AS_NUMBER}|{dates.STARTS_WITH_NAME}") >= 0.5
-    if verdict := (_as_date(name, seen, marks) if dated else None) or _as_duration(name, seen, setting):
+    if verdict := (_as_date(name, seen) if dated else None) or _as_duration(name, seen, setting):
         return verdict
     if seen.matching(f"{_STARTS_AS_NUMBER}|{annotations.BOUND}") >= 0.5:
         return _as_number(name, cells, setting, others)
-    return InferredType(Reading("category", marks))
+    return _LEVELS
 
 
 def look_like_values(seen: ValueCounts) -> bool:
@@ -206,14 +221,12 @@ def _as_number(name: str, cells: ValueCounts, setting: InferenceContext, others:
     factors = setting.notations.get(name, {})
     seen = cells.present(marks)
     if not seen:
-        return InferredType(Reading("number", marks))
+        return _NUMBERS
     if _are_codes(seen):
-        return InferredType(
-            Reading("category", marks + MISSING_WORDS), remark=_("codes, since they have leading zeros")
-        )
+        return InferredType(Reading("category", MISSING_WORDS), remark=_("codes, since they have leading zeros"))
     lists = "no" if given or others == "," else separators.are_lists(seen.values, setting.sep)
     if lists == "yes":
-        return InferredType(Reading("category", marks), remark=_("lists of answers (--decimal)"))
+        return replace(_LEVELS, remark=_("lists of answers (--decimal)"))
     parts, flagged = _tokenized(seen, may_be_flagged=not factors)
     readable = parts["."].is_not_null() | parts[","].is_not_null()
     # `0`, `1`, `2` and `3+` are answers to choose from.
@@ -226,14 +239,14 @@ def _as_number(name: str, cells: ValueCounts, setting: InferenceContext, others:
     parts = parts.with_columns(value=pl.coalesce(decimal, ".", ","))
     style = notation.choose_style(name, parts, decimal, factors) if share >= 0.5 else None
     if style is None or not _are_enough(seen, readable):
-        return InferredType(Reading("category", marks), numbers=share if style else 0.0)
+        return replace(_LEVELS, numbers=share if style else 0.0)
 
     doubt = verdict.doubt or notation.doubt_about(name, parts, style)
     unmarked = cells.without(marks)
     if dashes := unmarked.matching(LONE_DASH):
         style, about_dashes = notation.with_dashes(name, style, unmarked.values, dashes)
         doubt = doubt or about_dashes
-    reading = Reading("number", marks, style=replace(style, flagged=flagged, bounded=bool(bounded)))
+    reading = Reading("number", style=replace(style, flagged=flagged, bounded=bool(bounded)))
     # What may be lists says nothing of how the other columns are written.
     return replace(verdict, reading=reading, doubt=doubt, votes=verdict.votes if lists == "no" else (0.0, 0.0))
 
@@ -291,30 +304,23 @@ def _as_duration(name: str, seen: ValueCounts, setting: InferenceContext) -> Inf
     if not _are_enough(seen, readable & (timed | stopwatch)) or seen.share(timed) < 0.1:
         return None
     if name not in setting.amounts and not given and durations.are_slots(seen.values, seen.counts.sum()):
-        return InferredType(Reading("category", setting.marks[name]))
-    remarks = {
-        "%H:%M": _("4:35 is hours and minutes (--date-format %H:%M or %M:%S)"),
-        "%M:%S": _("4:35 is minutes and seconds (--date-format %H:%M or %M:%S)"),
-    }
-    remark = remarks[clock] if clock else ""
-    return InferredType(
-        Reading("number", setting.marks[name], style=replace(SECONDS, clock=clock or "%M:%S")), remark=remark
-    )
+        return _LEVELS
+    reading = Reading("number", style=replace(SECONDS, clock=clock or "%M:%S"))
+    return InferredType(reading, remark=_(_CLOCK_REMARKS[clock]) if clock else "")
 
 
 def _in_digits(name: str, seen: ValueCounts, setting: InferenceContext) -> InferredType | None:
     """Dates in the user's format, or else numbers such as 20240131 that are too many to be valid dates by chance."""
-    marks = setting.marks[name]
-    if setting.date_format and (verdict := _as_given_date(seen, marks, setting.date_format)):
+    if setting.date_format and (verdict := _as_given_date(seen, setting.date_format)):
         return verdict
     spelling = dates.spelling_in_digits(seen.values[len(seen) // 2])
     if not spelling or name in setting.amounts or len(seen) < 5 or seen.values.str.head(6).n_unique() < 2:
         return None
-    verdict = _as_given_date(seen, marks, spelling)
+    verdict = _as_given_date(seen, spelling)
     return verdict and replace(verdict, remark=_("dates written in digits (--keep)"))
 
 
-def _as_given_date(seen: ValueCounts, marks: tuple[str, ...], spelling: str) -> InferredType | None:
+def _as_given_date(seen: ValueCounts, spelling: str) -> InferredType | None:
     """Dates in the user's format. Its order of day and month also serves where a time follows, or another mark."""
     day_first = dates.order_of(spelling) if dates.needs_order(seen.values).any() else None
     mistake = LeastwiseError(
@@ -323,12 +329,12 @@ def _as_given_date(seen: ValueCounts, marks: tuple[str, ...], spelling: str) -> 
     if "%" not in spelling:
         raise mistake
     try:
-        return _in_order(seen, marks, day_first, spelling) if seen.are_dates(day_first, spelling) else None
+        return _in_order(seen, day_first, spelling) if seen.are_dates(day_first, spelling) else None
     except pl.exceptions.PolarsError:
         raise mistake from None
 
 
-def _in_order(seen: ValueCounts, marks: tuple[str, ...], day_first: bool | None, spelling: str | None) -> InferredType:
+def _in_order(seen: ValueCounts, day_first: bool | None, spelling: str | None) -> InferredType:
     """The verdict on dates whose order of day and month is settled."""
     remark = ""
     if not spelling:
@@ -336,21 +342,21 @@ def _in_order(seen: ValueCounts, marks: tuple[str, ...], day_first: bool | None,
     if day_first is not None and dates.are_swapped(seen.values):
         spelling = dates.SWAPPED
         remark = _("a spreadsheet had swapped day and month in the dates up to the 12th, and they are swapped back")
-    return InferredType(Reading("date", marks, day_first=day_first, date_format=spelling), remark=remark)
+    return InferredType(Reading("date", day_first=day_first, date_format=spelling), remark=remark)
 
 
-def _as_date(name: str, seen: ValueCounts, marks: tuple[str, ...]) -> InferredType | None:
+def _as_date(name: str, seen: ValueCounts) -> InferredType | None:
     # Alone, 2011-12 is a month. Only a second value can show that it is a season.
     periodic = len(seen) > 1 and seen.values.str.contains(dates.MAY_BE_PERIOD).any()
     if periodic and seen.share(dates.period_starts(seen.values).is_not_null()) >= NUMBER_SHARE:
         if dates.may_lack_year(seen.values):
-            return InferredType(Reading("category", marks))
+            return _LEVELS
         remark = _("each period is read as its first day (--categorical)")
-        return InferredType(Reading("date", marks, date_format=dates.PERIODS), remark=remark)
+        return InferredType(Reading("date", date_format=dates.PERIODS), remark=remark)
     if seen.share(dates.looks_like_date(seen.values)) < NUMBER_SHARE:
         return None
     if not dates.needs_order(seen.values).any():
-        return InferredType(Reading("date", marks)) if seen.are_dates(None) else None
+        return _DATES if seen.are_dates(None) else None
     by_day, by_month = (dates.parse_dates(seen.values, day_first) for day_first in (True, False))
     is_day, is_month = (days.is_not_null() for days in (by_day, by_month))
     if seen.share(is_day | is_month) < NUMBER_SHARE:
@@ -360,10 +366,10 @@ def _as_date(name: str, seen: ValueCounts, marks: tuple[str, ...]) -> InferredTy
     differ = seen.values.filter(by_day.ne_missing(by_month))
     mixed = (is_day > is_month).any() and (is_month > is_day).any()
     if _may_be_year_first(seen.values):
-        return _unclear_dates(name, marks, seen.values[0], _("year-first or day-first"), "%y/%m/%d")
+        return _unclear_dates(name, seen.values[0], _("year-first or day-first"), "%y/%m/%d")
     if len(differ) and (day_share == month_share or (mixed and max(day_share, month_share) < 0.99)):
-        return _unclear_dates(name, marks, differ[0], _("day-first or month-first"), "%d/%m/%Y")
-    return _in_order(seen, marks, day_share >= month_share, None)
+        return _unclear_dates(name, differ[0], _("day-first or month-first"), "%d/%m/%Y")
+    return _in_order(seen, day_share >= month_share, None)
 
 
 def _may_be_year_first(text: pl.Series) -> bool:
@@ -373,7 +379,7 @@ def _may_be_year_first(text: pl.Series) -> bool:
     return len(last) > len(text) / 2 and last.max() in range(28, 32) and last.n_unique() > first.n_unique()
 
 
-def _unclear_dates(name: str, marks: tuple[str, ...], value: str, orders: str, spelling: str) -> InferredType:
+def _unclear_dates(name: str, value: str, orders: str, spelling: str) -> InferredType:
     problem = _(
         "The dates in {name}, such as {value}, could be {orders}.",
         name=quoted(name),
@@ -382,4 +388,4 @@ def _unclear_dates(name: str, marks: tuple[str, ...], value: str, orders: str, s
     )
     gap = next((character for character in value if character in "-/."), "/")
     hint = _("Give --date-format, such as --date-format {spelling}.", spelling=spelling.replace("/", gap))
-    return InferredType(Reading("date", marks), LeastwiseError(problem, hint))
+    return replace(_DATES, doubt=LeastwiseError(problem, hint))

@@ -5,22 +5,14 @@ This is the structural index of simdjson (Langdale and Lemire, 2019), written in
 
 import numpy as np
 
-_STEP = 2**18
-
 
 def where_equal(codes: np.ndarray, *values: int) -> np.ndarray:
     """Mark the bytes that have one of `values`."""
     marks = np.zeros(len(codes) // 64 + 1, "<u8")
-    # Steps keep the comparison's result in the processor's cache.
-    for start in range(0, len(codes), _STEP):
-        for value in values:
-            found = np.packbits(codes[start : start + _STEP] == value, bitorder="little")
-            marks.view(np.uint8)[start // 8 : start // 8 + len(found)] |= found
+    for value in values:
+        found = np.packbits(codes == value, bitorder="little")
+        marks.view(np.uint8)[: len(found)] |= found
     return marks
-
-
-def to_flags(marks: np.ndarray) -> np.ndarray:
-    return np.unpackbits(marks.view(np.uint8), bitorder="little").view(bool)
 
 
 def positions(marks: np.ndarray) -> np.ndarray:
@@ -30,7 +22,7 @@ def positions(marks: np.ndarray) -> np.ndarray:
     # Most lines are longer than a word, and the bits below a word's only mark count its place.
     if not (marked & (marked - 1)).any():
         return words * 64 + np.bitwise_count(marked - 1)
-    found = np.flatnonzero(to_flags(marked))
+    found = np.flatnonzero(np.unpackbits(marked.view(np.uint8), bitorder="little").view(bool))
     return words[found >> 6] * 64 + (found & 63)
 
 

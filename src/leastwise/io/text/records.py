@@ -33,14 +33,15 @@ class Records:
         self._loose = False
         self._codes = np.frombuffer(data, np.uint8, data.rfind(b"\n") + 1)
         self._seps = bitmasks.where_equal(self._codes, ord(sep))
-        newlines = bitmasks.where_equal(self._codes, NEWLINE)
-        outside = ~self._in_quotes(newlines, line) if self.quoted else None
-        self.bounds = np.append(0, bitmasks.positions(newlines if outside is None else newlines & outside) + 1)
-        if outside is None:
-            self.lines = line + np.arange(len(self.bounds))
-        else:
+        self._ends = newlines = bitmasks.where_equal(self._codes, NEWLINE)
+        if self.quoted:
+            outside = ~self._in_quotes(newlines, line)
             self._seps &= outside
-            self.lines = line + bitmasks.count_before(newlines, self.bounds)
+            self._ends = newlines & outside
+        self.bounds = np.append(0, bitmasks.positions(self._ends) + 1)
+        self.lines = line + (
+            bitmasks.count_before(newlines, self.bounds) if self.quoted else np.arange(len(self.bounds))
+        )
 
     def __len__(self) -> int:
         return len(self.bounds) - 1
@@ -134,17 +135,11 @@ class Records:
     def without_bare_na(self) -> "Records | None":
         """The same records with nothing in the fields that hold an unquoted NA, if there are any."""
         codes = self._codes
-        at = bitmasks.positions(
-            bitmasks.following(bitmasks.where_equal(codes, ord("N"))) & bitmasks.where_equal(codes, ord("A"))
-        )
-        if not len(at):
-            return None
-        seps = bitmasks.to_flags(self._seps)
-        edges = np.zeros(len(codes) + 1, bool)
-        edges[self.bounds] = True
-        ends = seps[at + 1] | edges[at + 2] | ((codes[at + 1] == RETURN) & edges.take(at + 3, mode="clip"))
-        at = at[(seps[at - 2] | edges[at - 1]) & ends]
-        return Records(np.delete(codes, np.append(at, at - 1)).tobytes(), self.sep, int(self.lines[0]))
+        starts = bitmasks.following(self._seps | self._ends, first=True)
+        at = bitmasks.positions(starts & bitmasks.where_equal(codes, ord("N")))
+        at = at[codes[at + 1] == ord("A")]
+        at = at[np.isin(codes[at + 2], (ord(self.sep), RETURN, NEWLINE))]
+        return Records(np.delete(codes, [at, at + 1]).tobytes(), self.sep, int(self.lines[0])) if len(at) else None
 
     @cached_property
     def _content(self) -> np.ndarray:
