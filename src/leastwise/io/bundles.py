@@ -18,11 +18,11 @@ from leastwise.io.frames.arrow_types import plain
 from leastwise.io.frames.streamed import by_position
 from leastwise.io.inputs import File
 from leastwise.io.structure.footer import NOTE
-from leastwise.io.structure.sections import Breaks
 from leastwise.io.structure.totals import may_have_totals
 from leastwise.io.table import Chunk, Origin, Partition, Projection, Readers, Unit
 from leastwise.io.text.delimited import TextPart
 from leastwise.io.text.records import Records
+from leastwise.io.text.sections import Breaks
 
 # The columns of several files, and for each row the index of its file and its place there.
 Joined = tuple[dict[str, Column], np.ndarray, np.ndarray]

@@ -200,7 +200,7 @@ def file_at(path: str, name: str | None = None, source: str | None = None) -> Fi
         status = os.fstat(stream.fileno())
     if not start:
         raise empty(name)
-    marked = (kind for mark, kind in _SIGNATURES.items() if start[0] == mark[0] and start.startswith(mark))
+    marked = (kind for mark, kind in _SIGNATURES.items() if start.startswith(mark))
     signature = "duckdb" if start[8:12] == b"DUCK" and b"\0" in start else next(marked, None)
     return File(os.path.abspath(path), name, status.st_size, status.st_mtime_ns, signature, _keys(name), source)
 

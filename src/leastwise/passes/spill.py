@@ -8,7 +8,7 @@ import tempfile
 import threading
 from collections.abc import Callable
 from functools import partial
-from typing import IO
+from typing import IO, Any
 
 import msgspec
 import polars as pl
@@ -69,7 +69,7 @@ class Spill:
 
 
 class _BatchPickler(pickle.Pickler):
-    def reducer_override(self, item: object) -> object:
+    def reducer_override(self, item: object) -> Any:
         # Labels do not go through Arrow, which would wait its turn among polars' threads.
         return (_labels, (msgspec.msgpack.encode(item.to_list()),)) if isinstance(item, pl.Series) else NotImplemented
 

@@ -14,7 +14,7 @@ from leastwise.formula.tree import COMPARISONS, Bins, Call, Constant, Expression
 from leastwise.language import _
 from leastwise.values.arithmetic import evaluate, operate
 from leastwise.values.batch import MISSING_KEY, Codes, Column, Numbers
-from leastwise.values.levels import TRUTHS, Matching, encode_numbers, keys_of, level_index
+from leastwise.values.levels import TRUTHS, Matching, coded, encode_numbers, level_index
 from leastwise.values.parsing import dates as calendar
 from leastwise.wording import quoted
 
@@ -35,9 +35,9 @@ def computed(expression: Expression, columns: Mapping[str, Column], readings: Re
     """The expression as a column, missing wherever it is undefined."""
     match expression:
         case Call("cut", argument, _, Bins() as bins):
-            return _coded(_interval(numbers_of(argument, columns, readings), bins), declared_levels(expression))
+            return _among(_interval(numbers_of(argument, columns, readings), bins), declared_levels(expression))
         case Call("C", Call("weekday") as argument):
-            return _coded(np.nan_to_num(numbers_of(argument, columns, readings)).astype(np.intp), WEEKDAYS)
+            return _among(np.nan_to_num(numbers_of(argument, columns, readings)).astype(np.intp), WEEKDAYS)
         case Call("C", argument):
             return encode_numbers(numbers_of(argument, columns, readings))
     return Numbers.of(numbers_of(expression, columns, readings))
@@ -118,8 +118,9 @@ def _interval(values: np.ndarray, bins: Bins) -> np.ndarray:
     return found % len(edges)
 
 
-def _coded(codes: np.ndarray, levels: tuple[str, ...]) -> Codes:
-    return Codes(codes, pl.Series([None, *levels], dtype=pl.String), np.append(MISSING_KEY, keys_of(levels)))
+def _among(codes: np.ndarray, levels: tuple[str, ...]) -> Codes:
+    """Code k is the k-th level, and 0 is missing."""
+    return coded(codes, pl.Series([None, *levels], dtype=pl.String))
 
 
 def _leaf(leaf: Expression, columns: Mapping[str, Column], readings: Readings) -> np.ndarray:

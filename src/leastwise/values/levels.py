@@ -78,6 +78,11 @@ def _sorted_keys(texts: tuple[str, ...], matching: Matching) -> np.ndarray:
 
 def encode(column: pl.Series, marks: Sequence[str], matching: Matching = "merge") -> Codes:
     """A column of any type as codes. Values spelt like one of `marks` are missing."""
+    return without_marks(coded(*_factorized(column), matching), tuple(marks), matching)
+
+
+def _factorized(column: pl.Series) -> tuple[np.ndarray, pl.Series]:
+    """A code for each row, and the text of each code."""
     if isinstance(column.dtype, pl.Enum):
         labels = column.dtype.categories
         codes = column.to_physical()
@@ -85,18 +90,18 @@ def encode(column: pl.Series, marks: Sequence[str], matching: Matching = "merge"
             codes = codes.cast(pl.UInt32).fill_null(len(labels))
             labels = labels.extend_constant(None, 1)
         numbered = codes.to_numpy()
-        return _coded(numbered, labels.head(int(numbered.max(initial=0)) + 1), marks, matching)
+        return numbered, labels.head(int(numbered.max(initial=0)) + 1)
     if len(column) <= _FEW:
-        return _coded(np.arange(len(column), dtype=np.uint8), column.cast(pl.String), marks, matching)
+        return np.arange(len(column), dtype=np.uint8), column.cast(pl.String)
     if len(column) <= _SHORT and column.dtype == pl.String:
         texts = column.to_list()
         places = dict(zip(dict.fromkeys(texts), itertools.count()))
         numbered = np.fromiter(map(places.__getitem__, texts), np.min_scalar_type(len(places)), len(texts))
-        return _coded(numbered, pl.Series(column.name, list(places), pl.String), marks, matching)
+        return numbered, pl.Series(column.name, list(places), pl.String)
     numbered, rows = _numbered(column.hash().to_numpy())
     labels = column[rows].cast(pl.String)
     # Gathered strings would keep the whole column's buffers alive; adding nothing to them makes a fresh one.
-    return _coded(numbered, labels + "" if len(column) > _SHORT else labels, marks, matching)
+    return numbered, labels + "" if len(column) > _SHORT else labels
 
 
 def _numbered(hashes: np.ndarray, bits: int = 16) -> tuple[np.ndarray, np.ndarray]:
@@ -120,8 +125,8 @@ def _numbered(hashes: np.ndarray, bits: int = 16) -> tuple[np.ndarray, np.ndarra
     return codes.astype(np.min_scalar_type(len(rows))), rows
 
 
-def _coded(codes: np.ndarray, labels: pl.Series, marks: Sequence[str], matching: Matching = "merge") -> Codes:
-    return without_marks(Codes(codes, labels, keys_of(labels, matching)), tuple(marks), matching)
+def coded(codes: np.ndarray, labels: pl.Series, matching: Matching = "merge") -> Codes:
+    return Codes(codes, labels, keys_of(labels, matching))
 
 
 def without_marks(column: Codes, marks: tuple[str, ...], matching: Matching) -> Codes:
@@ -133,7 +138,7 @@ def without_marks(column: Codes, marks: tuple[str, ...], matching: Matching) -> 
 
 def encode_numbers(values: np.ndarray) -> Codes:
     distinct, codes = np.unique(values, return_inverse=True)
-    return _coded(codes, number_labels(distinct), ())
+    return coded(codes, number_labels(distinct))
 
 
 def number_labels(values: np.ndarray) -> pl.Series:

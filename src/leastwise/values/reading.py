@@ -16,6 +16,7 @@ from leastwise.values.computing import computed
 from leastwise.values.levels import (
     MISSING_WORDS,
     Matching,
+    coded,
     encode,
     encode_numbers,
     keys_of,
@@ -183,8 +184,7 @@ def settle(column: Column, reading: Reading) -> Column:
     if not reading.values:
         return encode_numbers(column.values)
     distinct, places = np.unique(column.values, return_inverse=True)
-    names = _names(reading, distinct)
-    return Codes(places, names, keys_of(names))
+    return coded(places, _names(reading, distinct))
 
 
 def _names(reading: Reading, values: np.ndarray) -> pl.Series:

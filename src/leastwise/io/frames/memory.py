@@ -27,8 +27,8 @@ from leastwise.language import _, ngettext
 from leastwise.limits import cores
 from leastwise.wording import quoted
 
-# Names and columns: as a table has them in the end, and as its container gives them, perhaps without names.
-Named = tuple[list[object], list[Column]]
+# Names, if there are any, and columns: as a table has them in the end, and as its container gives them.
+Named = tuple[Sequence[object] | None, list[Column]]
 Split = tuple[Sequence[object] | None, Sequence[Any]]
 
 
@@ -67,7 +67,7 @@ def from_memory(data: Any, origin: Origin = UNNAMED) -> Chunk:
             _("This {type} cannot be read as a table: {reason}.", type=type(data).__name__, reason=reason(error)),
             _("Give columns of numbers, text or dates."),
         ) from error
-    names = unique_names(given)
+    names = unique_names(given or numbered_names(len(columns)))
     rows = len(columns[0])
     for name, column in zip(names, columns):
         if len(column) != rows:
@@ -90,10 +90,10 @@ def is_pair(data: object) -> bool:
 
 def _with_target(features: object, target: object) -> Named:
     given, columns = _named_columns(features)
-    names, vectors = ([], []) if is_scalar(target) else _named_columns(target, unnamed=True)
+    names, vectors = (None, []) if is_scalar(target) else _named_columns(target)
     if len(vectors) != 1:
         raise LeastwiseError(_("y must be one column of values."), _("Give a vector with one value for each row of X."))
-    if columns and len(columns[0]) != len(vectors[0]):
+    if len(columns[0]) != len(vectors[0]):
         raise LeastwiseError(
             _(
                 "X has {rows}, but y has {values}.",
@@ -103,21 +103,19 @@ def _with_target(features: object, target: object) -> Named:
             _("Give one value of y for each row of X."),
         )
     vector = vectors[0] if isinstance(vectors[0], np.ndarray) else vectors[0].alias(positional_name(len(columns)))
-    return [*given, "y" if names[0] in (None, "") else names[0]], [*columns, vector]
+    name = names[0] if names and names[0] not in (None, "") else "y"
+    return [*(given or numbered_names(len(columns))), name], [*columns, vector]
 
 
-def _named_columns(data: object, *, unnamed: bool = False) -> Named:
-    """The names as given, and the columns. Those that come without a name are numbered, unless `unnamed`."""
+def _named_columns(data: object) -> Named:
     names, vectors = _split(data)
     check_width(len(vectors), _("The table"))
-    if names is None:
-        names = [None] if unnamed else numbered_names(len(vectors))
-    if isinstance(data, Mapping) and all(map(is_scalar, vectors)):
-        return list(names), [from_scalar(value, positional_name(at)) for at, value in enumerate(vectors)]
     if isinstance(data, Mapping):
+        if all(map(is_scalar, vectors)):
+            return names, [from_scalar(value, positional_name(at)) for at, value in enumerate(vectors)]
         rows = max(len(values) for values in vectors if not is_scalar(values))
         vectors = [[values] * rows if is_scalar(values) else values for values in vectors]
-    return list(names), [to_column(values, positional_name(at)) for at, values in enumerate(vectors)]
+    return names, [to_column(values, positional_name(at)) for at, values in enumerate(vectors)]
 
 
 def _split(data: Any) -> Split:

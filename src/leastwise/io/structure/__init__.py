@@ -1,1 +1,1 @@
-"""Where a table begins and ends among titles, notes, totals and other tables."""
+"""Where a table begins and ends among titles, notes and totals."""

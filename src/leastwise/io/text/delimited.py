@@ -16,19 +16,17 @@ from leastwise.io.guard import risky_columns, unguarded, without_formulas
 from leastwise.io.inputs import File
 from leastwise.io.structure.footer import TAIL_ROWS, count_footer
 from leastwise.io.structure.header import SAMPLE_COLUMNS, stripped
-from leastwise.io.structure.sections import MOST_GAPS, Breaks, find_breaks
 from leastwise.io.structure.totals import find_totals, may_have_totals
 from leastwise.io.table import LINE, Chunk, Partition, Projection, Readers
 from leastwise.io.text.blocks import BLOCK_BYTES, NO_SEP, TextBlock, parsed_later, read_blocks
 from leastwise.io.text.decoding import Decoder, Pieces
 from leastwise.io.text.dialect import TextLayout, find_layout
 from leastwise.io.text.records import Records
+from leastwise.io.text.sections import Breaks, find_breaks
 from leastwise.language import _, ngettext
 from leastwise.options import FileOptions
 
 _SHORT_BYTES = 2**16
-# Tables are stacked without a gap by hand, and so in small files.
-_STACKED_BYTES = 2**20
 # What a record can be: a row, or one of the kinds of line that are skipped.
 _SKIPPED = ("title", "blank", "footer", "total")
 _ROW, _TITLE, _BLANK, _FOOTER, _TOTAL = range(5)
@@ -120,11 +118,7 @@ class TextPart(Partition, frozen=True):
     def breaks(self, records: Records) -> Breaks:
         if self.all_rows or len(self.names) == 1:
             return Breaks([])
-        alike = records.starting(self.layout.opening)[:100_000] if self.layout.heading.cells else np.empty(0, int)
-        if (self.file.size <= _STACKED_BYTES or self.file.unit == "row") and sum(self.layout.heading.numeric) > 1:
-            alike = np.append(alike, records.without_digits()[:MOST_GAPS])
-        place = partial(self._place, records)
-        return find_breaks(self.layout.heading, records.row, place, records.blank, records.lone, alike)
+        return find_breaks(self.layout.heading, records, self.file)
 
     def _place(self, records: Records, at: int) -> str:
         return self.file.place(records.lines[at])

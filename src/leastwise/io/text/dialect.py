@@ -20,11 +20,11 @@ from leastwise.io.structure.header import (
     refuse_numbers,
     stripped,
 )
-from leastwise.io.structure.sections import Heading
 from leastwise.io.structure.totals import may_have_totals
 from leastwise.io.text.blocks import LINE_BYTES, NO_SEP, line_too_long, normalize_line_ends, unclosed_quote
 from leastwise.io.text.decoding import Decoder
 from leastwise.io.text.records import QUOTE, Records
+from leastwise.io.text.sections import Heading
 from leastwise.io.text.spaced import Spacing, find_spacing
 from leastwise.language import N_, _
 from leastwise.options import FileOptions
@@ -40,7 +40,7 @@ _SEP_LINE = re.compile(rb'"?sep=([ -~\t])"?\1*\r?\n', re.IGNORECASE)
 class TextLayout(Record, frozen=True):
     """How a file's text makes a table. A row is short with fewer than `needed` fields. Rows begin on `first_line`.
 
-    `opening` is the header's first bytes. `bare_na` says that words are quoted, so that an unquoted NA is none.
+    `bare_na` says that words are quoted, so that an unquoted NA is none.
     """
 
     sep: str
@@ -50,7 +50,6 @@ class TextLayout(Record, frozen=True):
     first_line: int
     above: dict[str, int]
     heading: Heading
-    opening: bytes
     bare_na: bool
     may_have_totals: bool
     spacing: Spacing | None
@@ -60,16 +59,16 @@ def find_layout(file: File, decoder: Decoder, options: FileOptions) -> TextLayou
     text = _first_lines(file, decoder, (options.header_row or 0) + SAMPLE_ROWS)
     declared = _SEP_LINE.match(text)
     spaced = (options.sep or "").lower() == "spaces"
-    lines = text.split(b"\n")[:-1]
+    lines = text.splitlines(keepends=True)
     skip = options.header_row - 1 if options.header_row else int(bool(declared))
     if options.header_row and not b"".join(lines[skip : skip + 1]).strip():
         problem = _(_NOTHING_ON[file.unit], name=file.name, number=f"{options.header_row:,}")
         raise LeastwiseError(problem, _("Check --header-row."))
-    while skip < len(lines) and not lines[skip].strip(b" \r" + _SEPS.encode()):
+    while skip < len(lines) and not lines[skip].strip(b" \r\n" + _SEPS.encode()):
         skip += 1
     if skip >= len(lines):
         raise empty(file.name)
-    sample = b"\n".join([*lines[skip : skip + SAMPLE_ROWS], b""])
+    sample = b"".join(lines[skip : skip + SAMPLE_ROWS])
     if options.sep is not None:
         sep = NO_SEP if spaced else _given_sep(options.sep)
     elif declared:
@@ -82,8 +81,8 @@ def find_layout(file: File, decoder: Decoder, options: FileOptions) -> TextLayou
     if spacing:
         spacing = spacing if options.header_row is None else replace(spacing, header=skip + 1)
         sep = "\t"
-        lines = b"".join(piece for piece, _ignored in spacing.delimit([(text, 0.0)], file.name)).split(b"\n")[:-1]
-    records = Records(b"\n".join([*lines[skip:], b""]), sep, skip + 1)
+        lines = spacing.delimited(text[:-1], file.name, 1).splitlines(keepends=True)
+    records = Records(b"".join(lines[skip:]), sep, skip + 1)
     if not len(records):
         raise unclosed_quote(file.name, skip + 1)
     return _layout_of(file, records, options.header_row, lines, spacing)
@@ -110,16 +109,15 @@ def _layout_of(
         cells = [cell[1:-1] for cell in cells]
     names = numbered_names(width) if header_row == 0 else unique_names(map(unguarded_name, cells), file.name)
     needed = max((position + 1 for position, cell in enumerate(cells) if cell or header_row == 0), default=1)
-    blank = sum(not text.strip(b' \r"' + records.sep.encode()) for text in lines[: line - 1])
+    blank = sum(not text.strip(b' \r\n"' + records.sep.encode()) for text in lines[: line - 1])
     above = {"title": line - 1 - blank + max(first - at - 1, 0), "blank": blank}
     numeric = numeric_columns([row[: len(names)] for row in rows])
-    titles = set(map("".join, grid[:at]))
-    heading = Heading(records.row(at) if header_row != 0 else [], numeric, titles)
     opening = records.data[records.bounds[at] : records.bounds[at + 1]].rstrip()[:12]
+    heading = Heading(records.row(at) if header_row != 0 else [], opening, numeric, set(map("".join, grid[:at])))
     totals = may_have_totals(rows, numeric, file.size)
     places = (line * (header_row != 0), int(records.lines[first]))
     bare_na = _quotes_words(records, at)
-    return TextLayout(records.sep, names, needed, *places, above, heading, opening, bare_na, totals, spacing)
+    return TextLayout(records.sep, names, needed, *places, above, heading, bare_na, totals, spacing)
 
 
 def _has_row_names(records: Records, at: int, rows: list[list[str]]) -> bool:

@@ -34,12 +34,13 @@ class Spacing(Record, frozen=True):
             whole, end, rest = normalize_line_ends(rest + piece).rpartition(b"\n")
             if len(rest) > LINE_BYTES:
                 raise line_too_long(name, line)
-            yield self._delimited(whole, name, line) if end else b"", share
+            yield self.delimited(whole, name, line) if end else b"", share
             line += whole.count(b"\n") + len(end)
         if rest:
-            yield self._delimited(rest, name, line), 0.0
+            yield self.delimited(rest, name, line), 0.0
 
-    def _delimited(self, text: bytes, name: str, first: int) -> bytes:
+    def delimited(self, text: bytes, name: str, first: int) -> bytes:
+        """The same for whole lines without their last line end, which begin on the line `first`."""
         line = pl.first().str.strip_chars_end().str.replace(_RULE, "")
         below = pl.row_index().cast(pl.Int64) + first - self.header
         # numpy writes its header as a comment.

@@ -1,29 +1,34 @@
 """Where a table is interrupted: by its header again, as in joined files and paged reports, or by another table."""
 
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from itertools import zip_longest
 
 import numpy as np
 
 from leastwise.errors import LeastwiseError
+from leastwise.io.inputs import File
 from leastwise.io.structure.header import NO_ANSWER, is_word
+from leastwise.io.text.records import Records
 from leastwise.language import _
 from leastwise.records import Record
 from leastwise.wording import listed, quoted
 
 Lines = list[list[str]]
 
-MOST_GAPS = 200
+_MOST_GAPS = 200
+# Tables are stacked without a gap by hand, and so in small files.
+_STACKED_BYTES = 2**20
 _TITLE_LINES = 8
 _COMPARED_ROWS = 60
 _NEXT_PAGE = re.compile(r"\b(page|seite|página) \d|\bcontinued\b|\bcont'?d\b", re.IGNORECASE)
 
 
 class Heading(Record, frozen=True):
-    """A table's header as written, which of its columns hold numbers, and the titles above it."""
+    """A table's header as written and its first bytes, which of its columns hold numbers, and the titles above it."""
 
     cells: list[str]
+    opening: bytes
     numeric: tuple[bool, ...]
     titles: set[str]
 
@@ -65,25 +70,20 @@ class Breaks(Record, frozen=True):
     other: int | None = None
 
 
-def find_breaks(
-    heading: Heading,
-    row: Callable[[int], list[str]],
-    place: Callable[[int], str],
-    blank: np.ndarray,
-    lone: np.ndarray,
-    alike: np.ndarray,
-) -> Breaks:
-    """Look at the rows that follow a gap, and at those `alike`, which begin as the header does or have no number.
-
-    `lone` marks the rows that seem to have one cell, as a title has.
-    """
-    gaps = blank | lone if lone.sum() <= MOST_GAPS else blank
+def find_breaks(heading: Heading, records: Records, file: File) -> Breaks:
+    """Look at the records that follow a gap, and at those that begin as the header does or have no number."""
+    row = records.row
+    blank = records.blank
+    alike = records.starting(heading.opening)[:100_000] if heading.cells else np.empty(0, int)
+    if (file.size <= _STACKED_BYTES or file.unit == "row") and sum(heading.numeric) > 1:
+        alike = np.append(alike, records.without_digits()[:_MOST_GAPS])
+    gaps = blank | records.lone if records.lone.sum() <= _MOST_GAPS else blank
     after_gaps = np.flatnonzero(gaps[:-1] & ~gaps[1:]) + 1
     repeats: list[int] = []
     # Whether rows of this table have followed a title or several blank lines.
     has_wide_gaps = False
     # In double-spaced text a gap means nothing.
-    for at in np.union1d(alike, after_gaps if len(after_gaps) <= MOST_GAPS else alike).tolist():
+    for at in np.union1d(alike, after_gaps if len(after_gaps) <= _MOST_GAPS else alike).tolist():
         cells = row(at)
         if len(_names(cells)) < 2:
             continue
@@ -110,7 +110,7 @@ def find_breaks(
                     _(
                         "{place} has words where the rows around it have numbers: {cells}. It could be a row, or the "
                         "header of another table.",
-                        place=place(at),
+                        place=file.place(records.lines[at]),
                         cells=listed(map(quoted, cells), 4),
                     ),
                     _("If it is a row, give --all-rows. Otherwise save each table by itself."),
