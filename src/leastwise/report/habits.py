@@ -4,7 +4,7 @@ Each function takes a sample of the rows as `Observed` columns, the most importa
 """
 
 from collections.abc import Iterator, Sequence
-from itertools import permutations
+from itertools import combinations, permutations
 from typing import NamedTuple
 
 import numpy as np
@@ -87,7 +87,6 @@ def unseen(columns: Sequence[Observed]) -> Spec:
     """
     edges = []
     groups = []
-    members = []
     for at, (kind, values, _) in enumerate(columns[:_PAIRED]):
         known = values[~np.isnan(values)]
         bands = int(np.clip(np.sqrt(len(known) / _EXPECTED_ROWS / 2), 2, _BANDS))
@@ -96,12 +95,13 @@ def unseen(columns: Sequence[Observed]) -> Spec:
         banded = values if kind == "choice" else np.where(np.isnan(values), -1, cuts.searchsorted(values))
         labels, counts = np.unique(banded, return_counts=True)
         for label in labels[np.argsort(-counts, kind="stable")[:_MOST_GROUPS]]:
-            groups.append((at, int(label)))
-            members.append(banded == label)
-    column, group = np.transpose(groups)
-    indicators = np.array(members, np.float32)
-    together = (indicators @ indicators.T).astype(float)
-    expected = np.outer(together.diagonal(), together.diagonal()) / len(values)
-    pairs = np.argwhere((together == 0) & (expected >= _EXPECTED_ROWS) & (column[:, None] < column))
-    cells = zip(expected[*pairs.T].tolist(), np.hstack([column[pairs], group[pairs]]).tolist())
+            # A bit for each row, so that one `&` tells whether two groups share any.
+            members = int.from_bytes(np.packbits(banded == label).tobytes())
+            groups.append((at, int(label), members.bit_count(), members))
+    least = _EXPECTED_ROWS * len(values)
+    cells = [
+        (a_rows * b_rows, [a, b, a_label, b_label])
+        for (a, a_label, a_rows, in_a), (b, b_label, b_rows, in_b) in combinations(groups, 2)
+        if a_rows * b_rows >= least and a != b and not in_a & in_b
+    ]
     return {"edges": edges, "cells": [cell for _, cell in sorted(cells, reverse=True)[:_MOST_CELLS]]}

@@ -168,10 +168,14 @@ def _number(given: Input, style: Style, known: np.ndarray) -> Spec:
         "kind": given.kind,
         "stops": distinct.tolist() if len(distinct) <= STOPS else _round_stops(known),
         "bounds": given.bounds,
-        "whole": not (distinct / style.scale % 1).any(),
+        "whole": _are_whole(distinct / style.scale),
         "unit": _fit(style.unit),
         "scale": style.scale,
     }
+
+
+def _are_whole(values: np.ndarray) -> bool:
+    return np.array_equal(values, np.rint(values))
 
 
 def _round_stops(known: np.ndarray) -> list[float]:
@@ -179,7 +183,7 @@ def _round_stops(known: np.ndarray) -> list[float]:
     low, high = np.quantile(known, [0.005, 0.995])
     if low == high:
         low, high = np.quantile(known, [0, 1])
-    least = max((high - low) / (STOPS - 1), float((known % 1 == 0).all()))
+    least = max((high - low) / (STOPS - 1), _are_whole(known))
     power = math.floor(math.log10(least))
     size = next(size for size in (1, 2, 5, 10) if size * 10.0**power >= least)
     first = math.ceil(low / size / 10.0**power)
