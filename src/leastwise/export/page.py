@@ -7,7 +7,7 @@ an input with choices is the place of one, and the row that each choice leads to
 
 import base64
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 
@@ -142,14 +142,14 @@ def _keys(key: Value, choices: Choices) -> Choices:
     """The value of a lookup table's key for each of its input's choices."""
     if not isinstance(key, Folded):
         return choices
-    return fold_texts((_text(key.text, str(choice)) for choice in choices), key.matching)
+    return fold_texts(_texts(key.text, list(map(str, choices))), key.matching)
 
 
-def _text(text: Operand, cell: str) -> str:
-    """The value of an expression in text, where its input holds `cell`."""
+def _texts(text: Operand, cells: list[str]) -> Iterable[str]:
+    """The values of an expression in text, where its input holds each of the `cells`."""
     match text:
         case Step():
-            return _text(text.value, cell)
+            return _texts(text.value, cells)
         case Op():
-            return _TEXT_OPERATORS[text.operator](*(_text(operand, cell) for operand in text.operands))
-    return text if isinstance(text, str) else cell
+            return map(_TEXT_OPERATORS[text.operator], *(_texts(operand, cells) for operand in text.operands))
+    return [text] * len(cells) if isinstance(text, str) else cells
