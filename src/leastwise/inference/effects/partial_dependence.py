@@ -3,6 +3,7 @@
 import calendar
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
+from functools import cache
 from itertools import product
 from typing import NamedTuple
 
@@ -15,7 +16,6 @@ from leastwise.inference.margins.averages import (
     Averager,
     Change,
     Figures,
-    Scale,
     in_target_units,
     on_link_scale,
     per_exposure,
@@ -35,6 +35,10 @@ from leastwise.terms.design import Term
 # The rows to average over, for all terms together, and the least and most for each.
 _AVERAGED_ROWS = 12_000
 _ROWS_FOR_EACH = 400, 2_000
+# A series gets more rows until its sampling error is within these shares of its range and of the predictions' spread.
+_OF_RANGE = 0.02
+_OF_SPREAD = 0.01
+_PROBED_STOPS = 4
 _MOST_STOPS = 48
 _MOST_DATES = 160
 _MOST_LEVELS = 16
@@ -98,7 +102,8 @@ class _Tracer:
         self._axes = list(dict.fromkeys(axis for term in fitted.design.terms for part in term.parts for axis in part))
         count = np.clip(_AVERAGED_ROWS // max(terms, 1), *_ROWS_FOR_EACH)
         self._whole = Averager(held.predictor, self._sample)
-        self._averager = self._whole.thinned(int(count))
+        self._thinned = cache(self._whole.thinned)
+        self._averager = self._thinned(int(count))
         # Neither coordinate means anything without the other, so the map is the picture of both.
         self._maps: dict[frozenset[str], Series] = {}
         for (north, east), term in product(coordinates(fitted.recipe), fitted.design.terms):
@@ -256,7 +261,8 @@ class _Tracer:
     def _series(self, term: Term, along: _Settings, by: _Settings | None = None) -> Series:
         fitted = self._fitted
         changes = [{**line, **stop} for line in (by.changes if by else [{}]) for stop in along.changes]
-        figures = self._at(changes)[:, 0]
+        averager = self._enough_for(changes)
+        figures = averager.at(changes, in_target_units(averager)).over(averager.weight)[:, 0]
         values = figures.values
         covariance = fitted.estimates.covariance
         errors = np.sqrt(covariance.variance(figures.gradients)) if covariance else np.nan * values
@@ -270,14 +276,14 @@ class _Tracer:
         series = Series(term.name, term.name, along.stops, by.stops if by else None, outcomes, classes, outcome)
         if len(changes) < 2 or fitted.design.shape == "straight":
             return series
-        return replace(series, inferred=self._inferred(along, figures[:, outcome], is_pair=bool(by)))
+        return replace(series, inferred=self._inferred(along, figures[:, outcome], averager, is_pair=bool(by)))
 
     @property
     def _reach(self) -> float:
         inference = self._fitted.account.inference
         return critical(inference.level, inference.df)
 
-    def _inferred(self, along: _Settings, figures: Figures, *, is_pair: bool) -> Inferred:
+    def _inferred(self, along: _Settings, figures: Figures, averager: Averager, *, is_pair: bool) -> Inferred:
         estimates = self._fitted.estimates
         gradients = figures.gradients
         tested = estimates.tested.covariance
@@ -286,12 +292,11 @@ class _Tracer:
         debiased = estimates.inferred(figures.values, gradients)[0]
         if is_pair:
             return Inferred(debiased, covariance)
-        return Inferred(
-            debiased, covariance, self._flatness(along.stops, debiased, covariance), self._change(along, figures)
-        )
+        flatness = self._flatness(along.stops, debiased, covariance)
+        return Inferred(debiased, covariance, flatness, self._change(along, figures, averager))
 
-    def _change(self, along: _Settings, figures: Figures) -> np.ndarray:
-        ends = self._at([along.changes[0], along.changes[-1]], on_link_scale)
+    def _change(self, along: _Settings, figures: Figures, averager: Averager) -> np.ndarray:
+        ends = averager.at([along.changes[0], along.changes[-1]], on_link_scale).over(averager.weight)
         on_link = (ends[1] - ends[0])[0][0]
         in_outcome = figures[-1] - figures[0]
         moves = np.array([on_link.values, in_outcome.values])
@@ -299,11 +304,23 @@ class _Tracer:
         errors = self._reach * np.sqrt(variances)
         return np.array([moves, np.minimum(centres - errors, moves), np.maximum(centres + errors, moves)]).T
 
-    def _at(self, changes: Sequence[Change], scale: Scale | None = None) -> Figures:
-        """In the target's units unless a `scale` is given. A few stops can afford all the rows."""
-        is_few = len(changes) * len(self._sample) <= _MOST_STOPS * len(self._averager.rows)
-        averager = self._whole if is_few and scale is None else self._averager
-        return averager.at(changes, scale or in_target_units(averager)).over(averager.weight)
+    def _enough_for(self, changes: Sequence[Change]) -> Averager:
+        """Rows that interactions or the link move very unequally must be many. A few stops can afford them all."""
+        few = self._averager
+        if few is self._whole or len(changes) * len(self._sample) <= _MOST_STOPS * len(few.rows):
+            return self._whole
+        probes = [changes[round(at)] for at in np.linspace(0, len(changes) - 1, _PROBED_STOPS)]
+        scale = in_target_units(few)
+        moves = few.moves(probes, scale)
+        allowed = (
+            _OF_RANGE * np.ptp(moves.mean(axis=2), axis=1).max() + _OF_SPREAD * scale(few.eta)[0].std(axis=1).max()
+        )
+        # The rows are a systematic sample along eta, whose variance shows in successive differences (Wolter 2007).
+        variance = np.square(np.diff(moves[..., np.argsort(few.eta[0])])).mean(axis=2).max() / 2
+        count = len(few.rows)
+        while count < len(self._sample) and variance > allowed**2 * count:
+            count *= 2
+        return self._thinned(count)
 
     def _most_unlike(self, along: _Settings, by: _Settings) -> _Settings:
         """The three stops of `by` at which the lines differ most in their shape. A thin stop must lie further out."""
@@ -311,7 +328,7 @@ class _Tracer:
             return by
         row = Averager(self._averager.predictor, self._averager.rows.take(slice(1)))
         changes = [{**line, **stop} for line in by.changes for stop in along.changes]
-        eta = row.contributions(changes).T.reshape(len(by.changes), len(along.changes), -1)
+        eta = row.moves(changes, on_link_scale).T.reshape(len(by.changes), len(along.changes), -1)
         eta -= eta.mean(axis=1, keepdims=True)
         shapes = (eta * np.sqrt(along.stops.rows)[:, None]).reshape(len(eta), -1)
         shapes = (shapes - np.average(shapes, axis=0, weights=by.stops.rows + 1e-9)) * np.sqrt(by.stops.rows)[:, None]

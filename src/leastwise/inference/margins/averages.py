@@ -149,17 +149,19 @@ class Averager:
         starts = range(0, len(changes), together)
         return joined([self._stacked(part, changes[at : at + together], scale) for at in starts])
 
-    def contributions(self, changes: Sequence[Change]) -> np.ndarray:
-        """What the terms that these changes touch add to eta, as predictors by the rows under each change in turn."""
-        return _Part(self, changes[0]).changed(*changes)[1]
+    @np.errstate(all="ignore")
+    def moves(self, changes: Sequence[Change], scale: Scale) -> np.ndarray:
+        """How far each row's prediction moves under each of these changes, as outcomes by lines by rows."""
+        values = scale(_Part(self, changes[0]).predicted(changes)[1])[0]
+        return values.reshape(len(values), len(changes), -1) - scale(self.eta)[0][:, None]
 
     @np.errstate(all="ignore")
     def _stacked(self, part: "_Part", changes: Sequence[Change], scale: Scale) -> Figures:
         """The same from one block, which has a copy of the rows for each change."""
         lines = len(changes)
         groups = self.groups
-        block, eta = part.changed(*changes)
-        values, slopes = scale(np.tile(self.eta, lines) + (eta - np.tile(part.eta, lines)))
+        block, eta = part.predicted(changes)
+        values, slopes = scale(eta)
         codes = np.add.outer(np.arange(lines) * groups.count, groups.codes).ravel()
         own = _products(block, slopes * np.tile(self.weights, lines), Groups(codes, lines * groups.count))
         own = np.moveaxis(own.reshape(*own.shape[:2], lines, groups.count, -1), 2, 0)
@@ -235,12 +237,18 @@ class _Part:
 
     def __init__(self, averager: Averager, names: Collection[str]) -> None:
         self._rows = averager.rows
+        self._whole_eta = averager.eta
         self._encoder, self.columns = averager.predictor.encoder_for(names)
         self._beta = averager.beta[self.columns] * (self.columns > 0)[:, None]
 
     @cached_property
     def eta(self) -> np.ndarray:
         return self.changed({})[1]
+
+    def predicted(self, changes: Sequence[Change]) -> tuple[ModelMatrix, np.ndarray]:
+        """As `changed`, with the whole model's eta."""
+        block, eta = self.changed(*changes)
+        return block, np.tile(self._whole_eta, len(changes)) + (eta - np.tile(self.eta, len(changes)))
 
     def changed(self, *changes: Change) -> tuple[ModelMatrix, np.ndarray]:
         """The rows under each change in turn."""
