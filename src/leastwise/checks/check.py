@@ -8,7 +8,7 @@ import numpy as np
 from msgspec import field
 from msgspec.structs import replace
 
-from leastwise.fitting.estimate import residual_squares
+from leastwise.fitting.estimate import Estimate, residual_squares
 from leastwise.fitting.fit import Fit
 from leastwise.fitting.residuals import ResidualMaker
 from leastwise.linalg.covariance import ALONE
@@ -120,13 +120,22 @@ class Case(Record, frozen=True):
     plotted: Rows
 
     @property
+    def estimate(self) -> Estimate:
+        return self.fit.estimate
+
+    @property
+    def errors(self) -> str | None:
+        """The kind of the standard errors, if there are any."""
+        return self.estimate.errors.kind if self.estimate.errors else None
+
+    @property
     def target(self) -> str:
         return self.fit.prepared.request.target
 
     @property
     def is_exact(self) -> bool:
         """An exact fit has no residuals to check."""
-        return not (self.fit.estimate.penalty or self.fit.estimate.variance > 0)
+        return not (self.estimate.penalty or self.estimate.variance > 0)
 
     def scores(self, part: str) -> Scores:
         return self.fit.metrics.get(part) or {}

@@ -1,7 +1,5 @@
 """Do counts vary as their distribution says, and are as many of them 0?"""
 
-from abc import abstractmethod
-
 import numpy as np
 from scipy.special import chdtrc
 
@@ -18,32 +16,9 @@ _NOTABLE_ZEROS = 0.02
 _NOTABLE_SHORTFALL = 0.04
 
 
-class _Dispersion(Check[np.ndarray]):
-    """A test of whether the target varies more than its distribution allows."""
-
+class Overdispersion(Check[np.ndarray]):
     seeks = N_("overdispersion")
 
-    @abstractmethod
-    def test(self, case: Case, sums: np.ndarray) -> tuple[float, float]:
-        """The ratio of the variance to the distribution's own, and its p-value."""
-
-    @abstractmethod
-    def words(self, case: Case, dispersion: float, *, understated: bool) -> tuple[str, str]:
-        """The message and the remedy. Classical standard errors are `understated`."""
-
-    def judge(self, case: Case, sums: np.ndarray) -> Verdict:
-        dispersion, p_value = self.test(case, sums)
-        diagnostics: dict[str, object] = {"overdispersion": {"ratio": dispersion, "p_value": p_value}}
-        if dispersion < _NOTABLE_DISPERSION or p_value > SURE:
-            return Verdict([], diagnostics)
-        errors = case.fit.estimate.errors
-        understated = bool(errors and errors.kind == "classical")
-        severity: Severity = "low" if not understated else "high" if dispersion > 2 else "medium"
-        message, remedy = self.words(case, dispersion, understated=understated)
-        return Verdict([Finding("overdispersion", severity, [case.target], message, remedy, dispersion)], diagnostics)
-
-
-class Overdispersion(_Dispersion):
     def sums(self, seen: Inspected) -> np.ndarray | None:
         if seen.family.zero_chance(seen.view.eta[:1]) is None or seen.family.other_parameters:
             return None
@@ -53,49 +28,61 @@ class Overdispersion(_Dispersion):
         excess = np.square(y - mean) - y
         return np.array([weighted_sum(line, seen.rows.counts) for line in (excess, mean, np.square(mean))])
 
-    def test(self, case: Case, sums: np.ndarray) -> tuple[float, float]:
+    def judge(self, case: Case, sums: np.ndarray) -> Verdict:
         excess, total, squares = sums
-        return float(1 + excess / total), float(distributions.two_sided(excess / (2 * squares) ** 0.5, None))
-
-    def words(self, case: Case, dispersion: float, *, understated: bool) -> tuple[str, str]:
+        dispersion = float(1 + excess / total)
         message = _(
             "{target} varies {dispersion} times as much as Poisson counts would.",
             target=case.target,
             dispersion=number(dispersion, 2),
         )
-        if understated:
-            harm = _("So the standard errors are about {factor} times too small.", factor=number(dispersion**0.5, 2))
-            return sentences(message, harm), _(
+        remedy = _("--family negative-binomial models that, and its estimates can be more precise.")
+        if case.errors == "classical":
+            harm = _(
+                "So the standard errors are about {factor} times too small.", factor=number(abs(dispersion) ** 0.5, 2)
+            )
+            message = sentences(message, harm)
+            remedy = _(
                 "Leave out --se classical. Or --family negative-binomial models that, and its estimates can be more "
                 "precise."
             )
-        if case.fit.estimate.errors:
+        elif case.errors:
             message = sentences(message, _("The standard errors and prediction intervals allow for that."))
-        return message, _("--family negative-binomial models that, and its estimates can be more precise.")
+        p_value = distributions.two_sided(excess / (2 * squares) ** 0.5, None)
+        return _overdispersion(case, dispersion, float(p_value), message, remedy)
 
 
-class ExtraBinomialVariation(_Dispersion):
+class ExtraBinomialVariation(Check[float]):
     """Pearson's test of whether the shares of several trials vary as the binomial distribution says."""
 
-    def sums(self, seen: Inspected) -> np.ndarray | None:
+    seeks = N_("overdispersion")
+
+    def sums(self, seen: Inspected) -> float | None:
         if not seen.family.target.has_trials:
             return None
         scores, weights = seen.family.loss.score_and_weight(seen.view.eta, seen.rows.y)
-        return np.array([weighted_sum(scores**2 / weights, seen.rows.weights)])
+        return weighted_sum(scores**2 / weights, seen.rows.weights)
 
-    def test(self, case: Case, sums: np.ndarray) -> tuple[float, float]:
-        df = max(case.fit.estimate.residual_df, 1)
-        return float(sums[0] / df), float(chdtrc(df, sums[0]))
-
-    def words(self, case: Case, dispersion: float, *, understated: bool) -> tuple[str, str]:
+    def judge(self, case: Case, sums: float) -> Verdict:
+        df = max(case.estimate.residual_df, 1)
+        dispersion = float(sums / df)
         message = _(
             "The shares of successes vary {dispersion} times as much as independent trials would.",
             dispersion=number(dispersion, 2),
         )
-        if understated:
+        remedy = _("Look for a column that the trials of a row have in common.")
+        if case.errors == "classical":
             factor = number(dispersion**0.5, 2)
-            return message, _("The standard errors are about {factor} times too small. Give --se hc1.", factor=factor)
-        return message, _("Look for a column that the trials of a row have in common.")
+            remedy = _("The standard errors are about {factor} times too small. Give --se hc1.", factor=factor)
+        return _overdispersion(case, dispersion, float(chdtrc(df, sums)), message, remedy)
+
+
+def _overdispersion(case: Case, dispersion: float, p_value: float, message: str, remedy: str) -> Verdict:
+    """`dispersion` is the ratio of the variance to the distribution's own."""
+    severity: Severity = "low" if case.errors != "classical" else "high" if dispersion > 2 else "medium"
+    finding = Finding("overdispersion", severity, [case.target], message, remedy, dispersion)
+    is_found = dispersion >= _NOTABLE_DISPERSION and p_value <= SURE
+    return Verdict([finding] if is_found else [], {"overdispersion": {"ratio": dispersion, "p_value": p_value}})
 
 
 class ExcessZeros(Check[np.ndarray]):
@@ -122,7 +109,7 @@ class ExcessZeros(Check[np.ndarray]):
             expected=percent(expected / rows),
         )
         remedy = _("If some rows can only be 0, fit whether there is any (logistic) and how many (--where) apart.")
-        if not case.fit.estimate.family.other_parameters:
+        if not case.estimate.family.other_parameters:
             remedy = sentences(_("Try --family negative-binomial."), remedy)
         severity: Severity = "medium" if surplus > 0.1 * rows else "low"
         return Verdict([Finding("excess_zeros", severity, [case.target], message, remedy, surplus / rows)], diagnostics)

@@ -26,21 +26,18 @@ def aliased(encoder: Encoder, gram: Gram, solution: Solution) -> list[Finding]:
     if not solution.relations:
         return []
     sizes = np.sqrt(gram.squares[:-1])
-    repeaters: dict[str, list[int]] = {}
-    supports: dict[str, list[int]] = {}
+    # By the right side of a relation: the columns that it gives, and those that it names.
+    relations: dict[str, tuple[list[int], list[int]]] = {}
     for column, relation in solution.relations.items():
-        support = [int(at) for at in np.flatnonzero(np.abs(relation) * sizes > 1e-7 * sizes[column]) if at]
+        support = [at for at in np.flatnonzero(np.abs(relation) * sizes > 1e-7 * sizes[column]).tolist() if at]
         reach = np.abs(relation[1:] * gram.shift[1:-1]).sum() + sizes[column] / gram.weight**0.5
         constant = float(relation[0]) if abs(relation[0]) > 1e-9 * reach else 0.0
         right = equation("", [(float(relation[at]), encoder.names[at]) for at in support[:_MOST_PARTS]], constant)
         if len(support) > _MOST_PARTS:
             right += " + ..."
-        repeaters.setdefault(right, []).append(column)
-        supports[right] = support
-    told = list(repeaters)[:_MOST_FINDINGS]
-    untold = list(repeaters)[_MOST_FINDINGS:]
-    findings = [_relation_finding(encoder, repeaters[right], right, supports[right]) for right in told]
-    if rest := [column for right in untold for column in repeaters[right]]:
+        relations.setdefault(right, ([], support))[0].append(column)
+    findings = [_relation_finding(encoder, right, *relations[right]) for right in list(relations)[:_MOST_FINDINGS]]
+    if rest := [column for columns, _support in list(relations.values())[_MOST_FINDINGS:] for column in columns]:
         message = _(
             "{names} also repeat earlier columns, and get no effect.", names=listed(encoder.names[at] for at in rest)
         )
@@ -48,7 +45,7 @@ def aliased(encoder: Encoder, gram: Gram, solution: Solution) -> list[Finding]:
     return findings
 
 
-def _relation_finding(encoder: Encoder, columns: list[int], right: str, support: list[int]) -> Finding:
+def _relation_finding(encoder: Encoder, right: str, columns: list[int], support: list[int]) -> Finding:
     first, *others = (encoder.names[column] for column in columns)
     message = _("{equation}, so its own effect cannot be told.", equation=first + right)
     if others:
@@ -100,11 +97,10 @@ def collinearity(estimate: Estimate, limit: float) -> list[Finding]:
         if len(groups) == _MOST_FINDINGS or any(index in group for group in groups):
             continue
         partners = _partners(estimate, factor, index, main)
-        known = next((group for group in groups if set(partners) <= set(group)), None)
-        if known is None:
-            groups.append([index, *partners])
-        else:
+        if known := next((group for group in groups if set(partners) <= set(group)), None):
             known.append(index)
+        else:
+            groups.append([index, *partners])
     findings = [_group_finding([terms[index] for index in group], values[group[0]]) for group in groups]
     # x beside its own square is one curve, not two columns to tell apart.
     return [finding for finding in findings if len(finding.columns) > 1]

@@ -1,19 +1,16 @@
 """Are there enough rows, and can the scores be believed?"""
 
 import math
-from collections.abc import Callable
 
 import numpy as np
 
 from leastwise.checks.check import Case, RowlessCheck, Verdict
 from leastwise.families.linear import LinkedMean
 from leastwise.fitting.fit import Fit
-from leastwise.fitting.scoring import Scored
 from leastwise.language import N_, _, ngettext, sentences
 from leastwise.linalg.merging import Largest
 from leastwise.model.results import Finding, Severity
-from leastwise.recipe.recipe import Rows
-from leastwise.stats.scores import Deviances, Errors, Scores
+from leastwise.stats.scores import Deviances, Errors
 from leastwise.wording import listed, number
 
 _COMFORTABLE = 10
@@ -25,7 +22,7 @@ class FewRows(RowlessCheck):
     seeks = N_("too few rows")
 
     def judge(self, case: Case, sums: tuple[()]) -> Verdict:
-        estimate = case.fit.estimate
+        estimate = case.estimate
         count = estimate.model_df
         rows, what, enough = estimate.family.informative_rows(estimate.data_gram)
         if not count or estimate.is_shrunk or (each := float(rows / count)) >= _COMFORTABLE:
@@ -53,7 +50,7 @@ class Overfit(RowlessCheck):
             return Verdict()
         gap = seen - unseen
         growth = (1 - unseen) / max(1 - seen, 1e-300)
-        estimate = case.fit.estimate
+        estimate = case.estimate
         design = estimate.encoder.design
         if design.random and not case.fit.prepared.timeline:
             # A group's effect is meant to follow its few rows. Generalized cross-validation gives the terms' part.
@@ -91,52 +88,49 @@ class FragileScore(RowlessCheck):
         # A counted row stands for many, so its large share is no sign of a few odd cases.
         if case.is_exact or case.sample.counts is not None:
             return Verdict()
-        return Verdict(fragility(case.target, case.fit.scores["cv"], case.inspector.rows, case.at))
-
-
-def fragility(target: str, scored: Scored, rows: int, at: Callable[[np.ndarray], Rows]) -> list[Finding]:
-    """`scored` is the cross-validation on so many `rows`, and `at` gives the rows at some positions."""
-    errors, worst, _ignored = scored
-    # Counts and amounts are judged by their deviance, which expects large misses of large values.
-    if not worst or not isinstance(errors, Errors) or isinstance(errors, Deviances):
-        return []
-    if rows < 10 * (count := len(worst.values)) or not errors.squared:
-        return []
-    share = float(worst.values.sum() / errors.squared)
-    expected = count * 2 * math.log(rows / count) / rows
-    if share <= max(0.2, 2 * expected):
-        return []
-    named = at(worst.positions)
-    r2 = scored.scores().get("r2")
-    places = listed(named.place(row) for row in range(count))
-    message = ngettext(
-        "Just {count} row is missed so badly that it sways the model's score: {places}.",
-        "Just {count} rows are missed so badly that they sway the model's score: {places}.",
-        count,
-        places=places,
-    )
-    detail = _("They make {share} of the cross-validated squared error.", share=f"{share:.0%}")
-    if r2 is not None and r2 > -10:
-        better = 1 - (1 - r2) * (1 - share)
-        detail = sentences(
-            detail,
-            _(
-                "If they were predicted well, R² would be {better} instead of {r2}.",
-                better=f"{better:.2f}",
-                r2=f"{r2:.2f}",
-            ),
+        scored = case.fit.scores["cv"]
+        errors, worst, _ignored = scored
+        rows = case.inspector.rows
+        # Counts and amounts are judged by their deviance, which expects large misses of large values.
+        if not worst or not isinstance(errors, Errors) or isinstance(errors, Deviances):
+            return Verdict()
+        if rows < 10 * (count := len(worst.values)) or not errors.squared:
+            return Verdict()
+        share = float(worst.values.sum() / errors.squared)
+        expected = count * 2 * math.log(rows / count) / rows
+        if share <= max(0.2, 2 * expected):
+            return Verdict()
+        named = case.at(worst.positions)
+        r2 = scored.scores().get("r2")
+        places = listed(named.place(row) for row in range(count))
+        message = ngettext(
+            "Just {count} row is missed so badly that it sways the model's score: {places}.",
+            "Just {count} rows are missed so badly that they sway the model's score: {places}.",
+            count,
+            places=places,
         )
-    remedy = _("Check those rows, and go by the average error, which they sway less.")
-    lines = [int(place) for place in named.places]
-    severity: Severity = "low" if r2 is not None and (1 - r2) * share < _NOTABLE_SWAY else "medium"
-    return [Finding("fragile_score", severity, [target], message, remedy, share, lines, detail)]
+        detail = _("They make {share} of the cross-validated squared error.", share=f"{share:.0%}")
+        if r2 is not None and r2 > -10:
+            better = 1 - (1 - r2) * (1 - share)
+            detail = sentences(
+                detail,
+                _(
+                    "If they were predicted well, R² would be {better} instead of {r2}.",
+                    better=f"{better:.2f}",
+                    r2=f"{r2:.2f}",
+                ),
+            )
+        remedy = _("Check those rows, and go by the average error, which they sway less.")
+        lines = [int(place) for place in named.places]
+        severity: Severity = "low" if r2 is not None and (1 - r2) * share < _NOTABLE_SWAY else "medium"
+        return Verdict([Finding("fragile_score", severity, [case.target], message, remedy, share, lines, detail)])
 
 
 class Ceiling(RowlessCheck):
     """Do a curved model's predictions stop at a value where the rows pile up?"""
 
     def judge(self, case: Case, sums: tuple[()]) -> Verdict:
-        estimate = case.fit.estimate
+        estimate = case.estimate
         highest = estimate.family.mean_range[1]
         y = case.sample.y
         if not isinstance(estimate.family, LinkedMean) or np.count_nonzero(y == highest) < max(3, 0.01 * len(y)):
@@ -154,27 +148,26 @@ class Ceiling(RowlessCheck):
 
 class Imbalance(RowlessCheck):
     def judge(self, case: Case, sums: tuple[()]) -> Verdict:
-        return Verdict(imbalance(case.target, case.scores("cv")))
-
-
-def imbalance(target: str, scores: Scores) -> list[Finding]:
-    if "confusion" not in scores:
-        return []
-    baseline = scores["baseline_accuracy"]
-    accuracy = scores["accuracy"]
-    cells = scores["confusion"]
-    # Accuracy misleads where guessing the common class already removes most of the errors that the model does.
-    if baseline < 0.75 or (baseline < 0.9 and 1 - accuracy < 0.5 * (1 - baseline)):
-        return []
-    message = _(
-        "Accuracy misleads here: always guessing the common class scores {baseline}, and the model {accuracy}.",
-        baseline=f"{baseline:.1%}",
-        accuracy=f"{accuracy:.1%}",
-    )
-    positives = cells["true_positive"], cells["false_negative"]
-    negatives = cells["true_negative"], cells["false_positive"]
-    found, missed = min(positives, negatives, key=sum)
-    if found + missed:
-        message = sentences(message, _("It finds {found} of the rare class.", found=f"{found / (found + missed):.0%}"))
-    remedy = _("Go by how many it finds and how many alarms are false. --costs finds the best threshold.")
-    return [Finding("imbalance", "low", [target], message, remedy, baseline)]
+        scores = case.scores("cv")
+        if "confusion" not in scores:
+            return Verdict()
+        baseline = scores["baseline_accuracy"]
+        accuracy = scores["accuracy"]
+        cells = scores["confusion"]
+        # Accuracy misleads where guessing the common class already removes most of the errors that the model does.
+        if baseline < 0.75 or (baseline < 0.9 and 1 - accuracy < 0.5 * (1 - baseline)):
+            return Verdict()
+        message = _(
+            "Accuracy misleads here: always guessing the common class scores {baseline}, and the model {accuracy}.",
+            baseline=f"{baseline:.1%}",
+            accuracy=f"{accuracy:.1%}",
+        )
+        positives = cells["true_positive"], cells["false_negative"]
+        negatives = cells["true_negative"], cells["false_positive"]
+        found, missed = min(positives, negatives, key=sum)
+        if found + missed:
+            message = sentences(
+                message, _("It finds {found} of the rare class.", found=f"{found / (found + missed):.0%}")
+            )
+        remedy = _("Go by how many it finds and how many alarms are false. --costs finds the best threshold.")
+        return Verdict([Finding("imbalance", "low", [case.target], message, remedy, baseline)])

@@ -15,7 +15,6 @@ from leastwise.linalg.solve import solve
 from leastwise.linalg.weights import times_weights
 from leastwise.model.analysis import RobustComparison
 from leastwise.model.results import Coefficient, Finding, Severity
-from leastwise.records import Record
 from leastwise.stats import distributions
 from leastwise.stats.scores import Scores
 from leastwise.terms.encoder import Encoder
@@ -26,14 +25,6 @@ _SLIGHT = 0.15
 _NOTABLE = 0.3
 # Beyond this many columns HC3 errors cost more than the fit, so they wait for a sign that they are needed.
 _ALWAYS_COMPARED = 1_000
-
-
-class Trend(Record, frozen=True):
-    """The errors' size goes up or down with `what`. The p-value allows for having picked the clearest trend."""
-
-    what: str
-    rising: bool
-    p_value: float
 
 
 class AuxiliarySums(NamedTuple):
@@ -75,8 +66,9 @@ class Heteroskedasticity(Check[AuxiliarySums]):
         return AuxiliarySums(powers_of(errors, rows), with_sizes, with_squares, hc3, unweighted)
 
     def judge(self, case: Case, sums: AuxiliarySums) -> Verdict:
-        estimate = case.fit.estimate
-        options = case.fit.prepared.request.options
+        estimate = case.estimate
+        request = case.fit.prepared.request
+        options = request.options
         if not case.has_spread(sums.powers):
             return Verdict()
         if gram := sums.unweighted:
@@ -94,21 +86,24 @@ class Heteroskedasticity(Check[AuxiliarySums]):
         if estimate.is_shrunk and centred.rss > 1e-6 * variations[-1]:
             # What a curved model predicts is no sum of the regressors, so it is one more of them.
             explained = np.append(explained, (about_means[-1] - about_means[:-1] @ centred.beta) / centred.rss**0.5)
-        test = breusch_pagan(sums.powers, explained, centred.rank - 1 + len(explained) - centred.factor.shape[1])
-        trend = clearest_trend(estimate.regressors, centred.live, sums, means, variations)
+        test = _breusch_pagan(sums.powers, explained, centred.rank - 1 + len(explained) - centred.factor.shape[1])
+        trend = _clearest_trend(estimate.regressors, centred.live, sums, means, variations)
+        # The squares' heavy tail makes Breusch-Pagan too eager in a short table.
+        is_uneven = (test["variation"] or 0) >= _SLIGHT and (trend or test["p_value"] < SURE / 3)
         compared = []
         whitener = case.inspector.maker.whitener
-        if sums.hc3 and whitener and (estimate.encoder.width <= _ALWAYS_COMPARED or is_heteroskedastic(test, trend)):
+        if sums.hc3 and whitener and (estimate.encoder.width <= _ALWAYS_COMPARED or is_uneven):
             classical = coefficients(estimate, options.level, estimate.classical())
             hc3 = coefficients(estimate, options.level, hc_errors(estimate, whitener, "hc3", sums.hc3))
-            compared = compare_errors(classical, hc3, options.alpha)
+            compared = [_compared(*both, options.alpha) for both in zip(classical, hc3)]
         # Where errors are uneven by nature, they get robust standard errors unless the user says otherwise.
         matters = estimate.family.assumes_normal_errors or options.se == "classical"
-        findings = heteroskedasticity(case, test, trend, compared) if matters else []
+        is_found = matters and (is_uneven or request.revisions.has_uneven_errors)
+        findings = [_finding(case, test, trend or _("for some rows than for others"), compared)] if is_found else []
         return Verdict(findings, {"breusch_pagan": test}, compared)
 
 
-def breusch_pagan(powers: np.ndarray, projections: np.ndarray, df: int) -> Scores:
+def _breusch_pagan(powers: np.ndarray, projections: np.ndarray, df: int) -> Scores:
     """Koenker's n R² of the squared residuals on some columns, from their `projections` on an orthonormal basis.
 
     `variation` is the standard deviation of the rows' error variances over their mean, less what chance gives.
@@ -124,10 +119,10 @@ def breusch_pagan(powers: np.ndarray, projections: np.ndarray, df: int) -> Score
     return {"statistic": statistic, "df": df, "p_value": p_value, "variation": float(variation)}
 
 
-def clearest_trend(
+def _clearest_trend(
     encoder: Encoder, live: np.ndarray, sums: AuxiliarySums, means: np.ndarray, variations: np.ndarray
-) -> Trend | None:
-    """Glejser's test of the residuals' sizes on the prediction and on each number column.
+) -> str | None:
+    """Where the errors are larger, by Glejser's test of their sizes on the prediction and on each number column.
 
     It sees in a hundred rows what Breusch-Pagan, which squares the residuals and tests all columns at once, misses.
     The `means` and `variations` are unweighted, and end with eta's.
@@ -142,39 +137,20 @@ def clearest_trend(
     r = np.clip(products[columns] / np.sqrt(squares), -1 + 1e-12, 1 - 1e-12)
     best = int(np.argmax(np.abs(r).round(9)))
     p_value = distributions.two_sided(r[best] * math.sqrt((rows - 2) / (1 - r[best] ** 2)), rows - 2)
-    return Trend(names[best], bool(r[best] > 0), float(p_value) * len(names))
+    # This allows for having picked the clearest.
+    if not p_value * len(names) < 2 * SURE:
+        return None
+    return _("where {what} is high", what=names[best]) if r[best] > 0 else _("where {what} is low", what=names[best])
 
 
-def is_heteroskedastic(test: Scores, trend: Trend | None) -> bool:
-    if test["p_value"] is None or test["variation"] < _SLIGHT:
-        return False
-    # The squares' heavy tail makes Breusch-Pagan too eager in a short table.
-    return bool(test["p_value"] < SURE / 3 or (trend and trend.p_value < 2 * SURE))
+def _compared(classical: Coefficient, hc3: Coefficient, alpha: float) -> RobustComparison:
+    p_values = classical.p_value, hc3.p_value
+    changes = {p_value < alpha for p_value in p_values if p_value is not None} == {True, False}
+    return RobustComparison(classical.name, classical.std_error, hc3.std_error, *p_values, changes)
 
 
-def compare_errors(classical: list[Coefficient], hc3: list[Coefficient], alpha: float) -> list[RobustComparison]:
-    def changes(a: float | None, b: float | None) -> bool:
-        return a is not None and b is not None and (a < alpha) != (b < alpha)
-
-    return [
-        RobustComparison(a.name, a.std_error, b.std_error, a.p_value, b.p_value, changes(a.p_value, b.p_value))
-        for a, b in zip(classical, hc3)
-    ]
-
-
-def heteroskedasticity(
-    case: Case, test: Scores, trend: Trend | None, compared: list[RobustComparison]
-) -> list[Finding]:
-    estimate = case.fit.estimate
-    loggable = case.fit.prepared.loggable
-    if not (is_heteroskedastic(test, trend) or case.fit.prepared.request.revisions.has_uneven_errors):
-        return []
-    clear = trend if trend and trend.p_value < 2 * SURE else None
-    where = _("for some rows than for others")
-    if clear:
-        where = (
-            _("where {what} is high", what=clear.what) if clear.rising else _("where {what} is low", what=clear.what)
-        )
+def _finding(case: Case, test: Scores, where: str, compared: list[RobustComparison]) -> Finding:
+    estimate = case.estimate
     changed = [row.name for row in compared[estimate.encoder.design.shows_intercept :] if row.changes]
     detail = _("Breusch-Pagan is {statistic} on {df} df.", statistic=number(test["statistic"]), df=test["df"])
     if changed:
@@ -191,8 +167,8 @@ def heteroskedasticity(
     message = _(
         "The model misses by more {where}, so its intervals are too narrow there and too wide elsewhere.", where=where
     )
-    remedy = _("Use --se robust, or try a logged target.") if loggable else _("Use --se robust.")
-    if estimate.errors and estimate.errors.kind != "classical":
+    remedy = _("Use --se robust, or try a logged target.") if case.fit.prepared.loggable else _("Use --se robust.")
+    if case.errors not in (None, "classical"):
         severity = "low"
         message = _(
             "The model misses by more {where}, so the ranges of single predictions are too narrow there and "
@@ -204,4 +180,4 @@ def heteroskedasticity(
         severity = "low"
         message = _("The model misses by more {where}.", where=where)
         remedy = _("The ranges of single predictions are fitted to the errors, and follow their size.")
-    return [Finding("heteroskedasticity", severity, [case.target], message, remedy, test["statistic"], detail=detail)]
+    return Finding("heteroskedasticity", severity, [case.target], message, remedy, test["statistic"], detail=detail)

@@ -31,7 +31,7 @@ class Impossible(Check[Outside]):
     def judge(self, case: Case, sums: Outside) -> Verdict:
         count = sums[0]
         lowest = -sums[1].values[0]
-        estimate = case.fit.estimate
+        estimate = case.estimate
         if not count:
             return Verdict()
         share = count / estimate.data_gram.rows

@@ -47,23 +47,21 @@ class Influence(Check[tuple[Largest, Largest]]):
             for place, leverage, distance in zip(rows.places, maker.leverage(maker.view(rows)), cooks)
         ]
         # Some knot or level of a shrunk model always rests on a few rows, and is meant to.
-        moves_one = (cooks * case.inspector.rank > _LEAST_MOVE**2) & (not case.fit.estimate.is_shrunk)
+        moves_one = (cooks * case.inspector.rank > _LEAST_MOVE**2) & (not case.estimate.is_shrunk)
         count = min(np.count_nonzero((cooks > 0.5) | moves_one), _NAMED_ROWS)
-        findings = _influential(case.fit.estimate, rows.take(slice(count)), cooks[:count]) if count else []
+        findings = [_influential(case.estimate, rows.take(slice(count)), float(cooks[0]))] if count else []
         return Verdict(findings, {"influence": table})
 
 
-def _influential(estimate: Estimate, rows: Rows, cooks: np.ndarray) -> list[Finding]:
-    """`rows` are the suspects and `cooks` their distances, largest first."""
+def _influential(estimate: Estimate, rows: Rows, largest: float) -> Finding:
+    """`rows` are the suspects, of which the first has the `largest` Cook's distance."""
     matrix = estimate.regressors.matrix(rows)
-    largest = float(cooks[0])
     single = len(rows) == 1
     oddities = [_oddest(estimate, rows, matrix, row) for row in range(len(rows))]
     named = [
         _("{place} ({column} {value})", place=rows.place(row), column=column, value=value)
         for row, (column, value) in enumerate(oddities)
     ]
-    change = _change_without(estimate, rows, matrix) if estimate.solution else None
     detail = (
         _("Its Cook's distance is {distance}.", distance=number(largest, 2))
         if single
@@ -76,9 +74,10 @@ def _influential(estimate: Estimate, rows: Rows, cooks: np.ndarray) -> list[Find
         len(rows),
         places=places,
     )
-    if change is not None and (most := _most_moved(estimate, change)):
+    most, change = _most_moved(estimate, rows, matrix)
+    if most:
         before = estimate.theta[most]
-        after = estimate.theta[most] + change[most]
+        after = before + change
         moved = number(after) if estimate.family.fixed_weights else _("about {value}", value=number(after))
         move = {"name": estimate.encoder.names[most], "before": number(before), "after": moved}
         if single:
@@ -93,7 +92,7 @@ def _influential(estimate: Estimate, rows: Rows, cooks: np.ndarray) -> list[Find
         remedy = _("Check it for typing errors. If the values are real, compare a fit without it.")
     columns = list(dict.fromkeys(column for column, _ignored in oddities))
     lines = [int(place) for place in rows.places]
-    return [Finding("influential", severity, columns, message, remedy, largest, lines, detail)]
+    return Finding("influential", severity, columns, message, remedy, largest, lines, detail)
 
 
 def _harm(estimate: Estimate, column: int, before: float, after: float, count: int, rows: str) -> str:
@@ -144,12 +143,14 @@ def _harm(estimate: Estimate, column: int, before: float, after: float, count: i
     )
 
 
-def _change_without(estimate: Estimate, rows: Rows, matrix: np.ndarray) -> np.ndarray:
-    """How each coefficient changes without these rows, or NaN where the other rows cannot estimate it.
+def _most_moved(estimate: Estimate, rows: Rows, matrix: np.ndarray) -> tuple[int, float]:
+    """The coefficient that moves by the most standard errors without these rows, or else 0, and its change.
 
-    This is Woodbury's identity: exact for least squares, and one Newton step for any other fit.
+    This is Woodbury's identity: exact for least squares, and one Newton step for any other fit. Coefficients that the
+    other rows cannot estimate are passed over.
     """
-    assert estimate.solution
+    if not estimate.solution:
+        return 0, 0.0
     factor = estimate.solution.factor
     eta = matrix @ estimate.beta + estimate.encoder.offset(rows)
     scores, variance = estimate.family.loss.score_and_weight(eta, estimate.encoder.response(rows))
@@ -162,15 +163,11 @@ def _change_without(estimate: Estimate, rows: Rows, matrix: np.ndarray) -> np.nd
     shared = eigenvalues > ALONE
     change = -loadings[:, shared] @ (residuals @ directions[:, shared] / eigenvalues[shared])
     lost = np.linalg.norm(loadings[:, ~shared], axis=1) > 1e-4 * np.sqrt(estimate.solution.variances)
-    return np.where(lost, np.nan, change)
-
-
-def _most_moved(estimate: Estimate, change: np.ndarray) -> int:
-    """The coefficient that moves by the most standard errors, or 0 if only the intercept moves."""
     errors = estimate.classical().std_errors
-    moves = np.nan_to_num(np.abs(change) / np.where(errors > 0, errors, np.nan))
+    moves = np.nan_to_num(np.abs(change) / np.where(~lost & (errors > 0), errors, np.inf))
     moves[0] = 0.0
-    return int(np.argmax(moves))
+    most = int(moves.argmax())
+    return most, change[most]
 
 
 def _oddest(estimate: Estimate, rows: Rows, matrix: np.ndarray, row: int) -> tuple[str, str]:

@@ -23,6 +23,7 @@ from leastwise.linalg.merging import Largest
 from leastwise.model.results import Finding
 from leastwise.recipe.recipe import Rows
 from leastwise.records import Record
+from leastwise.terms.design import Design
 from leastwise.wording import argument
 
 T = TypeVar("T")
@@ -78,10 +79,7 @@ def inspect(fit: Fit, sample: Rows, beside: Callable[[Rows], T]) -> tuple[Inspec
 
     case = Case(fit, inspector, sample, plotted)
     verdict = sum((check.judge(case, own) for check, own in suited), Verdict())
-    if groups := fit.estimate.encoder.design.random:
-        is_curved = fit.estimate.encoder.design.shape == "curved"
-        findings = [_for_mixed(each, groups[0].name, is_curved=is_curved) for each in verdict.findings]
-        verdict = replace(verdict, findings=findings)
+    verdict = replace(verdict, findings=[_for_mixed(each, fit.estimate.encoder.design) for each in verdict.findings])
     sought = [] if case.is_exact else [_(check.seeks) for check, _ignored in suited if check.seeks]
     return Inspection(verdict, Inspected(inspector, plotted), added, (edges, counts), sought), other
 
@@ -96,17 +94,20 @@ def _with_sound_leverage(inspector: Inspector, fit: Fit, sample: Rows) -> Inspec
     return replace(inspector, maker=replace(inspector.maker, whitener=None))
 
 
-def _for_mixed(finding: Finding, group: str, *, is_curved: bool) -> Finding:
+def _for_mixed(finding: Finding, design: Design) -> Finding:
     """A mixed model refuses the robust and clustered errors that these findings would recommend.
 
     A curved one allows for uneven errors of itself.
     """
-    if finding.code != "autocorrelation" and (finding.code != "heteroskedasticity" or is_curved):
+    is_refused = finding.code == "autocorrelation" or (
+        finding.code == "heteroskedasticity" and design.shape != "curved"
+    )
+    if not (design.random and is_refused):
         return finding
     remedy = _(
         "A mixed model cannot allow for that. Compare its standard errors with those of a model that has no "
         "random effects, and {options}.",
-        options=f"--cluster {argument(group)}",
+        options=f"--cluster {argument(design.random[0].name)}",
     )
     return replace(finding, remedy=remedy)
 

@@ -9,7 +9,6 @@ import math
 import numpy as np
 
 from leastwise.checks.check import SURE, Case, Check, Inspected, Verdict
-from leastwise.fitting.fit import Fit
 from leastwise.language import N_, _, sentences
 from leastwise.model.results import Finding, Severity
 from leastwise.records import Record
@@ -33,10 +32,6 @@ class Differences(Record, frozen=True):
     last: float
     squares: float
 
-    @classmethod
-    def of(cls, scaled: np.ndarray) -> "Differences":
-        return cls(float(scaled[0]), float(scaled[-1]), float(np.square(np.diff(scaled)).sum()))
-
     def __add__(self, other: "Differences") -> "Differences":
         return Differences(self.first, other.last, self.squares + other.squares + (other.first - self.last) ** 2)
 
@@ -54,7 +49,7 @@ class Normality(Check[np.ndarray]):
         variance = second - mean**2
         skewness = float((third - 3 * mean * second + 2 * mean**3) / variance**1.5)
         kurtosis = float((fourth - 4 * mean * third + 6 * mean**2 * second - 3 * mean**4) / variance**2 - 3)
-        estimate = case.fit.estimate
+        estimate = case.estimate
         # Calibrated intervals follow the errors whatever their shape.
         matters = estimate.family.assumes_normal_errors and not estimate.intervals
         findings = _non_normal(case, skewness, kurtosis, sums[0]) if matters else []
@@ -67,14 +62,33 @@ class Autocorrelation(Check[tuple[np.ndarray, Differences]]):
     def sums(self, seen: Inspected) -> tuple[np.ndarray, Differences] | None:
         # Counted rows have no order, and that of rows in time is not the file's.
         suits = seen.family.has_residuals and seen.rows.counts is None and not seen.inspector.cells
-        return (seen.powers, Differences.of(seen.scaled)) if suits else None
+        scaled = seen.scaled
+        return (seen.powers, Differences(scaled[0], scaled[-1], np.square(np.diff(scaled)).sum())) if suits else None
 
     def judge(self, case: Case, sums: tuple[np.ndarray, Differences]) -> Verdict:
         powers, differences = sums
         if not case.has_spread(powers):
             return Verdict()
-        statistic = float(differences.squares / powers[2])
-        return Verdict(autocorrelation(case.fit, statistic, powers[0]), {"durbin_watson": statistic})
+        durbin_watson = float(differences.squares / powers[2])
+        diagnostics: dict[str, object] = {"durbin_watson": durbin_watson}
+        correlation = 1 - durbin_watson / 2
+        clustered = bool(case.fit.prepared.clusters or case.fit.prepared.cases)
+        if abs(correlation) < 0.1 or distributions.two_sided(correlation * powers[0] ** 0.5, None) > SURE:
+            return Verdict([], diagnostics)
+        severity: Severity = "high" if correlation >= 0.7 else "medium"
+        if clustered or abs(correlation) < 0.2:
+            severity = "low"
+        remedy = _("If the rows run in time, use --time and --se hac. If they come in groups, use --cluster.")
+        if clustered:
+            remedy = _("Clustered errors and folds allow for that within a cluster, though not between clusters.")
+        message = _run_together(correlation, clustered=clustered)
+        detail = _(
+            "Durbin-Watson is {durbin_watson}, which is a correlation of {correlation}.",
+            durbin_watson=f"{durbin_watson:.2f}",
+            correlation=f"{correlation:.2f}",
+        )
+        finding = Finding("autocorrelation", severity, [case.target], message, remedy, durbin_watson, detail=detail)
+        return Verdict([finding], diagnostics)
 
 
 def _non_normal(case: Case, skewness: float, kurtosis: float, rows: float) -> list[Finding]:
@@ -107,28 +121,6 @@ def _non_normal(case: Case, skewness: float, kurtosis: float, rows: float) -> li
     severity: Severity = "medium" if size >= 1 else "low"
     value = skewness if is_skewed else kurtosis
     return [Finding("non_normal", severity, [case.target], message, remedy, value, detail=detail)]
-
-
-def autocorrelation(fit: Fit, durbin_watson: float, rows: float) -> list[Finding]:
-    """For errors in the order of the file."""
-    correlation = 1 - durbin_watson / 2
-    clustered = bool(fit.prepared.clusters or fit.prepared.cases)
-    if abs(correlation) < 0.1 or distributions.two_sided(correlation * rows**0.5, None) > SURE:
-        return []
-    severity: Severity = "high" if correlation >= 0.7 else "medium"
-    if clustered or abs(correlation) < 0.2:
-        severity = "low"
-    remedy = _("If the rows run in time, use --time and --se hac. If they come in groups, use --cluster.")
-    if clustered:
-        remedy = _("Clustered errors and folds allow for that within a cluster, though not between clusters.")
-    message = _run_together(correlation, clustered=clustered)
-    detail = _(
-        "Durbin-Watson is {durbin_watson}, which is a correlation of {correlation}.",
-        durbin_watson=f"{durbin_watson:.2f}",
-        correlation=f"{correlation:.2f}",
-    )
-    columns = [fit.prepared.request.target]
-    return [Finding("autocorrelation", severity, columns, message, remedy, durbin_watson, detail=detail)]
 
 
 def _run_together(correlation: float, *, clustered: bool) -> str:

@@ -90,7 +90,7 @@ def _with_valid_errors(straight: Fit, sample: Rows) -> Fit:
     is_free = request.automatic and not request.options.se and not prepared.design.sets
     if not (is_classical and is_free and understates_errors(estimate, sample)):
         return straight
-    request = replace(request, revisions=replace(request.revisions, has_uneven_errors=True))
+    request = request.revised(has_uneven_errors=True)
     return _cross_validated(replace(prepared, request=request))
 
 

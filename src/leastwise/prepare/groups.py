@@ -7,12 +7,11 @@ from msgspec.structs import replace
 
 from leastwise import limits
 from leastwise.errors import LeastwiseError
-from leastwise.formula.spelling import columns_of
 from leastwise.language import _
 from leastwise.model.groups import Division
 from leastwise.passes.runner import Runner
 from leastwise.prepare.prepared import Prepared
-from leastwise.prepare.request import Request
+from leastwise.prepare.request import Request, columns_in
 from leastwise.prepare.rows.profiling import profile_of
 from leastwise.prepare.survey.first_pass import Survey
 from leastwise.recipe.filter import Key
@@ -40,7 +39,7 @@ def group_request(pooled: Prepared, encoder: Encoder, *, select: bool) -> Reques
     """The same request, with the columns that were chosen on all rows and what their terms learned there."""
     request = pooled.request
     kept = set(inputs_of(encoder.design.terms))
-    terms = [term for term in request.formula.terms if all(kept.issuperset(columns_of(part)) for part in term)]
+    terms = [term for term in request.formula.terms if kept.issuperset(columns_in(term))]
     formula = replace(request.formula, terms=tuple(terms), written=tuple(kept))
     options = replace(request.options, by=None, select=select, family=pooled.family.name)
     return replace(request, options=options, formula=formula, pooled_encoder=encoder)

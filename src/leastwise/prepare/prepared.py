@@ -111,7 +111,7 @@ def prepare(runner: Runner, survey: Survey, request: Request) -> Prepared:
     data = replace(data, plan=replace(data.plan, whole=next(whole, data.plan.whole)))
     design = learn_terms(data, design, recipe)
 
-    weight_sum, inverse_sum, weighed_rows = training.weights.tolist()
+    weighed_rows, log_weights, weight_sum, inverse_sum = training.weights.tolist()
     mean_weight = weight_sum / weighed_rows
     # Where the dispersion is fixed, large weights would pass for more rows. Only classical errors ask for that.
     if options.weights and not family.estimates_scale and options.se != "classical":
@@ -130,7 +130,7 @@ def prepare(runner: Runner, survey: Survey, request: Request) -> Prepared:
         timeline,
         lowest=training.target.low,
         gaps={name: training.rules[name].missing for name in recipe.rules},
-        log_weights=training.log_weights,
+        log_weights=log_weights,
         mean_weight=mean_weight,
         harmonic_weight=weighed_rows / inverse_sum,
     )

@@ -1,5 +1,7 @@
 """The combinations of options and terms that are refused before any row is read."""
 
+from collections.abc import Iterator
+
 from leastwise import limits
 from leastwise.errors import LeastwiseError
 from leastwise.families import Logistic, named
@@ -18,7 +20,19 @@ from leastwise.wording import quoted
 
 
 def require_consistent(request: Request) -> None:
-    _require_one_role_each(request)
+    if problem := next(_second_roles(request), None):
+        raise LeastwiseError(problem, _("Choose one."))
+    if (column := request.options.by) in request.predictors:
+        problem = _(
+            "{column} is given to --by, so it is constant in each model and cannot be a term.", column=quoted(column)
+        )
+        raise LeastwiseError(problem, _("Take it out of the terms."))
+    for column, codes in request.options.map.items():
+        if not codes:
+            raise LeastwiseError(
+                _("--map gives no value of {column} a number.", column=quoted(column)),
+                _("List each value with its own."),
+            )
     _require_trials_possible(request)
     _require_order(request)
     _require_groups_possible(request)
@@ -26,44 +40,25 @@ def require_consistent(request: Request) -> None:
         _require_distinct_labels(request)
 
 
-def _require_one_role_each(request: Request) -> None:
+def _second_roles(request: Request) -> Iterator[str]:
+    """The problem with each column that has two roles which exclude one another."""
     options = request.options
-    target = request.target
-    roles = [role for role, column in request.roles.items() if column == target]
-    if target in options.drop or roles:
-        option = "--drop" if target in options.drop else flag(roles[0])
-        raise LeastwiseError(
-            _("{target} is the target, and is also given to {option}.", target=quoted(target), option=option),
-            _("Choose one."),
-        )
-    if target in request.offset_inputs:
-        raise LeastwiseError(
-            _("{target} is the target, and is also in the offset.", target=quoted(target)), _("Choose one.")
-        )
-    if target in request.grouping:
-        problem = _("{target} is the target, and is also absorbed, a group or a cluster.", target=quoted(target))
-        raise LeastwiseError(problem, _("Choose one."))
-    if (column := options.by) in request.predictors:
-        problem = _(
-            "{column} is given to --by, so it is constant in each model and cannot be a term.", column=quoted(column)
-        )
-        raise LeastwiseError(problem, _("Take it out of the terms."))
+    target = quoted(request.target)
+    for role, column in [*(("drop", column) for column in options.drop), *request.roles.items()]:
+        if column == request.target:
+            yield _("{target} is the target, and is also given to {option}.", target=target, option=flag(role))
+    if request.target in request.offset_inputs:
+        yield _("{target} is the target, and is also in the offset.", target=target)
+    if request.target in request.grouping:
+        yield _("{target} is the target, and is also absorbed, a group or a cluster.", target=target)
     for column in options.drop:
         if column in request.predictors or column in options.keep:
-            raise LeastwiseError(
-                _("{column} is both asked for and given to --drop.", column=quoted(column)), _("Choose one.")
-            )
-    for column, codes in options.map.items():
+            yield _("{column} is both asked for and given to --drop.", column=quoted(column))
+    for column in options.map:
         if column in options.categorical or column in options.reference:
-            problem = _("--map makes {column} a number, so it cannot be a category too.", column=quoted(column))
-            raise LeastwiseError(problem, _("Choose one."))
-        if not codes:
-            raise LeastwiseError(
-                _("--map gives no value of {column} a number.", column=quoted(column)),
-                _("List each value with its own."),
-            )
+            yield _("--map makes {column} a number, so it cannot be a category too.", column=quoted(column))
     if {*options.increasing} & {*options.decreasing}:
-        raise LeastwiseError(_("A column cannot be both --increasing and --decreasing."), _("Choose one."))
+        yield _("A column cannot be both --increasing and --decreasing.")
 
 
 def _require_trials_possible(request: Request) -> None:

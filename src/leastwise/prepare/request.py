@@ -1,10 +1,11 @@
 """What is to be fitted: the options and the formula, in the terms of one table's columns."""
 
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from functools import cached_property
 
 from msgspec import field
+from msgspec.structs import replace
 
 from leastwise.errors import LeastwiseError
 from leastwise.formula.lags import is_lag, looks_back
@@ -72,6 +73,10 @@ class Request(Record, frozen=True):
     # Whether the target's values may choose the family: none is named, and neither are the terms of a linear model.
     family_is_open: bool = False
 
+    def revised(self, **changes: object) -> "Request":
+        """The request for the next attempt, with these changes to its `revisions`."""
+        return replace(self, revisions=replace(self.revisions, **changes))
+
     @property
     def penalty(self) -> str | None:
         """That of the straight model."""
@@ -137,13 +142,11 @@ class Request(Record, frozen=True):
 
     @cached_property
     def predictors(self) -> tuple[str, ...]:
-        return tuple(
-            dict.fromkeys(c for term in (*self.formula.terms, *self.random_slopes) for v in term for c in columns_of(v))
-        )
+        return columns_in(*self.formula.terms, *self.random_slopes)
 
     @cached_property
     def offset_inputs(self) -> tuple[str, ...]:
-        return tuple(column for offset in self.formula.offsets for column in columns_of(offset))
+        return columns_in(self.formula.offsets)
 
     @cached_property
     def roles(self) -> dict[str, str]:
@@ -158,7 +161,7 @@ class Request(Record, frozen=True):
 
     @property
     def lag_inputs(self) -> tuple[str, ...]:
-        return tuple(dict.fromkeys(column for call in self.lagged.values() for column in columns_of(call)))
+        return columns_in(self.lagged.values())
 
     @property
     def order(self) -> tuple[str, ...]:
@@ -221,15 +224,15 @@ class Request(Record, frozen=True):
         """The columns that the formula uses only as C(column)."""
         variables = {variable for term in self.formula.terms for variable in term}
         calls = {v for v in variables if isinstance(v, Call) and v.function == "C" and isinstance(v.argument, Name)}
-        inside, outside = ({c for v in group for c in columns_of(v)} for group in (calls, variables - calls))
-        return frozenset(inside - outside - {self.target, self.options.weights, self.options.counts, self.options.time})
+        options = self.options
+        others = *columns_in(variables - calls), self.target, options.weights, options.counts, options.time
+        return frozenset(columns_in(calls)).difference(others)
 
     @property
     def available(self) -> list[str]:
         """The columns that `.` stands for."""
-        taken = {*self.target_inputs, *self.options.drop, self.options.weights, self.options.counts, self.options.by}
-        taken.update([self.options.trials], *self.effect_sets)
-        return [name for name in self.names if name not in taken and name not in self.offset_inputs]
+        taken = set_aside(self.options).union(self.target_inputs, self.offset_inputs, *self.effect_sets)
+        return [name for name in self.names if name not in taken]
 
     @cached_property
     def droppable(self) -> frozenset[str]:
@@ -257,3 +260,14 @@ def column_sets(texts: Sequence[str], names: Collection[str]) -> tuple[tuple[str
     parts = (part for text in texts for part in split(text, COMMA))
     sets = (tuple(dict.fromkeys(find_column(name, names) for name in split(part, "[:^]"))) for part in parts)
     return distinct_sets(sets)
+
+
+def columns_in(*products: Iterable[Expression]) -> tuple[str, ...]:
+    """The columns that these expressions read, each once."""
+    return tuple(dict.fromkeys(column for product in products for each in product for column in columns_of(each)))
+
+
+def set_aside(options: Options) -> set[str]:
+    """The columns that are dropped, or have a role that keeps them out of the terms."""
+    roles = options.weights, options.counts, options.by, options.exposure, options.trials
+    return {*options.drop, *filter(None, roles)}

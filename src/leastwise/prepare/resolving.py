@@ -14,7 +14,6 @@ from leastwise.formula.tree import (
     Call,
     Formula,
     Name,
-    Operation,
     RandomTerm,
     distinct_sets,
 )
@@ -22,7 +21,7 @@ from leastwise.language import _
 from leastwise.names import find_column, find_columns
 from leastwise.options import Options
 from leastwise.prepare.refusals import require_consistent
-from leastwise.prepare.request import ROLES, Request, column_sets, successes_and_failures
+from leastwise.prepare.request import ROLES, Request, column_sets, columns_in, set_aside, successes_and_failures
 from leastwise.values.levels import Matching, keys_of
 from leastwise.wording import argument, listed, quoted
 
@@ -32,7 +31,7 @@ def resolve(options: Options, names: Sequence[str]) -> Request:
     options = _spelt_as_in_table(options, known)
     formula = _formula(options, names)
     if counts := successes_and_failures(formula):
-        if options.trials not in (None, *columns_of(Operation("+", counts))):
+        if options.trials not in (None, *columns_in(counts)):
             raise LeastwiseError(_("--trials and cbind() cannot be used together."), _("Each gives the trials."))
         if options.family == "auto":
             options = replace(options, family="logistic")
@@ -84,8 +83,7 @@ def _with_options(formula: Formula, options: Options, names: Collection[str]) ->
 
 def _formula(options: Options, names: Sequence[str]) -> Formula:
     """The one that was written, or that `--target` and `--features` stand for."""
-    roles = options.weights, options.counts, options.by, options.exposure, options.trials
-    unavailable = {*options.drop, *filter(None, roles)}.union(*column_sets((*options.absorb, *options.random), names))
+    unavailable = set_aside(options).union(*column_sets((*options.absorb, *options.random), names))
     if options.formula is not None:
         formula = parse_formula(options.formula, names, unavailable)
         if options.target not in (None, *columns_of(formula.target)):

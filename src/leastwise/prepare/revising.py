@@ -6,6 +6,7 @@ More coefficients than rows are shrunk.
 """
 
 from collections.abc import Callable, Sequence
+from functools import partial
 
 from msgspec.structs import replace
 
@@ -15,7 +16,7 @@ from leastwise.model.results import Removal
 from leastwise.passes.runner import Runner
 from leastwise.prepare.gram_pass import TooFewRowsError, sum_rows
 from leastwise.prepare.prepared import Prepared, prepare
-from leastwise.prepare.request import Request, Revisions
+from leastwise.prepare.request import Request
 from leastwise.prepare.screening.categories import confounding_rare_levels
 from leastwise.prepare.screening.units import repeated_unit
 from leastwise.prepare.survey.first_pass import Survey
@@ -28,18 +29,20 @@ Selector = Callable[[Prepared], tuple[Sequence[Term], Sequence[Removal]]]
 
 def prepare_revised(runner: Runner, survey: Survey, request: Request, select: Selector) -> Prepared:
     prepared = prepare(runner, survey, request)
+    again = partial(prepare_revised, runner, survey, select=select)
     options = request.options
     if unit := repeated_unit(prepared):
         terms = tuple(term for term in request.formula.terms if term != (Name(unit),))
         formula = replace(request.formula, terms=terms, random=(RandomTerm((unit,)),))
-        request = replace(request, formula=formula, revisions=replace(request.revisions, unit=unit))
-        return prepare_revised(runner, survey, request, select)
+        return again(replace(request, formula=formula).revised(unit=unit))
     if unpooled := confounding_rare_levels(prepared):
-        revised = replace(request.revisions, unpooled=request.revisions.unpooled | unpooled)
-        return prepare_revised(runner, survey, replace(request, revisions=revised), select)
+        return again(request.revised(unpooled=request.revisions.unpooled | unpooled))
     if _is_wide(prepared):
-        revised = replace(request.revisions, is_wide=True)
-        return _with_shrinkage_noted(prepare(runner, survey, replace(request, revisions=revised)))
+        prepared = prepare(runner, survey, request.revised(is_wide=True))
+        message = _("There are more coefficients than rows, so all the effects are shrunk towards zero.")
+        remedy = _("To test a few columns' effects, name them with --features.")
+        prepared.ledger.add_finding("few_rows", "medium", [], message, remedy)
+        return prepared
     required = prepared.data.plan.filter.required
     sources = (reading.derived.readings if reading.derived else [name] for name, reading in required.items())
     incomplete = {name for names in sources for name in names if survey.profiles[name].missing}
@@ -48,11 +51,11 @@ def prepare_revised(runner: Runner, survey: Survey, request: Request, select: Se
     selects = options.select and options.shape in (None, "straight")
     if not (incomplete if selects else incomplete & request.droppable):
         return prepared
-    revisions = _screened(prepared, incomplete) if incomplete & request.droppable else None
-    if selects and not revisions:
-        revisions = _selected(prepare(runner, survey, request), incomplete, select)
-    if revisions:
-        return prepare_revised(runner, survey, replace(request, revisions=revisions), select)
+    revised = _screened(prepared, incomplete) if incomplete & request.droppable else None
+    if selects and not revised:
+        revised = _selected(prepare(runner, survey, request), incomplete, select)
+    if revised:
+        return again(revised)
     # The attempts have written in the ledger, so it starts anew.
     return prepare(runner, survey, request)
 
@@ -71,15 +74,8 @@ def _is_wide(prepared: Prepared) -> bool:
     return False
 
 
-def _with_shrinkage_noted(prepared: Prepared) -> Prepared:
-    message = _("There are more coefficients than rows, so all the effects are shrunk towards zero.")
-    remedy = _("To test a few columns' effects, name them with --features.")
-    prepared.ledger.add_finding("few_rows", "medium", [], message, remedy)
-    return prepared
-
-
-def _selected(prepared: Prepared, incomplete: set[str], select: Selector) -> Revisions | None:
-    """The revisions if selection drops any of the `incomplete` columns, whose missing values cost rows."""
+def _selected(prepared: Prepared, incomplete: set[str], select: Selector) -> Request | None:
+    """The revised request if selection drops any of the `incomplete` columns, whose missing values cost rows."""
     kept, steps = select(prepared)
     revisions = prepared.request.revisions
     terms = prepared.design.terms
@@ -91,11 +87,11 @@ def _selected(prepared: Prepared, incomplete: set[str], select: Selector) -> Rev
         name: _("selection dropped it, so its gaps cost no rows (--keep {name})", name=argument(name)) for name in gone
     }
     own = [step for step in steps if step.term in names]
-    return replace(revisions, reasons=revisions.reasons | reasons, steps=(*revisions.steps, *own))
+    return prepared.request.revised(reasons=revisions.reasons | reasons, steps=(*revisions.steps, *own))
 
 
-def _screened(prepared: Prepared, incomplete: set[str]) -> Revisions | None:
-    """The revisions if automatic choice leaves out any of the `incomplete` columns."""
+def _screened(prepared: Prepared, incomplete: set[str]) -> Request | None:
+    """The revised request if automatic choice leaves out any of the `incomplete` columns."""
     sum_rows(prepared, 1)
     ledger = prepared.ledger
     revisions = prepared.request.revisions
@@ -106,4 +102,4 @@ def _screened(prepared: Prepared, incomplete: set[str]) -> Revisions | None:
     gone |= {column for finding in findings for column in finding.columns} & ledger.left_out.keys()
     reasons = revisions.reasons | {column: ledger.left_out[column] for column in gone}
     new = (finding for finding in findings if finding not in revisions.findings)
-    return replace(revisions, reasons=reasons, findings=(*revisions.findings, *new))
+    return prepared.request.revised(reasons=reasons, findings=(*revisions.findings, *new))

@@ -37,21 +37,17 @@ def find_special_values(runner: Runner, found: Survey, request: Request) -> None
     for suspect in found.missing_codes:
         if suspect.column in request.droppable and found.readings[suspect.column].kind == "number":
             codes.setdefault(suspect.column, []).append(suspect.code)
-    codes = {column: own for column, own in codes.items() if len(own) > 1}
-    if not (candidates := codes | named):
+    candidates = {column: own for column, own in codes.items() if len(own) > 1} | named
+    if not candidates:
         return
     sums = runner.run(_("checking codes"), partial(_outcomes, target_of(found, request), candidates))
     columns_with = Counter(suspect.code for suspect in found.missing_codes)
-    special = {column: _differing(own, sums[column], columns_with) for column, own in codes.items()} | named
-    special = {column: values for column, values in special.items() if values}
-
-    found.missing_codes = [
-        suspect for suspect in found.missing_codes if suspect.code not in special.get(suspect.column, ())
-    ]
-    without = {column: with_codes(found.readings[column], values) for column, values in special.items()}
-    others = runner.run(_("checking codes"), partial(profiles_under, without))
-    for column, values in special.items():
-        rows = dict(zip(candidates[column], sums[column][:, 0].astype(int).tolist()))
+    without = {column: with_codes(found.readings[column], values) for column, values in named.items()}
+    others = found.profiles | (runner.run(_("checking codes"), partial(profiles_under, without)) if named else {})
+    for column, own in candidates.items():
+        if not (values := named.get(column) or _differing(own, sums[column], columns_with)):
+            continue
+        rows = dict(zip(own, sums[column][:, 0].astype(int).tolist()))
         seen = others[column]
         assert isinstance(seen, NumberProfile)
         if not seen.present:
@@ -66,6 +62,7 @@ def find_special_values(runner: Runner, found: Survey, request: Request) -> None
                 absent=f"{absent[0]:.15g}",
             )
             raise LeastwiseError(problem, _("Take that value out of --special, or out of --na if it is there too."))
+        found.missing_codes = [each for each in found.missing_codes if each.column != column or each.code not in values]
         reading = found.readings[column]
         found.readings[column] = replace(
             reading, codes=tuple(c for c in reading.codes if c not in stored_forms(values))

@@ -248,3 +248,8 @@ def splitmix64(values: np.ndarray) -> np.ndarray:
         values ^= values >> np.uint64(shift)
         values *= np.uint64(factor)
     return values
+
+
+def in_levels(marked: Iterable[tuple[Grouping | Cases, np.ndarray]], batch: Batch) -> np.ndarray:
+    """Whether each row is in a marked level of any of these groupings."""
+    return np.any([marks.take(each.codes(batch.columns)) for each, marks in marked], axis=0)

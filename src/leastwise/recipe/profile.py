@@ -5,10 +5,11 @@ from functools import cached_property
 import numpy as np
 import polars as pl
 from msgspec import field
+from msgspec.structs import replace
 
 from leastwise.linalg.weights import times_weights, total_weight
 from leastwise.records import Record
-from leastwise.values.batch import MISSING_KEY, Codes, Column
+from leastwise.values.batch import MISSING_KEY, Codes, Column, Numbers
 
 # Python sorts this many before polars has started its threads.
 _FEW_SPELLINGS = 200
@@ -49,11 +50,23 @@ class NumberProfile(Record, frozen=True):
 
 
 class LevelCounts(Record, frozen=True):
-    """Levels by falling count, each under its most frequent spelling."""
+    """Levels, or the spellings of levels, with the rows of each."""
 
     labels: pl.Series
     keys: np.ndarray
     counts: np.ndarray
+
+    def take(self, places: np.ndarray) -> "LevelCounts":
+        return LevelCounts(self.labels.gather(places), self.keys[places], self.counts[places])
+
+    @cached_property
+    def ranking(self) -> np.ndarray:
+        """By falling count, and then by text: the order that they come in is that of their hashes."""
+        if len(self.counts) <= _FEW_SPELLINGS:
+            pairs = list(zip((-self.counts).tolist(), self.labels.to_list()))
+            return np.array(sorted(range(len(pairs)), key=pairs.__getitem__), np.intp)
+        order = self.labels.arg_sort().to_numpy()
+        return order[np.argsort(-self.counts[order], kind="stable")]
 
 
 class LevelProfile(Record, frozen=True):
@@ -71,11 +84,10 @@ class LevelProfile(Record, frozen=True):
         if len(parts) > 256 or sum(len(part.keys) for part in parts) > 2 * self.limit:
             joined = _by_spelling(parts)
             if len(joined.keys) > self.limit:
-                top = _ranked(joined)[: self.limit // 2]
-                joined = LevelCounts(joined.labels.gather(top), joined.keys[top], joined.counts[top])
+                joined = joined.take(joined.ranking[: self.limit // 2])
                 complete = False
             # Gathered strings would keep every batch's buffer alive; adding nothing to them makes a fresh one.
-            parts = [LevelCounts(joined.labels + "", joined.keys, joined.counts)]
+            parts = [replace(joined, labels=joined.labels + "")]
         return LevelProfile(self.present + other.present, self.missing + other.missing, self.limit, parts, complete)
 
     @cached_property
@@ -88,14 +100,14 @@ class LevelProfile(Record, frozen=True):
         """The spellings that count as another one."""
         if len(self.spellings.keys) == len(self.tally.keys):
             return []
-        labels = _stripped(self.spellings.labels, _ranked(self.spellings))
+        labels = _stripped(self.spellings.labels, self.spellings.ranking)
         return labels.filter(~labels.is_in(self.tally.labels.implode())).to_list()
 
     @cached_property
     def tally(self) -> LevelCounts:
-        """The levels, with the spellings of each added up."""
+        """The levels by falling count, each under its most frequent spelling."""
         spellings = self.spellings
-        order = _ranked(self.spellings)
+        order = spellings.ranking
         keys, first, level = np.unique(spellings.keys[order], return_index=True, return_inverse=True)
         counts = np.bincount(level, spellings.counts[order], len(keys))
         ranked = np.lexsort((first, -counts))
@@ -105,17 +117,19 @@ class LevelProfile(Record, frozen=True):
 Profile = NumberProfile | LevelProfile
 
 
-def profile(column: Column, counts: np.ndarray | None = None, *, target: bool = False, limit: int = 0) -> Profile:
+def profile(column: Column, counts: np.ndarray | None = None, *, target: bool = False) -> Profile:
     """The profile of one batch's column, whose rows repeat `counts` times."""
     if isinstance(column, Codes):
-        return level_profile(column, counts, limit or TRACKED_LEVELS)
+        return level_profile(column, counts, TRACKED_LEVELS)
+    return number_profile(column, counts, target=target)
+
+
+def number_profile(column: Numbers, counts: np.ndarray | None = None, *, target: bool = False) -> NumberProfile:
     values = column.values
-    gaps = column.gaps
     between = not target or bool(((values > column.low) & (values < column.high)).any())
-    rows = total_weight(counts, len(values))
-    missing = 0.0 if gaps is None else float(times_weights(gaps, counts).sum())
+    missing = 0.0 if column.gaps is None else float(times_weights(column.gaps, counts).sum())
     total = column.total if counts is None else float(np.nansum(values * counts))
-    return NumberProfile(rows - missing, missing, column.low, column.high, total, between)
+    return NumberProfile(total_weight(counts, len(values)) - missing, missing, column.low, column.high, total, between)
 
 
 def level_profile(column: Codes, counts: np.ndarray | None = None, limit: int = TRACKED_LEVELS) -> LevelProfile:
@@ -126,15 +140,6 @@ def level_profile(column: Codes, counts: np.ndarray | None = None, limit: int = 
     return LevelProfile(
         present, float(by_label.sum()) - present, limit, [LevelCounts(labels, column.keys[seen], by_label[seen])]
     )
-
-
-def _ranked(spellings: LevelCounts) -> np.ndarray:
-    """By falling count, and then by text: the order that they come in is that of their hashes."""
-    if len(spellings.counts) <= _FEW_SPELLINGS:
-        pairs = list(zip((-spellings.counts).tolist(), spellings.labels.to_list()))
-        return np.array(sorted(range(len(pairs)), key=pairs.__getitem__), np.intp)
-    order = spellings.labels.arg_sort().to_numpy()
-    return order[np.argsort(-spellings.counts[order], kind="stable")]
 
 
 def _by_spelling(parts: list[LevelCounts]) -> LevelCounts:

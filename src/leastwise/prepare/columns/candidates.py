@@ -2,14 +2,13 @@
 
 from collections.abc import Iterator
 
-from leastwise.formula.spelling import columns_of
 from leastwise.formula.tree import Call, Constant, Name, Operation, Product, Text
 from leastwise.language import _, sentences
 from leastwise.prepare.column_names import is_named_as_id, is_unnamed
 from leastwise.prepare.columns.identifiers import as_identifier
 from leastwise.prepare.columns.ledger import Ledger
 from leastwise.prepare.levels import is_balanced, repeating_rare_levels
-from leastwise.prepare.request import Request
+from leastwise.prepare.request import Request, columns_in
 from leastwise.recipe.profile import LevelProfile, NumberProfile, Profile
 from leastwise.recipe.recipe import FEWEST_ROWS
 
@@ -31,7 +30,7 @@ def candidate_terms(ledger: Ledger) -> list[Product]:
                 case "maybe":
                     ledger.possible_identifiers.append(name)
     terms = dict.fromkeys([*request.formula.terms, *_indicators(ledger)])
-    return [term for term in terms if not any(c in ledger.left_out for v in term for c in columns_of(v))]
+    return [term for term in terms if ledger.left_out.keys().isdisjoint(columns_in(term))]
 
 
 def _indicators(ledger: Ledger) -> Iterator[Product]:

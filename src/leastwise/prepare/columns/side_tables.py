@@ -8,11 +8,11 @@ from itertools import groupby
 import numpy as np
 
 from leastwise.language import N_, _, sentences
-from leastwise.linalg.merging import Extremes
 from leastwise.passes.runner import Runner
 from leastwise.prepare.column_names import is_unnamed
 from leastwise.prepare.columns.ledger import Ledger
-from leastwise.values.batch import Batch, place_array
+from leastwise.recipe.profile import NumberProfile, number_profile
+from leastwise.values.batch import Batch, Numbers, place_array
 from leastwise.wording import argument, listed
 
 # The p-value below which two sides are taken to end on different rows.
@@ -28,37 +28,35 @@ def leave_out_side_tables(runner: Runner, ledger: Ledger) -> None:
         return
     written = (name for name in head if name not in request.lagged)
     runs = [list(names) for blank, names in groupby(written, spacers.__contains__) if not blank]
-    own = next((names for names in runs if request.target_inputs[0] in names), [])
-    sides = [read for names in (own, *runs) if (read := [name for name in names if name in request.columns])]
-    if not own or len(sides) < 3:
+    sides = [read for names in runs if (read := [name for name in names if name in request.columns])]
+    target = request.target_inputs[0]
+    own = next((at for at, names in enumerate(sides) if target in names), None)
+    if own is None or len(sides) < 2:
         return
-    ends, counts = runner.run(_("comparing tables"), partial(_extents, sides))
-    for at, names in enumerate(sides):
-        if names == sides[0] or not (used := [name for name in names if name in request.predictors]):
-            continue
+    stems = {_stem(name) for names in runs if target in names for name in names}
+    extents = runner.run(_("comparing tables"), partial(_extents, sides))
+    start = min(extent.low for extent in extents)
+    for names, extent in zip(sides, extents):
         if all(map(is_unnamed, names)):
-            _report(
-                ledger,
-                used,
-                N_("Another table, which has no names in the header, stands beside that of {target}: {columns}."),
-            )
-        elif {*map(_stem, names)} <= {*map(_stem, own)}:
-            _report(
-                ledger, used, N_("Another table, which has the same names, stands beside that of {target}: {columns}.")
-            )
-        elif _end_apart(ends.high[[0, at]] - ends.low.min() + 1, counts[[0, at]]):
-            _report(
-                ledger, used, N_("Another table, which ends on another row, stands beside that of {target}: {columns}.")
-            )
+            reason = N_("Another table, which has no names in the header, stands beside that of {target}: {columns}.")
+        elif stems.issuperset(map(_stem, names)):
+            reason = N_("Another table, which has the same names, stands beside that of {target}: {columns}.")
+        elif _end_apart(extents[own], extent, start):
+            reason = N_("Another table, which ends on another row, stands beside that of {target}: {columns}.")
+        else:
+            continue
+        if target not in names and (used := [name for name in names if name in request.predictors]):
+            _report(ledger, used, reason)
 
 
-def _end_apart(lengths: np.ndarray, counts: np.ndarray) -> bool:
+def _end_apart(own: NumberProfile, other: NumberProfile, start: float) -> bool:
     """Whether values spread at random over the longer side's rows would seldom all lie within the shorter side's."""
-    short = lengths.min()
-    long = lengths.max()
-    count = counts[lengths.argmin()]
-    ways = [math.lgamma(rows + 1) - math.lgamma(max(rows - count, 0) + 1) for rows in (short, long) if count]
-    return bool(ways) and ways[0] - ways[1] < math.log(_ALPHA)
+    shorter, longer = sorted((own, other), key=lambda side: side.high)
+    if not shorter.present:
+        return False
+    lengths = (side.high - start + 1 for side in (shorter, longer))
+    few, many = (math.lgamma(rows + 1) - math.lgamma(max(rows - shorter.present, 0) + 1) for rows in lengths)
+    return few - many < math.log(_ALPHA)
 
 
 def _stem(name: str) -> str:
@@ -66,19 +64,16 @@ def _stem(name: str) -> str:
     return re.sub(r"[_.]\d$", "", name)
 
 
-def _extents(sides: list[list[str]], batch: Batch) -> tuple[Extremes, np.ndarray]:
-    """The first and last place at which each side has a value, and how many rows have one."""
-    places = place_array(batch.places)
-    ends = Extremes.empty(len(sides))
-    counts = np.zeros(len(sides))
-    for at, names in enumerate(sides):
-        gaps = [batch.columns[name].gaps for name in names]
-        filled = places[~np.all([np.zeros(len(batch), bool) if each is None else each for each in gaps], axis=0)]
-        if len(filled):
-            ends.low[at] = filled.min()
-            ends.high[at] = filled.max()
-            counts[at] = len(filled)
-    return ends, counts
+def _extents(sides: list[list[str]], batch: Batch) -> tuple[NumberProfile, ...]:
+    """For each side, the profile of the places at which it has a value."""
+    extents = []
+    for names in sides:
+        is_blank = np.ones(len(batch), bool)
+        for name in names:
+            gaps = batch.columns[name].gaps
+            is_blank &= False if gaps is None else gaps
+        extents.append(number_profile(Numbers.of(np.where(is_blank, np.nan, place_array(batch.places)))))
+    return tuple(extents)
 
 
 def _report(ledger: Ledger, columns: list[str], template: str) -> None:

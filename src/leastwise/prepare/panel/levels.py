@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from functools import partial
-from itertools import compress
 
 import numpy as np
 from msgspec import field
@@ -17,7 +16,7 @@ from leastwise.model.results import ALL_ZERO, SINGLETON, why_dropped
 from leastwise.passes.data import Data
 from leastwise.prepare.panel.census import CountedLevels, count_levels
 from leastwise.prepare.request import Request
-from leastwise.recipe.filter import Key, numbers
+from leastwise.recipe.filter import Key, in_levels, numbers
 from leastwise.recipe.groups import Grouping
 from leastwise.recipe.recipe import TargetRule
 from leastwise.records import Record
@@ -78,7 +77,7 @@ def find_panel(data: Data, request: Request, readings: Mapping[str, Reading], fa
             gone = peel([lines[1:] for lines in sums]) if has_singletons else []
         if not any(map(np.any, gone)):
             break
-        rest = data.without(partial(_is_gone, sets, gone))
+        rest = data.without(partial(in_levels, list(zip(sets, gone))))
         dropped[reason] = dropped.get(reason, 0) + data.train - rest.train
         data = rest
         if not data.train:
@@ -155,35 +154,28 @@ def _tallied(
     return tuple(LevelSums.of(own, len(each), lines) for own, each in zip(codes, sets))
 
 
-def _is_gone(sets: Sequence[Grouping], gone: Sequence[np.ndarray], batch: Batch) -> np.ndarray:
-    return np.any([marks.take(each.codes(batch.columns)) for each, marks in zip(sets, gone)], axis=0)
-
-
 def _nested(data: Data, sets: Sequence[Grouping], clusters: Sequence[Grouping]) -> frozenset[str]:
     """The sets of which each level lies in one cluster."""
     named = {each.name for each in sets for kind in clusters if {*kind.columns} <= {*each.columns}}
     doubtful = [(each, kind) for each in sets for kind in clusters if each.name not in named and len(each) >= len(kind)]
-    if doubtful:
-        # The first batch is nearly always enough to show that a set is not nested.
-        first = next(key for key, share in sorted(data.plan.shares.items()) if share.train)
-        doubtful = list(compress(doubtful, data.run(_("sampling"), partial(_may_be_nested, doubtful, first))))
-    ends = data.run(_("finding levels"), partial(_cluster_ranges, doubtful)) if doubtful else ()
-    within = (each for (each, kind), peaks in zip(doubtful, ends) if (peaks.total().sum(axis=0) == len(kind)).all())
-    return frozenset({*named, *(each.name for each in within)})
+    # The first batch is nearly always enough to show that a set is not nested, which spares a pass over the others.
+    for key in (min(key for key, share in data.plan.shares.items() if share.train), None):
+        ends = data.run(_("finding levels"), partial(_cluster_ranges, doubtful, key)) if doubtful else ()
+        doubtful = [
+            (each, kind) for (each, kind), peaks in zip(doubtful, ends) if peaks.total().sum(axis=0).max() <= len(kind)
+        ]
+    return frozenset({*named, *(each.name for each, _kind in doubtful)})
 
 
-def _may_be_nested(pairs: Sequence[tuple[Grouping, Grouping]], key: Key, batch: Batch) -> list[bool] | None:
-    """For each absorbed set and kind of cluster, whether the batch with this key allows that the set is nested."""
-    if batch.key != key:
+def _cluster_ranges(
+    pairs: Sequence[tuple[Grouping, Grouping]], key: Key | None, batch: Batch
+) -> tuple[LevelPeaks, ...] | None:
+    """Each level's highest cluster, and the number of clusters less its lowest: nested, they sum to that number.
+
+    With a `key`, only that batch is looked at.
+    """
+    if key not in (None, batch.key):
         return None
-    return [
-        bool(peaks.total().sum(axis=0).max() <= len(kind))
-        for (_set, kind), peaks in zip(pairs, _cluster_ranges(pairs, batch))
-    ]
-
-
-def _cluster_ranges(pairs: Sequence[tuple[Grouping, Grouping]], batch: Batch) -> tuple[LevelPeaks, ...]:
-    """Each level's highest cluster, and the number of clusters less its lowest: nested, they sum to that number."""
     sums = []
     for each, kind in pairs:
         clusters = kind.codes(batch.columns).astype(float)

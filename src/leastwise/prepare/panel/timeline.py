@@ -13,6 +13,7 @@ from leastwise.passes.data import Data
 from leastwise.prepare.panel.census import count_levels, require_one_row_each
 from leastwise.prepare.request import Request
 from leastwise.prepare.survey.first_pass import Survey
+from leastwise.recipe.filter import in_levels
 from leastwise.recipe.groups import Grouping
 from leastwise.records import Record
 from leastwise.values.batch import Batch
@@ -47,7 +48,7 @@ def in_time(data: Data, survey: Survey, request: Request) -> tuple[Data, Timelin
         kept = min(int(before.searchsorted(wanted)), len(times) - bool(options.test_size))
     _require_two(times, kept)
     if kept < len(times):
-        data = data.holding_out(partial(_is_later, times, kept))
+        data = data.holding_out(partial(in_levels, [(times, np.arange(len(times)) >= kept)]))
     return data, Timeline(times, cells.grouping, bool(cells.rows.max() > 1))
 
 
@@ -64,7 +65,7 @@ def with_forward_folds(data: Data, times: Grouping, folds: int) -> Data:
 
 
 def _rows_by_time(times: Grouping, batch: Batch) -> LevelSums:
-    return LevelSums.of(times.codes(batch.columns), len(times), [np.ones(len(batch))])
+    return LevelSums.of(times.codes(batch.columns), len(times), [None])
 
 
 def _require_two(times: Grouping, count: int) -> None:
@@ -104,7 +105,3 @@ def repeats_remedy(order: tuple[str, ...]) -> str:
     return _(
         "One series has one row for each time. If there are several, name the column that tells them apart in --unit."
     )
-
-
-def _is_later(times: Grouping, first: int, batch: Batch) -> np.ndarray:
-    return times.codes(batch.columns) >= first

@@ -17,7 +17,7 @@ from leastwise.language import _
 from leastwise.passes.data import Data
 from leastwise.prepare.columns.ledger import Ledger
 from leastwise.prepare.within import ROW_BITS, matching_pairs
-from leastwise.recipe.filter import Cases, RowPlan, hashed, splitmix64, value_keys
+from leastwise.recipe.filter import Cases, RowPlan, hashed, in_levels, splitmix64, value_keys
 from leastwise.values.batch import Batch
 from leastwise.values.reading import Reading
 from leastwise.wording import listed
@@ -60,7 +60,7 @@ def find_twins(data: Data, readings: Mapping[str, Reading]) -> Cases | None:
 def holding_out_cases(data: Data, cases: Cases, share: float) -> tuple[Data, Cases]:
     """The data in which this share of the cases test, each with all of its rows, and the cases that train."""
     held = np.random.default_rng(data.seed).permutation(len(cases)) < min(share * len(cases), len(cases) - 1)
-    return data.holding_out(partial(_is_held, cases, held)), replace(cases, hashes=cases.hashes[~held])
+    return data.holding_out(partial(in_levels, [(cases, held)])), replace(cases, hashes=cases.hashes[~held])
 
 
 def note_twins(ledger: Ledger, cases: Cases) -> None:
@@ -72,10 +72,6 @@ def note_twins(ledger: Ledger, cases: Cases) -> None:
     ledger.add_finding(
         "twins", "low", list(cases.shared), message, _("If a column names the cases, give it as --cluster.")
     )
-
-
-def _is_held(cases: Cases, held: np.ndarray, batch: Batch) -> np.ndarray:
-    return held[cases.codes(batch.columns)]
 
 
 def _sampled(

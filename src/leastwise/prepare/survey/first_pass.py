@@ -15,9 +15,10 @@ from leastwise.prepare.request import Request
 from leastwise.prepare.survey import sentinels
 from leastwise.prepare.survey.loading import load_typed
 from leastwise.prepare.survey.scan import Scan, Scanned
+from leastwise.recipe.filter import numbers
 from leastwise.recipe.profile import NumberProfile, Profile, profile
 from leastwise.records import MutableRecord, Record
-from leastwise.values.batch import Batch, Numbers
+from leastwise.values.batch import Batch
 from leastwise.values.kinds import InferredType
 from leastwise.values.reading import Reading, settle, values_of, with_codes
 from leastwise.wording import argument, listed, quoted
@@ -111,32 +112,31 @@ def _examples(name: str, table: Table) -> str:
 
 def _find_codes(runner: Runner, found: Survey, request: Request) -> None:
     """Find the codes that may mean missing, and under automatic choice make the certain ones do so."""
-    dated = {name for name, reading in found.readings.items() if reading.kind == "date"}
     suspects = {}
     for name in (*request.target_inputs, *request.predictors):
         whole = found.profiles[name]
-        reading = found.readings[name]
-        is_free = name not in request.options.keep and name not in request.options.map
-        head = partial(found.first_values, name)
-        if is_free and isinstance(whole, NumberProfile) and (codes := sentinels.suspect_codes(whole, reading, head)):
+        if name in request.options.keep or name in request.options.map or not isinstance(whole, NumberProfile):
+            continue
+        if codes := sentinels.suspect_codes(whole, found.readings[name], partial(found.first_values, name)):
             suspects[name] = codes
     if not suspects:
         return
-    certain, doubtful = sentinels.judge(
-        suspects, runner.run(_("checking codes"), partial(_other_values, suspects)), dated
-    )
-    named = {(column, value) for column, values in request.options.special.items() for value in values}
-    certain, doubtful = ([s for s in each if (s.column, s.code) not in named] for each in (certain, doubtful))
-    found.missing_codes, found.possible_codes = (certain, doubtful) if request.automatic else ([], certain + doubtful)
-    for suspect in found.missing_codes:
-        found.readings[suspect.column] = with_codes(found.readings[suspect.column], [suspect.code])
+    rests = runner.run(_("checking codes"), partial(_other_values, suspects))
+    for suspect, is_certain in sorted(sentinels.judged(suspects, rests, found.readings), key=lambda each: not each[1]):
+        column = suspect.column
+        if suspect.code in request.options.special.get(column, ()):
+            continue
+        if is_certain and request.automatic:
+            found.missing_codes.append(suspect)
+            found.readings[column] = with_codes(found.readings[column], [suspect.code])
+        else:
+            found.possible_codes.append(suspect)
     if changed := {suspect.column: found.readings[suspect.column] for suspect in found.missing_codes}:
         found.profiles.update(runner.run(_("checking codes"), partial(profiles_under, changed)))
 
 
 def _other_values(suspects: dict[str, list[float]], batch: Batch) -> dict[str, sentinels.OtherValues]:
-    columns = {name: column for name, column in batch.columns.items() if isinstance(column, Numbers)}
-    return {name: sentinels.OtherValues.of(columns[name], codes) for name, codes in suspects.items()}
+    return {name: sentinels.OtherValues.of(numbers(batch, name), codes) for name, codes in suspects.items()}
 
 
 def profiles_under(readings: dict[str, Reading], batch: Batch) -> dict[str, Profile]:

@@ -99,12 +99,8 @@ def _whole_column(name: str, known: ValueCounts, seen: Scanned) -> ValueCounts |
 
 def _value_counts(levels: LevelProfile) -> ValueCounts:
     """The most frequent values as they are, and a spread of the rest that carries their weight."""
-    spellings = levels.spellings
-    ranked = pl.DataFrame({"label": spellings.labels, "count": spellings.counts})
-    ranked = ranked.sort("count", "label", descending=[True, False])
-    top = min(_MOST_FREQUENT, len(ranked))
-    picked = np.append(np.arange(top), np.arange(top, len(ranked), len(ranked) // 1_000 + 1))
-    counts = ranked["count"].to_numpy()[picked]
-    if len(picked) > top:
-        counts[top:] *= (levels.present - counts[:top].sum()) / counts[top:].sum()
-    return ValueCounts(ranked["label"].gather(picked), counts)
+    ranking = levels.spellings.ranking
+    rest = ranking[_MOST_FREQUENT :: len(ranking) // 1_000 + 1]
+    picked = levels.spellings.take(np.append(ranking[:_MOST_FREQUENT], rest))
+    top, spread = np.split(picked.counts, [_MOST_FREQUENT])
+    return ValueCounts(picked.labels, np.append(top, spread * (levels.present - top.sum()) / spread.sum()))

@@ -5,15 +5,14 @@ from typing import Literal
 import numpy as np
 import polars as pl
 from msgspec import field
-from msgspec.structs import astuple
 
 from leastwise.errors import LeastwiseError
 from leastwise.io.table import Chunk, Omission, Origin, Projection, name_place
 from leastwise.language import N_, _
-from leastwise.linalg.merging import merge
 from leastwise.prepare.request import Request
 from leastwise.recipe.profile import LevelProfile, Profile, level_profile, profile
-from leastwise.records import MutableRecord, Record
+from leastwise.records import Record
+from leastwise.stats.scores import Additive
 from leastwise.values.batch import Batch, Numbers
 from leastwise.values.kinds import ValueCounts
 from leastwise.values.levels import encode
@@ -32,7 +31,7 @@ _REQUIRED = {
 }
 
 
-class Scanned(MutableRecord):
+class Scanned(Additive, frozen=True):
     """`sizes` counts each batch's rows, by key. `padded` has each batch's short rows: how many, and the first.
 
     `unread` holds the texts that a number or date column lost, and `unusual` those that may change its reading.
@@ -44,13 +43,10 @@ class Scanned(MutableRecord):
     encodings: list[str]
     padded: list[tuple[int, str]]
     passed: list[Omission]
+    outside: int
     profiles: dict[str, Profile] = field(default_factory=dict)
     unread: dict[str, LevelProfile] = field(default_factory=dict)
     unusual: dict[str, LevelProfile] = field(default_factory=dict)
-    outside: int = 0
-
-    def __add__(self, other: "Scanned") -> "Scanned":
-        return Scanned(*map(merge, astuple(self), astuple(other)))
 
     @property
     def rows(self) -> int:
@@ -73,10 +69,8 @@ class Scan(Record, frozen=True):
         shown = Origin(unit=origin.unit) if self.one_file and isinstance(origin, Origin) else origin
         batch = Batch({}, chunk.places, shown, key)
         padded = [(len(chunk.padded), name_place(origin, chunk.padded, 0))] if chunk.padded else []
-        seen = Scanned(
-            {key: len(batch)}, dict(chunk.skipped), [chunk.encoding] if chunk.encoding else [], padded, chunk.passed
-        )
-        seen.outside = read - len(batch)
+        encodings = [chunk.encoding] if chunk.encoding else []
+        seen = Scanned({key: len(batch)}, dict(chunk.skipped), encodings, padded, chunk.passed, read - len(batch))
         for name, typed in read_all(chunk.columns, self.readings).items():
             cells = chunk.columns[name]
             reading = self.readings[name]
@@ -149,9 +143,7 @@ def _require_covered(name: str, typed: ParsedColumn, batch: Batch) -> None:
         )
 
 
-def _exceptions(
-    typed: ParsedColumn, cells: pl.Series | np.ndarray, watch: Watch | None
-) -> tuple[LevelProfile, LevelProfile]:
+def _exceptions(typed: ParsedColumn, cells: pl.Series | np.ndarray, watch: Watch | None) -> list[LevelProfile]:
     """The texts that could not be read, and those that could but may change the reading."""
     assert isinstance(typed.column, Numbers)
     text = pl.Series(cells) if typed.text is None else typed.text
@@ -159,7 +151,7 @@ def _exceptions(
     odd = np.empty(0, np.intp) if typed.odd is None else typed.odd
     lost = np.isnan(values[odd])
     unusual = np.union1d(odd[~lost], _watched_rows(watch, text, values)) if watch else odd[~lost]
-    return _tallied(text, odd[lost]), _tallied(text, unusual)
+    return [level_profile(encode(text.gather(rows), ()), limit=_ODD_VALUES) for rows in (odd[lost], unusual)]
 
 
 def _watched_rows(watch: Watch, text: pl.Series, values: np.ndarray) -> np.ndarray:
@@ -172,7 +164,3 @@ def _watched_rows(watch: Watch, text: pl.Series, values: np.ndarray) -> np.ndarr
     # One day past the twelfth settles the order of day and month.
     days = pl.Series(values[rows]).floor().cast(pl.Int32).cast(pl.Date).dt.day()
     return np.append(rows[:: len(rows) // _WATCHED_DATES + 1], rows[days.arg_max()])
-
-
-def _tallied(text: pl.Series, rows: np.ndarray) -> LevelProfile:
-    return level_profile(encode(text.gather(rows), ()), limit=_ODD_VALUES)

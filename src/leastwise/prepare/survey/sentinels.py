@@ -11,7 +11,6 @@ import numpy as np
 
 from leastwise.recipe.profile import NumberProfile
 from leastwise.records import Record
-from leastwise.values.batch import Numbers
 from leastwise.values.reading import Reading, stored_forms
 
 # Surveys use several at once, for "refused", "does not know" and "not asked".
@@ -39,10 +38,10 @@ class OtherValues(Record, frozen=True):
     high: float
 
     @classmethod
-    def of(cls, column: Numbers, codes: list[float]) -> "OtherValues":
-        coded = np.isin(column.values, stored_forms(codes))
-        found = column.values[coded]
-        rest = column.values[~coded & ~np.isnan(column.values)]
+    def of(cls, values: np.ndarray, codes: list[float]) -> "OtherValues":
+        coded = np.isin(values, stored_forms(codes))
+        found = values[coded]
+        rest = values[~coded & ~np.isnan(values)]
         repeats = np.array([np.isin(found, stored_forms([code])).sum() for code in codes])
         return cls(repeats, len(rest), np.unique(rest)[:_TRACKED_VALUES], rest.max(initial=-np.inf))
 
@@ -123,26 +122,21 @@ def suspect_codes(profile: NumberProfile, reading: Reading, head: Callable[[], n
     return []
 
 
-def judge(
-    codes: Mapping[str, list[float]], rests: Mapping[str, OtherValues], dated: set[str]
-) -> tuple[list[Suspect], list[Suspect]]:
-    """The certain codes and the doubtful ones. A code that one column proves is certain wherever it lies apart."""
-    certain = []
-    doubtful = []
+def judged(
+    codes: Mapping[str, list[float]], rests: Mapping[str, OtherValues], readings: Mapping[str, Reading]
+) -> Iterator[tuple[Suspect, bool]]:
+    """The likely codes, and whether each is certain. One that a column proves is certain wherever it lies apart."""
     found = [suspect for column, rest in rests.items() for suspect in _suspects(column, codes[column], rest)]
-    proved = {suspect.code for suspect in found if suspect.column not in dated and suspect.is_certain}
+    proved = {suspect.code for suspect in found if suspect.is_certain}
     for suspect in found:
-        if suspect.column in dated:
+        if readings[suspect.column].kind == "date":
             if suspect.rest.gap_to(suspect.code) > _TEN_YEARS:
-                certain.append(suspect)
-        elif suspect.is_apart and suspect.code in proved:
-            certain.append(suspect)
-        elif suspect.is_apart and (suspect.repeats > 1 or suspect.rest.is_two_valued):
-            doubtful.append(suspect)
+                yield suspect, True
+        elif suspect.is_apart and (suspect.code in proved or suspect.repeats > 1 or suspect.rest.is_two_valued):
+            yield suspect, suspect.code in proved
         elif suspect.code < 0 <= suspect.rest.low and suspect.lies_beyond(0) and suspect.repeats >= 5:
             # Too close to be apart, as -1 is beside the answers 1 to 5, but the only negative value.
-            doubtful.append(suspect)
-    return certain, doubtful
+            yield suspect, False
 
 
 def _suspects(column: str, codes: list[float], rest: OtherValues) -> Iterator[Suspect]:
