@@ -115,6 +115,11 @@ class _Search:
         order = np.argsort(hashed(self._unshuffled))
         return self._unshuffled.take(np.random.default_rng(0).permutation(order), axis=1)
 
+    @cached_property
+    def _short(self) -> np.ndarray:
+        """Rows by columns, as 32-bit hashes. Whole rows are compared several times as fast in this form."""
+        return (splitmix64(self.values) >> 32).T.astype(np.uint32, order="C")
+
     def best(self) -> _Link | None:
         """Of the links that the starting columns lead to, the one that joins the most rows with like errors."""
         repeating = np.flatnonzero(self.identifies & (self.chances > 0))
@@ -136,8 +141,8 @@ class _Search:
             first, second = matching_pairs(hashes >> ROW_BITS)
             if len(first) < max(_MANY / 2, _LEAST_SHARE * len(hashes) ** 2 / self.total):
                 return None
-            agreeing = np.array([np.count_nonzero(line.take(first) == line.take(second)) for line in self.values])
-            kappas = self.identifies * (agreeing / len(first) - self.chances) / np.maximum(1 - self.chances, 1e-12)
+            agreeing = np.ones(len(first), np.float32) @ (self._short.take(first, 0) == self._short.take(second, 0))
+            kappas = self.identifies * (agreeing.astype(float) / len(first) - self.chances) / np.maximum(1 - self.chances, 1e-12)
             shared = np.flatnonzero(kappas >= _SHARED)
             if len(shared) > len(key) and self._are_cases(np.unique(hashes, return_counts=True)[1], shared):
                 return _Link(len(first), key, shared.tolist(), hashes)
