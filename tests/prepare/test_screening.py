@@ -422,3 +422,10 @@ def test_doses_and_sorted_rows_are_told_apart(rows):
     draws = [np.sort(draw(size=rows)) for draw in (random.normal, random.uniform, random.lognormal) for _ in range(70)]
     assert np.mean([numbers_sorted_rows(index, y, rows) for y in doses]) < 0.02
     assert np.mean([numbers_sorted_rows(index, y, rows) for y in draws]) > 0.95
+
+
+def test_a_group_names_the_origin_that_its_dates_count_from():
+    days = pl.date_range(pl.date(2020, 1, 1), pl.date(2020, 2, 29), eager=True)
+    table = beside_noise(days).with_columns(month=pl.col("v").dt.month())
+    groups = fitted(table, by="month")["groups"]
+    assert [account(group, "v")["note"] for group in groups] == ["a trend in days since 2020-01-01"] * 2

@@ -9,7 +9,7 @@ from leastwise.checks.check import Case, Check, Inspected, Verdict
 from leastwise.language import N_, _, ngettext, sentences
 from leastwise.model.results import Finding
 from leastwise.prepare.survey.first_pass import Survey
-from leastwise.recipe.filter import RowPlan, hashed
+from leastwise.recipe.filter import hashed
 from leastwise.recipe.recipe import Rows
 from leastwise.values.batch import Batch, Numbers
 from leastwise.wording import percent
@@ -24,10 +24,7 @@ class Duplicates(Check[HashCounts]):
     def sums(self, seen: Inspected) -> HashCounts | None:
         """The rows' hashes and how often each occurs. A long table keeps the low ones only, with their repeats."""
         rows = seen.rows
-        total = seen.inspector.rows
-        if rows.counts is not None:
-            return None
-        return _counted([rows.y, *rows.values.values()], total)
+        return _counted([rows.y, *rows.values.values()], seen.inspector.rows) if rows.counts is None else None
 
     def judge(self, case: Case, sums: HashCounts) -> Verdict:
         """Rows that are alike in the model's columns are no copies if the table's other columns tell them apart."""
@@ -37,7 +34,7 @@ class Duplicates(Check[HashCounts]):
         repeats = _repeats(sums, total)
         if not repeats or repeats < 5 * _by_chance(case.sample, total, data.seed):
             return Verdict()
-        repeats = _repeats(data.runner.run("checking repeats", partial(_whole_rows, data.plan, total)), total)
+        repeats = _repeats(data.run("checking repeats", partial(_whole_rows, total)), total)
         repeats = round(repeats * _share_copied(prepared.ledger.survey, case.target))
         return Verdict([_finding(repeats, total)] if repeats else [])
 
@@ -49,8 +46,8 @@ def _counted(columns: list[np.ndarray], total: int) -> HashCounts:
     return [np.unique(hashes, return_counts=True)]
 
 
-def _whole_rows(plan: RowPlan, total: int, batch: Batch) -> HashCounts:
-    columns = plan.select(batch)[0].columns.values()
+def _whole_rows(total: int, batch: Batch) -> HashCounts:
+    columns = batch.columns.values()
     return _counted([c.values if isinstance(c, Numbers) else c.keys.take(c.codes) for c in columns], total)
 
 

@@ -77,7 +77,7 @@ class BatchSplit(Record, frozen=True):
 
 
 def split(
-    usable: Mapping[Key, int], train_rows: int | None, test_size: float | None, seed: int
+    usable: Mapping[Key, int], train_rows: int | None = None, test_size: float | None = None, seed: int = 0
 ) -> dict[Key, BatchSplit]:
     """Each batch's share. The test rows are the ones that scikit-learn's `train_test_split` takes."""
     rows = sum(usable.values())

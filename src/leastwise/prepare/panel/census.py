@@ -55,28 +55,31 @@ def count_levels(
     return {columns: found[columns] for columns in sets}
 
 
-def require_one_row_each(batches: BatchRunner, cells: CountedLevels, remedy: str) -> None:
+def require_one_row_each(batches: BatchRunner, cells: CountedLevels) -> None:
     """Refuse rows that share their time, or their unit and time."""
-    grouping = cells.grouping
-    repeated = np.flatnonzero(cells.rows > 1)
+    grouping, rows = cells
+    repeated = np.flatnonzero(rows > 1)
     if not len(repeated):
         return
     first = grouping.among(np.arange(len(grouping)) == repeated[0])
-    places = batches.run(_("finding repeats"), partial(_places, first))
-    count = f"{cells.rows[repeated[0]]:,.0f}"
+    places = listed(batches.run(_("finding repeats"), partial(_places, first))[:4])
+    count = f"{rows[repeated[0]]:,.0f}"
     shared = listed(f"{part.column} {quoted(part.labels()[0])}" for part in first.parts)
-    if len(repeated) == 1:
-        raise LeastwiseError(
-            _("{count} rows have {shared}: {places}.", count=count, shared=shared, places=listed(places[:4])), remedy
+    problem = _("{count} rows have {shared}: {places}.", count=count, shared=shared, places=places)
+    if more := len(repeated) - 1:
+        problem = ngettext(
+            "{rows} rows have {shared}: {places}, and {count} more such repeat follows.",
+            "{rows} rows have {shared}: {places}, and {count} more such repeats follow.",
+            more,
+            rows=count,
+            shared=shared,
+            places=places,
         )
-    problem = ngettext(
-        "{rows} rows have {shared}: {places}, and {count} more such repeat follows.",
-        "{rows} rows have {shared}: {places}, and {count} more such repeats follow.",
-        len(repeated) - 1,
-        rows=count,
-        shared=shared,
-        places=listed(places[:4]),
+    remedy = _(
+        "One series has one row for each time. If there are several, name the column that tells them apart in --unit."
     )
+    if len(first.parts) > 1:
+        remedy = _("A unit has one row for each time. Remove the repeats, or add them up.")
     raise LeastwiseError(problem, remedy)
 
 

@@ -18,7 +18,7 @@ from leastwise.names import find_column, match_column
 from leastwise.options import FileOptions
 from leastwise.passes.runner import Runner
 from leastwise.prepare.panel.census import count_levels, require_one_row_each
-from leastwise.prepare.panel.timeline import repeats_remedy, require_times
+from leastwise.prepare.panel.timeline import require_times
 from leastwise.prepare.request import Request
 from leastwise.prepare.survey.first_pass import survey
 from leastwise.recipe.filter import Key
@@ -36,11 +36,10 @@ def learn_lags(runner: Runner, table: Table, request: Request) -> tuple[Table, R
     """The table to fit, and the request with what its model must keep to give new rows the same columns."""
     if not request.lagged:
         return table, request
-    options = request.options
     order = request.order
     inputs = request.lag_inputs
     formula = Formula(Name(order[-1]), tuple((Name(column),) for column in inputs), dotted=request.automatic)
-    options = replace(options, weights=None, counts=None, by=None)
+    options = replace(request.options, weights=None, counts=None, by=None)
     found = survey(runner, table, replace(request, options=options, formula=formula, where=None, clusters=()))
     require_times(found, order[-1])
     found.require_readable(*inputs)
@@ -90,7 +89,7 @@ def _history(
 ) -> History:
     coded = [(name,) for name in inputs if readings[name].kind == "category"]
     counted = count_levels(runner, [order, *coded], readings)
-    require_one_row_each(runner, counted[order], repeats_remedy(order))
+    require_one_row_each(runner, counted[order])
     cells = counted[order].grouping
     levels = {name: counted[name,].grouping.parts[0] for (name,) in coded}
     clock = clock or clock_of(cells.parts[-1].keys, "date" if readings[order[-1]].kind == "date" else "number")

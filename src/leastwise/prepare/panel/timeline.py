@@ -40,7 +40,7 @@ def in_time(data: Data, survey: Survey, request: Request) -> tuple[Data, Timelin
     times, rows = counted[order[-1:]]
     cells = counted[order]
     if options.unit or options.se == "hac":
-        require_one_row_each(data, cells, repeats_remedy(order))
+        require_one_row_each(data, cells)
     before = np.cumsum(rows) - rows
     kept = len(times)
     if options.test_size or options.train_rows:
@@ -97,11 +97,3 @@ def require_times(survey: Survey, column: str) -> None:
                 term=term,
             ),
         )
-
-
-def repeats_remedy(order: tuple[str, ...]) -> str:
-    if len(order) > 1:
-        return _("A unit has one row for each time. Remove the repeats, or add them up.")
-    return _(
-        "One series has one row for each time. If there are several, name the column that tells them apart in --unit."
-    )

@@ -31,17 +31,15 @@ def split_rows(runner: Runner, ledger: Ledger, target: TargetRule, sources: Sour
     dropped = dict[str, int]()
     if rule.required or rule.weighing or lacks_target:
         usable, dropped = runner.run(_("counting rows"), partial(_count, rule))
-    held = (None, None) if options.time else (options.train_rows, options.test_size)
-    shares = split(usable, *held, options.seed)
+    shares = split(usable) if options.time else split(usable, options.train_rows, options.test_size, options.seed)
     rows = sum(usable.values())
     train = sum(share.train for share in shares.values())
     if not train:
-        if rows:
-            problem = _("None of the {rows} rows is left to train on: all are held out.", rows=f"{seen.rows:,}")
-        else:
-            reasons = listed_drops(dropped)
+        read = f"{seen.rows:,}"
+        problem = _("None of the {rows} rows is left to train on: all are held out.", rows=read)
+        if not rows:
             problem = _(
-                "None of the {rows} rows is left to train on: {reasons}.", rows=f"{seen.rows:,}", reasons=reasons
+                "None of the {rows} rows is left to train on: {reasons}.", rows=read, reasons=listed_drops(dropped)
             )
         raise LeastwiseError(problem, _("Use --missing impute, --drop the emptiest columns, or hold out fewer rows."))
     dropped = ({"--where": seen.outside} if seen.outside else {}) | dropped
@@ -49,13 +47,13 @@ def split_rows(runner: Runner, ledger: Ledger, target: TargetRule, sources: Sour
     # Where the user has said how rows belong together, that decides.
     if options.time or options.counts or options.by or request.grouping or request.pooled_encoder:
         return data, dropped
-    whole = Data(runner, RowPlan(rule, split(usable, None, None, options.seed)), rows, 0, options.seed)
+    whole = Data(runner, RowPlan(rule, split(usable)), rows, 0, options.seed)
     columns = [target.column, *sorted(column for column, reading in sources.values() if not reading.derived)]
-    cases = find_twins(whole, {name: survey.readings[name] for name in columns})
-    if cases and options.test_size:
+    if not (cases := find_twins(whole, {name: survey.readings[name] for name in columns})):
+        return data, dropped
+    note_twins(ledger, cases)
+    if options.test_size:
         data, cases = holding_out_cases(whole, cases, options.test_size)
-    if cases is not None:
-        note_twins(ledger, cases)
     return replace(data, plan=replace(data.plan, whole=cases)), dropped
 
 

@@ -142,7 +142,11 @@ class _Search:
             if len(first) < max(_MANY / 2, _LEAST_SHARE * len(hashes) ** 2 / self.total):
                 return None
             agreeing = np.ones(len(first), np.float32) @ (self._short.take(first, 0) == self._short.take(second, 0))
-            kappas = self.identifies * (agreeing.astype(float) / len(first) - self.chances) / np.maximum(1 - self.chances, 1e-12)
+            kappas = (
+                self.identifies
+                * (agreeing.astype(float) / len(first) - self.chances)
+                / np.maximum(1 - self.chances, 1e-12)
+            )
             shared = np.flatnonzero(kappas >= _SHARED)
             if len(shared) > len(key) and self._are_cases(np.unique(hashes, return_counts=True)[1], shared):
                 return _Link(len(first), key, shared.tolist(), hashes)

@@ -90,13 +90,14 @@ def without_noisy_categories(prepared: Prepared, grams: FoldGrams) -> FoldGrams:
     """
     ledger = prepared.ledger
     terms = grams.encoder.design.terms
-    tried = [term for term in terms if _count_levels(prepared, term) > _MANY_LEVELS]
-    tried = [term for term in tried if _count_levels(prepared, term) > MOST_LEVELS or not _predicts(grams, term)]
+    levels = {term.name: _count_levels(prepared, term) for term in terms}
+    tried = [term for term in terms if levels[term.name] > _MANY_LEVELS]
+    tried = [term for term in tried if levels[term.name] > MOST_LEVELS or not _predicts(grams, term)]
     staying = [term for term in terms if term not in tried]
     reasons = {}
     for term in sorted(tried, key=lambda term: (len(term.names), term.name)):
         f, confounded = omission(grams, term, staying)
-        if confounded and _count_levels(prepared, term) > MOST_LEVELS:
+        if confounded and levels[term.name] > MOST_LEVELS:
             _report_confounding(prepared, term.name, confounded)
             confounded = []
         if f < _LEAST_F and not confounded:

@@ -9,6 +9,7 @@ from leastwise.prepare.screening.identities import (
     PRODUCT,
     SUM,
     Columns,
+    Forms,
     Identity,
     fit_identity,
     standardized,
@@ -23,25 +24,27 @@ _WIDEST_FIT = 500
 
 def find_identity(target: str, values: Columns) -> Identity | None:
     """An identity for `target` among the other columns: a copy, a transform, a sum or a product."""
-    return next((found for found in _identities(target, values) if found and found.is_bookkeeping(values)), None)
+    fits = (fit_identity(target, names, values, forms) for names, forms in _candidates(target, values))
+    return next((found for found in fits if found and found.is_bookkeeping(values)), None)
 
 
-def _identities(target: str, values: Columns) -> Iterator[Identity | None]:
+def _candidates(target: str, values: Columns) -> Iterator[tuple[list[str], Forms]]:
+    """The sets of columns that are worth a fit, each with the forms of the two sides."""
     names = [name for name in values if name != target]
     y = values[target]
     if not names or len(y) < FEWEST_SPARE_ROWS + 2:
         return
     table = np.array([values[name] for name in names])
     for index in _monotone(y, table):
-        yield from (fit_identity(target, [names[index]], values, forms=forms) for forms in _SINGLE_FORMS)
+        yield from (([names[index]], forms) for forms in _SINGLE_FORMS)
     for chosen in _groups(y, table):
-        yield fit_identity(target, [names[index] for index in chosen], values, SUM)
+        yield [names[index] for index in chosen], SUM
     rows = y > 0
     if rows.mean() < 0.5 or np.ptp(y[rows]) == 0:
         return
     positive = np.flatnonzero((table > 0).sum(axis=1) > 4 * (table <= 0).sum(axis=1))
     for chosen in _groups(np.log(y[rows]), transformed(table[positive][:, rows], PRODUCT[1])):
-        yield fit_identity(target, [names[index] for index in positive[chosen]], values, PRODUCT)
+        yield [names[index] for index in positive[chosen]], PRODUCT
 
 
 def _monotone(y: np.ndarray, table: np.ndarray) -> list[int]:

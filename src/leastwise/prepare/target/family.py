@@ -53,12 +53,12 @@ def choose_family(survey: Survey, request: Request, data: Data, recipe: Recipe) 
             )
     null_model = Encoder(learn_terms(data, design, recipe), recipe).restricted([])[0]
     sums = partial(_checked_sums, family, null_model)
-    weight, offsets, fractions, zeros, total, rows = data.reduce(_("checking the target"), null_model, sums)
+    weight, offsets, fractions, zeros, total, rows = data.reduce(_("checking the target"), null_model, sums).tolist()
     if data.test:
         data.reduce(_("checking the target"), null_model, sums, "test")
-    family = family.started(float(total / weight), float(weight / rows), options.power)
+    family = family.started(total / weight, weight / rows, options.power)
     shares = _class_shares(data, null_model, target) if family.predictors > 1 else ()
-    target = replace(target, offset=float(offsets / weight), whole=not fractions, has_zeros=bool(zeros), shares=shares)
+    target = replace(target, offset=offsets / weight, whole=not fractions, has_zeros=bool(zeros), shares=shares)
     return replace(family, target=target)
 
 
