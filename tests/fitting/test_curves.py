@@ -426,3 +426,12 @@ def test_that_curves_did_not_converge_is_still_said_when_the_straight_model_gets
     result = lw.analyze(pl.DataFrame({"x": x, "y": x + np.abs(x) * noise}), target="y").to_dict()
     assert result["inference"]["se"] == "hc3"
     assert "unconverged" in [finding["code"] for finding in result["findings"]]
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_lines_that_fail_wildly_on_one_new_row_are_not_adopted(seed):
+    size, near, apart, noise = np.random.default_rng(seed).normal(size=(4, 600))
+    # Without the first row, the slopes of `near` and `twin` are huge and cancel. The true R² is 2/3.
+    twin = near + 1e-3 * apart + 2 * (np.arange(600) == 0)
+    rows = pl.DataFrame({"size": size, "near": near, "twin": twin, "y": size + near + noise})
+    assert lw.analyze(rows, target="y").model.metrics["cv"]["r2"] > 0.5

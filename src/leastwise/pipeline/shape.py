@@ -34,6 +34,7 @@ _PART_OF_GAIN = 1 / 4
 _LEAST_DEVIANCE = 10.0
 # So that no few rows decide, this share of the differences in loss is pulled in at each end.
 _WINSORIZED = 0.01
+# Curves that save this share of the whole loss are adopted even so: lines that fail wildly on a few rows are not safe.
 _FAR_WORSE = 0.28
 _SEPARATED = 0.95
 
@@ -144,7 +145,7 @@ def _is_clearly_better(curved: Fit, straight: Fit, tests: LackOfFitTests | None)
     has_few_rows = family.informative_rows(full.data_gram)[0] < _FEW_ROWS_EACH * full.model_df
     # Each coefficient's noise costs about 1 in deviance on new rows, which is all that shrinking can save.
     is_overfitted = has_few_rows and full.model_df > _LEAST_DEVIANCE
-    if is_overfitted and after.sum() < _losses(straight, family)[1].sum():
+    if after.sum() < _losses(straight, family)[1].sum() * (1.0 if is_overfitted else 1 - _FAR_WORSE):
         return True
     cases = np.arange(len(rows)) if rows.units is None else np.unique(rows.units, return_inverse=True)[1]
     shows_nothing = tests is not None and not tests.overall.parts and tests.overall.bent * len(tests.sample) < CLEAR
@@ -158,12 +159,9 @@ def _is_clearly_better(curved: Fit, straight: Fit, tests: LackOfFitTests | None)
         dispersion = 1.0 if family.has_unit_dispersion else 2 * before / rows.total
         luck = _LEAST_DEVIANCE * (1 + shows_nothing) * dispersion / 2
         error = np.linalg.norm(np.bincount(cases, savings - savings.mean()))
-        share = float(savings.sum() / (before or 1.0))
-        return share if savings.sum() > error + luck * (share < _FAR_WORSE) else 0.0
+        return float(savings.sum() / (before or 1.0)) if savings.sum() > error + luck else 0.0
 
-    shares = [share_saved(rival) for rival in straight.selection or [straight]]
-    delivered = shares[straight.estimate is not straight.full.estimate]
-    return delivered >= _FAR_WORSE or min(shares) > family.least_gain * _PART_OF_GAIN
+    return min(map(share_saved, straight.selection or [straight])) > family.least_gain * _PART_OF_GAIN
 
 
 def _losses(fit: Fit, family: Family) -> tuple[Rows, np.ndarray]:
