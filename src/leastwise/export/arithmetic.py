@@ -154,7 +154,7 @@ class Contribution(Record, frozen=True):
     value: Step
 
 
-class LinearPredictor(Record, frozen=True):
+class Eta(Record, frozen=True):
     """The `baseline` plus the `contributions`.
 
     Its `name` ends the names of its columns, and is empty unless each class has its own.
@@ -176,7 +176,7 @@ class Arithmetic(Record, frozen=True):
     outputs: dict[str, Value]
     explanation: dict[str, Value]
     scale_words: str
-    sums: list[LinearPredictor]
+    sums: list[Eta]
 
 
 def op(operator: Operator, *operands: Operand) -> Op:

@@ -14,7 +14,7 @@ from leastwise.records import Record
 from leastwise.terms.axes import View
 
 # A level with fewer rows is no example.
-FEWEST_ROWS = 10
+FEWEST_SHOWN_ROWS = 10
 MOST_PICTURES = 40
 
 

@@ -44,8 +44,8 @@ BLANK_TARGETS = 10
 def analyze(data: Any, options: Options, out: Any = None) -> tuple[Analyzed, list[str]]:
     """The analysis, and the files that it was read from. The table with its predictions is written to `out`."""
     with preparing(data, options, with_unused) as prepared:
-        comparison = compared(prepared, wanted(prepared, "auto"))
-        analyzed = with_time(_explained(*comparison), comparison.adopted, comparison.straight)
+        choice = compared(prepared, wanted(prepared, "auto"))
+        analyzed = with_time(_explained(*choice), choice.adopted, choice.straight)
         fitted = _with_findings(analyzed.fitted, related_errors(analyzed.fitted, prepared))
         analyzed = replace(
             analyzed,

@@ -57,7 +57,7 @@ def fitted_on(prepared: Prepared) -> Fitted:
     return describe(scored(train(prepared, folds=0, selects=options.select)))
 
 
-class Comparison(NamedTuple):
+class ShapeChoice(NamedTuple):
     """The `adopted` fit, which may be the `straight` one, and the tests of that on a `sample` of its rows."""
 
     adopted: Fit
@@ -66,7 +66,7 @@ class Comparison(NamedTuple):
     tests: LackOfFitTests | None
 
 
-def compared(prepared: Prepared, shape: str) -> Comparison:
+def compared(prepared: Prepared, shape: str) -> ShapeChoice:
     """Cross-validate the straight model, and a curved one if this shape calls for it."""
     straight = _cross_validated(prepared)
     sample = prepared.data.sample(straight.full.estimate.encoder.recipe.saved, SAMPLE_ROWS)
@@ -74,7 +74,7 @@ def compared(prepared: Prepared, shape: str) -> Comparison:
     chosen = adopted(straight, shape, tests)
     if chosen is straight and shape == "auto":
         chosen = straight = _with_valid_errors(straight, sample)
-    return Comparison(chosen, straight, sample, tests)
+    return ShapeChoice(chosen, straight, sample, tests)
 
 
 def _cross_validated(prepared: Prepared) -> Fit:
@@ -112,7 +112,8 @@ def preparing(
         found, request = with_shares(runner, survey(runner, table, request), request)
         find_special_values(runner, found, request)
         request = with_family_for_amounts(runner, found, request)
-        prepared = prepare_revised(runner, found, request, selected)
+        with blas_for(found.scanned.rows, len(found.readings)):
+            prepared = prepare_revised(runner, found, request, selected)
         with blas_for(prepared.data.train, prepared.design.width):
             yield prepared
 

@@ -16,7 +16,7 @@ from leastwise.recipe.imputation import (
 )
 from leastwise.recipe.recipe import NumberRule, Recipe, Rows, Rule
 
-MOST_LEVELS = 60
+MOST_IMPUTED_LEVELS = 60
 _MOST_VARIABLES = 400
 
 
@@ -68,4 +68,4 @@ def _imputed(rule: Rule, rows: Rows, *, bounded: bool) -> ImputedColumn | None:
     if isinstance(rule, NumberRule):
         return ImputedColumn(rule.name, (rule.low, rule.high) if bounded else None)
     codes = np.unique(values).tolist()
-    return ImputedColumn(rule.name, codes=tuple(filter(None, codes))) if len(codes) <= MOST_LEVELS else None
+    return ImputedColumn(rule.name, codes=tuple(filter(None, codes))) if len(codes) <= MOST_IMPUTED_LEVELS else None

@@ -297,6 +297,7 @@ class Recipe(Record, frozen=True):
                 codes = rule.lookup(column.keys, column.labels)[0]
                 if codes.min(initial=0) < 0:
                     rows.unknown[name] = (codes < 0).take(column.codes)
-                values = np.maximum(codes, 0).astype(np.int16).take(column.codes)
+                narrowest = np.int16 if len(rule.levels) < 2**15 else np.int32
+                values = np.maximum(codes, 0).astype(narrowest).take(column.codes)
             rows.values[name] = values
         return rows

@@ -8,7 +8,7 @@ from leastwise import limits
 from leastwise.export.arithmetic import (
     Arithmetic,
     Contribution,
-    LinearPredictor,
+    Eta,
     Step,
     Value,
     first_of,
@@ -72,7 +72,7 @@ def _required(fitted: Fitted, columns: Columns) -> list[Value]:
     return [op("if", op("is missing", columns.number(name)), None, 0.0) for name in dict.fromkeys(names)]
 
 
-def _linear_predictor(name: str, beta: np.ndarray, fitted: Fitted, terms: Terms) -> LinearPredictor:
+def _linear_predictor(name: str, beta: np.ndarray, fitted: Fitted, terms: Terms) -> Eta:
     design = fitted.design
     estimates = fitted.estimates
     rules = fitted.recipe.rules
@@ -95,7 +95,7 @@ def _linear_predictor(name: str, beta: np.ndarray, fitted: Fitted, terms: Terms)
             require_known([part.reading for part in grouping.parts])
             parts.append(Contribution(each.label, each.columns, _level_effects(grouping, each, terms)))
     # The centres are rounded, and the baseline makes up for that.
-    return LinearPredictor(name, float((centres - estimates.shift) @ beta) + usual_offset, parts)
+    return Eta(name, float((centres - estimates.shift) @ beta) + usual_offset, parts)
 
 
 def _level_effects(grouping: Grouping, effects: LevelEffects, terms: Terms) -> Step:

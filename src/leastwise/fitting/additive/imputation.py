@@ -2,7 +2,7 @@
 
 from msgspec.structs import asdict, replace
 
-from leastwise.prepare.imputation import MOST_LEVELS, learn_imputation
+from leastwise.prepare.imputation import MOST_IMPUTED_LEVELS, learn_imputation
 from leastwise.prepare.prepared import Prepared
 from leastwise.recipe.imputation_weights import WeightedRecipe
 from leastwise.recipe.recipe import NumberRule, Recipe
@@ -17,7 +17,7 @@ def with_imputed_numbers(prepared: Prepared, straight: Recipe, recipe: Recipe, s
         return recipe
     numbers = [column.name for column in before.imputed if not column.codes]
     # Larger categories are numbered anew once the model is chosen, so no formula reads them.
-    rules = {n: r for n, r in recipe.rules.items() if isinstance(r, NumberRule) or len(r.levels) <= MOST_LEVELS}
+    rules = {n: r for n, r in recipe.rules.items() if isinstance(r, NumberRule) or len(r.levels) <= MOST_IMPUTED_LEVELS}
     narrow = replace(recipe, rules=rules)
     fills = learn_imputation(narrow, prepared.data.sample(narrow, size), numbers) if numbers else None
     if fills:

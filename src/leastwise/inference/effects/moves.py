@@ -30,7 +30,7 @@ from leastwise.records import Record
 from leastwise.stats.distributions import critical
 from leastwise.terms.design import Term, rule_names
 
-MOST_LEVELS = 30
+_MOST_LEVELS = 30
 
 
 class Move(Record, frozen=True):
@@ -115,7 +115,7 @@ class Mover:
             shifts[-len(owner.names) :] = self.beta(owner)
         weights = np.array(rule.shares) * (np.square(shifts - shifts[0]).sum(axis=1) if shifts.any() else 1.0)
         rows = {code: self._table.get(f"{rule.name}[{level}]") for code, level in enumerate(rule.levels)}
-        heaviest = (np.argsort(-weights[1:], kind="stable")[:MOST_LEVELS] + 1).tolist()
+        heaviest = (np.argsort(-weights[1:], kind="stable")[:_MOST_LEVELS] + 1).tolist()
         codes = [code for code in heaviest if (row := rows[code]) is None or row.estimate is not None]
         made = rule.reading.derived.expression if rule.reading.derived else None
         subject = label(made.argument) if isinstance(made, Call) else rule.column

@@ -123,6 +123,9 @@ class _Search:
     def best(self) -> _Link | None:
         """Of the links that the starting columns lead to, the one that joins the most rows with like errors."""
         repeating = np.flatnonzero(self.identifies & (self.chances > 0))
+        # Rows may agree too often by chance even in all of these columns at once.
+        if self.chances[repeating].prod() * self.total > 1:
+            return None
         starts = repeating[np.argsort(self.chances[repeating], kind="stable")][:_STARTS]
         links = sorted(filter(None, map(self._linked, sorted(starts, reverse=True))))
         # Different keys often lead to the same cases, which are tested once.

@@ -14,7 +14,7 @@ from leastwise.inference.effects.steps import round_step
 from leastwise.language import N_, _, joined, sentences
 from leastwise.model.analysis import Effect
 from leastwise.model.fitted import Fitted
-from leastwise.model.series import FEWEST_ROWS, Inferred, Series, Stops
+from leastwise.model.series import FEWEST_SHOWN_ROWS, Inferred, Series, Stops
 from leastwise.recipe.recipe import MISSING, OTHER, NumberRule
 from leastwise.report.sentences.labels import labels_of, reading_of, reference_of, well_attested
 from leastwise.report.text import capitalized
@@ -329,7 +329,7 @@ class _Narrator:
         top = _(where or N_("where {name} is {place}"), name=along.name, place=self._point(high))
         bottom = _(where or N_("where it is {place}"), place=self._point(low))
         is_cut = along.among > len(rows) or np.ptp(self._line) > self._line[high] - self._line[low]
-        if is_cut and rows[named].min() > FEWEST_ROWS - 1:
+        if is_cut and rows[named].min() > FEWEST_SHOWN_ROWS - 1:
             return _("is highest {top} and lowest {bottom}, of those with ten rows or more", top=top, bottom=bottom)
         return _("is highest {top} and lowest {bottom}", top=top, bottom=bottom)
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from leastwise.language import _
 from leastwise.model.fitted import Fitted
-from leastwise.model.series import FEWEST_ROWS, Stops
+from leastwise.model.series import FEWEST_SHOWN_ROWS, Stops
 from leastwise.recipe.recipe import CategoryRule, spoken
 from leastwise.values.reading import Reading
 from leastwise.wording import number
@@ -60,4 +60,4 @@ def are_years(values: np.ndarray) -> bool:
 
 def well_attested(rows: np.ndarray) -> np.ndarray:
     """The stops with enough rows to be an example, and at least two."""
-    return np.flatnonzero(rows >= min(FEWEST_ROWS - 0.5, np.sort(rows)[-2:][0]))
+    return np.flatnonzero(rows >= min(FEWEST_SHOWN_ROWS - 0.5, np.sort(rows)[-2:][0]))
