@@ -107,7 +107,7 @@ def _solve(gram: Gram, allowed: np.ndarray, digits: float) -> Solution:
     sums = gram.entries[rows[:, None], levels]
     means = sums / counts
     floors = _RESOLVED / scale**2
-    white, pivots = _orthogonalize(matrix - means @ sums.T if len(levels) else matrix, floors)
+    white, pivots = orthogonalize(matrix - means @ sums.T if len(levels) else matrix, floors)
     live = pivots > floors
     origin = np.where(used == 0, 1.0, -shift)
     # The further rows of T: for the unshifted intercept, and then for the levels.
@@ -173,7 +173,7 @@ def _solve(gram: Gram, allowed: np.ndarray, digits: float) -> Solution:
     )
 
 
-def _orthogonalize(gram: np.ndarray, floors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def orthogonalize(gram: np.ndarray, floors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """T with each column divided by its length, and the squares of those lengths, which are the diagonal of T' G T.
 
     A column whose square is not above its floor is left undivided, and takes no part in later ones.
@@ -185,7 +185,7 @@ def _orthogonalize(gram: np.ndarray, floors: np.ndarray) -> tuple[np.ndarray, np
 def _fill(out: np.ndarray, gram: np.ndarray, floors: np.ndarray) -> np.ndarray:
     """By halves, in place, and in strips that skip the triangles' zeros.
 
-    LAPACK's potrf and trtri are no quicker: scipy's threads contend with numpy's, and importing them is slow.
+    LAPACK's potrf and trtri are no quicker. Through scipy they hold the interpreter lock, and are slow to import.
     """
     size = len(gram)
     half = len(gram) // 2
@@ -291,7 +291,7 @@ def _refine(
         lengths = np.where(dead, 1.0, pivots) ** -0.5
         nearly *= np.outer(lengths, lengths)
         nearly[dead, dead] = 0.0
-        correction, shares = _orthogonalize(nearly, np.full(size, _RESOLVED))
+        correction, shares = orthogonalize(nearly, np.full(size, _RESOLVED))
         correction *= lengths[:, None]
         correction /= np.diag(correction).copy()
         pivots = np.maximum(shares, 0.0) * pivots

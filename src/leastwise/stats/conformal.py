@@ -57,6 +57,11 @@ class Scale(Record, frozen=True):
         return np.interp(predictions, self.at, self.sizes)
 
 
+def _quantiles(values: np.ndarray, shares: np.ndarray) -> np.ndarray:
+    """As `np.quantile`, which for thousands of shares takes many times as long as a sort."""
+    return np.interp(shares, np.linspace(0, 1, len(values)), np.sort(values))
+
+
 def _raised(values: np.ndarray, power: float) -> np.ndarray:
     return values if power == 1 else np.maximum(values, 0.0) ** power
 
@@ -102,12 +107,12 @@ class Spread(Record, frozen=True):
         scale = Scale.of(centres, errors)
         standardized = (errors / scale(centres))[np.argsort(centres, kind="stable")]
         shares = np.linspace(0, 1, min(len(errors), _MOST_QUANTILES))
-        quantiles = np.quantile(standardized, shares)
+        quantiles = _quantiles(standardized, shares)
         # Widen the quantiles until each band of the predictions is covered nearly as well as the whole.
         tails = np.minimum(shares * _EXCESS, 1.0)
         for band in np.array_split(standardized, np.clip(len(standardized) // _BAND_ROWS, 1, _MOST_BANDS)):
-            lower = np.minimum(quantiles, np.quantile(band, tails))
-            upper = np.maximum(quantiles, np.quantile(band, 1 - tails[::-1]))
+            lower = np.minimum(quantiles, _quantiles(band, tails))
+            upper = np.maximum(quantiles, _quantiles(band, 1 - tails[::-1]))
             quantiles = np.where(shares < 0.5, lower, upper)
         return replace(self, scale=scale, quantiles=quantiles)
 

@@ -2,9 +2,8 @@
 
 import calendar
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from contextlib import suppress
-from functools import cache
-from itertools import product
+from functools import cache, partial
+from itertools import chain, product
 from typing import NamedTuple
 
 import numpy as np
@@ -21,6 +20,7 @@ from leastwise.inference.margins.averages import (
     per_exposure,
 )
 from leastwise.inference.margins.held import HeldAxes, name_of
+from leastwise.linalg.tasks import in_order
 from leastwise.model.fitted import Fitted
 from leastwise.model.predict import Predictor
 from leastwise.model.series import FEWEST_SHOWN_ROWS, Inferred, Series, Stops
@@ -74,12 +74,15 @@ def partial_dependence(fitted: Fitted, levels: Mapping[str, Collection[str]], sa
     rules = fitted.recipe.rules
     read = dict.fromkeys(rule for name in [*levels, *terms] for rule in terms[name].rules)
     ties = Ties([rules[name] for name in read if name in rules], sample)
-    found: list[Series] = []
-    for name, named in levels.items():
-        # A function of two columns may be undefined where one of them is set, and then has no picture.
-        with suppress(LeastwiseError):
-            found += tracer.of(terms[name], named)
-    return [_with_ties(each, ties) for each in found]
+
+    def traced(name: str) -> list[Series]:
+        try:
+            return [_with_ties(each, ties) for each in tracer.of(terms[name], levels[name])]
+        except LeastwiseError:
+            # A function of two columns may be undefined where one of them is set, and then has no picture.
+            return []
+
+    return list(chain.from_iterable(in_order(partial(traced, name) for name in levels)))
 
 
 def _with_ties(series: Series, ties: Ties) -> Series:

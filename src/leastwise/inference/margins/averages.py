@@ -257,8 +257,8 @@ class _Part:
         if len(changes) > 1:
             read = {name for term in self._encoder.design.terms for name in term.rules}
             read.update(self._encoder.design.offset_rules)
-            rows = replace(rows, values={name: rows.values[name] for name in read & rows.values.keys()})
-            rows = rows.take(np.tile(np.arange(count), len(changes)))
+            values, gaps = ({name: each[name] for name in read & each.keys()} for each in (rows.values, rows.gaps))
+            rows = replace(rows, values=values, gaps=gaps).take(np.tile(np.arange(count), len(changes)))
         values = {name: np.concatenate([np.broadcast_to(each[name], count) for each in changes]) for name in changes[0]}
         # A value that is set is no longer unknown, but a row whose value was missing stays marked so, unless the
         # change sets that mark too.

@@ -11,10 +11,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-# scipy loads `linalg` on first use, which spares a straight fit its import.
-import scipy
-
 from leastwise.linalg.gram import Gram
+from leastwise.linalg.solve import orthogonalize
 from leastwise.linalg.solvers.priors import Prior
 from leastwise.records import Record
 
@@ -150,11 +148,13 @@ class PenalizedFit:
         scale = np.append(self._scale, 1.0)
         square *= scale
         square *= scale[:, None]
-        system = square[:-1, :-1].copy()
-        system.flat[:: len(system) + 1] += 1
-        self._cholesky = scipy.linalg.lapack.dpotrf(system.T, overwrite_a=True)[0]
-        self.standardized = scipy.linalg.lapack.dpotrs(self._cholesky, square[-1, :-1])[0]
-        self._objective = max(square[-1, -1] - square[-1, :-1] @ self.standardized, 1e-14 * equations.square[-1, -1])
+        system = square[:-1, :-1]
+        system[np.diag_indices_from(system)] += 1
+        # R with R R' the posterior covariance of the `standardized` coefficients, over the dispersion.
+        self.inverse_root = orthogonalize(system, np.zeros(len(system)))[0]
+        white = square[-1, :-1] @ self.inverse_root
+        self.standardized = self.inverse_root @ white
+        self._objective = max(square[-1, -1] - white @ white, 1e-14 * equations.square[-1, -1])
         self.b = np.zeros(priors.width + len(counts))
         self.b[self.live] = self.standardized * self._scale
         self.b[priors.width :] = self.level_variances * (self._cross @ np.append(-self.b[self.live], 1.0))
@@ -171,17 +171,10 @@ class PenalizedFit:
         return np.append(self.variances[:-1], np.full(self.priors.levels.count, self.variances[-1]))
 
     @cached_property
-    def inverse_root(self) -> np.ndarray:
-        """R with R R' the posterior covariance of the `standardized` coefficients, over the dispersion."""
-        return scipy.linalg.lapack.dtrtri(self._cholesky)[0]
-
-    @cached_property
     def _level_factor(self) -> np.ndarray:
-        if not len(self._cross):
-            return np.zeros((0, len(self.live)))
         tied = self._cross[:, :-1] * -self.level_variances[:, None]
         tied *= self._scale
-        return scipy.linalg.blas.dtrmm(1.0, self.inverse_root, tied, side=True, overwrite_b=True)
+        return tied @ self.inverse_root
 
     @cached_property
     def factor(self) -> np.ndarray:
