@@ -4,7 +4,8 @@ A row has one nonzero entry in an indicator basis, two in a linear spline, and u
 """
 
 from collections.abc import Sequence
-from functools import cached_property, partial
+from functools import cached_property, partial, reduce
+from operator import iadd
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -17,8 +18,11 @@ if TYPE_CHECKING:
 
 _ROWS_IN_CACHE = 32_000
 _BINS = 4_096
-# Up to this many multiplications for each basis, a dense product is quicker than setting up the sparse ones.
-_DENSE_WORK = 8e6
+# What sparse products cost, in the multiplications of a dense one: to set up each basis, and for a pair of them in a
+# row. So a dense product is quicker for few rows, or for small bases.
+_SETUP_WORK = 8e6
+_PAIR_WORK = 170
+_DENSE_ROWS = 2_500
 # Fewer additions than about this do not repay starting threads.
 _THREADED_WORK = 1e6
 
@@ -122,7 +126,6 @@ class SparseMatrix:
         self.width = self.starts[-1]
         self.rows = len(bases[0].first)
         self._coo: coo_array | None = None
-        self._dense: np.ndarray | None = None
 
     def take(self, rows: np.ndarray | slice) -> "SparseMatrix":
         return SparseMatrix([basis.take(rows) for basis in self.bases], self.diagonal)
@@ -165,15 +168,17 @@ class SparseMatrix:
 
     def cross_products(self, weights: np.ndarray, target: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The rows of [X, y]' W [X, y], but for those of the `diagonal_columns`; and the diagonal that those have."""
-        if self.diagonal is None and self.rows * self.width**2 <= _DENSE_WORK * len(self.bases):
-            return self._dense_products(weights, target), np.zeros(0)
+        count = len(self.bases)
+        sparse_work = count * _SETUP_WORK + self.rows * count**2 * _PAIR_WORK
+        if self.diagonal is None and self.rows * self.width**2 <= sparse_work:
+            products = in_order(partial(self._dense_products, weights, target, run) for run in self._runs(_DENSE_ROWS))
+            return reduce(iadd, products), np.zeros(0)
         others = [basis for at, basis in enumerate(self.bases) if at != self.diagonal]
         last = [] if self.diagonal is None else [self.bases[self.diagonal]]
         side = sum(basis.size for basis in others) + 1
         square = np.zeros((side, side))
         cross = np.zeros((self.width + 1 - side, side))
-        step = self.rows // (self.rows // _ROWS_IN_CACHE + 1) + 1
-        for run in (slice(at, at + step) for at in range(0, self.rows, step)):
+        for run in self._runs(_ROWS_IN_CACHE):
             bases = [basis.take(run) for basis in others + last]
             _add_lower_triangle(bases, len(others), weights[run], target[run], square, cross)
         square[-1] = square[:, -1]
@@ -184,14 +189,19 @@ class SparseMatrix:
         at = self.starts[self.diagonal]
         return np.hstack([square[:, :at], cross.T, square[:, at:]]), last[0].sums(weights)
 
-    def _dense_products(self, weights: np.ndarray, target: np.ndarray) -> np.ndarray:
-        if self._dense is None:
-            self._dense = np.zeros((self.width + 1, self.rows))
-            for basis, start in zip(self.bases, self.starts):
-                self._dense[basis.first + (start + np.array(basis.steps))[:, None], np.arange(self.rows)] = basis.values
-        self._dense[-1] = target
-        weighted = self._dense * np.sqrt(weights)
+    def _dense_products(self, weights: np.ndarray, target: np.ndarray, run: slice) -> np.ndarray:
+        root = np.sqrt(weights[run])
+        rows = np.arange(len(root))
+        weighted = np.zeros((self.width + 1, len(root)))
+        for basis, start in zip(self.bases, self.starts):
+            weighted[basis.first[run] + (start + np.array(basis.steps))[:, None], rows] = basis.values[:, run] * root
+        weighted[-1] = target[run] * root
         return weighted @ weighted.T
+
+    def _runs(self, most: int) -> list[slice]:
+        """The rows in equal runs of at `most` so many."""
+        step = self.rows // (self.rows // most + 1) + 1
+        return [slice(at, at + step) for at in range(0, max(self.rows, 1), step)]
 
 
 def _add_lower_triangle(
