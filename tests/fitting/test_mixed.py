@@ -11,6 +11,7 @@ from effort import sized
 from scipy.special import expit
 
 import leastwise as lw
+from leastwise.fitting.mixed.sums import MixedPass
 
 pytestmark = pytest.mark.filterwarnings("error")
 REFERENCE = Path(__file__).parents[1] / "reference"
@@ -61,6 +62,21 @@ def test_batches_saving_sql_and_the_formula_give_the_same_model(answer, tmp_path
     column = "probability" if answer["family"] == "logistic" else "prediction"
     found = duckdb.sql(model.to_sql("rows")).pl()[column]
     assert found.to_numpy() == pytest.approx(expected, rel=1e-9)
+
+
+@pytest.mark.parametrize("answer", [ANSWERS[at] for at in (2, 6)], ids=lambda answer: answer["formula"])
+def test_the_folds_of_one_pass_score_as_those_of_a_pass_each(answer, monkeypatch):
+    def plain(summing, data, folds):
+        return (summing.over(data.without_fold(fold, folds))[0] for fold in range(folds))
+
+    def errors(**options):
+        metrics = lw.analyze(answer["formula"], ROWS, **options).model.metrics
+        return metrics["cv"]["mse"], metrics["new_units"]["mse"]
+
+    # Small batches leave some folds without a row.
+    quick = errors(), errors(batch_rows=len(ROWS) - 2)
+    monkeypatch.setattr(MixedPass, "without_each_fold", plain)
+    assert np.array(quick) == pytest.approx(np.tile(errors(), (2, 1)), rel=1e-6)
 
 
 def test_a_balanced_layout_has_the_closed_forms():

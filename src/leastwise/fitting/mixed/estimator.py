@@ -169,11 +169,14 @@ class _Problem:
         covariance[:, 0] -= covariance[:, : len(shift)] @ shift
         return covariance
 
-    def without_fold(self, data: Data) -> Solved:
+    def without_each_fold(self, data: Data, folds: int) -> list[Solved]:
         """At the same variance parameters."""
+        roots = self.found.roots
         if isinstance(self._criterion, Laplace):
-            return self._criterion.on(data)(self.found.roots)
-        return Restricted(self._summing.over(data)[0], self._levels, self._df)(self.found.roots)
+            return [self._criterion.on(data.without_fold(fold, folds))(roots) for fold in range(folds)]
+        return [
+            Restricted(sums, self._levels, self._df)(roots) for sums in self._summing.without_each_fold(data, folds)
+        ]
 
     def gram(self, found: Solved) -> Gram:
         """Over the model's columns, with the unit means partialled out. It solves to the coefficients."""
@@ -369,11 +372,8 @@ class Mixed(LeastSquares, frozen=True):
 
     def training_grams(self, grams: FoldGrams, estimate: Estimate) -> list[Gram]:
         problem = self._problem(estimate)
-        self.in_folds[:] = self._without_each(problem, self.prepared.data)
+        self.in_folds[:] = problem.without_each_fold(self.prepared.data, self.folds)
         return [problem.gram(each) for each in self.in_folds]
-
-    def _without_each(self, problem: _Problem, data: Data) -> list[Solved]:
-        return [problem.without_fold(data.without_fold(fold, self.folds)) for fold in range(self.folds)]
 
     def train(self, grams: FoldGrams) -> Fit:
         fit = super().train(grams)
@@ -393,7 +393,7 @@ class Mixed(LeastSquares, frozen=True):
         problem = self._problem(estimate)
         whole = LinearPredictor(estimate.family, estimate.encoder.saved, estimate.beta)
         refits = [whole]
-        for found in self._without_each(problem, data):
+        for found in problem.without_each_fold(data, self.folds):
             beta = solve(problem.gram(found), estimate.live, FOLD_DIGITS).beta
             refits.append(_with_random(replace(whole, beta=beta), problem.encoder(found, beta)))
         return refits

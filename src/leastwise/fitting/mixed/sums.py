@@ -1,7 +1,8 @@
 """The pass that gives a mixed model's cross-products."""
 
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from collections.abc import Iterator, Sequence
+from functools import partial, reduce
+from typing import NamedTuple
 
 import numpy as np
 import scipy
@@ -9,12 +10,25 @@ import scipy
 from leastwise.families.family import Family
 from leastwise.language import N_
 from leastwise.linalg.level_sums import LevelSums
+from leastwise.linalg.merging import merge
 from leastwise.linalg.solvers.blocked import MixedSums
 from leastwise.passes.data import Data
+from leastwise.recipe.filter import folds_of
 from leastwise.recipe.recipe import Rows
 from leastwise.records import Record
 from leastwise.terms.design import RandomEffects
 from leastwise.terms.encoder import Encoder
+
+
+class _Piece(NamedTuple):
+    """`MixedSums` as they merge, with the first set's by level. The last three are None without other sets."""
+
+    by_level: LevelSums
+    dense: np.ndarray
+    deviance: float
+    others: np.ndarray | None = None
+    others_dense: np.ndarray | None = None
+    first_others: "_Sparse | None" = None
 
 
 class Conditional(NamedTuple):
@@ -40,7 +54,7 @@ class MixedPass(Record, frozen=True):
     beta: np.ndarray | None = None
     conditional: Conditional | None = None
 
-    def __call__(self, rows: Rows) -> tuple[LevelSums, dict[str, Any], float]:
+    def __call__(self, rows: Rows) -> _Piece:
         encoder = self.encoder
         sets = [encoder.design.random[at] for at in self.order]
         codes = [rows.levels[each.name] for each in sets]
@@ -66,31 +80,44 @@ class MixedPass(Record, frozen=True):
         first = columns[0]
         lines = (left * right for left in first for right in (*(first * weights), *weighted))
         rooted = dense * np.sqrt(weights)
-        rest: dict[str, Any] = {"dense": rooted @ rooted.T}
-        if len(sets) > 1:
-            heavy = (others * weights[:, None]).tocsr()
-            rest["others"] = (others.T @ heavy).toarray()
-            rest["others_dense"] = others.T @ weighted.T
-            rest["first_others"] = _Sparse((_sparse(sets[:1], codes, columns, len(rows)).T @ heavy).tocsr())
-        return LevelSums.of(codes[0], len(sets[0].rows) - 1, lines), rest, deviance
+        piece = _Piece(LevelSums.of(codes[0], len(sets[0].rows) - 1, lines), rooted @ rooted.T, deviance)
+        if len(sets) == 1:
+            return piece
+        heavy = (others * weights[:, None]).tocsr()
+        return piece._replace(
+            others=(others.T @ heavy).toarray(),
+            others_dense=others.T @ weighted.T,
+            first_others=_Sparse((_sparse(sets[:1], codes, columns, len(rows)).T @ heavy).tocsr()),
+        )
 
     def over(self, data: Data) -> tuple[MixedSums, float]:
         """The sums over the training rows, and their deviance."""
-        by_level, rest, deviance = data.reduce(N_("summing groups"), self.encoder, self)
+        piece = data.reduce(N_("summing groups"), self.encoder, self)
+        return self._assembled(piece), piece.deviance
+
+    def without_each_fold(self, data: Data, folds: int) -> Iterator[MixedSums]:
+        """The sums over the rows that train without each fold, from one pass."""
+        by_fold = data.reduce(N_("summing groups"), self.encoder, partial(self._by_fold, folds, data.seed))
+        for fold in range(folds):
+            training = data.plan.training(np.arange(folds), fold, folds)
+            yield self._assembled(reduce(merge, (by_fold[each] for each in training)))
+
+    def _by_fold(self, folds: int, seed: int, rows: Rows) -> tuple[_Piece, ...]:
+        fold = folds_of(rows, folds, seed)
+        return tuple(self(rows.take(np.flatnonzero(fold == each))) for each in range(folds))
+
+    def _assembled(self, piece: _Piece) -> MixedSums:
+        by_level, dense, _deviance, others, others_dense, first_others = piece
         size = len(self.encoder.design.random[self.order[0]].blocks)
         first = by_level.total().T.reshape(by_level.size, size, -1)
-        dense = rest["dense"]
-        sums = MixedSums(
+        return MixedSums(
             diagonal=first[:, :, :size].copy(),
             first_dense=first[:, :, size:].reshape(-1, len(dense)),
-            first_others=rest["first_others"].matrix
-            if "others" in rest
-            else scipy.sparse.csr_array((by_level.size * size, 0)),
-            others=rest.get("others", np.zeros((0, 0))),
-            others_dense=rest.get("others_dense", np.zeros((0, len(dense)))),
+            first_others=first_others.matrix if first_others else scipy.sparse.csr_array((by_level.size * size, 0)),
+            others=np.zeros((0, 0)) if others is None else others,
+            others_dense=np.zeros((0, len(dense))) if others_dense is None else others_dense,
             dense=dense,
         )
-        return sums, deviance
 
 
 class _Sparse(Record, frozen=True):

@@ -38,8 +38,9 @@ class FirstEliminated:
         self._inverse = 1 / system if is_scalar else np.linalg.inv(system)
         self._root = root
         self.covariances = root @ self._inverse @ root.T
-        self.on_dense = _by_blocks(self.covariances, sums.first_dense)
-        self.dense = sums.dense - sums.first_dense.T @ self.on_dense
+        halves = np.sqrt(self._inverse) if is_scalar else np.linalg.cholesky(self._inverse).swapaxes(1, 2)
+        white = _by_blocks(halves @ root.T, sums.first_dense)
+        self.dense = sums.dense - white.T @ white
         levels = np.arange(len(system) + 1)
         self.on_others = sums.first_others
         self.others = sums.others
@@ -47,7 +48,7 @@ class FirstEliminated:
         if len(sums.others):
             self.on_others = scipy.sparse.bsr_array((self.covariances, levels[:-1], levels)).tocsr() @ sums.first_others
             self.others = sums.others - (sums.first_others.T.tocsr() @ self.on_others).toarray()
-            self.others_dense = sums.others_dense - sums.first_others.T @ self.on_dense
+            self.others_dense = sums.others_dense - self.on_others.T @ sums.first_dense
 
     def spherical(self, sums: np.ndarray) -> np.ndarray:
         """u as levels by effects, given Z1' times the weighted residuals of all else."""
