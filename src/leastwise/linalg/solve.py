@@ -210,11 +210,18 @@ def _fill(out: np.ndarray, gram: np.ndarray, floors: np.ndarray) -> np.ndarray:
     corner[pivots <= floors[:half]] = 0.0
     spare = corner.T @ corner
     pivots = np.append(pivots, _fill(second, np.subtract(gram[half:, half:], spare, out=spare), floors[half:]))
-    for strip in _strips(size - half):
-        np.matmul(corner[:, : strip.stop], -second[: strip.stop, strip], out=spare[:half, strip])
+    spare = times_triangle(-corner, second)
     for strip in _strips(half):
-        np.matmul(first[strip, strip.start :], spare[strip.start : half], out=corner[strip])
+        np.matmul(first[strip, strip.start :], spare[strip.start :], out=corner[strip])
     return pivots
+
+
+def times_triangle(matrix: np.ndarray, upper: np.ndarray) -> np.ndarray:
+    """matrix @ upper, without the work on that triangle's zeros."""
+    out = np.empty(matrix.shape)
+    for strip in _strips(len(upper)):
+        np.matmul(matrix[:, : strip.stop], upper[: strip.stop, strip], out=out[:, strip])
+    return out
 
 
 def _strips(size: int) -> list[slice]:

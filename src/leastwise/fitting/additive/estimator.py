@@ -1,7 +1,8 @@
 """A generalized additive model: chosen on a sample, estimated on all rows, and scored on rows that had no say in it."""
 
+from collections.abc import Callable
 from functools import partial
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 from msgspec.structs import astuple, replace
@@ -40,7 +41,7 @@ from leastwise.prepare.additive_levels import widened
 from leastwise.prepare.axes import coordinates, smoothed_terms
 from leastwise.prepare.prepared import Prepared
 from leastwise.prepare.request import Request
-from leastwise.recipe.filter import RowPlan, folds_of
+from leastwise.recipe.filter import folds_of
 from leastwise.recipe.imputation_weights import WeightedRecipe
 from leastwise.recipe.recipe import Rows
 from leastwise.terms.encoder import Encoder
@@ -57,6 +58,8 @@ _DESIGN_EFFECT_ROUNDS = 3
 # A fit's own noise is about 1 in deviance for each degree of freedom. A Newton step that saves this share of that
 # leaves far less again, so it is the last.
 _LAST_STEP = 0.1
+
+T = TypeVar("T")
 
 
 class Screened(NamedTuple):
@@ -84,12 +87,14 @@ def fit_additive(prepared: Prepared, screened: Screened) -> Fit:
     chosen, *refits = in_order(partial(_searched, prepared, candidates, effect, rows) for rows in [None, *training])
     refits = refits[:unscored] + refits
     whole = _on_all_rows(prepared, chosen, 1 if repeats else options.folds)
-    models = [whole, *(refits or _without_each_fold(data.plan, whole))]
-    fits = [_fit(prepared, screened, models)]
+    in_folds = [_predictors(prepared, each) for each in refits] or _without_each_fold(prepared, whole, _predictors)
+    whole = replace(whole, grams=[total(whole.grams)])
+    models = [whole]
+    fits = [_fit(prepared, screened, whole, [each[0] for each in in_folds])]
     if options.select:
-        simplified = [selected(each, options) for each in models]
-        fits.append(replace(_fit(prepared, screened, [each for each, _ in simplified]), steps=simplified[0][1]))
-        models = [whole, simplified[0][0]]
+        simplified, steps = selected(whole, options)
+        models.append(simplified)
+        fits.append(replace(_fit(prepared, screened, simplified, [each[1] for each in in_folds]), steps=steps))
     adopted = scored(fits)
     fits = [
         _inferred(fit, model, at > 0) for at, (fit, model) in enumerate(zip(adopted.selection or [adopted], models))
@@ -199,18 +204,27 @@ def _by_fold(family: Family, encoder: Encoder, beta: np.ndarray, folds: int, see
     return Reweighted(tuple(one.grams[0] for one in each), sum(one.deviance for one in each), [])
 
 
-def _without_each_fold(plan: RowPlan, whole: Smoothed) -> list[Smoothed]:
-    """The same terms and variance components, fitted without each fold. For a GLM that is one Newton step."""
+def _without_each_fold(prepared: Prepared, whole: Smoothed, kept: Callable[[Prepared, Smoothed], T]) -> list[T]:
+    """What is `kept` of the same terms and variance components without each fold. For a GLM that is one Newton step.
+
+    A fit's matrices are large, so they last only until that is known.
+    """
     model = whole.model
-    by_fold = list(in_order(partial(model.equations, each) for each in whole.grams))
+    folds = len(whole.grams)
 
-    def without(fold: int) -> Smoothed:
-        equations = whole.fit.equations
-        for withheld in plan.withheld([fold], len(by_fold)):
-            equations = equations.without(by_fold[withheld])
-        return whole.solved_as(PenalizedFit(model.priors, equations, whole.fit.components))
+    def without(fold: int) -> T:
+        training = total(whole.grams, prepared.data.plan.withheld([fold], folds))
+        fit = PenalizedFit(model.priors, model.equations(training), whole.fit.components)
+        return kept(prepared, whole.solved_as(fit))
 
-    return list(in_order(partial(without, fold) for fold in range(len(by_fold))))
+    return list(in_order(partial(without, fold) for fold in range(folds)))
+
+
+def _predictors(prepared: Prepared, smoothed: Smoothed) -> list[LinearPredictor]:
+    """Of a fold's model, and under `--select` of its simplification."""
+    options = prepared.request.options
+    models = [smoothed, selected(smoothed, options)[0]] if options.select else [smoothed]
+    return [_predictor(prepared, _constrained(prepared, each)) for each in models]
 
 
 def _constrained(prepared: Prepared, smoothed: Smoothed) -> Smoothed:
@@ -264,11 +278,9 @@ def _without_sets(prepared: Prepared, smoothed: Smoothed, covariance: Covariance
     return kept
 
 
-def _fit(prepared: Prepared, screened: Screened, models: list[Smoothed]) -> Fit:
-    """From the model of all rows, and then that without each fold."""
-    models = [_constrained(prepared, each) for each in models]
-    refits = [_predictor(prepared, each) for each in models]
-    whole = models[0]
+def _fit(prepared: Prepared, screened: Screened, whole: Smoothed, in_folds: list[LinearPredictor]) -> Fit:
+    whole = _constrained(prepared, whole)
+    refits = [_predictor(prepared, whole), *in_folds]
     model = whole.model
     family, encoder, beta = astuple(refits[0])
     gram = total(whole.grams)
@@ -326,10 +338,8 @@ def _by_unit(prepared: Prepared, whole: Smoothed, data: Data) -> list[LinearPred
     options = prepared.request.options
     step = partial(_by_fold, model.family, model.encoder, whole.beta, options.folds, options.seed)
     grams = data.reduce(N_("summing curves"), model.encoder, step, most=_PASS_ROWS * options.folds).grams
-    by_fold = replace(
-        whole, grams=grams, fit=PenalizedFit(model.priors, model.equations(total(grams)), whole.fit.components)
-    )
-    return _as_saved([_predictor(prepared, each) for each in [whole, *_without_each_fold(prepared.data.plan, by_fold)]])
+    in_folds = _without_each_fold(prepared, replace(whole, grams=grams), _predictor)
+    return _as_saved([_predictor(prepared, whole), *in_folds])
 
 
 def _inferred(fit: Fit, smoothed: Smoothed, is_simplified: bool) -> Fit:

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from leastwise.linalg.gram import Gram
-from leastwise.linalg.solve import orthogonalize
+from leastwise.linalg.solve import orthogonalize, times_triangle
 from leastwise.linalg.solvers.priors import Prior
 from leastwise.records import Record
 
@@ -46,11 +46,6 @@ class NormalEquations(NamedTuple):
     cross: np.ndarray
     diagonal: np.ndarray
     rows: float
-
-    def without(self, part: "NormalEquations") -> "NormalEquations":
-        return NormalEquations(
-            self.square - part.square, self.cross - part.cross, self.diagonal - part.diagonal, self.rows - part.rows
-        )
 
 
 class EliminatedLevels(Record, frozen=True):
@@ -97,7 +92,7 @@ class Priors:
         start = self.levels.start
         end = start + self.levels.count
         square = self._reduced(np.hstack([half[:, :start], half[:, end:]]).T if self.levels.count else half.T)
-        return NormalEquations(square, half[:, start:end].T, gram.counts, gram.rows)
+        return NormalEquations(square, half[:, start:end].T.copy(), gram.counts, gram.rows)
 
     def _reduced(self, by_function: np.ndarray) -> np.ndarray:
         """B' times a matrix, whose last row, the target's, is passed through."""
@@ -141,9 +136,9 @@ class PenalizedFit:
         square = square.take(kept, 0).take(kept, 1) if len(kept) < len(square) else square.copy()
         # Each eliminated level is a shrunk mean of what the other columns leave, with this posterior variance.
         self.level_variances = self.variances[-1] / (1 + self.variances[-1] * counts)
-        self._cross = cross.take(kept, 1)
         if self.variances[-1]:
-            root = self._cross * np.sqrt(self.level_variances)[:, None]
+            root = cross.take(kept, 1)
+            root *= np.sqrt(self.level_variances)[:, None]
             square -= root.T @ root
         scale = np.append(self._scale, 1.0)
         square *= scale
@@ -157,7 +152,7 @@ class PenalizedFit:
         self._objective = max(square[-1, -1] - white @ white, 1e-14 * equations.square[-1, -1])
         self.b = np.zeros(priors.width + len(counts))
         self.b[self.live] = self.standardized * self._scale
-        self.b[priors.width :] = self.level_variances * (self._cross @ np.append(-self.b[self.live], 1.0))
+        self.b[priors.width :] = self.level_variances * (cross @ np.append(-self.b[: priors.width], 1.0))
 
     @property
     def dispersion(self) -> float:
@@ -170,18 +165,18 @@ class PenalizedFit:
         """The prior variance of every b, the levels' included."""
         return np.append(self.variances[:-1], np.full(self.priors.levels.count, self.variances[-1]))
 
-    @cached_property
     def _level_factor(self) -> np.ndarray:
-        tied = self._cross[:, :-1] * -self.level_variances[:, None]
+        tied = self.equations.cross.take(self.live, 1)
+        tied *= -self.level_variances[:, None]
         tied *= self._scale
-        return tied @ self.inverse_root
+        return times_triangle(tied, self.inverse_root)
 
     @cached_property
     def factor(self) -> np.ndarray:
         """F with F F' + diag(`own_variances`) the posterior covariance of b, over the dispersion."""
         factor = np.zeros((len(self.b), len(self.live)))
         factor[self.live] = self.inverse_root * self._scale[:, None]
-        factor[self.priors.width :] = self._level_factor
+        factor[self.priors.width :] = self._level_factor()
         return factor
 
     @property
@@ -199,7 +194,7 @@ class PenalizedFit:
         level_df = level_penalty = 0.0
         if variance := self.variances[-1]:
             levels = self.b[self.priors.width :]
-            unknown = self.level_variances.sum() + np.einsum("ij,ij->", self._level_factor, self._level_factor)
+            unknown = self.level_variances.sum() + np.linalg.norm(self._level_factor()) ** 2
             level_df = len(levels) - unknown / variance
             level_penalty = levels @ levels / variance
         return np.append(df, level_df), np.append(shares @ self.standardized**2, level_penalty)
