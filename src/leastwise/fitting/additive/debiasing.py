@@ -64,11 +64,17 @@ def penalized_sandwich(
     that is each one's own.
     """
     bread = posterior(fit)
-    standardized = fit.factor / np.sqrt(np.where(fit.b_variances > 0, fit.b_variances, np.inf))[:, None]
-    # In these coordinates the information and the penalty add up to the identity.
-    weights = np.broadcast_to(prior_ratios - (meat is None), len(standardized))
-    filling = scale * (standardized.T * weights) @ standardized
     factor = np.asarray(bread.factor)
-    filling += scale * np.eye(len(filling)) if meat is None else factor.T @ meat(factor)
+    precisions = 1 / np.where(fit.b_variances > 0, fit.b_variances, np.inf)
+
+    def penalty(shares: np.ndarray | float) -> np.ndarray:
+        root = fit.factor * np.sqrt(scale * shares * precisions)[:, None]
+        return root.T @ root
+
+    if meat is None:
+        # In these coordinates the information and the whole penalty add up to the identity.
+        filling = scale * np.eye(factor.shape[1]) - penalty(1 - prior_ratios)
+    else:
+        filling = factor.T @ meat(factor) + penalty(prior_ratios)
     assert bread.diagonal is not None
     return Covariance(factor @ semidefinite_root(filling), bread.diagonal * scale)
