@@ -155,6 +155,19 @@ def test_repeated_units_get_a_random_intercept_and_new_ones_are_predicted_from_t
     assert lw.fit(rows, target="y", keep="patient").variances.is_empty()
 
 
+@pytest.mark.parametrize("effect", ["of each unit", "smooth", "step", "none"])
+def test_units_that_are_numbered_arm_by_arm_are_told_from_a_measurement_with_bands(effect):
+    def is_unit(seed):
+        random = np.random.default_rng(seed)
+        number = np.repeat(np.arange(1, 49), 10)
+        by_number = {"of each unit": random.normal(size=49)[number], "smooth": np.sin(number / 3), "step": number > 30}
+        x, noise = random.normal(size=(2, len(number)))
+        rows = {"n": number, "arm": (number - 1) // 12, "x": x, "y": x + 2 * by_number.get(effect, 0) + noise}
+        return not lw.fit(rows, target="y").variances.is_empty()
+
+    assert sum(map(is_unit, range(20))) in (range(19, 21) if effect == "of each unit" else [0])
+
+
 def test_ordinary_categories_and_numbers_stay_as_they_are():
     random = np.random.default_rng(0)
     age, region = random.integers(18, 70, 2_000), random.integers(0, 15, 2_000)

@@ -27,6 +27,11 @@ _CLEAR = 2.33
 # The pairs of rows from one unit on which a column is seen to be constant, and how many must differ by chance.
 _PAIRS = 300
 _TELLING_PAIRS = 10
+# The correlation of neighbouring groups' means above which they follow a measurement. It takes so many groups to tell,
+# and this ratio of mean squares, or noise would hide it.
+_NEIGHBOURS_ALIKE = 0.3
+_ORDERED_UNITS = 20
+_LEAST_F = 3.0
 
 
 class _Unit(NamedTuple):
@@ -81,7 +86,8 @@ def _as_unit(prepared: Prepared, rule: Rule, sample: Rows, table: np.ndarray) ->
     covariates = [name for name in compress(sample.values, _are_constant(table, codes)) if name in others]
     # A column that is only checked needs no proof that it names units, unless a term may be a band of it.
     is_unused = rule.column in prepared.request.unused
-    if (covariates or not is_unused) and not _names_units(rule, sample, covariates):
+    holds_labels = _names_units(rule, sample, covariates)
+    if not (holds_labels or covariates or is_unused):
         return None
     are_many = len(sizes) >= _MANY_UNITS
     is_small = are_many and typical_size <= _FEW_ROWS
@@ -91,9 +97,12 @@ def _as_unit(prepared: Prepared, rule: Rule, sample: Rows, table: np.ndarray) ->
     # Rows that only repeat their unit's target are copies, and leave no variance within units.
     if np.allclose(sample.y, (np.bincount(codes, sample.y) / sizes)[codes], rtol=1e-12, atol=0):
         return None
-    score = _score_test(_residuals(prepared, sample, rule.column), codes)
+    residuals = _residuals(prepared, sample, rule.column)
+    score = _score_test(residuals, codes)
     if not covariates:
         return _Unit(rule.column, score, score > _CLEAR)
+    if not (holds_labels or _are_exchangeable(residuals, codes)):
+        return None
     varying = (sample.values[n] for n, r in others.items() if isinstance(r, NumberRule) and n not in covariates)
     return _Unit(
         rule.column, score, score > 0 or any(_score_test(each - each.mean(), codes) > _CLEAR for each in varying)
@@ -142,6 +151,21 @@ def _names_units(rule: Rule, sample: Rows, covariates: list[str]) -> bool:
     changes = (np.diff(sample.values[name][first].astype(float)) for name in covariates)
     turns = (np.count_nonzero(np.diff(np.sign(each[each != 0]))) for each in changes)
     return any(count >= max(len(distinct) / 6, 3) for count in turns)
+
+
+def _are_exchangeable(residuals: np.ndarray, codes: np.ndarray) -> bool:
+    """Whether the groups' mean residuals clearly differ, and yet say nothing of the next group's in order.
+
+    Units that are numbered one arm after another look like a measurement with its bands, but a measurement's effect is
+    alike at neighbouring values.
+    """
+    sizes = np.bincount(codes)
+    means = np.bincount(codes, residuals) / sizes
+    within = np.square(residuals - means[codes]).sum() / (len(codes) - len(sizes))
+    between = sizes @ means**2 / len(sizes)
+    if len(sizes) < _ORDERED_UNITS or between <= _LEAST_F * within:
+        return False
+    return bool(np.corrcoef(means[1:], means[:-1])[0, 1] < _NEIGHBOURS_ALIKE)
 
 
 def _residuals(prepared: Prepared, sample: Rows, column: str) -> np.ndarray:
