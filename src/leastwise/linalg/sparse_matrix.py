@@ -5,6 +5,7 @@ A row has one nonzero entry in an indicator basis, two in a linear spline, and u
 
 from collections.abc import Sequence
 from functools import cached_property, partial, reduce
+from itertools import pairwise
 from operator import iadd
 from typing import TYPE_CHECKING
 
@@ -183,7 +184,9 @@ class SparseMatrix:
             _add_lower_triangle(bases, len(others), weights[run], target[run], square, cross)
         square[-1] = square[:, -1]
         square[-1, -1] = (weights * target) @ target
-        np.copyto(square, square.T, where=~np.tri(side, dtype=bool))
+        # Each basis has all of its own block already. Mirroring the whole at once would copy it first.
+        for start, end in pairwise(np.cumsum([basis.size for basis in others])):
+            square[:start, start:end] = square[start:end, :start].T
         if self.diagonal is None:
             return square, np.zeros(0)
         at = self.starts[self.diagonal]
