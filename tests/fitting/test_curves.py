@@ -423,9 +423,10 @@ def test_that_curves_did_not_converge_is_still_said_when_the_straight_model_gets
 
     monkeypatch.setattr("leastwise.pipeline.shape.fit_additive", fails)
     x, noise = np.random.default_rng(0).normal(size=(2, 500))
-    result = lw.analyze(pl.DataFrame({"x": x, "y": x + np.abs(x) * noise}), target="y").to_dict()
+    result = lw.analyze(pl.DataFrame({"x": x, "twice": 2 * x, "y": x + np.abs(x) * noise}), target="y").to_dict()
     assert result["inference"]["se"] == "hc3"
-    assert "unconverged" in [finding["code"] for finding in result["findings"]]
+    codes = [finding["code"] for finding in result["findings"]]
+    assert (codes.count("unconverged"), codes.count("aliased")) == (1, 1)
 
 
 @pytest.mark.parametrize("seed", range(4))

@@ -155,17 +155,20 @@ def test_repeated_units_get_a_random_intercept_and_new_ones_are_predicted_from_t
     assert lw.fit(rows, target="y", keep="patient").variances.is_empty()
 
 
-@pytest.mark.parametrize("effect", ["of each unit", "smooth", "step", "none"])
-def test_units_that_are_numbered_arm_by_arm_are_told_from_a_measurement_with_bands(effect):
+@pytest.mark.parametrize("width", [3, 5, 12])
+@pytest.mark.parametrize("effect", ["of each unit", "line", "wave", "step", "none"])
+def test_units_that_are_numbered_arm_by_arm_are_told_from_a_measurement_with_bands(effect, width):
     def is_unit(seed):
         random = np.random.default_rng(seed)
-        number = np.repeat(np.arange(1, 49), 10)
-        by_number = {"of each unit": random.normal(size=49)[number], "smooth": np.sin(number / 3), "step": number > 30}
+        number = np.repeat(np.arange(48), 10)
+        effects = {"of each unit": random.normal(size=48)[number], "line": number / 4, "wave": 3 * np.sin(number / 3)}
+        effects |= {"step": number > 30, "none": 0}
         x, noise = random.normal(size=(2, len(number)))
-        rows = {"n": number, "arm": (number - 1) // 12, "x": x, "y": x + 2 * by_number.get(effect, 0) + noise}
-        return not lw.fit(rows, target="y").variances.is_empty()
+        arms = [f"from {each}" for each in number // width * width]
+        rows = {"n": number, "arm": arms, "x": x, "y": x + 2 * effects[effect] + noise}
+        return "n" in lw.fit(rows, target="y").variances["group"]
 
-    assert sum(map(is_unit, range(20))) in (range(19, 21) if effect == "of each unit" else [0])
+    assert [is_unit(seed) for seed in range(10)] == [effect == "of each unit"] * 10
 
 
 def test_ordinary_categories_and_numbers_stay_as_they_are():

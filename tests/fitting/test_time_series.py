@@ -203,3 +203,13 @@ def test_errors_that_run_together_within_each_series_are_found():
     table = pl.DataFrame({"day": [DAY + timedelta(k) for k in range(days)] * shops, "x": x, "y": x + errors.ravel()})
     assert "latest" in lw.analyze(table, formula="y ~ x").model.metrics
     assert "latest" not in lw.analyze(shuffled(table), formula="y ~ x").model.metrics
+
+
+def test_the_latest_rows_score_the_penalty_that_a_fit_in_time_would_choose():
+    random = np.random.default_rng(0)
+    x = random.normal(size=(20, 150))
+    y = x[:3].sum(axis=0) + 0.3 * random.normal(size=150).cumsum()
+    days = np.datetime64("2024-01-01") + np.arange(150)
+    rows = pl.DataFrame({"day": days, **{f"x{at}": each for at, each in enumerate(x)}, "y": y})
+    latest = lw.analyze(rows, target="y", penalty="lasso").model.metrics["latest"]
+    assert latest["r2"] == lw.fit(rows, target="y", penalty="lasso", time="day", test_size=0.2).metrics["test"]["r2"]

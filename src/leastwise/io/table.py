@@ -69,7 +69,7 @@ class Chunk(MutableRecord):
     `skipped` counts lines that are no rows, by kind. `padded` holds the places of rows that had too few fields.
     `passed` names the first total that was left out from among the rows, where another table starts after them, and
     the labelled codes that were made missing.
-    `share` is the part of the whole table that this chunk makes up, or 0 where that is not known.
+    `share` is the part of its source, and once checked of the whole table, that this chunk makes up, or else 0.
     """
 
     columns: dict[str, Column]

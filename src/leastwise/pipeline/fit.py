@@ -27,7 +27,7 @@ from leastwise.passes.start import running
 from leastwise.pipeline.shape import SAMPLE_ROWS, adopted, lack_of_fit_tests, wanted
 from leastwise.prepare.gram_pass import sum_rows
 from leastwise.prepare.panel.lags import learn_lags
-from leastwise.prepare.prepared import Prepared
+from leastwise.prepare.prepared import Prepared, prepare
 from leastwise.prepare.request import Request
 from leastwise.prepare.resolving import resolve
 from leastwise.prepare.revising import prepare_revised
@@ -91,7 +91,10 @@ def _with_valid_errors(straight: Fit, sample: Rows) -> Fit:
     if not (is_classical and is_free and understates_errors(estimate, sample)):
         return straight
     request = request.revised(has_uneven_errors=True)
-    return _cross_validated(replace(prepared, request=request))
+    refit = _cross_validated(prepare(prepared.data.runner, prepared.ledger.survey, request))
+    # The first ledger has all that the second has, and also what trying curves has found.
+    refit.prepared.ledger = prepared.ledger
+    return refit
 
 
 @contextmanager

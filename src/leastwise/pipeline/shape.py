@@ -136,8 +136,9 @@ def _is_promising(straight: Fit, tests: LackOfFitTests | None) -> bool:
 def _is_clearly_better(curved: Fit, straight: Fit, tests: LackOfFitTests | None) -> bool:
     """By the one-standard-error rule (Breiman and others 1984) on paired out-of-fold losses.
 
-    The curves must also beat the simplified straight model, which needs none to shed useless columns, unless the one
-    that would be delivered is far worse. Where its residuals show no bend, luck is the likelier cause of a gain.
+    The curves must also beat the simplified straight model, which needs none to shed useless columns. Where its
+    residuals show no bend, luck is the likelier cause of a gain. No test is needed if the straight model is far worse,
+    or is worse at all and has too few rows for its coefficients.
     """
     family = straight.estimate.family
     rows, after = _losses(curved, family)
@@ -145,7 +146,8 @@ def _is_clearly_better(curved: Fit, straight: Fit, tests: LackOfFitTests | None)
     has_few_rows = family.informative_rows(full.data_gram)[0] < _FEW_ROWS_EACH * full.model_df
     # Each coefficient's noise costs about 1 in deviance on new rows, which is all that shrinking can save.
     is_overfitted = has_few_rows and full.model_df > _LEAST_DEVIANCE
-    if after.sum() < _losses(straight, family)[1].sum() * (1.0 if is_overfitted else 1 - _FAR_WORSE):
+    decisive_share = 0.0 if is_overfitted else _FAR_WORSE
+    if after.sum() < (1 - decisive_share) * _losses(straight, family)[1].sum():
         return True
     cases = np.arange(len(rows)) if rows.units is None else np.unique(rows.units, return_inverse=True)[1]
     shows_nothing = tests is not None and not tests.overall.parts and tests.overall.bent * len(tests.sample) < CLEAR

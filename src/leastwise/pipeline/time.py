@@ -42,8 +42,9 @@ def _with_latest(analyzed: Analyzed, prepared: Prepared, time: str) -> Analyzed:
     account = analyzed.fitted.account
     request = prepared.request
     options = replace(request.options, time=time, test_size=LATEST_SHARE, train_rows=None, shape=account.shape)
-    # Only the test rows' score is wanted, and a curved model would repeat its search for every fold.
-    options = replace(options, folds=2)
+    if account.shape == "curved":
+        # Only the test rows' score is wanted, and the search would be repeated for every fold.
+        options = replace(options, folds=2)
     try:
         earlier = prepare(prepared.data.runner, prepared.ledger.survey, replace(request, options=options))
         fitted = fitted_on(earlier)

@@ -69,6 +69,13 @@ class Screened(NamedTuple):
     gram: Gram
 
 
+class _InFold(NamedTuple):
+    """The model without a fold, before and after any `--select`."""
+
+    full: LinearPredictor
+    delivered: LinearPredictor
+
+
 def fit_additive(prepared: Prepared, screened: Screened) -> Fit:
     """The scored model of the columns that screening left."""
     data = prepared.data
@@ -80,21 +87,19 @@ def fit_additive(prepared: Prepared, screened: Screened) -> Fit:
     is_short = informative / effect < max(_REPEAT_BELOW, _REPEAT_BELOW_EACH * len(candidates.recipe.rules))
     repeats = bool(data.plan.progress) or (is_short and len(candidates.sample) == data.train)
 
-    fold = folds_of(candidates.sample, options.folds, data.seed)
-    # In time the first fold is never scored, so the second one's search stands in for its own.
-    unscored = int(bool(data.plan.progress))
-    training = [data.plan.training(fold, each, options.folds) for each in range(unscored, options.folds * repeats)]
-    chosen, *refits = in_order(partial(_searched, prepared, candidates, effect, rows) for rows in [None, *training])
-    refits = refits[:unscored] + refits
-    whole = _on_all_rows(prepared, chosen, 1 if repeats else options.folds)
-    in_folds = [_predictors(prepared, each) for each in refits] or _without_each_fold(prepared, whole, _predictors)
+    if repeats:
+        chosen, in_folds = _searched_with_folds(prepared, candidates, effect)
+        whole = _on_all_rows(prepared, chosen, 1)
+    else:
+        whole = _on_all_rows(prepared, _searched(prepared, candidates, effect, None), options.folds)
+        in_folds = _without_each_fold(prepared, whole, _predictors)
     whole = replace(whole, grams=[total(whole.grams)])
     models = [whole]
-    fits = [_fit(prepared, screened, whole, [each[0] for each in in_folds])]
+    fits = [_fit(prepared, screened, whole, [each.full for each in in_folds])]
     if options.select:
         simplified, steps = selected(whole, options)
         models.append(simplified)
-        fits.append(replace(_fit(prepared, screened, simplified, [each[1] for each in in_folds]), steps=steps))
+        fits.append(replace(_fit(prepared, screened, simplified, [each.delivered for each in in_folds]), steps=steps))
     adopted = scored(fits)
     fits = [
         _inferred(fit, model, at > 0) for at, (fit, model) in enumerate(zip(adopted.selection or [adopted], models))
@@ -140,6 +145,20 @@ def _design_effect(family: Family, candidates: CandidateTerms) -> float:
             break
         effect = max(ratio, 1.0)
     return min(effect, most)
+
+
+def _searched_with_folds(
+    prepared: Prepared, candidates: CandidateTerms, effect: float
+) -> tuple[Smoothed, list[_InFold]]:
+    """The model that the sample chooses, and those that it chooses without each fold."""
+    data = prepared.data
+    folds = prepared.request.options.folds
+    dealt = folds_of(candidates.sample, folds, data.seed)
+    # In time the first fold is never scored, so the second one's search stands in for its own.
+    first = 1 if data.plan.progress else 0
+    training = [data.plan.training(dealt, fold, folds) for fold in range(first, folds)]
+    chosen, *refits = in_order(partial(_searched, prepared, candidates, effect, rows) for rows in [None, *training])
+    return chosen, [_predictors(prepared, each) for each in refits[:first] + refits]
 
 
 def _searched(prepared: Prepared, candidates: CandidateTerms, effect: float, rows: np.ndarray | None) -> Smoothed:
@@ -220,11 +239,12 @@ def _without_each_fold(prepared: Prepared, whole: Smoothed, kept: Callable[[Prep
     return list(in_order(partial(without, fold) for fold in range(folds)))
 
 
-def _predictors(prepared: Prepared, smoothed: Smoothed) -> list[LinearPredictor]:
-    """Of a fold's model, and under `--select` of its simplification."""
+def _predictors(prepared: Prepared, smoothed: Smoothed) -> _InFold:
     options = prepared.request.options
-    models = [smoothed, selected(smoothed, options)[0]] if options.select else [smoothed]
-    return [_predictor(prepared, _constrained(prepared, each)) for each in models]
+    full = _predictor(prepared, _constrained(prepared, smoothed))
+    if not options.select:
+        return _InFold(full, full)
+    return _InFold(full, _predictor(prepared, _constrained(prepared, selected(smoothed, options)[0])))
 
 
 def _constrained(prepared: Prepared, smoothed: Smoothed) -> Smoothed:

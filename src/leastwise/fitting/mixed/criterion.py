@@ -58,7 +58,10 @@ class Roots:
 
 
 class Information:
-    """That of the dense columns. One that a fold leaves empty, or makes a copy of others, is held by a slight ridge."""
+    """The information matrix of the dense columns, factored.
+
+    A column that a fold leaves empty, or that it makes a copy of others, is held at 0 by a slight ridge.
+    """
 
     def __init__(self, matrix: np.ndarray) -> None:
         squares = np.diag(matrix)

@@ -308,7 +308,10 @@ class _Tracer:
         return np.array([moves, np.minimum(centres - errors, moves), np.maximum(centres + errors, moves)]).T
 
     def _enough_for(self, changes: Sequence[Change]) -> Averager:
-        """Rows that interactions or the link move very unequally must be many. A few stops can afford them all."""
+        """An averager with enough rows for this series.
+
+        They must be many if interactions or the link move them very unequally. A few stops can afford them all.
+        """
         few = self._averager
         if few is self._whole or len(changes) * len(self._sample) <= _MOST_STOPS * len(few.rows):
             return self._whole

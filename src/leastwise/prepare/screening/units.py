@@ -29,9 +29,9 @@ _PAIRS = 300
 _TELLING_PAIRS = 10
 # The correlation of neighbouring groups' means above which they follow a measurement. It takes so many groups to tell,
 # and this ratio of mean squares, or noise would hide it.
-_NEIGHBOURS_ALIKE = 0.3
+_NEIGHBOURS_ALIKE = 0.5
 _ORDERED_UNITS = 20
-_LEAST_F = 3.0
+_LEAST_F = 5.0
 
 
 class _Unit(NamedTuple):
@@ -97,11 +97,11 @@ def _as_unit(prepared: Prepared, rule: Rule, sample: Rows, table: np.ndarray) ->
     # Rows that only repeat their unit's target are copies, and leave no variance within units.
     if np.allclose(sample.y, (np.bincount(codes, sample.y) / sizes)[codes], rtol=1e-12, atol=0):
         return None
-    residuals = _residuals(prepared, sample, rule.column)
-    score = _score_test(residuals, codes)
+    score = _score_test(_residuals(prepared, sample, {rule.column}), codes)
     if not covariates:
         return _Unit(rule.column, score, score > _CLEAR)
-    if not (holds_labels or _are_exchangeable(residuals, codes)):
+    group_level = {rule.column, *(others[name].column for name in covariates)}
+    if not (holds_labels or _are_exchangeable(_residuals(prepared, sample, group_level), codes)):
         return None
     varying = (sample.values[n] for n, r in others.items() if isinstance(r, NumberRule) and n not in covariates)
     return _Unit(
@@ -154,10 +154,10 @@ def _names_units(rule: Rule, sample: Rows, covariates: list[str]) -> bool:
 
 
 def _are_exchangeable(residuals: np.ndarray, codes: np.ndarray) -> bool:
-    """Whether the groups' mean residuals clearly differ, and yet say nothing of the next group's in order.
+    """Whether the groups' mean residuals clearly differ, and yet say little of the next group's in order.
 
     Units that are numbered one arm after another look like a measurement with its bands, but a measurement's effect is
-    alike at neighbouring values.
+    alike at neighbouring values. The residuals must hold all of that effect, so the bands cannot be in their fit.
     """
     sizes = np.bincount(codes)
     means = np.bincount(codes, residuals) / sizes
@@ -168,9 +168,9 @@ def _are_exchangeable(residuals: np.ndarray, codes: np.ndarray) -> bool:
     return bool(np.corrcoef(means[1:], means[:-1])[0, 1] < _NEIGHBOURS_ALIKE)
 
 
-def _residuals(prepared: Prepared, sample: Rows, column: str) -> np.ndarray:
+def _residuals(prepared: Prepared, sample: Rows, without: set[str]) -> np.ndarray:
     """By least squares on the other columns, without any that has many levels itself."""
-    terms = [term for term in prepared.design.terms if column not in term.columns and term.width < _MANY_UNITS]
+    terms = [term for term in prepared.design.terms if without.isdisjoint(term.columns) and term.width < _MANY_UNITS]
     encoder = Encoder(prepared.design, prepared.recipe).restricted(terms)[0]
     block = encoder.with_target(sample)
     block.values[1:] -= block.values[1:].mean(axis=1, keepdims=True)
