@@ -7,10 +7,11 @@ import numpy as np
 from leastwise.checks.nonlinearity import additions, is_line
 from leastwise.fitting.additive.lack_of_fit import CLEAR, LackOfFitTests
 from leastwise.fitting.fit import Fit
-from leastwise.formula.spelling import columns_of, label, source
+from leastwise.formula.spelling import label, source
 from leastwise.formula.tree import Call, Expression, Formula, Name, Product
 from leastwise.language import N_, _, ngettext
 from leastwise.model.fitted import Fitted
+from leastwise.prepare.request import columns_in
 from leastwise.recipe.filter import folds_of
 from leastwise.recipe.recipe import NumberRule
 from leastwise.records import Record
@@ -53,8 +54,7 @@ def changes(fit: Fit, tests: LackOfFitTests, shares: dict[Product, float]) -> It
     for each, refit in enumerate(refits):
         if wanted:
             at = fit.prepared.data.plan.training(fold, each, len(refits))
-            columns = {name for term in wanted for variable in term for name in columns_of(variable)}
-            again = additions(tests, tests.found(refit.beta, at, columns, CLEAR / 2), at)
+            again = additions(tests, tests.found(refit.beta, at, columns_in(*wanted), CLEAR / 2), at)
             wanted = [term for term in wanted if term in again]
     if wanted := wanted[:_MOST_CHANGES]:
         forms = {term[0].argument: term[0] for term in wanted if isinstance(term[0], Call)}

@@ -182,15 +182,7 @@ class Gram(MutableRecord):
 def total(grams: Sequence[Gram], without: Sequence[int] = ()) -> Gram:
     """The sum of fold Gram matrices. Adding the folds that stay keeps zeros exact, where subtracting would not."""
     first, *rest = (gram for fold, gram in enumerate(grams) if fold not in without)
-    if not rest or first.low is not None or any(len(each.levels) != len(first.levels) for each in rest):
-        return sum(rest, first)
-    # A wide matrix takes longer to allocate than to add.
-    out = first + rest[0]
-    for each in rest[1:]:
-        out.entries += each.entries
-        out.counts += each.counts
-        out.rows += each.rows
-    return out
+    return sum(rest, first)
 
 
 def gram_of(block: ModelMatrix, weights: np.ndarray | None, shift: np.ndarray, rows: float) -> Gram:

@@ -112,3 +112,8 @@ class Series(Record, frozen=True):
         figures = np.where(np.isfinite(self.bounded), self.bounded, np.array(None)).reshape(3, -1).tolist()
         rows = np.outer(shares, along.rows).round(1).ravel().tolist()
         return tuple(map(SeriesPoint, cycle(places), others, *figures, rows))
+
+
+def well_attested(rows: np.ndarray) -> np.ndarray:
+    """The stops with enough rows to be an example, and at least two."""
+    return np.flatnonzero(rows >= min(FEWEST_SHOWN_ROWS - 0.5, np.sort(rows)[-2:][0]))

@@ -1,7 +1,7 @@
 """The one row filter: which rows are usable, and which of those train."""
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 import numpy as np
 
@@ -217,6 +217,11 @@ def folds_of(rows: Rows, folds: int, seed: int) -> np.ndarray:
     places = (place_array(rows.positions) if rows.units is None else rows.units).astype(np.uint64)
     mixed = splitmix64(places // np.uint64(folds) + np.uint64(seed << 32))
     return (((mixed >> np.uint64(33)) + places) % np.uint64(folds)).astype(np.uint8)
+
+
+def rows_by_fold(rows: Rows, folds: int, seed: int) -> Iterator[Rows]:
+    fold = folds_of(rows, folds, seed)
+    return (rows.take(np.flatnonzero(fold == each)) for each in range(folds))
 
 
 def value_keys(readings: Mapping[str, Reading], typed: Mapping[str, Column]) -> list[np.ndarray]:

@@ -41,7 +41,7 @@ from leastwise.prepare.additive_levels import widened
 from leastwise.prepare.axes import coordinates, smoothed_terms
 from leastwise.prepare.prepared import Prepared
 from leastwise.prepare.request import Request
-from leastwise.recipe.filter import folds_of
+from leastwise.recipe.filter import folds_of, rows_by_fold
 from leastwise.recipe.imputation_weights import WeightedRecipe
 from leastwise.recipe.recipe import Rows
 from leastwise.terms.encoder import Encoder
@@ -218,8 +218,7 @@ def _on_all_rows(prepared: Prepared, chosen: Smoothed, folds: int) -> Smoothed:
 def _by_fold(family: Family, encoder: Encoder, beta: np.ndarray, folds: int, seed: int, rows: Rows) -> Reweighted:
     """Rows are dealt before they are encoded, which keeps each fold's bases in the cache."""
     step = Reweighting(family, encoder, beta, observed=not family.loss.canonical)
-    fold = folds_of(rows, folds, seed)
-    each = [step(rows.take(np.flatnonzero(fold == at))) for at in range(folds)]
+    each = list(map(step, rows_by_fold(rows, folds, seed)))
     return Reweighted(tuple(one.grams[0] for one in each), sum(one.deviance for one in each), [])
 
 

@@ -13,7 +13,7 @@ from leastwise.linalg.level_sums import LevelSums
 from leastwise.linalg.merging import merge
 from leastwise.linalg.solvers.blocked import MixedSums
 from leastwise.passes.data import Data
-from leastwise.recipe.filter import folds_of
+from leastwise.recipe.filter import rows_by_fold
 from leastwise.recipe.recipe import Rows
 from leastwise.records import Record
 from leastwise.terms.design import RandomEffects
@@ -103,8 +103,7 @@ class MixedPass(Record, frozen=True):
             yield self._assembled(reduce(merge, (by_fold[each] for each in training)))
 
     def _by_fold(self, folds: int, seed: int, rows: Rows) -> tuple[_Piece, ...]:
-        fold = folds_of(rows, folds, seed)
-        return tuple(self(rows.take(np.flatnonzero(fold == each))) for each in range(folds))
+        return tuple(map(self, rows_by_fold(rows, folds, seed)))
 
     def _assembled(self, piece: _Piece) -> MixedSums:
         by_level, dense, _deviance, others, others_dense, first_others = piece

@@ -23,7 +23,7 @@ from leastwise.inference.margins.held import HeldAxes, name_of
 from leastwise.linalg.tasks import in_order
 from leastwise.model.fitted import Fitted
 from leastwise.model.predict import Predictor
-from leastwise.model.series import FEWEST_SHOWN_ROWS, Inferred, Series, Stops
+from leastwise.model.series import Inferred, Series, Stops, well_attested
 from leastwise.model.shapes import Shapes, labels_of, spelt
 from leastwise.prepare.axes import coordinates
 from leastwise.recipe.recipe import OTHER, CategoryRule, NumberRule, Rows
@@ -247,8 +247,7 @@ class _Tracer:
         if among > most and named:
             shown = np.flatnonzero(np.isin(labels, [labels[0], *named]))
         elif among > most:
-            own = np.where(np.array(labels) == OTHER, 0.0, rows)
-            shown = np.flatnonzero(own >= min(FEWEST_SHOWN_ROWS - 0.5, np.sort(own)[-2]))
+            shown = well_attested(np.where(np.array(labels) == OTHER, 0.0, rows))
             if shape := term and self._shapes.column(term):
                 shown = shown[np.argsort(-shape.effects[shown], kind="stable")]
                 shown = np.delete(shown, slice(most // 2, max(len(shown) - most // 2, 0)))

@@ -97,12 +97,12 @@ def _as_unit(prepared: Prepared, rule: Rule, sample: Rows, table: np.ndarray) ->
     # Rows that only repeat their unit's target are copies, and leave no variance within units.
     if np.allclose(sample.y, (np.bincount(codes, sample.y) / sizes)[codes], rtol=1e-12, atol=0):
         return None
+    group_level = {rule.column, *(others[name].column for name in covariates)}
+    if covariates and not (holds_labels or _are_exchangeable(_residuals(prepared, sample, group_level), codes)):
+        return None
     score = _score_test(_residuals(prepared, sample, {rule.column}), codes)
     if not covariates:
         return _Unit(rule.column, score, score > _CLEAR)
-    group_level = {rule.column, *(others[name].column for name in covariates)}
-    if not (holds_labels or _are_exchangeable(_residuals(prepared, sample, group_level), codes)):
-        return None
     varying = (sample.values[n] for n, r in others.items() if isinstance(r, NumberRule) and n not in covariates)
     return _Unit(
         rule.column, score, score > 0 or any(_score_test(each - each.mean(), codes) > _CLEAR for each in varying)

@@ -7,12 +7,12 @@ import numpy as np
 
 from leastwise.language import _
 from leastwise.model.analysis import Analyzed
-from leastwise.model.series import Series
+from leastwise.model.series import Series, well_attested
 from leastwise.records import Record
 from leastwise.report import formats as show
 from leastwise.report import verdict
 from leastwise.report.charts.series import scatter
-from leastwise.report.sentences.labels import labels_of, well_attested
+from leastwise.report.sentences.labels import labels_of
 from leastwise.report.verdict import Driver
 from leastwise.wording import enumerated
 

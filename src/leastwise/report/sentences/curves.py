@@ -14,9 +14,9 @@ from leastwise.inference.effects.steps import round_step
 from leastwise.language import N_, _, joined, sentences
 from leastwise.model.analysis import Effect
 from leastwise.model.fitted import Fitted
-from leastwise.model.series import FEWEST_SHOWN_ROWS, Inferred, Series, Stops
+from leastwise.model.series import FEWEST_SHOWN_ROWS, Inferred, Series, Stops, well_attested
 from leastwise.recipe.recipe import MISSING, OTHER, NumberRule
-from leastwise.report.sentences.labels import labels_of, reading_of, reference_of, well_attested
+from leastwise.report.sentences.labels import labels_of, reading_of, reference_of
 from leastwise.report.text import capitalized
 from leastwise.values.reading import Reading
 from leastwise.wording import listed, number

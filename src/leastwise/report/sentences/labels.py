@@ -6,7 +6,7 @@ import numpy as np
 
 from leastwise.language import _
 from leastwise.model.fitted import Fitted
-from leastwise.model.series import FEWEST_SHOWN_ROWS, Stops
+from leastwise.model.series import Stops
 from leastwise.recipe.recipe import CategoryRule, spoken
 from leastwise.values.reading import Reading
 from leastwise.wording import number
@@ -56,8 +56,3 @@ def _moments(labels: list[str], span: float) -> list[str]:
 
 def are_years(values: np.ndarray) -> bool:
     return bool(1_800 <= values.min() <= values.max() < 2_100 and not (values % 1).any())
-
-
-def well_attested(rows: np.ndarray) -> np.ndarray:
-    """The stops with enough rows to be an example, and at least two."""
-    return np.flatnonzero(rows >= min(FEWEST_SHOWN_ROWS - 0.5, np.sort(rows)[-2:][0]))
